@@ -1,0 +1,3 @@
+from torchkeeper.cli.main import main
+
+main()

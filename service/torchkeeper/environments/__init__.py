@@ -1,0 +1,1 @@
+"""Finding environments, their layout and launch settings, and who is using them."""

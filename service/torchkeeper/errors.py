@@ -1,0 +1,28 @@
+"""Errors whose message is written for the user."""
+
+
+class TorchkeeperError(Exception):
+    exit_status = 1
+
+
+class BadInput(TorchkeeperError):
+    """A path, name or file that cannot be used."""
+
+    exit_status = 2
+
+
+class Refused(TorchkeeperError):
+    """A change was not made, or was taken back. The environment is as it was."""
+
+
+class InUse(Refused):
+    """An app or an installer is using the environment; the change can be made once it exits."""
+
+
+class Cancelled(Refused):
+    def __init__(self) -> None:
+        super().__init__("Cancelled. Nothing was changed.")
+
+
+class RecoveryNeeded(TorchkeeperError):
+    """A change could be neither finished nor taken back yet. Its backup is kept."""

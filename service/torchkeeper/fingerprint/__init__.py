@@ -1,0 +1,1 @@
+"""Facts read from files and hardware, without importing torch."""

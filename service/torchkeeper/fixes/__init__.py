@@ -1,0 +1,1 @@
+"""Planners that say what a fix changes, and the one executor that writes to an environment."""

@@ -1,0 +1,1 @@
+"""Tables about torch releases, drivers, cards and variables."""

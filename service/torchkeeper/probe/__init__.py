@@ -1,0 +1,1 @@
+"""Runs a script in the watched interpreter and reads its answers."""

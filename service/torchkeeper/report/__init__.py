@@ -1,0 +1,1 @@
+"""Presentation: terminal text, JSON, HTML and Markdown."""

@@ -1,0 +1,1 @@
+"""What torchkeeper keeps between runs: history, the watch list and settings."""

@@ -1,0 +1,91 @@
+"""Child processes that show no window or error dialog, and that never outlive their parent."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+Output = int | IO[Any]
+
+if sys.platform == "win32":
+    _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel32.CreateJobObjectW.restype = ctypes.c_void_p
+    _NO_ERROR_DIALOGS = 0x0001 | 0x0002 | 0x8000
+    _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
+
+    @contextmanager
+    def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+        _kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # children inherit it
+        job = ctypes.c_void_p(_kernel32.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION; LimitFlags is at byte 16
+        limits[4] = _KILL_ON_JOB_CLOSE
+        _kernel32.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
+        try:
+            process = subprocess.Popen(command, creationflags=subprocess.CREATE_NO_WINDOW, **options)
+            _kernel32.AssignProcessToJobObject(job, ctypes.c_void_p(int(vars(process)["_handle"])))
+            try:
+                yield process
+            finally:
+                process.kill()
+                process.wait()
+        finally:
+            _kernel32.CloseHandle(job)
+
+    _DETACHED: dict[str, Any] = {"creationflags": subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP}
+
+else:
+    _prctl = ctypes.CDLL(None).prctl
+    _SET_PARENT_DEATH_SIGNAL = 1
+
+    @contextmanager
+    def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+        parent = os.getpid()
+
+        def die_with_parent() -> None:
+            _prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
+            if os.getppid() != parent:
+                os._exit(1)
+
+        process = subprocess.Popen(command, start_new_session=True, preexec_fn=die_with_parent, **options)
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # a process stuck in a driver cannot be killed
+                process.wait(10)
+
+    _DETACHED: dict[str, Any] = {"start_new_session": True}
+
+
+@contextmanager
+def child(
+    command: Sequence[str],
+    *,
+    output: Output,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a process; it and all it started end with the block. Both its streams go to `output`."""
+    with _tied(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=env, cwd=cwd) as process:
+        yield process
+
+
+def start_detached(command: Sequence[str], cwd: Path) -> subprocess.Popen[bytes]:
+    """Starts a process that outlives this one and its terminal."""
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=cwd, **_DETACHED)
+
+
+def describe_exit(status: int) -> str:
+    if status < 0:
+        return (signal.strsignal(-status) or f"signal {-status}").lower()
+    if status == 0xC0000005:
+        return "access violation"
+    return f"exit code {status:#x}" if status > 255 else f"exit code {status}"

@@ -1,0 +1,119 @@
+"""File operations that are durable, and patient with Windows' virus scanners."""
+
+import contextlib
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+_RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
+
+
+def extended(path: Path) -> Path:
+    """The same place, free of Windows' 260-character limit, which torch's headers pass inside a backup."""
+    text = str(path)
+    if sys.platform != "win32" or text.startswith("\\\\?\\"):
+        return path
+    return Path("\\\\?\\UNC" + text[1:] if text.startswith("\\\\") else "\\\\?\\" + text)
+
+
+def rename(source: Path, target: Path) -> None:
+    for pause in _RETRY_PAUSES_S:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    return os.replace(source, target)
+
+
+def sync(path: Path) -> None:
+    """Flushes a file, or a folder's entries, to disk."""
+    if sys.platform == "win32" and (path.is_dir() or not os.access(path, os.W_OK)):
+        return  # NTFS journals its folders, and flushing takes write access
+    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(descriptor)
+        rename(Path(name), path)
+    except BaseException:
+        Path(name).unlink(missing_ok=True)
+        raise
+    sync(path.parent)
+
+
+def remove_tree(folder: Path) -> None:
+    """Best effort: Windows keeps a DLL that is still loaded, and a later sweep gets it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform == "win32" and folder.exists():
+        for _, entry in walk_files(folder):
+            with contextlib.suppress(OSError):
+                os.chmod(entry.path, stat.S_IWRITE)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    """A folder's entries; none if it is gone or unreadable."""
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except OSError:
+        return []
+
+
+def walk_files(folder: Path | str, above: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every file and link below a folder, with its relative path in forward slashes. Links are not followed."""
+    for entry in entries(folder):
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk_files(entry.path, f"{above}{entry.name}/")
+        else:
+            yield above + entry.name, entry
+
+
+def signature(path: Path | str) -> tuple[int, int] | None:
+    """Size and time of last change; None for a missing file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def decode_text(raw: bytes) -> str:
+    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, else Windows-1252."""
+    head = raw[:400]
+    if raw.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
+        text = raw.decode("utf-32", "replace")
+    elif raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        text = raw.decode("utf-16", "replace")
+    elif head.count(0) > len(head) // 3:
+        text = raw.decode("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", "replace")
+    else:
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.removeprefix(b"\xef\xbb\xbf").decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, most: int = 2_000_000) -> str:
+    """A small text file of someone else's; empty if it cannot be read."""
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as stream:
+            return decode_text(stream.read(most))
+    except OSError:
+        return ""

@@ -1,0 +1,40 @@
+"""Locks that the command line and the service share. The OS frees them when their holder dies."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from torchkeeper.system import paths
+
+
+@contextmanager
+def hold(name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Waits for a lock, calling `on_wait` twice a second meanwhile."""
+    lock = FileLock(paths.subfolder("locks") / name)
+    while True:
+        try:
+            lock.acquire(timeout=0.5, poll_interval=0.02)
+            break
+        except Timeout:
+            on_wait()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def attempt(path: Path) -> Iterator[bool]:
+    """Takes a lock if it is free, and says whether it was."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        lock.release()

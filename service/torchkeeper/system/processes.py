@@ -1,0 +1,96 @@
+"""The current user's other processes, as far as the OS will show them."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+T = TypeVar("T")
+_OF_INTEREST = re.compile(r"python|pip|uv|conda|mamba|accelerate|torchrun|comfy|invoke|pt_main", re.IGNORECASE)
+
+
+def _or(default: T, read: Callable[[], T]) -> T:
+    try:
+        return read()
+    except (psutil.Error, OSError):
+        return default
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+    command: tuple[str, ...]
+
+    def cwd(self) -> Path | None:
+        return _or(None, lambda: Path(psutil.Process(self.pid).cwd()))
+
+    def executable(self) -> Path | None:
+        return _or(None, lambda: Path(psutil.Process(self.pid).exe()))
+
+    def variables(self) -> dict[str, str]:
+        return _or({}, lambda: psutil.Process(self.pid).environ())
+
+    def mapped_files(self) -> list[str]:
+        if sys.platform == "win32":
+            return _or([], lambda: [mapping.path for mapping in psutil.Process(self.pid).memory_maps()])
+        # psutil would read smaps, which makes the kernel walk every page of a 20 GB process.
+        lines = os.fsdecode(_or(b"", Path(f"/proc/{self.pid}/maps").read_bytes)).splitlines()
+        return list({line[line.index("/") :] for line in lines if "/" in line})
+
+
+def _read(pid: int) -> Process | None:
+    process = psutil.Process(pid)
+    name = process.name()
+    if not _OF_INTEREST.search(name) or process.status() == psutil.STATUS_ZOMBIE:
+        return None
+    if sys.platform != "win32" and process.uids().real != os.getuid():
+        return None
+    return Process(pid, name, tuple(_or([], process.cmdline)))
+
+
+def _own_line() -> set[int]:
+    """This process, and on Windows the venv launchers that stand before it."""
+    own = {os.getpid()}
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        own.add(os.getppid())
+    return own
+
+
+def pids() -> set[int]:
+    return set(psutil.pids()) - _own_line()
+
+
+def python_processes(among: set[int] | None = None) -> list[Process]:
+    """Pythons and package installers."""
+    found = []
+    for pid in pids() if among is None else among:
+        try:
+            process = _read(pid)
+        except (psutil.Error, OSError):
+            continue
+        if process:
+            found.append(process)
+    return found
+
+
+def is_flocked(path: Path) -> bool:
+    """Whether someone holds a file lock on `path`, found out without touching the lock."""
+    try:
+        status = path.stat()
+        if sys.platform == "win32":
+            return False
+        identity = f" {os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino} "
+        return identity in Path("/proc/locks").read_text()
+    except OSError:
+        return False
+
+
+def on_battery() -> bool:
+    battery = _or(None, psutil.sensors_battery)
+    return battery is not None and battery.power_plugged is False

@@ -1,0 +1,1 @@
+"""Statistics, baselines and trials of one setting against another."""

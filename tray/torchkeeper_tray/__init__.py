@@ -1,0 +1,1 @@
+"""The tray icon and notifications: a thin client of the service."""
