@@ -1,0 +1,102 @@
+"""What the service tells its clients, and what they may ask. Requests travel through system/ipc.py.
+
+Requests name things by id and return at once; the outcome of queued work arrives in a later View, as a Notice.
+
+    view      [after]             {"view": View}. With `after`, waits until the revision differs from it.
+    check     environment         checks now, and reports the result in a notice
+    fix       environment, fix    `fix` is Offer.id; a stale id is declined and changes nothing
+    undo      environment, change `change` is the Undo.id that was shown
+    restore   environment         goes back to the last good torch
+    cancel                        stops the running fix if it has not begun to change files; forgets waiting ones
+    dismiss   environment, rule
+    accept    [environments]      watches found environments: those ids, or all
+    add       path                watches the environments in a folder; {"added": [names]}
+    unwatch   environment         also declines a found one
+    scan, pause, resume, ping
+    stop                          the last View has `stopping` set, so that a tray quits instead of restarting it
+    shown     notices             ids of notices that were shown; they are never sent again
+    refresh                       something changed on disk: the watch list, the history or the settings
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchkeeper.model import Safety, Severity
+
+State = Literal["healthy", "checking", "attention", "problem", "paused"]
+
+
+@dataclass(frozen=True)
+class Offer:
+    id: str
+    summary: str
+    safety: Safety  # safe: one click. ask: confirm with `steps` first. manual: only show `steps`.
+    steps: tuple[str, ...] = ()
+    download_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A warning or error that has not been dismissed."""
+
+    rule: str
+    severity: Severity
+    title: str
+    effect: str
+    offer: Offer | None = None
+
+
+@dataclass(frozen=True)
+class Undo:
+    id: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    name: str
+    prefix: str
+    torch: str | None = None
+    checked_at: str | None = None
+    problems: tuple[Problem, ...] = ()  # worst first
+    waiting: str | None = None  # why its check or fix is held up, as a short sentence
+    undo: Undo | None = None
+    last_good: str | None = None  # the torch version that "restore" brings back, if that would change anything
+
+
+@dataclass(frozen=True)
+class Activity:
+    kind: Literal["check", "fix", "undo", "scan"]
+    text: str  # "ComfyUI: downloading nvidia-cudnn-cu11"
+    environment: str | None = None
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something to say once. Its text is plain, never markup.
+
+    found: offer "accept". problem: offer `offer`, if there is one (a notice about several environments has none).
+    fixed: offer `undo`. in-use: the app is running; offer to send the same "fix" again with wait=true.
+    """
+
+    kind: Literal["found", "none-found", "problem", "healthy", "fixed", "failed", "undone", "in-use"]
+    title: str
+    body: str
+    environment: str | None = None
+    offer: Offer | None = None
+    undo: Undo | None = None
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class View:
+    revision: int
+    state: State
+    paused: bool = False
+    stopping: bool = False
+    watched: tuple[Entry, ...] = ()  # by name
+    found: tuple[Entry, ...] = ()  # discovered, and not run until accepted
+    activity: Activity | None = None
+    notices: tuple[Notice, ...] = ()  # not shown yet, oldest first

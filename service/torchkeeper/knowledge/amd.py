@@ -1,0 +1,49 @@
+"""AMD chips, and what MIOpen and ComfyUI do on them."""
+
+import re
+
+from torchkeeper.knowledge.tables import numbers, table
+from torchkeeper.model import Facts, TorchBuild
+
+MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
+FAST_DEFAULTS = {"MIOPEN_FIND_MODE": "FAST", "PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
+
+
+def gfx_from_name(name: str) -> str | None:
+    return next((str(gfx) for pattern, gfx in table("amd")["names"].items() if re.search(pattern, name, re.I)), None)
+
+
+def gfx_from_numbers(major: int, minor: int, step: int) -> str:
+    return f"gfx{major}{minor:x}{step:x}"
+
+
+def is_integrated(gfx: str | None) -> bool:
+    return gfx in table("amd")["integrated"]
+
+
+def override_for(gfx: str) -> str | None:
+    override: str | None = table("amd")["override"].get(gfx)
+    return override
+
+
+def override_target(value: str) -> str | None:
+    parts = numbers(value.strip())
+    return gfx_from_numbers(*parts) if len(parts) == 3 else None
+
+
+def first_rocm(gfx: str) -> tuple[int, ...] | None:
+    return next((numbers(rocm) for prefix, rocm in table("amd")["first_rocm"].items() if gfx.startswith(prefix)), None)
+
+
+def app_disables_miopen(facts: Facts, gfx: str | None) -> bool:
+    """Whether the app turns MIOpen off on this chip unless MIOPEN_SWITCH is 1."""
+    return facts.app == "comfyui" and gfx is not None and gfx not in table("amd")["comfyui_keeps_miopen"]
+
+
+def prefers_nhwc(torch: TorchBuild) -> bool:
+    """torch 2.9 and 2.10 default to channels-last from ROCm 7 on. The build's own header outranks that."""
+    rocm = numbers(torch.hip)
+    by_default = (
+        torch.nhwc_default if torch.nhwc_default is not None else numbers(torch.version)[:2] in ((2, 9), (2, 10))
+    )
+    return by_default and rocm >= (7,)

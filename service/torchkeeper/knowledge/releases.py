@@ -1,0 +1,115 @@
+"""Published torch builds, their companions, and which of them fit a machine."""
+
+from typing import Any
+
+from torchkeeper.knowledge import amd
+from torchkeeper.knowledge.architectures import coverage, driver_runs
+from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
+from torchkeeper.model import Backend, Gpu, Hardware, Platform
+
+
+def release_of(version: str) -> dict[str, Any] | None:
+    """The table's row for this torch's minor version."""
+    minor = numbers(version)[:2]
+    return next((row for name, row in table("releases")["releases"].items() if numbers(name)[:2] == minor), None)
+
+
+def backend_of(variant: str) -> Backend | None:
+    prefixes: dict[str, Backend] = {"cu": "cuda", "rocm": "rocm", "devrocm": "rocm", "xpu": "xpu", "cpu": "cpu"}
+    return next((backend for prefix, backend in prefixes.items() if variant.startswith(prefix)), None)
+
+
+def cuda_of(variant: str) -> str | None:
+    """ "12.8" for "cu128"."""
+    digits = variant[2:5]
+    return f"{digits[:2]}.{digits[2]}" if variant.startswith("cu") and len(digits) == 3 and digits.isdigit() else None
+
+
+def cuda_variant(cuda: str) -> str:
+    return "cu" + "".join(map(str, numbers(cuda)[:2]))
+
+
+def is_default_build(build: str, platform: Platform | None) -> bool:
+    """Whether a plain `pip install torch==VERSION` gives this variant."""
+    release = release_of(build)
+    return variant_of(build) == ("cpu" if platform == "windows" else release["default"] if release else None)
+
+
+def index_for(variant: str, base: str = "") -> str:
+    return f"{base.rstrip('/') or table('releases')['index']}/{variant}"
+
+
+def download_bytes(build: str) -> int:
+    return int(table("releases")["download_mb"][backend_of(variant_of(build)) or "cuda"]) * 10**6
+
+
+def shipped_cudnn(version: str, variant: str) -> str | None:
+    release = release_of(version)
+    return release["cuda"].get(variant) if release else None
+
+
+def shipped_archs(version: str, variant: str, platform: Platform | None) -> tuple[str, ...] | None:
+    """None for a build that the table does not know. With no platform, what either platform has."""
+    if shipped_cudnn(version, variant) is None:
+        return None
+    minor = numbers(version)[:2]
+    for row in table("releases")["kernels"]:
+        if variant in row["variants"] and minor <= numbers(row.get("until", dotted(minor))):
+            return (*(f"sm_{sm}" for sm in row["sm"]), *(row.get("windows", ()) if platform != "linux" else ()))
+    return None
+
+
+def companion_specifier(name: str, torch_version: str) -> str | None:
+    """The releases of a companion made for this torch: "" for "the newest", None if that is not known."""
+    major, minor, patch = (*numbers(torch_version), 0, 0, 0)[:3]
+    release = release_of(torch_version)
+    if name == "torchvision":
+        # The patch numbers run together, except that torch 2.0.x goes with 0.15.(x+1).
+        vision = f"==0.{minor + 1}.{patch}" if major == 1 else f"==0.{minor + 15}.{patch + (minor == 0)}"
+        return ">=0.29.1" if (major, minor, patch) > (2, 14, 0) else vision
+    if name == "torchaudio":
+        audio = f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
+        return ">=2.11" if (major, minor) >= (2, 11) else audio
+    if name == "torch-tensorrt":
+        return f"=={major}.{minor}.*" if major >= 2 else None
+    if name in ("triton", "triton-windows"):
+        return f"=={release['triton']}.*" if release and "triton" in release else None
+    if name == "xformers":
+        exact = table("releases")["releases"].get(f"{major}.{minor}.{patch}", {}).get("xformers")
+        return ">=0.0.35" if (major, minor) >= (2, 11) else f"=={exact}" if exact else None
+    return "" if name == "bitsandbytes" else None
+
+
+def _variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platform) -> list[str]:
+    release = release_of(version) or {}
+    if gpu.vendor == "intel":
+        return ["xpu"] if numbers(version) >= ((2, 6) if platform == "windows" else (2, 5)) else []
+    if gpu.vendor == "amd":
+        first = amd.first_rocm(gpu.gfx) if gpu.gfx and platform == "linux" else None
+        return [f"rocm{rocm}" for rocm in reversed(release["rocm"]) if first and numbers(rocm) >= first]
+    fitting = [
+        variant
+        for variant in reversed(release["cuda"])
+        if gpu.capability
+        and coverage(shipped_archs(version, variant, platform) or (), gpu.capability) == "native"
+        and driver_runs(cuda_of(variant) or "", hardware, platform) is not False
+        and (gpu.capability < (8, 9) or numbers(release["cuda"][variant]) >= (8, 7))
+    ]
+    # The default variant has the widest choice of companion wheels.
+    return sorted(fitting, key=lambda variant: variant != release["default"])
+
+
+def fitting_builds(current: str, gpu: Gpu, hardware: Hardware, platform: Platform, python: str | None) -> list[str]:
+    """Builds for this card, driver, Python and OS, the smallest change of version first."""
+    if release_of(current) is None:
+        return []
+    names = list(table("releases")["releases"])
+    here = next(index for index, name in enumerate(names) if numbers(name)[:2] == numbers(current)[:2])
+    nearest = sorted(range(len(names)), key=lambda index: (abs(index - here), index < here))
+    own = [] if "dev" in current.partition("+")[0] else [dotted(numbers(current)[:3])]
+    builds = []
+    for version in dict.fromkeys([*own, *(names[index] for index in nearest)]):
+        oldest, newest = map(numbers, (release_of(version) or {})["python"])
+        if python is None or version in own or oldest <= numbers(python)[:2] <= newest:
+            builds += [f"{version}+{variant}" for variant in _variants(version, gpu, hardware, platform)]
+    return builds

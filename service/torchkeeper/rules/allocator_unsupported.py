@@ -1,0 +1,22 @@
+"""The asynchronous allocator, which ComfyUI turns on, is refused by the card."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome
+
+
+def judge(facts: Facts) -> Outcome:
+    line = derive.error_line(facts, r"CUDA error: operation not supported")
+    chosen = [name for name, value in derive.variables(facts).items() if "cudaMallocAsync" in value]
+    if line is None or not (chosen or "cudaMallocAsync" in facts.log):
+        return PASS if facts.probe else UNKNOWN
+    by_option = offers.manual("Turn the allocator off", "Add --disable-cuda-malloc to ComfyUI's launch options.")
+    return Finding(
+        "error",
+        "Your card does not support the cudaMallocAsync memory allocator",
+        'Generating fails with "operation not supported".',
+        (line,),
+        (offers.drop_variables(chosen) if chosen else by_option,),
+        covers=NO_GPU,
+    )

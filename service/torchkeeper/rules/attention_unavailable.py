@@ -1,0 +1,40 @@
+"""No fused attention works on an AMD card that should have it."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+
+_NAME = "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL"
+
+
+def judge(facts: Facts) -> Outcome:
+    card = derive.torch_card(facts)
+    if derive.backend(facts) != "rocm" or (card and card.gfx and not card.gfx.startswith(("gfx11", "gfx12"))):
+        return PASS
+    tried = facts.probe.attention_backends if facts.probe else {}
+    line = derive.error_line(facts, r"attention on .{0,40} is still experimental")
+    if tried.get("flash") or tried.get("efficient"):
+        return PASS
+    if card is None or not (tried or line):
+        return UNKNOWN
+    chip_wheels = [name for name in facts.fingerprint.packages if name.startswith("amd-torch-device-gfx")]
+    if len(chip_wheels) == 1:
+        fix = offers.manual(
+            "Add AMD's wheel for your chip family",
+            f"{chip_wheels[0]} is installed without its family's wheel, such as amd-torch-device-gfx11.",
+            "Install that from AMD's index, in the same version.",
+        )
+    elif _NAME not in derive.variables(facts):
+        fix = offers.set_defaults("Turn on fast attention", {_NAME: "1"})
+    else:
+        fix = offers.manual("Update torch", "Newer ROCm builds of torch have fast attention for more cards.")
+    return Finding(
+        "info" if fix.kind == "manual" and len(chip_wheels) != 1 else "warning",
+        f"Fast attention does not work on your {card.name}",
+        "Models are slower and need much more video memory.",
+        (line or "Flash and memory-efficient attention both failed when they were tried.",),
+        (fix,),
+        basis=card.name,
+        covers=("slow-from-start",),
+    )

@@ -1,0 +1,36 @@
+"""A cuDNN that this torch rejects, or that has dropped the card."""
+
+from torchkeeper.knowledge import cudnn, derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
+
+
+def judge(facts: Facts) -> Outcome:
+    if derive.backend(facts) not in ("cuda", None):
+        return PASS
+    version, compiled, card = derive.cudnn_version(facts), derive.cudnn_compiled(facts), derive.torch_card(facts)
+    line = derive.error_line(facts, r"cuDNN version incompatibility|cuDNN version \d+ is not compatible with devices")
+    if version and compiled and not cudnn.torch_accepts(version, compiled):
+        title = f"cuDNN {cudnn.short(version)} does not fit this torch"
+        reason: str | None = (
+            f"torch was built against cuDNN {cudnn.short(compiled)}, and takes no older one or other major."
+        )
+    elif version and card and card.capability and cudnn.has_dropped(version, card.capability):
+        title, reason = f"cuDNN {cudnn.short(version)} no longer supports your {card.name}", None
+    elif line:
+        title, reason = "cuDNN does not fit this torch", None
+    else:
+        return PASS if version and compiled else UNKNOWN
+    listed = facts.fingerprint.cudnn.listed if facts.fingerprint.cudnn else None
+    stale = listed and version and cudnn.short(listed) != cudnn.short(version)
+    return Finding(
+        "error",
+        title,
+        "Jobs stop with a cuDNN error, or run slower than they should.",
+        lines(reason, f"The package list says {listed}, but the files are {version}." if stale else None, line)
+        or (f"NVIDIA ended support for this generation of cards before cuDNN {version}.",),
+        (offers.swap_cudnn(facts),),
+        basis=f"{version} {compiled}",
+        covers=("cudnn-outdated", "torch-broken", "wrong-results", *SLOWNESS),
+    )

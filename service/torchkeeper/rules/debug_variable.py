@@ -1,0 +1,48 @@
+"""A variable left over from debugging slows torch down or hides the card."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.knowledge.variables import Harm, harms
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, SLOWNESS, UNKNOWN, Outcome
+from torchkeeper.wording import listing
+
+_RANK = {"error": 0, "warning": 1, "info": 2}
+
+
+def _hides_card(facts: Facts, variables: dict[str, str]) -> list[Harm]:
+    backend = derive.backend(facts)
+    names = {"cuda": ["CUDA_VISIBLE_DEVICES"], "rocm": ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]}
+    name = next((name for name in names.get(backend or "", []) if name in variables), None)
+    gpus = derive.cards(facts, derive.VENDOR_OF.get(backend))
+    if name is None or not gpus or "--cpu" in facts.launch.app_options or (facts.probe and facts.probe.gpu_available):
+        return []
+    first = variables[name].split(",")[0].strip()
+    if first.startswith(("GPU-", "MIG-")) or first in map(str, range(len(gpus))):
+        return []
+    return [Harm(name, variables[name], "error", "torch finds no card: the app stops, or runs slowly on the CPU.")]
+
+
+def judge(facts: Facts) -> Outcome:
+    variables, card = derive.variables(facts), derive.torch_card(facts)
+    hidden = _hides_card(facts, variables)
+    found = hidden + harms(variables, facts.fingerprint.torch, card.capability if card else None)
+    if not found:
+        return PASS if facts.fingerprint.stamp else UNKNOWN
+    found.sort(key=lambda harm: _RANK[harm.severity])
+    worst = found[0]
+    names = [harm.name for harm in found if harm.severity != "info" or worst.severity == "info"]
+    evidence = []
+    for harm in found:
+        source = derive.source_of(facts, harm.name)
+        evidence.append(f"{harm.name}={harm.value} is set{f' in {source}' if source else ''}.")
+    is_new = any(derive.has_changed(facts, "variable", name) for name in names)
+    return Finding(
+        worst.severity,
+        f"{worst.name} hides your graphics card" if hidden else f"A debugging setting is on: {listing(names)}",
+        worst.effect,
+        tuple(evidence),
+        (offers.drop_variables(names),),
+        basis=repr([(harm.name, harm.value) for harm in found]),
+        covers=NO_GPU if worst.severity == "error" else SLOWNESS if is_new else ("slow-from-start", "launch-bound"),
+    )

@@ -1,0 +1,32 @@
+"""The NVIDIA driver's parts are of different versions."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome
+
+_SIGNS = (
+    r"Driver/library version mismatch|unsupported display driver / cuda driver combination"
+    r"|forward compatibility was attempted on non supported HW"
+)
+
+
+def judge(facts: Facts) -> Outcome:
+    if derive.backend(facts) not in ("cuda", None):
+        return PASS
+    reported = (facts.hardware.driver_error or "") if facts.hardware else ""
+    line = f"The driver answers: {reported}" if "mismatch" in reported.lower() else derive.error_line(facts, _SIGNS)
+    if line is None:
+        return PASS if facts.hardware else UNKNOWN
+    return Finding(
+        "error",
+        "The NVIDIA driver is half updated",
+        "No program can use the card. Your Python packages are fine: leave them alone.",
+        (line,),
+        (
+            offers.manual(
+                "Restart the PC", "Restart the PC.", "If that does not help, install the NVIDIA driver again."
+            ),
+        ),
+        covers=(*NO_GPU, "wrong-vendor-build", "driver-too-old"),
+    )

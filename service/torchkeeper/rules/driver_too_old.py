@@ -1,0 +1,41 @@
+"""torch needs a later CUDA major version than the driver has."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.knowledge.architectures import driver_floor, driver_runs
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, lines
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, hardware = facts.fingerprint.torch, facts.hardware
+    if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
+        return PASS
+    if facts.probe and "device" in facts.probe.passed and facts.probe.gpu_available:
+        return PASS  # NVIDIA's forward-compatibility package makes this work on data-centre cards
+    line = derive.error_line(facts, r"NVIDIA driver on your system is too old|CUDA driver version is insufficient")
+    cuda = torch.cuda if torch else None
+    runs = driver_runs(cuda, hardware, facts.platform) if cuda and hardware else None
+    # Without any driver, CUDA gives the same "insufficient" error.
+    if runs is not False and not (line and (facts.log or (hardware and hardware.driver))):
+        return PASS if runs else UNKNOWN
+    floor = driver_floor(cuda, facts.platform) if cuda else None
+    update = offers.manual(
+        "Update the NVIDIA driver",
+        f"Install driver {floor.partition('.')[0]} or later." if floor else "Install the newest driver for your card.",
+        "On Windows use the NVIDIA app or https://www.nvidia.com/drivers; on Linux, your system's package manager.",
+    )
+    builds = offers.fitting_builds(facts, derive.torch_card(facts)) if runs is False else []
+    return Finding(
+        "error",
+        "The NVIDIA driver is too old for this torch",
+        "torch cannot use the card: the app fails, or runs very slowly on the CPU.",
+        lines(
+            f"torch is built for CUDA {cuda}, which needs driver {floor} or later." if floor else None,
+            f"The driver is {hardware.driver}." if hardware and hardware.driver else None,
+            line,
+        ),
+        (offers.install_build(facts, builds), update) if builds else (update,),
+        basis=f"{cuda} {hardware and hardware.driver}",
+        covers=(*NO_GPU, "arch-unsupported", "ptx-jit"),
+    )

@@ -1,0 +1,36 @@
+"""ROCm uses the CPU's built-in graphics although there is a real card."""
+
+from torchkeeper.knowledge import amd, derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome
+
+
+def judge(facts: Facts) -> Outcome:
+    if derive.backend(facts) != "rocm":
+        return PASS if derive.backend(facts) else UNKNOWN
+    gpus, variables = derive.cards(facts, "amd"), derive.variables(facts)
+    discrete = next((index for index, gpu in enumerate(gpus) if not gpu.integrated and derive.is_usable(gpu)), None)
+    if discrete is None or (facts.app == "comfyui" and facts.platform == "windows"):  # ComfyUI skips it there
+        return PASS if gpus else UNKNOWN
+    if "ROCR_VISIBLE_DEVICES" in variables:
+        return UNKNOWN  # that renumbers the devices
+    first = variables.get("HIP_VISIBLE_DEVICES", variables.get("CUDA_VISIBLE_DEVICES", "0")).split(",")[0].strip()
+    chosen = next((gpu for index, gpu in enumerate(gpus) if first == str(index)), None)
+    seen = facts.probe.device if facts.probe else None
+    # An override makes every chip report the same target, so then only the order tells.
+    if seen and seen.gfx and "HSA_OVERRIDE_GFX_VERSION" not in variables:
+        chosen = next((gpu for gpu in gpus if gpu.gfx == seen.gfx and amd.is_integrated(seen.gfx)), None)
+    if chosen is None or not chosen.integrated:
+        return PASS
+    card = gpus[discrete]
+    choice = {"HIP_VISIBLE_DEVICES": str(discrete)}
+    return Finding(
+        "error",
+        f"torch uses the CPU's built-in graphics instead of your {card.name}",
+        "The app crashes with a HIP error, or is very slow.",
+        (f"The first device is {chosen.name}.", f"{card.name} is device {discrete}."),
+        (offers.set_defaults(f"Use the {card.name}", choice, replace="HIP_VISIBLE_DEVICES" in variables),),
+        basis=f"{chosen.name} {card.name}",
+        covers=(*NO_GPU, "miopen-crash"),
+    )

@@ -1,0 +1,59 @@
+"""An install that was cut short, or whose files were lost."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.model import Damage, Facts, Finding, Fix
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import counted, listing
+
+_PARTIAL = (
+    r"cannot import name .{1,80} from 'torch[\w.]*' \(unknown location\)|libtorch\w*\.so: (file too short|cannot open)"
+)
+
+
+def _describe(damage: Damage) -> str:
+    files = f"{counted(len(damage.paths), 'file')} of {damage.package}"
+    return {
+        "interrupted": f"The installer of {damage.package} stopped before it had finished.",
+        "duplicate": f"{damage.package} is listed more than once. Left over: {listing(damage.paths)}.",
+        "unlisted": f"The files of {damage.package} are there, but the record of its installation is not.",
+        "missing": f"Missing: {files} ({listing(damage.paths, 2)}).",
+        "truncated": f"Cut short: {files} ({listing(damage.paths, 2)}).",
+    }[damage.kind]
+
+
+def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
+    if damage and all(item.kind == "duplicate" for item in damage):
+        folders = tuple(path for item in damage for path in item.paths)
+        return Fix(
+            "tidy", "Clear away the leftover record", "safe", (f"Set aside {listing(folders)}.",), remove=folders
+        )
+    torch = facts.fingerprint.torch
+    versions = {**facts.fingerprint.packages, **({"torch": torch.version} if torch else {})}
+    names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
+    if any(name not in versions for name in names):
+        return offers.manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
+    return offers.install(f"Install {listing(names)} again", *(f"{name}=={versions[name]}" for name in names))
+
+
+def judge(facts: Facts) -> Outcome:
+    damage, line = facts.fingerprint.damage, derive.error_line(facts, _PARTIAL)
+    if not damage and not line:
+        return PASS if facts.fingerprint.stamp else UNKNOWN
+    names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
+    only_records = bool(damage) and all(item.kind == "duplicate" for item in damage)
+    only_companions = all(name in COMPANIONS for name in names)
+    failures = derive.core_failures(facts)
+    still_runs = only_records or only_companions or (facts.probe is not None and not failures)
+    return Finding(
+        "warning" if still_runs else "error",
+        f"The installation of {listing(names)} is damaged",
+        "Parts of it can fail, and updates can go wrong."
+        if still_runs
+        else "The app fails at or soon after its start.",
+        lines(*map(_describe, damage), line or (failures[0].message if failures else None)),
+        (_repair(facts, damage),),
+        basis=repr(damage),
+        covers=() if only_records else ("companion-mismatch",) if only_companions else (*NO_TORCH, "torch-missing"),
+    )

@@ -1,0 +1,104 @@
+"""A GPU library is loaded from outside the environment, in place of its own."""
+
+from pathlib import Path
+
+from torchkeeper.knowledge import derive, libraries
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Facts, Finding, Fix, Hook, Severity
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import listing
+
+_SIGNS = {
+    "cuDNN": r"SUBLIBRARY_VERSION_MISMATCH|Could not load library libcudnn_\w+\.so"
+    r"|contains incompatible version of cudnn",
+    "cuBLAS": r"libcublas\w*\.so[\d.]*: undefined symbol|CUBLAS_STATUS_INVALID_VALUE",
+    "nvJitLink": r"undefined symbol: __nvJitLink",
+}
+_PRELOAD = Fix(
+    "hook",
+    "Make torch's own libraries win",
+    "safe",
+    ("Load this environment's own NVIDIA libraries first, whenever torch is imported here.",),
+    hook=Hook(preload=True),
+)
+
+
+def _generation(path: Path) -> tuple[str | None, str]:
+    """libcublas.so.11 does not stand in for libcublas.so.12: the two load side by side."""
+    name = libraries.soname(path.name)
+    return libraries.family(name), name.rpartition(".so.")[2] if ".so." in name else name.rpartition("_")[2]
+
+
+def _foreign(facts: Facts) -> list[Path]:
+    own = set(facts.fingerprint.libraries)
+    generations = set(map(_generation, own))
+    loaded = facts.probe.libraries if facts.probe else ()
+    return [path for path in loaded if path not in own and _generation(path) in generations]
+
+
+def _severity(facts: Facts, foreign: list[Path]) -> Severity:
+    """Another copy that is whole, no older and working is worth only a note."""
+    if derive.core_failures(facts):
+        return "error"
+    if facts.baseline and facts.baseline.slower and derive.has_changed(facts, "library"):
+        return "warning"
+    families = {libraries.family(path.name) for path in foreign}
+    loaded = facts.probe.libraries if facts.probe else ()
+    mixed = {libraries.family(path.name) for path in loaded if path in facts.fingerprint.libraries} & families
+    own_cudnn = numbers(facts.fingerprint.cudnn.version if facts.fingerprint.cudnn else None)[:3]
+    older = "cuDNN" in families and numbers(derive.cudnn_version(facts))[:3] < own_cudnn
+    return "warning" if mixed or older else "info"
+
+
+def _fixes(facts: Facts, foreign: list[Path]) -> tuple[Fix, ...]:
+    folders = listing(sorted({str(path.parent) for path in foreign})) or "any CUDA folder"
+    preloaded = any(str(path.parent) in derive.variables(facts).get("LD_PRELOAD", "") for path in foreign)
+    variable = "LD_PRELOAD" if preloaded else "PATH" if facts.platform == "windows" else "LD_LIBRARY_PATH"
+    by_hand = offers.manual(
+        "Hide the other copy",
+        f"Take {folders} out of {variable} for this app.",
+        "If it is not listed there, it is a system package: remove that if nothing else needs it.",
+    )
+    own_names = {libraries.soname(path.name) for path in facts.fingerprint.libraries}
+    if any(libraries.soname(path.name) not in own_names for path in foreign):
+        # The wheel lacks that part, so loading its own first cannot help. 9.24 ships all of them.
+        return (offers.swap_cudnn(facts, "9.24"), by_hand)
+    return (by_hand,) if preloaded or facts.fingerprint.hook.preload or not own_names else (_PRELOAD, by_hand)
+
+
+def judge(facts: Facts) -> Outcome:
+    if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
+        return PASS
+    foreign = _foreign(facts)
+    families = sorted({libraries.family(path.name) or "" for path in foreign})
+    evidence = [f"{path.name} is loaded from {path.parent}." for path in foreign[:4]]
+    if not foreign:
+        # A library that failed to load leaves only its error message.
+        seen = {libraries.family(path.name) for path in (facts.probe.libraries if facts.probe else ())}
+        signs = {name: derive.error_line(facts, sign) for name, sign in _SIGNS.items() if name not in seen}
+        families, evidence = [name for name, line in signs.items() if line], list(lines(*signs.values()))
+        if not families:
+            return PASS if facts.probe and facts.probe.libraries else UNKNOWN
+    own = facts.fingerprint.cudnn
+    if "cuDNN" in families and own and own.version and facts.probe and facts.probe.cudnn_runtime:
+        evidence.append(f"The environment has cuDNN {own.version}, but {facts.probe.cudnn_runtime} is running.")
+    for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
+        if any(str(path.parent) in facts.launch.variables.get(name, "") for path in foreign):
+            evidence.append(f"{name} leads there; it is set in {facts.launch.sources.get(name, 'an unknown place')}.")
+    severity = _severity(facts, foreign) if foreign else "error"
+    failed = ("torch-broken", "companion-mismatch") if severity == "error" else ()
+    slowed = SLOWNESS if derive.has_changed(facts, "library") else ("slow-from-start",)
+    return Finding(
+        severity,
+        f"Another {listing(families)} is loaded instead of torch's own",
+        {
+            "error": "torch fails at its start or in the middle of a job.",
+            "warning": "Jobs can be slower or fail, with no hint why.",
+            "info": "It works, so there is nothing you need to do.",
+        }[severity],
+        tuple(evidence),
+        _fixes(facts, foreign),
+        basis=repr((families, sorted({str(path.parent) for path in foreign}))),
+        covers=(*failed, *slowed, *(("cudnn-incompatible", "cudnn-outdated") if "cuDNN" in families else ())),
+    )

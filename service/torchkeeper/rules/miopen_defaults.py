@@ -1,0 +1,37 @@
+"""MIOpen's default settings are slow with this build."""
+
+from torchkeeper.knowledge import amd, derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.wording import duration
+
+_LONG_SEARCH_S = 10.0
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, card, variables = facts.fingerprint.torch, derive.torch_card(facts), derive.variables(facts)
+    if torch is None or torch.backend != "rocm":
+        return PASS if derive.backend(facts) else UNKNOWN
+    if card is None or card.gfx is None:
+        return UNKNOWN
+    is_off = amd.app_disables_miopen(facts, card.gfx) and variables.get(amd.MIOPEN_SWITCH, "1") != "1"
+    if is_off or "PYTORCH_MIOPEN_SUGGEST_NHWC" in variables:
+        return PASS
+    kernels = facts.measurement.kernels if facts.measurement else {}
+    search_s = sum(kernel.first_call_s or 0 for name, kernel in kernels.items() if name.startswith("conv"))
+    if amd.prefers_nhwc(torch) and card.gfx.startswith(("gfx11", "gfx12")):
+        evidence = f"torch {torch.version} picks a memory layout that is slow on this chip (pytorch/pytorch 170764)."
+    elif search_s > _LONG_SEARCH_S and "MIOPEN_FIND_MODE" not in variables:
+        evidence = f"The first convolutions took {duration(search_s)} while MIOpen searched for the best code."
+    else:
+        return PASS
+    return Finding(
+        "warning",
+        f"MIOpen's default settings are slow on your {card.name}",
+        "Upscaling and VAE decoding take longer, or stall at each new image size.",
+        (evidence,),
+        (offers.miopen_trial("Find faster MIOpen settings"),),
+        basis=f"{card.gfx} {torch.version}",
+        covers=("slow-from-start",),
+    )

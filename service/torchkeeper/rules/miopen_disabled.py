@@ -1,0 +1,26 @@
+"""ComfyUI turns MIOpen off on RDNA3 and later."""
+
+from torchkeeper.knowledge import amd, derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+
+
+def judge(facts: Facts) -> Outcome:
+    if derive.backend(facts) != "rocm":
+        return PASS if derive.backend(facts) else UNKNOWN
+    card = derive.torch_card(facts)
+    line = derive.error_line(facts, r"cudnn\.enabled = False")
+    # A value other than 1 is the user's own choice.
+    by_default = card and amd.app_disables_miopen(facts, card.gfx) and amd.MIOPEN_SWITCH not in derive.variables(facts)
+    if not line and not (by_default and facts.fingerprint.stamp):
+        return PASS if card and facts.fingerprint.stamp else UNKNOWN
+    return Finding(
+        "warning",
+        "ComfyUI has turned off AMD's convolution library (MIOpen)",
+        "Upscaling and VAE decoding can take 3x as long or more. On some cards off is better, so the fix measures.",
+        (line or f"ComfyUI does that on this chip unless {amd.MIOPEN_SWITCH}=1, which is not set.",),
+        (offers.miopen_trial("Turn MIOpen on, if that is faster"),),
+        basis=f"{card and card.gfx} {derive.torch_variant(facts)}",
+        covers=("miopen-defaults", "slow-from-start"),
+    )

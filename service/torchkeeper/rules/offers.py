@@ -1,0 +1,132 @@
+"""The fixes that rules offer."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from torchkeeper.knowledge import cudnn, derive, releases
+from torchkeeper.knowledge.tables import numbers, variant_of
+from torchkeeper.model import Facts, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
+from torchkeeper.wording import listing, local_time
+
+_BUILDS_TO_TRY = 12
+
+
+def manual(summary: str, *steps: str) -> Fix:
+    return Fix("manual", summary, "manual", steps)
+
+
+def pip_command(facts: Facts, *arguments: str) -> str:
+    """A line to paste into cmd.exe or a Unix shell."""
+    words = [str(facts.environment.python) if facts.environment else "python", "-m", "pip", *arguments]
+    if facts.platform == "windows":
+        return " ".join(word if re.fullmatch(r"[\w.:/\\+=-]+", word) else f'"{word}"' for word in words)
+    return shlex.join(words)
+
+
+def build_command(facts: Facts, build: str) -> str:
+    companions = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
+    index = releases.index_for(variant_of(build))
+    return pip_command(facts, "install", "--upgrade", f"torch=={build}", *companions, "--index-url", index)
+
+
+def install_build(facts: Facts, builds: Sequence[str]) -> Fix:
+    steps = (
+        f"Download torch {builds[0]} and the matching versions of its libraries and companions.",
+        "Swap them in and test them. If anything is worse, the old files come back by themselves.",
+    )
+    size = releases.download_bytes(builds[0])
+    return Fix("build", f"Install torch {builds[0]}", "ask", steps, size, builds=tuple(builds[:_BUILDS_TO_TRY]))
+
+
+def fitting_builds(facts: Facts, gpu: Gpu | None) -> list[str]:
+    torch = facts.fingerprint.torch
+    if torch is None or gpu is None or facts.platform is None:
+        return []
+    hardware = facts.hardware or Hardware()
+    builds = releases.fitting_builds(torch.version, gpu, hardware, facts.platform, facts.python_version)
+    return [build for build in builds if build != torch.version]
+
+
+def right_build(facts: Facts, gpu: Gpu | None) -> Fix:
+    builds = fitting_builds(facts, gpu)
+    if builds:
+        return install_build(facts, builds)
+    if gpu and gpu.vendor == "amd":
+        return manual(
+            "Install a ROCm build of torch made for your card",
+            f"AMD publishes builds per chip. Yours is {gpu.gfx or 'not known'}.",
+            "Follow the AMD section of your app's install guide.",
+        )
+    return manual(
+        "Install a torch build that fits your card and driver",
+        "Update your graphics driver, then pick a build at https://pytorch.org/get-started/locally/.",
+        "For a card older than the RTX 20 series, choose a build with CUDA 12.6 or lower.",
+    )
+
+
+def install(summary: str, *requirements: str, remove: Sequence[str] = ()) -> Fix:
+    steps = [f"Remove {listing(remove)}."] if remove else []
+    steps += [f"Download and install {listing(requirements)}."] if requirements else []
+    return Fix("packages", summary, "ask", tuple(steps), install=requirements, remove=tuple(remove))
+
+
+def swap_cudnn(facts: Facts, minimum: str | None = None) -> Fix:
+    needs, present = derive.cudnn_needs(facts), facts.fingerprint.cudnn
+    fitting = [v for v in (cudnn.candidates(needs) if needs else []) if numbers(v) >= numbers(minimum)]
+    if needs is None or not fitting or (present and present.layout == "static"):
+        return right_build(facts, derive.torch_card(facts))
+    version = cudnn.short(fitting[0])
+    steps = (f"Download cuDNN {version} and swap it in for the present one.", "Test it, and keep it only if it works.")
+    size = cudnn.download_bytes(needs.cuda_major)
+    return Fix("cudnn", f"Switch to cuDNN {version}", "safe", steps, size, minimum_cudnn=minimum)
+
+
+def set_defaults(summary: str, values: Mapping[str, str], safety: Safety = "safe", replace: bool = False) -> Fix:
+    steps = tuple(f"Start this environment with {name}={value}." for name, value in values.items())
+    return Fix("hook", summary, safety, steps, hook=Hook(dict(values), tuple(values) if replace else ()))
+
+
+def drop_variables(names: Sequence[str]) -> Fix:
+    steps = (f"Ignore {listing(names, 9)} whenever this environment's Python starts. Other programs still see it.",)
+    return Fix("hook", f"Turn off {listing(names)}", "ask", steps, hook=Hook(dropped=tuple(names)))
+
+
+def restore(point: RestorePoint) -> Fix:
+    steps = (f"Bring back torch {point.torch} and its companions as they were on {local_time(point.saved_at)}.",)
+    size = None if point.linked else releases.download_bytes(point.torch)
+    return Fix("restore", "Go back to the last good torch", "safe" if point.linked else "ask", steps, size)
+
+
+def as_commands(facts: Facts, fix: Fix) -> Fix:
+    """The same fix as commands to type, for files that are not torchkeeper's to change."""
+    needs = derive.cudnn_needs(facts)
+    if facts.fingerprint.owner == "conda" and facts.environment:
+        prefix = str(facts.environment.prefix)
+        conda = "conda install --prefix " + (f'"{prefix}"' if facts.platform == "windows" else shlex.quote(prefix))
+        if fix.kind == "cudnn":
+            commands = [f'{conda} "cudnn>={fix.minimum_cudnn or (needs.compiled if needs else "")}"']
+        elif fix.kind == "build":
+            commands = [f"{conda.replace('install', 'remove', 1)} pytorch", build_command(facts, fix.builds[0])]
+        else:
+            wanted = ['"' + item.replace("torch==", "pytorch==").partition("+")[0] + '"' for item in fix.install]
+            commands = [f"{conda} --force-reinstall {' '.join(wanted or ['pytorch'])}"]
+        return manual(fix.summary, "conda manages these files, so run:", *commands)
+    if fix.kind == "build":
+        commands = [build_command(facts, fix.builds[0])]
+    elif fix.kind == "cudnn" and needs:
+        wanted_cudnn = f"{needs.package}>={fix.minimum_cudnn or needs.compiled},<{numbers(needs.compiled)[0] + 1}"
+        commands = [pip_command(facts, "install", "--no-deps", wanted_cudnn)]
+    else:
+        commands = [pip_command(facts, "uninstall", *fix.remove)] if fix.remove and fix.kind == "packages" else []
+        if fix.install or not commands:
+            commands.append(pip_command(facts, "install", "--force-reinstall", "--no-deps", *fix.install or ["torch"]))
+    return manual(fix.summary, "With the app closed, and the rights to change that folder, run:", *commands)
+
+
+def miopen_trial(summary: str) -> Fix:
+    steps = (
+        "Time a few MIOpen settings on your card, each in a process of its own. This can take some minutes.",
+        "Make the fastest this environment's default. If none is faster, nothing changes.",
+    )
+    return Fix("miopen", summary, "safe", steps)

@@ -1,0 +1,27 @@
+"""ComfyUI's fast kernels for quantised models need a CUDA 13 build."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, lines
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, card = facts.fingerprint.torch, derive.torch_card(facts)
+    line = derive.error_line(facts, r"You need pytorch with cu130 or higher")
+    if torch is None or torch.backend != "cuda" or not (line or "comfy-kitchen" in facts.fingerprint.packages):
+        return PASS if torch else UNKNOWN
+    if numbers(torch.cuda) >= (13,) or not (line or (card and (card.capability or (0, 0)) >= (7, 5))):
+        return PASS
+    builds = [build for build in offers.fitting_builds(facts, card) if "+cu13" in build]
+    by_hand = offers.manual("Move to a CUDA 13 build", "Update the driver to 580 or later, then install a cu130 torch.")
+    return Finding(
+        "info",
+        "Quantised models would be faster with a CUDA 13 build of torch",
+        "int8 and fp8 models can take twice as long. Other models are not affected. "
+        "Extensions such as SageAttention need installing again after the move.",
+        lines(f"torch {torch.version} is built for CUDA {torch.cuda}; ComfyUI's fast kernels need 13.", line),
+        (offers.install_build(facts, builds) if builds else by_hand,),
+        basis=torch.version,
+    )

@@ -1,0 +1,52 @@
+"""torch fails, and no other rule knows why."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Failure, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import kernel_label
+
+_SIGNS = (
+    r"Fatal Python error: (Segmentation fault|Aborted|Illegal)|Windows fatal exception: access violation"
+    r"|Segmentation fault \(core dumped\)"
+)
+
+
+def _title(failure: Failure) -> str:
+    if failure.step == "start":
+        return "This environment's Python " + ("hangs at its start" if failure.kind == "hang" else "does not start")
+    step, _, kernel = failure.step.partition(":")
+    doing = {"import": "while loading", "cudnn": "while loading cuDNN", "device": "while opening the card"}
+    verb = {"crash": "crashes", "hang": "hangs"}.get(failure.kind, "fails")
+    return f"torch {verb} {doing.get(step, f'at {kernel_label(kernel)}')}"
+
+
+def judge(facts: Facts) -> Outcome:
+    failures, line = derive.core_failures(facts), derive.error_line(facts, _SIGNS)
+    if not failures and not line:
+        return PASS if facts.probe else UNKNOWN
+    torch = facts.fingerprint.torch
+    step = failures[0].step if failures else ""
+    if step == "start":
+        fix = offers.manual(
+            "Repair this environment's Python",
+            "If the Python it was made from was removed or upgraded, install that version again.",
+            "Otherwise rename the environment's folder and start the app, so that it builds a new one.",
+        )
+    elif step == "import" and torch:
+        fix = offers.install("Install torch again", f"torch=={torch.version}")
+    else:
+        fix = offers.manual(
+            "Restart, then update the driver",
+            "Restart the PC. If that does not help, update the graphics driver.",
+            "If this torch is a nightly build, go back to an earlier one.",
+        )
+    return Finding(
+        "error",
+        _title(failures[0]) if failures else "torch crashes",
+        "The app fails at its start or in the middle of a job.",
+        tuple(dict.fromkeys(failure.message for failure in failures[:3])) or lines(line),
+        (fix,),
+        basis=f"{step} {torch and torch.version}",
+        covers=(*SLOWNESS, "wrong-results", *(NO_TORCH if step in ("start", "import") else ())),
+    )

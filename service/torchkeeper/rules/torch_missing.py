@@ -1,0 +1,32 @@
+"""torch is gone from an environment that had it or needs it."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.knowledge.stack import BUILT_ON_TORCH
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import listing
+
+
+def judge(facts: Facts) -> Outcome:
+    if facts.fingerprint.torch:
+        return PASS
+    line = derive.error_line(facts, r"No module named '?torch'?\s*$|No module named 'torch'")
+    dependants = [name for name in BUILT_ON_TORCH if name in facts.fingerprint.packages]
+    if facts.fingerprint.stamp is None and not line:
+        return UNKNOWN
+    if not (line or facts.had_torch or dependants):
+        return PASS
+    return Finding(
+        "error",
+        "torch is not installed any more" if facts.had_torch else "torch is not installed",
+        "The app cannot start.",
+        lines(line, f"Still installed and in need of torch: {listing(dependants)}." if dependants else None)
+        or ("torch was there at the last check, and its files are gone.",),
+        (
+            offers.manual(
+                "Install torch again", "Run your app's own installer or updater: it knows the torch it wants."
+            ),
+        ),
+        covers=NO_TORCH,
+    )

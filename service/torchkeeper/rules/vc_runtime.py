@@ -1,0 +1,37 @@
+"""Windows cannot load torch's DLLs for want of the Visual C++ runtime."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome
+
+_CORE_DLL = r"(fbgemm|c10|shm|asmjit|torch_cpu|torch_python)\.dll"
+_SIGNS = (
+    rf"WinError (126|1114)\b.{{0,400}}{_CORE_DLL}"
+    r"|Visual C\+\+ Redistributable is not installed|(vcruntime|msvcp|libomp)140[\w.]*\.dll.{0,40}(missing|not found)"
+)
+
+
+def judge(facts: Facts) -> Outcome:
+    line = derive.error_line(facts, _SIGNS)
+    if line is None:
+        return PASS if facts.probe or facts.platform == "linux" else UNKNOWN
+    torch = facts.fingerprint.torch
+    fixes = [
+        offers.manual(
+            "Install Microsoft's Visual C++ runtime",
+            "Download and run https://aka.ms/vs/17/release/vc_redist.x64.exe, then restart the PC.",
+            "If Miniconda or Anaconda is on your PATH, take it off: it carries older copies of the same files.",
+            "Never download single DLL files from other sites.",
+        )
+    ]
+    if torch and torch.version.startswith("2.4.0+"):  # needs a DLL that the runtime does not include
+        fixes.insert(0, offers.install_build(facts, [torch.version.replace("2.4.0", "2.4.1")]))
+    return Finding(
+        "error",
+        "Windows lacks the Visual C++ runtime that torch needs",
+        "The app stops at its start with a DLL error.",
+        (line,),
+        tuple(fixes),
+        covers=NO_TORCH,
+    )

@@ -1,0 +1,35 @@
+"""A kernel's output is NaN, or far from a higher-precision reference."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules import offers
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import kernel_label, sentence
+
+
+def judge(facts: Facts) -> Outcome:
+    kernels = facts.measurement.kernels if facts.measurement else {}
+    wrong = {name: kernel.error for name, kernel in kernels.items() if kernel.wrong}
+    line = derive.error_line(facts, r"A tensor with (all )?NaNs was produced")
+    if not wrong and not line:
+        return PASS if kernels else UNKNOWN
+    evidence = [
+        f"{sentence(kernel_label(name))} gave "
+        + ("values that are not numbers (NaN)." if error is None else f"results that are {error:.0%} off.")
+        for name, error in wrong.items()
+    ]
+    return Finding(
+        "error",
+        "torch calculates wrong results",
+        "Images come out black or as noise, and training goes nowhere.",
+        lines(*evidence, line),
+        (
+            offers.manual(
+                "Use full precision",
+                "Start ComfyUI with --force-fp32, or A1111 with --precision full --no-half. GTX 16 cards need it.",
+                "If the card is overclocked or undervolted, go back to its default profile.",
+            ),
+        ),
+        basis=repr(sorted(wrong)),
+        covers=SLOWNESS,
+    )
