@@ -1,0 +1,99 @@
+"""The report as one page that needs no server, no script and no other file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+
+from torchkeeper import __version__, wording
+from torchkeeper.model import Details, Finding
+from torchkeeper.report import html_chart
+
+_TONES = ("error", "warning", "unknown", "healthy")  # worst first
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: str
+    headline: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    details: Details
+    verdict: Verdict
+    findings: list[Finding]
+    summary: list[tuple[str, str]]
+    series: list[html_chart.Series]
+    moments: list[html_chart.Moment]
+
+
+def render(details: Sequence[Details]) -> str:
+    sections = sorted(map(_section, details), key=lambda section: _TONES.index(section.verdict.tone))
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (resources.files("torchkeeper.report") / name).read_text("utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("html_page.jinja").render(
+        sections=sections, verdict=_overall(sections), wording=wording, frame=html_chart, version=__version__
+    )
+    # A file name that is not valid UTF-8 reaches Python as lone surrogates, which no page can hold.
+    return page.encode("utf-8", "replace").decode()
+
+
+def _section(details: Details) -> Section:
+    findings = list(details.latest.result.findings) if details.latest else []
+    findings.sort(key=lambda finding: (finding.dismissed, ("error", "warning", "info").index(finding.severity)))
+    moments = html_chart.moments(details)[::-1]
+    return Section(
+        details, _verdict(details, findings), findings, _summary(details), html_chart.series(details), moments
+    )
+
+
+def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
+    if details.latest is None:
+        return Verdict("unknown", "Not checked yet", "Choose Check now in the tray menu.")
+    result = details.latest.result
+    if alarms := [finding for finding in findings if finding.is_alarm]:
+        others = f" There is more below: {wording.counted(len(alarms), 'problem')} in all." if alarms[1:] else ""
+        return Verdict(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
+    if result.torch is None:
+        return Verdict("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
+    if result.depth == "quick":
+        return Verdict("healthy", "No problems found in the files", "PyTorch itself was not run in this check.")
+    if any(finding.dismissed for finding in findings):
+        return Verdict("healthy", "No problems, apart from what you dismissed")
+    return Verdict("healthy", "No problems found")
+
+
+def _overall(sections: Sequence[Section]) -> Verdict:
+    if not sections:
+        return Verdict("unknown", "Nothing is watched yet", "Choose Add a folder in the tray menu.")
+    if len(sections) == 1:
+        return sections[0].verdict
+    tones = [section.verdict.tone for section in sections]
+    if troubled := tones.count("error") + tones.count("warning"):
+        verb = "needs" if troubled == 1 else "need"
+        return Verdict(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
+    if healthy := tones.count("healthy"):
+        return Verdict("healthy", f"No problems found in {wording.counted(healthy, 'environment')}")
+    return Verdict("unknown", "Nothing to report yet")
+
+
+def _summary(details: Details) -> list[tuple[str, str]]:
+    rows: dict[str, str | None] = {}
+    if details.latest:
+        result, hardware = details.latest.result, details.latest.facts.hardware
+        rows["PyTorch"] = result.torch.version if result.torch else None
+        rows["cuDNN"] = result.cudnn
+        if hardware:
+            rows["Graphics card"] = ", ".join(gpu.name for gpu in hardware.gpus)
+            rows["Driver"] = hardware.driver or hardware.amd_driver
+        rows["Last check"] = wording.local_time(result.checked_at)
+    rows["Python"] = details.environment.python_version
+    return [(label, value) for label, value in rows.items() if value]
