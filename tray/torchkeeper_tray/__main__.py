@@ -1,0 +1,3 @@
+from torchkeeper_tray.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""What a menu item or a notification's button does. Plain values, so that menus can be compared."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchkeeper.daemon.protocol import Offer
+
+
+@dataclass(frozen=True)
+class Request:
+    """Goes to the service as it is. The fields are those of daemon/protocol.py."""
+
+    operation: str
+    environment: str | None = None
+    environments: tuple[str, ...] | None = None
+    rule: str | None = None
+    change: str | None = None
+    fix: str | None = None
+    wait: bool | None = None
+
+
+@dataclass(frozen=True)
+class Confirm:
+    """Sends the request if the user agrees."""
+
+    title: str
+    text: str
+    button: str
+    request: Request
+
+
+@dataclass(frozen=True)
+class ShowSteps:
+    title: str
+    offer: Offer
+    prefix: str
+
+
+@dataclass(frozen=True)
+class ShowReport:
+    prefix: str | None = None  # None for all environments
+
+
+@dataclass(frozen=True)
+class StartAtLogin:
+    enabled: bool
+
+
+Action = Request | Confirm | ShowSteps | ShowReport | StartAtLogin | Literal["add-folder", "settings", "logs", "quit"]

@@ -1,0 +1,85 @@
+"""Keeps the notifications on screen in step with the service: each notice once, and none that no longer applies."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+
+from torchkeeper.daemon.protocol import Notice, View
+from torchkeeper.errors import TorchkeeperError
+from torchkeeper.system import ipc
+from torchkeeper_tray import messages
+from torchkeeper_tray.desktop import Desktop
+from torchkeeper_tray.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+
+class Announcer:
+    def __init__(self, desktop: Desktop) -> None:
+        self._desktop = desktop
+        self._view: View | None = None
+        self._outdated = asyncio.Event()
+        self._said: set[Notice] = set()  # until the service stops listing them
+        self._standing: dict[str, Notice] = {}  # by handle
+        self._progress: str | None = None
+        self._fixing: str | None = None
+
+    def update(self, view: View | None) -> None:
+        self._view = view
+        self.retry()
+
+    def retry(self) -> None:
+        self._outdated.set()
+
+    async def run(self) -> None:
+        """A task of its own, so that a slow notification server never holds up the menu."""
+        while True:
+            await self._outdated.wait()
+            self._outdated.clear()
+            try:
+                await self._show_progress(self._view)
+                if view := self._view:
+                    await self._withdraw_stale(view)
+                    await self._say_new(view)
+            except Exception:
+                log.exception("A notification failed")
+
+    async def withdraw_all(self) -> None:
+        """Their buttons stop working when the tray exits."""
+        for handle in filter(None, (self._progress, *self._standing)):
+            await self._desktop.withdraw(handle)
+
+    async def _show_progress(self, view: View | None) -> None:
+        activity = view.activity if view and view.activity and view.activity.kind == "fix" else None
+        fixing = activity.environment if activity else None
+        if fixing == self._fixing:
+            return
+        previous, self._progress, self._fixing = self._progress, None, fixing
+        if previous:
+            await self._desktop.withdraw(previous)
+        if view and activity:
+            self._progress = await self._desktop.notify(messages.for_fix_in_progress(activity, view))
+
+    async def _withdraw_stale(self, view: View) -> None:
+        for handle, notice in list(self._standing.items()):
+            being_fixed = notice.offer is not None and notice.environment == self._fixing and notice not in view.notices
+            if being_fixed or not messages.still_applies(notice, view):
+                del self._standing[handle]
+                await self._desktop.withdraw(handle)
+
+    async def _say_new(self, view: View) -> None:
+        self._said &= set(view.notices)
+        for notice in view.notices:
+            if notice in self._said:
+                continue
+            message = messages.for_notice(notice, view)
+            handle = await self._desktop.notify(message)
+            if handle is None:
+                break  # the service keeps it for when there is a notification server
+            self._said.add(notice)
+            if message.buttons and messages.still_applies(notice, view):
+                self._standing[handle] = notice
+        if self._said:
+            with suppress(TorchkeeperError):
+                await in_thread(partial(ipc.request, "shown", notices=sorted(notice.id for notice in self._said)))

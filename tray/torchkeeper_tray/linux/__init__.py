@@ -1,0 +1,1 @@
+"""The icon and dialogs of a Linux desktop, over D-Bus."""

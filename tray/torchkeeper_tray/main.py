@@ -1,0 +1,58 @@
+"""The torchkeeper-tray command."""
+
+import asyncio
+import logging
+import signal
+import sys
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+
+from filelock import FileLock, Timeout
+
+from torchkeeper.daemon import client
+from torchkeeper.errors import TorchkeeperError
+from torchkeeper.system import paths
+from torchkeeper_tray.desktop import Unavailable
+from torchkeeper_tray.tray import Tray
+
+HANDOVER_S = 3  # after a stop and a start, the old tray may still be on its way out
+
+
+async def _run_until_signalled() -> None:
+    task = asyncio.create_task(Tray().run())
+    if sys.platform != "win32":
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+def _run() -> None:
+    with FileLock(paths.subfolder("locks") / "tray", timeout=HANDOVER_S):
+        log_file = RotatingFileHandler(paths.log_folder() / "tray.log", "a", 500_000, 1, "utf-8", errors="replace")
+        logging.basicConfig(handlers=[log_file], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        try:
+            asyncio.run(_run_until_signalled())
+        except Unavailable as reason:
+            client.start()
+            print(f"There is no tray here, because {reason}. The service is running; see: torchkeeper status")
+        except Exception:
+            logging.exception("The tray failed")  # started at login, it has no terminal
+            raise
+
+
+def main() -> None:
+    if sys.argv[1:]:
+        print(
+            "Usage: torchkeeper-tray\nShows the tray icon and notifications, and starts the service. It has no options."
+        )
+        sys.exit(0 if sys.argv[1] in ("-h", "--help") else 2)
+    try:
+        _run()
+    except Timeout:
+        print("The torchkeeper tray is running already.")
+    except TorchkeeperError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        sys.exit(130)

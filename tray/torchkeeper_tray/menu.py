@@ -1,0 +1,187 @@
+"""What the tray shows for a view of the service: icon, tooltip and menu. Labels are plain text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from torchkeeper import wording
+from torchkeeper.daemon.protocol import Activity, Entry, Problem, State, View
+from torchkeeper_tray import offers
+from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, StartAtLogin
+from torchkeeper_tray.offers import short_name
+
+# With these limits the menu fits a screen 768 pixels high, however many environments there are.
+MOST_PROBLEMS = 3
+MOST_ENVIRONMENTS = 6
+GROUP_SIZE = 15
+LABEL_LENGTH = 80
+INDENT = "\N{EN SPACE}" * 2
+
+
+@dataclass(frozen=True)
+class Item:
+    """With neither an action nor children it is a line of text; with no label, a separator."""
+
+    label: str = ""
+    action: Action | None = None
+    children: tuple["Item", ...] = ()
+    checked: bool | None = None
+    key: str = ""  # says that two items with different labels are the same row
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.action or self.children)
+
+
+@dataclass(frozen=True)
+class Face:
+    state: State
+    tooltip: str  # never holds a user's text, because panels differ in what they take for markup
+    menu: tuple[Item, ...]
+
+
+SEPARATOR = Item()
+
+
+def without_service(failed: bool) -> Face:
+    status = "The service is not running. Trying again…" if failed else "Starting…"
+    menu = _sections([Item(status)], [Item("Logs", "logs"), Item("Quit", "quit")])
+    return Face("problem" if failed else "checking", f"torchkeeper: {status}", menu)
+
+
+def face(view: View, starts_at_login: bool) -> Face:
+    status = _status(view)
+    menu = _sections(
+        _progress(view.activity) if view.activity else [Item(status, key="status")],
+        _problems(view),
+        _found(view.found),
+        _environments(view.watched),
+        [Item("Add a folder…", "add-folder"), Item("Look for installs", Request("scan"))],
+        [
+            Item("Pause", Request("resume" if view.paused else "pause"), checked=view.paused),
+            Item("Start at login", StartAtLogin(not starts_at_login), checked=starts_at_login),
+            Item("Settings", "settings"),
+            Item("Logs", "logs"),
+            Item("Quit", "quit"),
+        ],
+    )
+    return Face(view.state, f"torchkeeper: {status}", menu)
+
+
+def _sections(*sections: Sequence[Item]) -> tuple[Item, ...]:
+    return tuple(item for section in sections if section for item in (SEPARATOR, *section))[1:]
+
+
+def _line(text: str) -> str:
+    return wording.one_line(text, LABEL_LENGTH)
+
+
+def _percent(activity: Activity) -> str:
+    # In steps of five, because some panels redraw the whole menu for each new label.
+    return "" if activity.fraction is None else f" {int(activity.fraction * 20) * 5}%"
+
+
+def _status(view: View) -> str:
+    if view.activity:
+        doing = {"check": "Checking", "fix": "Fixing", "undo": "Undoing", "scan": "Looking for PyTorch installs"}
+        return f"{doing[view.activity.kind]}…{_percent(view.activity)}"
+    problems = sum(len(entry.problems) for entry in view.watched)
+    if view.paused:
+        return f"Paused, with {wording.counted(problems, 'problem')}" if problems else "Paused"
+    if problems:
+        return f"{wording.counted(problems, 'problem')} found"
+    if not view.watched:
+        return "Nothing is watched yet"
+    if unchecked := sum(bool(entry.waiting) or not entry.checked_at for entry in view.watched):
+        return f"Waiting to check {wording.counted(unchecked, 'environment')}"
+    return f"All is well in {wording.counted(len(view.watched), 'environment')}"
+
+
+def _progress(activity: Activity) -> list[Item]:
+    line = Item(_line(activity.text) + _percent(activity), key="status")
+    return [line, Item(f"{INDENT}Cancel", Request("cancel"))] if activity.kind == "fix" else [line]
+
+
+def _problem_rows(entry: Entry, problem: Problem, title: str) -> Iterator[Item]:
+    yield Item(_line(title), ShowReport(entry.prefix))
+    if offer := problem.offer:
+        label = f"{offers.verb(offer).rstrip('…')}: {offers.describe(offer, 60)}"
+        yield Item(INDENT + label + ("" if offer.safety == "safe" else "…"), offers.take(entry, offer))
+
+
+def _problems(view: View) -> list[Item]:
+    problems = [(entry, problem) for entry in view.watched for problem in entry.problems]
+    problems.sort(key=lambda pair: pair[1].severity != "error")
+    rows = [
+        row
+        for entry, problem in problems[:MOST_PROBLEMS]
+        for row in _problem_rows(entry, problem, f"{short_name(entry)}: {problem.title}")
+    ]
+    if more := len(problems[MOST_PROBLEMS:]):
+        rows.append(Item(f"See {wording.counted(more, 'more problem')}", ShowReport()))
+    return rows
+
+
+def _found(found: Sequence[Entry]) -> list[Item]:
+    if not found:
+        return []
+    choices = [
+        Item(
+            short_name(entry),
+            children=_sections(
+                _about(entry),
+                [
+                    Item("Watch", Request("accept", environments=(entry.id,))),
+                    Item("Ignore", Request("unwatch", entry.id)),
+                ],
+            ),
+            key=entry.id,
+        )
+        for entry in found
+    ]
+    everything = Request("accept", environments=tuple(entry.id for entry in found))
+    label = f"Found {wording.counted(len(found), 'PyTorch install')}: watch {'them all' if found[1:] else 'it'}"
+    return [Item(label, everything), Item(f"{INDENT}Choose", children=tuple(_grouped(choices, GROUP_SIZE)))]
+
+
+def _about(entry: Entry) -> list[Item]:
+    # A long path is told from its neighbours by its end.
+    place = entry.prefix if len(entry.prefix) <= 50 else "…" + entry.prefix[-49:]
+    torch = f"torch {entry.torch}" if entry.torch else "No torch installed" if entry.checked_at else ""
+    return [Item(_line(text)) for text in (torch, place) if text]
+
+
+def _environment(entry: Entry) -> Item:
+    checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
+    facts = [*_about(entry), Item(checked), *([Item(_line(entry.waiting))] if entry.waiting else [])]
+    problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
+    commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
+    if entry.undo:
+        commands.append(Item(_line(f"Undo: {entry.undo.summary}"), Request("undo", entry.id, change=entry.undo.id)))
+    if entry.last_good:
+        text = f"This puts back torch {entry.last_good} and the packages that went with it. You can undo it."
+        confirm = Confirm(f"Go back in {short_name(entry)}?", text, "Go back", Request("restore", entry.id))
+        commands.append(Item(_line(f"Go back to last good (torch {entry.last_good})…"), confirm))
+    if entry.problems:
+        dismissals = (Item(_line(each.title), Request("dismiss", entry.id, rule=each.rule)) for each in entry.problems)
+        commands.append(Item("Dismiss", children=tuple(dismissals)))
+    trouble = f" ({wording.counted(len(entry.problems), 'problem')})" if entry.problems else ""
+    children = _sections(facts, problems, commands, [Item("Stop watching", Request("unwatch", entry.id))])
+    return Item(short_name(entry) + trouble, children=children, key=entry.id)
+
+
+def _environments(watched: Sequence[Entry]) -> list[Item]:
+    items = [_environment(entry) for entry in watched]
+    if len(items) <= MOST_ENVIRONMENTS:
+        return items
+    return [Item(f"{len(items)} environments", children=tuple(_grouped(items, GROUP_SIZE)), key="environments")]
+
+
+def _grouped(items: list[Item], size: int) -> list[Item]:
+    """A list too long for a screen becomes submenus named like the volumes of a dictionary."""
+    if len(items) <= size:
+        return items
+    groups = [items[start : start + size] for start in range(0, len(items), size)]
+    names = [[wording.one_line(end.label.split(" (")[0], 24) for end in (group[0], group[-1])] for group in groups]
+    return [
+        Item(" to ".join(dict.fromkeys(ends)), children=tuple(group)) for ends, group in zip(names, groups, strict=True)
+    ]

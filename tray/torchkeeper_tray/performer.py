@@ -1,0 +1,125 @@
+"""Carries out a click."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from torchkeeper import wording
+from torchkeeper.errors import TorchkeeperError
+from torchkeeper.model import digest
+from torchkeeper.system import autostart, children, files, ipc, paths
+from torchkeeper_tray import messages, offers
+from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, ShowSteps, StartAtLogin
+from torchkeeper_tray.desktop import Desktop, Unavailable
+from torchkeeper_tray.messages import Message
+from torchkeeper_tray.threads import in_thread
+
+PATIENCE_S = 120
+
+log = logging.getLogger(__name__)
+
+
+def write_report(prefix: str | None) -> Path:
+    """In a child, so that the tray never loads the history or the templates."""
+    page = paths.subfolder("reports") / (f"{digest(prefix)}.html" if prefix else "all.html")
+    before = files.signature(page)
+    command = [paths.own_python(), "-m", "torchkeeper", "report", *([prefix] if prefix else []), "--html", str(page)]
+    with tempfile.TemporaryFile() as output:
+        with children.child(command, output=output, cwd=paths.home(), env=_without_active_environment()) as process:
+            process.wait(PATIENCE_S)
+        if files.signature(page) in (None, before):
+            output.seek(0)
+            raise TorchkeeperError(wording.one_line(files.decode_text(output.read())[-300:]) or "No report was made.")
+    return page
+
+
+def _without_active_environment() -> dict[str, str]:
+    """A tray started from an activated shell must still report on all that is watched."""
+    return {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
+
+
+class Performer:
+    def __init__(self, desktop: Desktop, redraw: Callable[[], None]) -> None:
+        self._desktop, self._redraw = desktop, redraw
+        self._under_way: set[Action] = set()
+
+    async def perform(self, action: Action) -> None:
+        if action in self._under_way:
+            return  # a second click while the first one's dialog is open
+        self._under_way.add(action)
+        try:
+            await self._dispatch(action)
+        except TorchkeeperError as error:
+            await self._desktop.notify(Message("That could not be done", str(error)))
+        except Exception:
+            log.exception("Could not carry out %r", action)
+            await self._desktop.notify(
+                Message("Something went wrong", "The log has the details.", buttons=(("Logs", "logs"),))
+            )
+        finally:
+            self._under_way.discard(action)
+
+    async def _dispatch(self, action: Action) -> None:
+        match action:
+            case Request():
+                await self._send(action)
+            case Confirm():
+                await self._confirm(action)
+            case ShowSteps():
+                await self._show_steps(action)
+            case ShowReport(prefix):
+                await self._show_report(prefix)
+            case StartAtLogin(enabled):
+                await in_thread(autostart.enable if enabled else autostart.disable)
+                self._redraw()
+            case "add-folder":
+                await self._add_folder()
+            case "settings":
+                await self._open(paths.settings_file())
+            case "logs":
+                await self._open(paths.log_folder())
+
+    async def _send(self, request: Request) -> None:
+        arguments = {name: value for name, value in vars(request).items() if value is not None}
+        await in_thread(partial(ipc.request, **arguments))
+
+    async def _confirm(self, question: Confirm) -> None:
+        try:
+            if await self._desktop.confirm(question.title, question.text, question.button):
+                await self._send(question.request)
+        except Unavailable:
+            agree = (question.button, question.request)
+            await self._desktop.notify(
+                Message(question.title, question.text, "attention", (agree,), messages.UNTIL_ANSWERED)
+            )
+
+    async def _show_steps(self, steps: ShowSteps) -> None:
+        try:
+            await self._desktop.inform(steps.title, offers.in_full(steps.offer))
+        except Unavailable:
+            await self._show_report(steps.prefix)  # it lists them too, and they can be copied from there
+
+    async def _show_report(self, prefix: str | None) -> None:
+        await self._open(await in_thread(partial(write_report, prefix)))
+
+    async def _open(self, path: Path) -> None:
+        try:
+            await self._desktop.open(path)
+        except Unavailable:
+            raise TorchkeeperError(f"No program here opens {path}") from None
+
+    async def _add_folder(self) -> None:
+        try:
+            folder = await self._desktop.pick_folder("Choose the folder of an app or a Python environment")
+        except Unavailable:
+            raise TorchkeeperError(
+                "This desktop has no folder picker. Install zenity, or type in a terminal: torchkeeper watch FOLDER"
+            ) from None
+        if folder:
+            reply = await in_thread(partial(ipc.request, "add", timeout=PATIENCE_S, path=str(folder)))
+            names = wording.listing([wording.one_line(name, 40) for name in reply["added"]])
+            title = f"Watching {names}" if names else "That folder is watched already"
+            await self._desktop.notify(Message(title, "You will be told if something breaks or slows down.", "healthy"))
