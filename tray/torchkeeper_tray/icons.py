@@ -51,7 +51,8 @@ class _Pen:
         self._draw.polygon(self._scaled(*corners), colour)
 
     def box(self, colour: str, first: Point, last: Point, radius: float = 0) -> None:
-        self._draw.rounded_rectangle(self._scaled(first, last), radius * self._unit, colour)
+        left, top, right, bottom = (round(edge * self._unit) for edge in (*first, *last))
+        self._draw.rounded_rectangle((left, top, right - 1, bottom - 1), round(radius * self._unit), colour)
 
     def dot(self, colour: str, centre: Point, radius: float) -> None:
         x, y = centre

@@ -62,7 +62,10 @@ async def pick_folder(bus: Bus, title: str) -> Path | None:
     try:
         chosen = await _ask_portal(bus, title)
     except Unavailable:
-        chosen = await _run(title, ["--file-selection", "--directory"], ["--getexistingdirectory", str(Path.home())])
+        start = f"{Path.home()}/"
+        chosen = await _run(
+            title, ["--file-selection", "--directory", f"--filename={start}"], ["--getexistingdirectory", start]
+        )
     return Path(chosen) if chosen else None
 
 

@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import pytest
+
+from tests.tray.views import SWAP, entry, problem, view
+from torchkeeper.daemon.protocol import Activity, Undo
+from torchkeeper_tray import menu
+from torchkeeper_tray.actions import Confirm, Request, ShowSteps
+
+
+def top(shown):
+    return menu.face(shown, starts_at_login=False).menu
+
+
+def everything(items):
+    return [each for item in items for each in (item, *everything(item.children))]
+
+
+def row(items, start):
+    return next(item for item in items if item.label.strip().startswith(start))
+
+
+def test_errors_come_before_warnings_and_each_has_its_fix_below_it():
+    items = top(view(entry("A", problem()), entry("B", problem(severity="error", title="torch is broken")), entry("C")))
+    fix = "Fix: Swap in cuDNN 8.9.7 (700 MB download)"
+    labels = [item.label.strip() for item in items if item.label]
+    assert labels[:5] == ["2 problems found", "B: torch is broken", fix, "A: cuDNN 8.5 is too old for this card", fix]
+    assert row(items, "Fix").action == Request("fix", "B", fix="swap")
+
+
+def test_a_fix_that_must_be_confirmed_shows_its_steps_and_size_first():
+    offer = replace(SWAP, safety="ask", steps=("Removes torch 2.0.1",))
+    action = row(top(view(entry("A", problem(offer)))), "Fix").action
+    assert isinstance(action, Confirm) and action.request == Request("fix", "A", fix="swap")
+    assert "Removes torch 2.0.1" in action.text and "700 MB" in action.text
+
+
+def test_a_manual_fix_only_shows_its_steps():
+    items = everything(top(view(entry("A", problem(replace(SWAP, safety="manual"))))))
+    assert isinstance(row(items, "Show the steps").action, ShowSteps)
+    assert not [item for item in items if getattr(item.action, "operation", None) == "fix"]
+
+
+def test_an_environment_offers_only_what_can_be_done():
+    def commands(shown):
+        return [item.label for item in row(top(view(shown)), "ComfyUI").children if item.enabled]
+
+    assert commands(entry()) == ["Check now", "Details", "Stop watching"]
+    changed = entry(undo=Undo("7", "Swap cuDNN"), last_good="2.0.0")
+    assert commands(changed)[2:4] == ["Undo: Swap cuDNN", "Go back to last good (torch 2.0.0)…"]
+
+
+@pytest.mark.parametrize("count", [6, 7, 30, 200])
+def test_many_environments_fit_a_small_screen_and_each_fix_can_be_reached(count):
+    watched = [entry(f"env{number:03}", problem()) for number in range(count)]
+    items = top(view(*watched, found=tuple(watched), activity=Activity("fix", "env000: downloading")))
+    menus = [items, *(item.children for item in everything(items))]
+    assert max(len([item for item in each if item.label]) for each in menus) <= 24
+    actions = {item.action for item in everything(items)}
+    assert {Request("fix", each.id, fix="swap") for each in watched} <= actions
+    assert {Request("accept", environments=(each.id,)) for each in watched} <= actions
+
+
+def test_a_long_name_is_cut_to_one_line_and_stays_out_of_the_tooltip():
+    name = "two\nlines\t\udce9" + "long" * 500
+    face = menu.face(view(entry(name, problem(replace(SWAP, summary=name))), activity=Activity("check", name)), False)
+    assert all(
+        len(item.label) <= 100 and item.label.replace(menu.INDENT, "").isprintable() for item in everything(face.menu)
+    )
+    assert "(700 MB download)" in row(face.menu, "Fix").label
+    assert face.tooltip == "torchkeeper: Checking…"
+
+
+def test_a_running_fix_shows_its_progress_and_can_be_cancelled():
+    progress, cancel = top(view(entry(), activity=Activity("fix", "ComfyUI: downloading", "ComfyUI", 0.42)))[:2]
+    assert (progress.label, cancel.action) == ("ComfyUI: downloading 40%", Request("cancel"))
+
+
+@pytest.mark.parametrize(
+    ("shown", "status"),
+    [
+        (view(), "Nothing is watched yet"),
+        (view(entry()), "All is well in 1 environment"),
+        (view(entry(waiting="pip is running")), "Waiting to check 1 environment"),
+        (view(entry(), paused=True), "Paused"),
+        (view(entry("A", problem()), paused=True), "Paused, with 1 problem"),
+    ],
+)
+def test_the_tooltip(shown, status):
+    assert menu.face(shown, False).tooltip == f"torchkeeper: {status}"

@@ -1,0 +1,17 @@
+"""Views as the service would send them."""
+
+from torchkeeper.daemon.protocol import Entry, Offer, Problem, View
+
+SWAP = Offer("swap", "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000)
+
+
+def problem(offer=SWAP, severity="warning", title="cuDNN 8.5 is too old for this card"):
+    return Problem("cudnn-outdated", severity, title, "Images take longer.", offer)
+
+
+def entry(name="ComfyUI", *problems, **fields):
+    return Entry(name, name, f"/apps/{name}", "2.0.1+cu118", "2026-03-01T12:00:00+00:00", problems, **fields)
+
+
+def view(*watched, **fields):
+    return View(1, "healthy", watched=watched, **fields)
