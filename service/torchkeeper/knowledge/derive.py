@@ -24,6 +24,12 @@ def torch_variant(facts: Facts) -> str:
     return variant_of(torch.version) or from_files
 
 
+def torch_name(facts: Facts) -> str:
+    """Pasted text may show a build without its version."""
+    torch = facts.fingerprint.torch
+    return f"torch {torch.version}" if torch and torch.version else "torch"
+
+
 def after_hook(variables: Mapping[str, str], hook: Hook) -> dict[str, str]:
     return {**hook.defaults, **{name: value for name, value in variables.items() if name not in hook.dropped}}
 
@@ -124,14 +130,17 @@ def core_failures(facts: Facts) -> list[Failure]:
 
 
 def error_line(facts: Facts, pattern: str) -> str | None:
-    """The first line that matches among torch's own errors and warnings, or in the pasted text."""
+    """The first line that matches among torch's own errors and warnings, or in the pasted text.
+
+    A space in the pattern also matches a line break, because consoles wrap long messages.
+    """
     messages = [failure.message for failure in core_failures(facts)]
     text = "\n".join([*messages, *(facts.probe.warnings if facts.probe else ()), facts.log])
-    found = re.search(pattern, text, re.IGNORECASE)
+    found = re.search(pattern.replace(" ", r"\s"), text, re.IGNORECASE)
     if found is None:
         return None
     start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 150)
-    return one_line(text[start : found.end() + 300].partition("\n")[0])
+    return one_line(text[start : found.end()] + text[found.end() : found.end() + 300].partition("\n")[0], 500)
 
 
 def has_changed(facts: Facts, kind: str, name: str | None = None) -> bool:

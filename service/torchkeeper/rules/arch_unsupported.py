@@ -1,51 +1,90 @@
 """torch, or an extension, holds no code that the card can run."""
 
+import re
+
 from torchkeeper.knowledge import amd, derive
-from torchkeeper.model import Facts, Finding
-from torchkeeper.rules import kernel_coverage, offers
+from torchkeeper.knowledge.architectures import Coverage
+from torchkeeper.model import Facts, Finding, Gpu
+from torchkeeper.rules import gpu_use, kernel_coverage, offers
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, lines
 
-_SIGNS = r"no kernel image is available|is not compatible with the current PyTorch|hipErrorNoBinaryForGpu"
+_FAILED = r"no kernel image is available|hipErrorNoBinaryForGpu"
+_WARNED = r"is not compatible with the current PyTorch|no longer supports this GPU because it is too old"
+_RANGE = r"capability supported by this version of PyTorch is \((\d{1,2})\.(\d)\) - \((\d{1,2})\.\d\)"
 
 
-def _amd_supported(facts: Facts) -> bool | None:
-    card, archs = derive.torch_card(facts), derive.torch_archs(facts)
+def _amd_coverage(facts: Facts, card: Gpu | None) -> Coverage | None:
+    archs = derive.torch_archs(facts)
     if card is None or card.gfx is None or not archs:
         return None
     override = derive.variables(facts).get("HSA_OVERRIDE_GFX_VERSION", "") if facts.platform != "windows" else ""
-    return (amd.override_target(override) or card.gfx) in archs
+    if (amd.override_target(override) or card.gfx) in archs:
+        return "native"
+    return None if any("generic" in arch for arch in archs) else "none"
+
+
+def _outside_range(facts: Facts, card: Gpu | None) -> str | None:
+    """torch also prints its range for a later minor version, such as 12.1, which runs fine."""
+    line = derive.error_line(facts, _RANGE)
+    found = re.search(_RANGE, line or "")
+    if found is None or card is None or card.capability is None:
+        return None
+    return line if card.capability < (int(found[1]), int(found[2])) or card.capability[0] > int(found[3]) else None
+
+
+def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str | None:
+    """What torch itself said about the card, unless its list of code says otherwise."""
+    torch = facts.fingerprint.torch
+    list_was_read = bool((facts.probe and facts.probe.archs) or (torch and torch.archs))
+    is_forced = {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"} & derive.variables(facts).keys()
+    if is_forced or (covered == "native" and list_was_read):
+        return None
+    # torch's warnings take no account of PTX, and in an app's log the error may be an extension's.
+    warned = None if covered == "ptx" else derive.error_line(facts, _WARNED) or _outside_range(facts, card)
+    return warned or (None if covered == "native" and facts.log else derive.error_line(facts, _FAILED))
+
+
+def _extension(facts: Facts, card: Gpu) -> Finding | None:
+    if name := kernel_coverage.extension_with(facts, "none"):
+        return Finding(
+            "warning",
+            f"{name} has no code for your {card.name}",
+            f"Jobs fail when they use {name}. torch itself is fine.",
+            kernel_coverage.evidence(card, name, facts.fingerprint.extension_archs[name]),
+            kernel_coverage.extension_fixes(facts, name),
+            basis=f"{card.name} {name}",
+            covers=("companion-mismatch",),
+        )
+    line = derive.error_line(facts, _FAILED) if facts.log else None
+    if line is None or "flash-attention" in line:  # companion-mismatch can name that one
+        return None
+    steps = ("Start the app without xformers, SageAttention and custom nodes.", "Add them back one at a time.")
+    return Finding(
+        "error",
+        f"An extension has no code for your {card.name}",
+        "Jobs fail when they use that extension.",
+        (line, f"{derive.torch_name(facts)} itself has code for this card."),
+        (offers.manual("Find the extension, then update or remove it", *steps),),
+        basis=card.name,
+    )
 
 
 def judge(facts: Facts) -> Outcome:
     backend, card = derive.backend(facts), derive.torch_card(facts)
-    if backend in ("cpu", "xpu") or facts.fingerprint.zluda:
+    if backend in ("cpu", "xpu") or facts.fingerprint.zluda or gpu_use.is_declined(facts):
         return PASS
-    covered = kernel_coverage.of_torch(facts)
-    supported = _amd_supported(facts) if backend == "rocm" else None if covered is None else covered != "none"
+    covered = _amd_coverage(facts, card) if backend == "rocm" else kernel_coverage.of_torch(facts)
     ran = facts.probe is not None and facts.probe.gpu_available and "kernel:launch" in facts.probe.passed
-    torch = facts.fingerprint.torch
-    list_was_read = bool((facts.probe and facts.probe.archs) or (torch and torch.archs))
-    forced = {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"} & derive.variables(facts).keys()
-    line = None if forced or (supported and list_was_read) else derive.error_line(facts, _SIGNS)
-    if (supported is False and not ran) or line:
+    line = _own_word(facts, card, covered)
+    if line or (covered == "none" and not ran):
         return Finding(
-            "error",
+            # Built-in graphics were never going to do the work.
+            "info" if card and card.integrated and not derive.is_usable(card) and not line else "error",
             f"This torch has no code for your {card.name if card else 'graphics card'}",
-            'The card is found, but the first job fails with "no kernel image is available".',
+            'The card is found, but the first job crashes or fails with "no kernel image is available".',
             lines(*(kernel_coverage.evidence(card, "torch", derive.torch_archs(facts)) if card else ()), line),
             (offers.right_build(facts, card),),
-            basis=f"{card and card.name} {torch and torch.version}",
+            basis=f"{card and card.name} {derive.torch_name(facts)}",
             covers=(*NO_GPU, "cudnn-outdated", "cudnn-incompatible", "companion-mismatch", "ptx-jit", "miopen-crash"),
         )
-    extension = kernel_coverage.extension_with(facts, "none")
-    if card and extension:
-        return Finding(
-            "warning",
-            f"{extension} has no code for your {card.name}",
-            f"Jobs fail when they use {extension}. torch itself is fine.",
-            kernel_coverage.evidence(card, extension, facts.fingerprint.extension_archs[extension]),
-            kernel_coverage.extension_fixes(facts, extension),
-            basis=f"{card.name} {extension}",
-            covers=("companion-mismatch",),
-        )
-    return PASS if supported or ran else UNKNOWN
+    return (card and _extension(facts, card)) or (PASS if covered or ran else UNKNOWN)

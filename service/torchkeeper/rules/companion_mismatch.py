@@ -7,25 +7,26 @@ from packaging.version import InvalidVersion
 
 from torchkeeper.knowledge import derive, releases
 from torchkeeper.knowledge.stack import COMPANIONS
-from torchkeeper.knowledge.tables import dotted, numbers, variant_of
+from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
 from torchkeeper.model import Facts, Finding, Fix, TorchBuild
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, lines
 from torchkeeper.wording import listing
 
 _SIGNS = {
-    "torchvision": r"operator torchvision::\w+ does not exist|Could not run 'torchvision::"
-    r"|torchvision.{0,40} compiled with different CUDA",
-    "torchaudio": r"libtorchaudio\w*\.(so|pyd)|_torchaudio\w*\.(abi3\.)?(so|pyd)"
-    r"|TorchAudio.{0,40} compiled with different CUDA",
-    "xformers": r"xFormers can't load C\+\+/CUDA extensions|xformers[\\/]_C\w*\.(pyd|so)"
-    r"|CUDA error.{0,200}flash-attention[\\/]hopper",
-    "flash-attn": r"flash_attn\w*_cuda[\w.-]*: undefined symbol|DLL load failed while importing flash_attn",
-    "sageattention": r"DLL load failed while importing _(fused|qattn)|sageattention[\\/][\w.-]+: undefined symbol",
-    "triton": r"cannot import name '\w+' from 'triton[.']",
+    "torchvision": r"operator torchvision::\w{1,40} does not exist|Could not run 'torchvision::"
+    r"|torchvision were compiled with different CUDA",
+    "torchaudio": r"_?torchaudio\w{0,9}(\.abi3)?\.(so|pyd)(: undefined symbol|' \(or one of its dependencies)"
+    r"|Could not load this library: .{0,200}torchaudio|TorchAudio were compiled with different CUDA",
+    "xformers": r"xFormers can't load C\+\+/CUDA extensions|xformers[\\/]_C\w{0,30}\.(pyd|so)"
+    r"|CUDA error \([^(\n]{0,200}flash-attention[\\/]hopper",
+    "flash-attn": r"flash_attn\w{0,9}_cuda[\w.-]{0,50}: undefined symbol|DLL load failed while importing flash_attn",
+    "sageattention": r"DLL load failed while importing _(fused|qattn)"
+    r"|sageattention[\\/][\w.-]{1,60}: undefined symbol",
+    "triton": r"cannot import name '\w{1,60}' from 'triton[.']",
     "bitsandbytes": r"No module named 'triton\.ops'|CUDA Setup failed despite GPU"
-    r"|libbitsandbytes_cuda\d+\.\w+.{0,40}not found",
-    "torch-tensorrt": r"libtorchtrt\w*\.so: undefined symbol",
+    r"|libbitsandbytes_cuda\d{3}\w{0,20}\.(so|dll).{0,40}not found|CUDA binary not found at .{0,200}bitsandbytes",
+    "torch-tensorrt": r"libtorchtrt\w{0,20}\.so: undefined symbol",
     "onnxruntime-gpu": r"onnxruntime_providers_cuda.{0,120}(missing|cannot open)"
     r"|Failed to create CUDAExecutionProvider",
 }
@@ -42,6 +43,14 @@ def _pins(facts: Facts, owner: str, wanted: str) -> list[str]:
     return [item for item in facts.fingerprint.requires.get(owner, ()) if re.match(rf"{wanted}(?![\w-])", item)]
 
 
+def _pinned_to(facts: Facts, name: str) -> str | None:
+    """The torch that the table pairs with this xformers, for text that does not show the package's requirements."""
+    if name != "xformers" or name in facts.fingerprint.requires:
+        return None
+    version = facts.fingerprint.packages[name].partition("+")[0]
+    return next((torch for torch, row in table("releases")["releases"].items() if row.get(name) == version), None)
+
+
 def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     """The package's own word first; the table only for a package that gives none."""
     version = facts.fingerprint.packages[name]
@@ -49,12 +58,15 @@ def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
         if _is_outside(pin, torch.version):
             return f"{name} {version} asks for {pin}, but torch is {torch.version}."
     tag = re.search(r"torch(\d+\.\d+)[\d.]*(andhigher)?", variant_of(version))
-    built_for = numbers(tag[1] if tag else facts.fingerprint.built_for.get(name))[:2]
+    built_for = numbers(tag[1] if tag else facts.fingerprint.built_for.get(name) or _pinned_to(facts, name))[:2]
     here = numbers(torch.version)[:2]
     open_ended = bool(tag and tag[2]) or any(">=" in pin for pin in _pins(facts, name, "torch"))
     if built_for and (here < built_for or (here > built_for and not open_ended)):
         return f"{name} {version} was built for torch {dotted(built_for)}, but torch is {torch.version}."
-    if (name in facts.fingerprint.requires and not name.startswith("triton")) or "dev" in torch.version + version:
+    is_release = not re.search(r"dev|\da\d", torch.version + version.partition("+")[0]) and "git" not in version
+    # Triton states no torch, and AMD and Intel builds bring a Triton of their own.
+    needs_table = torch.backend == "cuda" if name.startswith("triton") else name not in facts.fingerprint.requires
+    if not (is_release and needs_table):
         return None
     expected = releases.companion_specifier(name, torch.version) if releases.release_of(torch.version) else None
     loose = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected or "") if name != "xformers" else ""
@@ -68,7 +80,8 @@ def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     backend, cuda = releases.backend_of(variant_of(version)), releases.cuda_of(variant_of(version))
     if backend is None or torch.backend is None or (backend == "cpu" and name != "torchvision"):
         return None
-    if backend != torch.backend or (cuda and torch.cuda and numbers(cuda)[0] != numbers(torch.cuda)[0]):
+    compared = 2 if name == "torchaudio" else 1  # torchaudio refuses even another minor version of CUDA
+    if backend != torch.backend or (cuda and torch.cuda and numbers(cuda)[:compared] != numbers(torch.cuda)[:compared]):
         return f"{name} {version} is another kind of build than torch {torch.version}."
     return None
 
@@ -77,7 +90,7 @@ def _fix(facts: Facts, names: list[str]) -> Fix:
     torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
     install, remove = [], []
     for name in names:
-        wanted = releases.companion_specifier(name, torch.version) if torch else None
+        wanted = releases.companion_specifier(name, torch.version) if torch and torch.version else None
         if name == "onnxruntime-gpu" and {name, "onnxruntime"} <= packages.keys():
             install.append(f"{name}=={packages[name]}")
             remove.append("onnxruntime")
@@ -100,7 +113,7 @@ def judge(facts: Facts) -> Outcome:
     for name in COMPANIONS:
         failure = probe.failure(f"companion:{name}") if probe else None
         misfit = None
-        if torch and name in packages:
+        if torch and torch.version and name in packages:
             misfit = _version_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
         sign = derive.error_line(facts, _SIGNS[name]) if facts.log and name in _SIGNS else None
         if found := lines(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
@@ -111,7 +124,7 @@ def judge(facts: Facts) -> Outcome:
         problems["onnxruntime-gpu"] = ("onnxruntime and onnxruntime-gpu are both installed, in the same files.",)
         broken = list(dict.fromkeys([*broken, "onnxruntime-gpu"]))
     if not problems:
-        return PASS if torch else UNKNOWN
+        return PASS if torch and (facts.fingerprint.stamp or packages.keys() & COMPANIONS) else UNKNOWN
     names = broken or list(problems)
     return Finding(
         "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",

@@ -10,12 +10,13 @@ def judge(facts: Facts) -> Outcome:
     if derive.backend(facts) not in ("cuda", None):
         return PASS
     version, compiled, card = derive.cudnn_version(facts), derive.cudnn_compiled(facts), derive.torch_card(facts)
-    line = derive.error_line(facts, r"cuDNN version incompatibility|cuDNN version \d+ is not compatible with devices")
+    line = derive.error_line(
+        facts, r"cuDNN version incompatibility|cuDNN version \d{1,9} is not compatible with devices"
+    )
     if version and compiled and not cudnn.torch_accepts(version, compiled):
         title = f"cuDNN {cudnn.short(version)} does not fit this torch"
-        reason: str | None = (
-            f"torch was built against cuDNN {cudnn.short(compiled)}, and takes no older one or other major."
-        )
+        major = compiled.partition(".")[0]
+        reason: str | None = f"torch was built against cuDNN {cudnn.short(compiled)}: it takes that or a later {major}."
     elif version and card and card.capability and cudnn.has_dropped(version, card.capability):
         title, reason = f"cuDNN {cudnn.short(version)} no longer supports your {card.name}", None
     elif line:

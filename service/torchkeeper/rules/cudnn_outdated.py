@@ -1,18 +1,32 @@
 """A combination of cuDNN, torch and card that is known to be slow or wrong."""
 
+from dataclasses import replace
+
 from torchkeeper.knowledge import cudnn, derive, releases
-from torchkeeper.model import Facts, Finding
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Cudnn, Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+
+
+def _as_shipped(facts: Facts) -> str | None:
+    """For pasted text that names a release but not its cuDNN. From CUDA 11.8 on, Windows builds may carry another."""
+    torch = facts.fingerprint.torch
+    if torch is None or facts.fingerprint.stamp or "dev" in torch.version:
+        return None
+    if facts.platform == "windows" and numbers(torch.cuda) >= (11, 8):
+        return None
+    return releases.shipped_cudnn(torch.version, derive.torch_variant(facts))
 
 
 def judge(facts: Facts) -> Outcome:
     torch, card, version = facts.fingerprint.torch, derive.torch_card(facts), derive.cudnn_version(facts)
     if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
-    assumed = torch is not None and version is None and facts.fingerprint.stamp is None and facts.platform != "windows"
-    if torch and assumed and "dev" not in torch.version:
-        version = releases.shipped_cudnn(torch.version, derive.torch_variant(facts))
+    assumed = version is None
+    if assumed:
+        version = _as_shipped(facts)
+        facts = replace(facts, fingerprint=replace(facts.fingerprint, cudnn=Cudnn(version)))
     if torch is None or version is None or card is None or card.capability is None:
         return UNKNOWN
     problem = cudnn.known_problem(version, torch.version, card.capability)
@@ -22,13 +36,13 @@ def judge(facts: Facts) -> Outcome:
         fix = offers.install_build(facts, [f"{problem.upgrade_torch}+{derive.torch_variant(facts)}"])
         remedy = f"A newer cuDNN alone does not help: it takes torch {problem.upgrade_torch}."
     else:
-        fix, remedy = offers.swap_cudnn(facts, problem.fixed_in), f"cuDNN {problem.fixed_in} and later do not have it."
+        fix, remedy = offers.swap_cudnn(facts, problem.fixed_in), f"It is gone from cuDNN {problem.fixed_in} on."
     return Finding(
         problem.severity,
         problem.title.format(cudnn=cudnn.short(version), card=card.name),
         problem.effect,
         (
-            f"torch {torch.version} {'comes with' if assumed else 'uses'} cuDNN {cudnn.short(version)}.",
+            f"{derive.torch_name(facts)} {'comes with' if assumed else 'uses'} cuDNN {cudnn.short(version)}.",
             f"This is a known problem ({problem.source}). {remedy}",
         ),
         (fix,),

@@ -3,23 +3,25 @@
 from torchkeeper.knowledge import derive
 from torchkeeper.knowledge.variables import Harm, harms
 from torchkeeper.model import Facts, Finding
-from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import NO_GPU, PASS, SLOWNESS, UNKNOWN, Outcome
+from torchkeeper.rules import gpu_use, offers
+from torchkeeper.rules.outcome import NO_GPU, PASS, RANK, SLOWNESS, UNKNOWN, Outcome
 from torchkeeper.wording import listing
-
-_RANK = {"error": 0, "warning": 1, "info": 2}
 
 
 def _hides_card(facts: Facts, variables: dict[str, str]) -> list[Harm]:
-    backend = derive.backend(facts)
+    backend = derive.backend(facts) or "cuda"
     names = {"cuda": ["CUDA_VISIBLE_DEVICES"], "rocm": ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]}
-    name = next((name for name in names.get(backend or "", []) if name in variables), None)
+    name = next((name for name in names.get(backend, []) if name in variables), None)
     gpus = derive.cards(facts, derive.VENDOR_OF.get(backend))
-    if name is None or not gpus or "--cpu" in facts.launch.app_options or (facts.probe and facts.probe.gpu_available):
+    if name is None or not gpus or gpu_use.is_declined(facts) or gpu_use.is_available(facts):
         return []
     first = variables[name].split(",")[0].strip()
     if first.startswith(("GPU-", "MIG-")) or first in map(str, range(len(gpus))):
         return []
+    all_listed = facts.hardware is not None and facts.hardware.complete
+    found_none = gpu_use.is_available(facts) is False or derive.error_line(facts, r"No (CUDA|HIP) GPUs are available")
+    if first.isdigit() and not (all_listed or found_none):
+        return []  # the number may be that of a card we were not told about
     return [Harm(name, variables[name], "error", "torch finds no card: the app stops, or runs slowly on the CPU.")]
 
 
@@ -29,7 +31,7 @@ def judge(facts: Facts) -> Outcome:
     found = hidden + harms(variables, facts.fingerprint.torch, card.capability if card else None)
     if not found:
         return PASS if facts.fingerprint.stamp else UNKNOWN
-    found.sort(key=lambda harm: _RANK[harm.severity])
+    found.sort(key=lambda harm: RANK[harm.severity])
     worst = found[0]
     names = [harm.name for harm in found if harm.severity != "info" or worst.severity == "info"]
     evidence = []

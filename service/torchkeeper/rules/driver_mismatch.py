@@ -18,10 +18,12 @@ def judge(facts: Facts) -> Outcome:
     line = f"The driver answers: {reported}" if "mismatch" in reported.lower() else derive.error_line(facts, _SIGNS)
     if line is None:
         return PASS if facts.hardware else UNKNOWN
+    still_works = facts.probe is not None and facts.probe.gpu_available and not derive.core_failures(facts)
+    effect = "The card works for now, but can stop at any time." if still_works else "No program can use the card."
     return Finding(
-        "error",
+        "warning" if still_works else "error",
         "The NVIDIA driver is half updated",
-        "No program can use the card. Your Python packages are fine: leave them alone.",
+        f"{effect} Your Python packages are fine: leave them alone.",
         (line,),
         (
             offers.manual(

@@ -3,7 +3,7 @@
 from torchkeeper.knowledge import derive
 from torchkeeper.knowledge.architectures import driver_floor, driver_runs
 from torchkeeper.model import Facts, Finding
-from torchkeeper.rules import offers
+from torchkeeper.rules import gpu_use, kernel_coverage, offers
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, lines
 
 
@@ -11,9 +11,9 @@ def judge(facts: Facts) -> Outcome:
     torch, hardware = facts.fingerprint.torch, facts.hardware
     if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
-    if facts.probe and "device" in facts.probe.passed and facts.probe.gpu_available:
-        return PASS  # NVIDIA's forward-compatibility package makes this work on data-centre cards
     line = derive.error_line(facts, r"NVIDIA driver on your system is too old|CUDA driver version is insufficient")
+    if gpu_use.is_declined(facts) or (gpu_use.is_available(facts) and not line):
+        return PASS  # NVIDIA's forward-compatibility package makes an old driver work on data-centre cards
     cuda = torch.cuda if torch else None
     runs = driver_runs(cuda, hardware, facts.platform) if cuda and hardware else None
     # Without any driver, CUDA gives the same "insufficient" error.
@@ -26,6 +26,9 @@ def judge(facts: Facts) -> Outcome:
         "On Windows use the NVIDIA app or https://www.nvidia.com/drivers; on Linux, your system's package manager.",
     )
     builds = offers.fitting_builds(facts, derive.torch_card(facts)) if runs is False else []
+    fixes = [offers.install_build(facts, builds)] if builds else []
+    if not fixes or kernel_coverage.of_torch(facts) != "none":  # no driver helps a build that has dropped the card
+        fixes.append(update)
     return Finding(
         "error",
         "The NVIDIA driver is too old for this torch",
@@ -35,7 +38,7 @@ def judge(facts: Facts) -> Outcome:
             f"The driver is {hardware.driver}." if hardware and hardware.driver else None,
             line,
         ),
-        (offers.install_build(facts, builds), update) if builds else (update,),
+        tuple(fixes),
         basis=f"{cuda} {hardware and hardware.driver}",
-        covers=(*NO_GPU, "arch-unsupported", "ptx-jit"),
+        covers=(*NO_GPU, "arch-unsupported", "ptx-jit", "cudnn-incompatible"),
     )

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 from torchkeeper.model import Facts, Finding, Fix
 from torchkeeper.rules import fix_reverted, offers
-from torchkeeper.rules.outcome import UNKNOWN
+from torchkeeper.rules.outcome import RANK, UNKNOWN
 from torchkeeper.rules.registry import FIX_REVERTED, RULES, Rule
 from torchkeeper.wording import shift_line
 
-_RANK = {"error": 0, "warning": 1, "info": 2}
 _CHANGES_PACKAGES = ("cudnn", "build", "packages", "tidy")
 
 
@@ -19,7 +18,7 @@ class Diagnosis:
 
 
 def by_severity(findings: list[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(findings, key=lambda finding: (finding.dismissed, _RANK[finding.severity])))
+    return tuple(sorted(findings, key=lambda finding: (finding.dismissed, RANK[finding.severity])))
 
 
 def _fixes(facts: Facts, rule: Rule, finding: Finding) -> tuple[Fix, ...]:
@@ -34,21 +33,23 @@ def _fixes(facts: Facts, rule: Rule, finding: Finding) -> tuple[Fix, ...]:
 def _by_hand(facts: Facts, fix: Fix) -> Fix:
     if fix.kind in _CHANGES_PACKAGES:
         return offers.as_commands(facts, fix)
-    return fix if facts.environment else replace(fix, safety="manual")
+    return fix if facts.environment else offers.as_settings(facts, fix)
 
 
 def diagnose(facts: Facts) -> Diagnosis:
     findings: list[Finding] = []
     unknown = []
+    causes: dict[str, int] = {}  # rule -> the finding that already explains it
     for rule in RULES:
         outcome = rule.judge(facts)
         if outcome is UNKNOWN:
             unknown.append(rule.name)
         if not isinstance(outcome, Finding):
             continue
-        causes = (index for index, kept in enumerate(findings) if kept.severity != "info" and rule.name in kept.covers)
-        cause = next(causes, None)
-        if cause is None:
+        cause = causes.get(rule.name, len(findings))
+        if outcome.severity != "info":
+            causes = dict.fromkeys(outcome.covers, cause) | causes
+        if cause == len(findings):
             findings.append(replace(outcome, rule=rule.name, fixes=_fixes(facts, rule, outcome)))
         elif rule.name == "slowdown" and facts.baseline:
             measured = tuple(f"Measured: {shift_line(shift)}" for shift in facts.baseline.slower)

@@ -1,5 +1,6 @@
 """Under load the card slows itself down, or has a narrow PCIe link."""
 
+from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
@@ -31,7 +32,13 @@ def judge(facts: Facts) -> Outcome:
             covers=SLOWNESS,
         )
     # Laptops and many desktops wire x8; an x4 slot or external case is often a choice.
-    if load.link_width and load.max_link_width and load.link_width <= 4 < load.max_link_width:
+    # Intel Arc cards report x1 whatever their link.
+    if (
+        derive.backend(facts) != "xpu"
+        and load.link_width
+        and load.max_link_width
+        and load.link_width <= 4 < load.max_link_width
+    ):
         return Finding(
             "info" if load.link_width == 4 else "warning",
             f"The card is connected by only {load.link_width} of its {load.max_link_width} PCIe lanes",

@@ -2,25 +2,29 @@
 
 from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
-from torchkeeper.rules import offers
+from torchkeeper.rules import gpu_use, offers
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, lines
 
 _SIGNS = r"CUDA unknown error|No (CUDA|HIP) GPUs are available|Found no NVIDIA driver|Torch is not able to use GPU"
+_FORGE_SIGN = r"Your device does not support the current version of Torch/CUDA"
 
 
 def judge(facts: Facts) -> Outcome:
     backend, card = derive.backend(facts), derive.torch_card(facts)
-    if backend == "cpu" or facts.fingerprint.zluda or (facts.probe and facts.probe.gpu_available):
+    available = gpu_use.is_available(facts)
+    if backend == "cpu" or facts.fingerprint.zluda or available or gpu_use.is_declined(facts):
         return PASS
-    line = derive.error_line(facts, _SIGNS)
-    unseen = facts.probe is not None and facts.probe.gpu_available is False
+    line = derive.error_line(facts, f"{_SIGNS}|{_FORGE_SIGN}")
+    unseen = available is False
     expected = card is not None and (not card.integrated or derive.is_usable(card))
     if not (unseen and expected) and not (line and facts.log):
-        return PASS if unseen else UNKNOWN
+        return PASS if unseen and facts.probe else UNKNOWN
     steps = ["Restart the PC. After sleep, or a driver update, that is usually all it takes."]
     if backend == "rocm" and facts.platform == "linux":
         steps.append("Check that you are in the groups render and video: run the command groups.")
     steps.append("If that does not help, install the graphics driver again.")
+    if card is None:
+        steps.append("If your card is AMD's or Intel's, check that this torch is the build made for it.")
     error = facts.hardware.driver_error if facts.hardware else None
     return Finding(
         "error",

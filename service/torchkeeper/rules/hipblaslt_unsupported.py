@@ -17,6 +17,6 @@ def judge(facts: Facts) -> Outcome:
         "torch uses a maths library (hipBLASLt) that your card does not support",
         "Generating fails with a HIPBLAS error.",
         (line,),
-        (offers.set_defaults("Use the plain maths library", {_NAME: "0"}, replace=_NAME in derive.variables(facts)),),
+        (offers.set_defaults("Use the plain maths library", {_NAME: "0"}, overrule=_NAME in derive.variables(facts)),),
         covers=NO_GPU,
     )

@@ -42,7 +42,7 @@ def judge(facts: Facts) -> Outcome:
     if native:
         fix = offers.drop_variables([_NAME])
     elif advised:
-        fix = offers.set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}, "ask", replace=True)
+        fix = offers.set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}, "ask", overrule=True)
     else:
         fix = offers.manual(f"Remove {_NAME}", f"Remove the variable, then install a torch built for {card.gfx}.")
     source = derive.source_of(facts, _NAME)
@@ -50,7 +50,11 @@ def judge(facts: Facts) -> Outcome:
         "error" if failed else "warning",
         f"{_NAME} is set for another card than your {card.name}",
         "The card runs code made for another chip, which can crash the app or freeze the screen.",
-        lines(f"{_NAME}={value} means {target}; the chip is {card.gfx}.", source and f"It is set in {source}.", crash),
+        lines(
+            f"{_NAME}={value} means {target or 'no known chip'}; the chip is {card.gfx}.",
+            source and f"It is set in {source}.",
+            crash,
+        ),
         (fix,),
         basis=f"{card.gfx} {value}",
         covers=_COVERS,

@@ -13,8 +13,8 @@ def judge(facts: Facts) -> Outcome:
     discrete = next((index for index, gpu in enumerate(gpus) if not gpu.integrated and derive.is_usable(gpu)), None)
     if discrete is None or (facts.app == "comfyui" and facts.platform == "windows"):  # ComfyUI skips it there
         return PASS if gpus else UNKNOWN
-    if "ROCR_VISIBLE_DEVICES" in variables:
-        return UNKNOWN  # that renumbers the devices
+    if "ROCR_VISIBLE_DEVICES" in variables or (facts.fingerprint.stamp is None and len(gpus) < 2):
+        return UNKNOWN  # the devices are renumbered, or not all listed
     first = variables.get("HIP_VISIBLE_DEVICES", variables.get("CUDA_VISIBLE_DEVICES", "0")).split(",")[0].strip()
     chosen = next((gpu for index, gpu in enumerate(gpus) if first == str(index)), None)
     seen = facts.probe.device if facts.probe else None
@@ -30,7 +30,7 @@ def judge(facts: Facts) -> Outcome:
         f"torch uses the CPU's built-in graphics instead of your {card.name}",
         "The app crashes with a HIP error, or is very slow.",
         (f"The first device is {chosen.name}.", f"{card.name} is device {discrete}."),
-        (offers.set_defaults(f"Use the {card.name}", choice, replace="HIP_VISIBLE_DEVICES" in variables),),
+        (offers.set_defaults(f"Use the {card.name}", choice, overrule="HIP_VISIBLE_DEVICES" in variables),),
         basis=f"{chosen.name} {card.name}",
         covers=(*NO_GPU, "miopen-crash"),
     )

@@ -8,7 +8,8 @@ from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, lines
 from torchkeeper.wording import counted, listing
 
 _PARTIAL = (
-    r"cannot import name .{1,80} from 'torch[\w.]*' \(unknown location\)|libtorch\w*\.so: (file too short|cannot open)"
+    r"cannot import name '\w{1,60}' from 'torch(\.[\w.]{1,60})?' \(unknown location\)"
+    r"|libtorch\w{0,20}\.so: (file too short|invalid ELF)|libtorch_global_deps\.so: cannot open"
 )
 
 
@@ -30,7 +31,7 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
             "tidy", "Clear away the leftover record", "safe", (f"Set aside {listing(folders)}.",), remove=folders
         )
     torch = facts.fingerprint.torch
-    versions = {**facts.fingerprint.packages, **({"torch": torch.version} if torch else {})}
+    versions = {**facts.fingerprint.packages, **({"torch": torch.version} if torch and torch.version else {})}
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
     if any(name not in versions for name in names):
         return offers.manual("Install torch again", "Run your app's own installer or updater, and let it finish.")

@@ -10,9 +10,9 @@ from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
 from torchkeeper.wording import listing
 
 _SIGNS = {
-    "cuDNN": r"SUBLIBRARY_VERSION_MISMATCH|Could not load library libcudnn_\w+\.so"
+    "cuDNN": r"SUBLIBRARY_VERSION_MISMATCH|Could not load library libcudnn_\w{1,40}\.so(?!.{0,80}cannot open)"
     r"|contains incompatible version of cudnn",
-    "cuBLAS": r"libcublas\w*\.so[\d.]*: undefined symbol|CUBLAS_STATUS_INVALID_VALUE",
+    "cuBLAS": r"libcublas(Lt)?\.so[\d.]{0,12}: undefined symbol|CUBLAS_STATUS_INVALID_VALUE",
     "nvJitLink": r"undefined symbol: __nvJitLink",
 }
 _PRELOAD = Fix(
@@ -61,7 +61,8 @@ def _fixes(facts: Facts, foreign: list[Path]) -> tuple[Fix, ...]:
         "If it is not listed there, it is a system package: remove that if nothing else needs it.",
     )
     own_names = {libraries.soname(path.name) for path in facts.fingerprint.libraries}
-    if any(libraries.soname(path.name) not in own_names for path in foreign):
+    borrowed = {libraries.soname(path.name) for path in foreign} - own_names
+    if any(name.startswith("libcudnn") and name.endswith(".so.9") for name in borrowed):
         # The wheel lacks that part, so loading its own first cannot help. 9.24 ships all of them.
         return (offers.swap_cudnn(facts, "9.24"), by_hand)
     return (by_hand,) if preloaded or facts.fingerprint.hook.preload or not own_names else (_PRELOAD, by_hand)
@@ -77,12 +78,14 @@ def judge(facts: Facts) -> Outcome:
         # A library that failed to load leaves only its error message.
         seen = {libraries.family(path.name) for path in (facts.probe.libraries if facts.probe else ())}
         signs = {name: derive.error_line(facts, sign) for name, sign in _SIGNS.items() if name not in seen}
+        if facts.platform == "windows":  # torch loads its cuBLAS by full path there, so that error has other causes
+            signs.pop("cuBLAS", None)
         families, evidence = [name for name, line in signs.items() if line], list(lines(*signs.values()))
         if not families:
             return PASS if facts.probe and facts.probe.libraries else UNKNOWN
-    own = facts.fingerprint.cudnn
-    if "cuDNN" in families and own and own.version and facts.probe and facts.probe.cudnn_runtime:
-        evidence.append(f"The environment has cuDNN {own.version}, but {facts.probe.cudnn_runtime} is running.")
+    own, running = facts.fingerprint.cudnn, derive.cudnn_version(facts)
+    if "cuDNN" in families and own and own.version and numbers(running)[:3] != numbers(own.version)[:3]:
+        evidence.append(f"The environment has cuDNN {own.version}, but {running} is running.")
     for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
         if any(str(path.parent) in facts.launch.variables.get(name, "") for path in foreign):
             evidence.append(f"{name} leads there; it is set in {facts.launch.sources.get(name, 'an unknown place')}.")
@@ -91,7 +94,7 @@ def judge(facts: Facts) -> Outcome:
     slowed = SLOWNESS if derive.has_changed(facts, "library") else ("slow-from-start",)
     return Finding(
         severity,
-        f"Another {listing(families)} is loaded instead of torch's own",
+        f"Another {listing(families)} {'is' if foreign else 'seems to be'} loaded instead of torch's own",
         {
             "error": "torch fails at its start or in the middle of a job.",
             "warning": "Jobs can be slower or fail, with no hint why.",

@@ -21,7 +21,9 @@ def judge(facts: Facts) -> Outcome:
     kernels = facts.measurement.kernels if facts.measurement else {}
     search_s = sum(kernel.first_call_s or 0 for name, kernel in kernels.items() if name.startswith("conv"))
     if amd.prefers_nhwc(torch) and card.gfx.startswith(("gfx11", "gfx12")):
-        evidence = f"torch {torch.version} picks a memory layout that is slow on this chip (pytorch/pytorch 170764)."
+        evidence = (
+            f"{derive.torch_name(facts)} picks a memory layout that is slow on this chip (pytorch/pytorch 170764)."
+        )
     elif search_s > _LONG_SEARCH_S and "MIOPEN_FIND_MODE" not in variables:
         evidence = f"The first convolutions took {duration(search_s)} while MIOpen searched for the best code."
     else:

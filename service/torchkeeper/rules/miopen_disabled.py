@@ -7,10 +7,10 @@ from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
 
 
 def judge(facts: Facts) -> Outcome:
-    if derive.backend(facts) != "rocm":
-        return PASS if derive.backend(facts) else UNKNOWN
+    if derive.backend(facts) not in ("rocm", None):
+        return PASS
     card = derive.torch_card(facts)
-    line = derive.error_line(facts, r"cudnn\.enabled = False")
+    line = derive.error_line(facts, r"Set: torch\.backends\.cudnn\.enabled = False")
     # A value other than 1 is the user's own choice.
     by_default = card and amd.app_disables_miopen(facts, card.gfx) and amd.MIOPEN_SWITCH not in derive.variables(facts)
     if not line and not (by_default and facts.fingerprint.stamp):

@@ -12,24 +12,25 @@ _SIGNS = r"compiled using NumPy 1\.x cannot be run in NumPy|_ARRAY_API not found
 def judge(facts: Facts) -> Outcome:
     torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
     numpy = packages.get("numpy")
-    if facts.probe and "numpy" in facts.probe.passed:
-        return PASS
+    if (facts.probe and "numpy" in facts.probe.passed) or (numpy is None and facts.fingerprint.stamp):
+        return PASS  # torch runs without NumPy
     failure = facts.probe.failure("numpy") if facts.probe else None
     line = derive.error_line(facts, _SIGNS)
     # Windows builds gained NumPy 2 later than Linux builds.
     first_good = (2, 4, 1) if facts.platform == "windows" else (2, 3)
-    too_new = torch is not None and numbers(numpy) >= (2,) and numbers(torch.version) < first_good
+    too_new = torch is not None and numbers(numpy) >= (2,) and () < numbers(torch.version) < first_good
     if not (failure or line or too_new):
-        return PASS if torch and (numpy or facts.fingerprint.stamp) else UNKNOWN
+        return PASS if torch and torch.version and numpy else UNKNOWN
     if numpy is None or (numbers(numpy) >= (2,) and (line or too_new)):
         fix = offers.install("Go back to NumPy 1", "numpy<2")
     else:
         fix = offers.install("Install NumPy again", f"numpy=={numpy}")
     opencv = [name for name in packages if name.startswith("opencv") and numbers(packages[name]) >= (4, 12)]
+    misfit = "this torch" if too_new or failure else "a package that was made for NumPy 1"
     return Finding(
         "error",
-        f"NumPy {numpy} does not work with this torch" if numpy else "NumPy does not work with this torch",
-        'The app warns about NumPy at its start, then fails with "Numpy is not available".',
+        f"NumPy {numpy} does not work with {misfit}" if numpy else f"NumPy does not work with {misfit}",
+        'The app warns about NumPy at its start, then fails, often with "Numpy is not available".',
         lines(
             f"torch {torch.version} was compiled for NumPy 1." if torch and too_new else None,
             line or (failure.message if failure else None),

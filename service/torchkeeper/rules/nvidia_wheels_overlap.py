@@ -6,7 +6,7 @@ from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Outcome, lines
 
-_SYMBOL = r"undefined symbol:? nccl\w+"
+_SYMBOL = r"undefined symbol:? nccl\w"
 
 
 def _guess_from_names(facts: Facts, suffix: str) -> list[tuple[str, str]]:
@@ -22,14 +22,16 @@ def _guess_from_names(facts: Facts, suffix: str) -> list[tuple[str, str]]:
 
 def judge(facts: Facts) -> Outcome:
     torch, packages, line = facts.fingerprint.torch, facts.fingerprint.packages, derive.error_line(facts, _SYMBOL)
+    if derive.backend(facts) not in ("cuda", None):
+        return PASS
     if torch is None or not numbers(torch.cuda):
-        return PASS if torch and torch.backend else UNKNOWN
+        return UNKNOWN
     suffix = f"cu{numbers(torch.cuda)[0]}"
     if facts.fingerprint.stamp:
         overwritten = [pair for pair in facts.fingerprint.overlaps if pair[0].endswith(suffix)]
     else:
         overwritten = _guess_from_names(facts, suffix)
-        if overwritten and not line:
+        if not (overwritten and line):
             return UNKNOWN
     if not overwritten:
         return PASS

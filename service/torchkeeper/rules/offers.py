@@ -3,8 +3,9 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from torchkeeper.knowledge import cudnn, derive, releases
+from torchkeeper.knowledge import amd, cudnn, derive, releases
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Facts, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
 from torchkeeper.wording import listing, local_time
@@ -26,6 +27,8 @@ def pip_command(facts: Facts, *arguments: str) -> str:
 
 def build_command(facts: Facts, build: str) -> str:
     companions = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
+    if facts.app and facts.fingerprint.stamp is None and not companions:  # a start-up log lists no packages
+        companions = ["torchvision", "torchaudio"] if facts.app == "comfyui" else ["torchvision"]
     index = releases.index_for(variant_of(build))
     return pip_command(facts, "install", "--upgrade", f"torch=={build}", *companions, "--index-url", index)
 
@@ -61,7 +64,7 @@ def right_build(facts: Facts, gpu: Gpu | None) -> Fix:
     return manual(
         "Install a torch build that fits your card and driver",
         "Update your graphics driver, then pick a build at https://pytorch.org/get-started/locally/.",
-        "For a card older than the RTX 20 series, choose a build with CUDA 12.6 or lower.",
+        "For a card older than the RTX 20 series, choose CUDA 12.6 or lower; for an RTX 50, 12.8 or higher.",
     )
 
 
@@ -82,9 +85,9 @@ def swap_cudnn(facts: Facts, minimum: str | None = None) -> Fix:
     return Fix("cudnn", f"Switch to cuDNN {version}", "safe", steps, size, minimum_cudnn=minimum)
 
 
-def set_defaults(summary: str, values: Mapping[str, str], safety: Safety = "safe", replace: bool = False) -> Fix:
+def set_defaults(summary: str, values: Mapping[str, str], safety: Safety = "safe", overrule: bool = False) -> Fix:
     steps = tuple(f"Start this environment with {name}={value}." for name, value in values.items())
-    return Fix("hook", summary, safety, steps, hook=Hook(dict(values), tuple(values) if replace else ()))
+    return Fix("hook", summary, safety, steps, hook=Hook(dict(values), tuple(values) if overrule else ()))
 
 
 def drop_variables(names: Sequence[str]) -> Fix:
@@ -96,6 +99,30 @@ def restore(point: RestorePoint) -> Fix:
     steps = (f"Bring back torch {point.torch} and its companions as they were on {local_time(point.saved_at)}.",)
     size = None if point.linked else releases.download_bytes(point.torch)
     return Fix("restore", "Go back to the last good torch", "safe" if point.linked else "ask", steps, size)
+
+
+def _cudnn_copy_step(facts: Facts) -> list[str]:
+    """A torch that bundles cuDNN never looks at the package that pip installs."""
+    present = facts.fingerprint.cudnn
+    if not (present.layout == "bundled" if present and present.layout else facts.platform == "windows"):
+        return []
+    source = "nvidia/cudnn/bin" if facts.platform == "windows" else "nvidia/cudnn/lib"
+    return [f"Then, in site-packages, move the cuDNN files out of torch/lib and copy in those from {source}."]
+
+
+def as_settings(facts: Facts, fix: Fix) -> Fix:
+    """A fix to variables as steps to take, for a machine that torchkeeper cannot reach."""
+    if fix.kind == "miopen":
+        switch = {amd.MIOPEN_SWITCH: "1"} if facts.app == "comfyui" else {}
+        hook, last = Hook(switch | amd.FAST_DEFAULTS), ["Time a job both ways, and keep the faster."]
+    elif fix.hook and (fix.hook.defaults or fix.hook.dropped):
+        hook, last = fix.hook, []
+    else:
+        return replace(fix, safety="manual")
+    setter = "set" if facts.platform == "windows" else "export"
+    added = [f"In the script that starts the app, add: {setter} {name}={v}" for name, v in hook.defaults.items()]
+    removed = [f"Remove {name} from wherever it is set." for name in hook.dropped if name not in hook.defaults]
+    return manual(fix.summary, *removed, *added, *last)
 
 
 def as_commands(facts: Facts, fix: Fix) -> Fix:
@@ -116,7 +143,7 @@ def as_commands(facts: Facts, fix: Fix) -> Fix:
         commands = [build_command(facts, fix.builds[0])]
     elif fix.kind == "cudnn" and needs:
         wanted_cudnn = f"{needs.package}>={fix.minimum_cudnn or needs.compiled},<{numbers(needs.compiled)[0] + 1}"
-        commands = [pip_command(facts, "install", "--no-deps", wanted_cudnn)]
+        commands = [pip_command(facts, "install", "--no-deps", wanted_cudnn), *_cudnn_copy_step(facts)]
     else:
         commands = [pip_command(facts, "uninstall", *fix.remove)] if fix.remove and fix.kind == "packages" else []
         if fix.install or not commands:

@@ -10,9 +10,12 @@ from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, lines
 def judge(facts: Facts) -> Outcome:
     torch, card = facts.fingerprint.torch, derive.torch_card(facts)
     line = derive.error_line(facts, r"You need pytorch with cu130 or higher")
-    if torch is None or torch.backend != "cuda" or not (line or "comfy-kitchen" in facts.fingerprint.packages):
-        return PASS if torch else UNKNOWN
-    if numbers(torch.cuda) >= (13,) or not (line or (card and (card.capability or (0, 0)) >= (7, 5))):
+    if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
+        return PASS
+    if torch is None or not torch.cuda or not (line or "comfy-kitchen" in facts.fingerprint.packages):
+        return PASS if facts.fingerprint.stamp else UNKNOWN
+    can_move = card.capability >= (7, 5) if card and card.capability else bool(line)  # CUDA 13 dropped older cards
+    if numbers(torch.cuda) >= (13,) or not can_move:
         return PASS
     builds = [build for build in offers.fitting_builds(facts, card) if "+cu13" in build]
     by_hand = offers.manual("Move to a CUDA 13 build", "Update the driver to 580 or later, then install a cu130 torch.")

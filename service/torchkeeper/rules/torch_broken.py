@@ -3,12 +3,15 @@
 from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Failure, Finding
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
 from torchkeeper.wording import kernel_label
 
 _SIGNS = (
     r"Fatal Python error: (Segmentation fault|Aborted|Illegal)|Windows fatal exception: access violation"
     r"|Segmentation fault \(core dumped\)"
+)
+_IMPORT_SIGNS = (
+    r"(?<=from torch\._C import \*)[^\n]{0,30}[\s^~]{1,99}ImportError|Error loading \"[^\"\n]{0,300}torch\\lib\\"
 )
 
 
@@ -23,6 +26,8 @@ def _title(failure: Failure) -> str:
 
 def judge(facts: Facts) -> Outcome:
     failures, line = derive.core_failures(facts), derive.error_line(facts, _SIGNS)
+    if not failures and (import_error := derive.error_line(facts, _IMPORT_SIGNS)):
+        failures = [Failure("import", "error", import_error)]
     if not failures and not line:
         return PASS if facts.probe else UNKNOWN
     torch = facts.fingerprint.torch
@@ -33,8 +38,10 @@ def judge(facts: Facts) -> Outcome:
             "If the Python it was made from was removed or upgraded, install that version again.",
             "Otherwise rename the environment's folder and start the app, so that it builds a new one.",
         )
-    elif step == "import" and torch:
+    elif step == "import" and torch and facts.fingerprint.stamp:
         fix = offers.install("Install torch again", f"torch=={torch.version}")
+    elif step == "import":
+        fix = offers.manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
     else:
         fix = offers.manual(
             "Restart, then update the driver",
@@ -43,10 +50,10 @@ def judge(facts: Facts) -> Outcome:
         )
     return Finding(
         "error",
-        _title(failures[0]) if failures else "torch crashes",
+        _title(failures[0]) if failures else "The app crashes outside Python, perhaps in torch or the driver",
         "The app fails at its start or in the middle of a job.",
         tuple(dict.fromkeys(failure.message for failure in failures[:3])) or lines(line),
         (fix,),
         basis=f"{step} {torch and torch.version}",
-        covers=(*SLOWNESS, "wrong-results", *(NO_TORCH if step in ("start", "import") else ())),
+        covers=(*SLOWNESS, "wrong-results"),
     )

@@ -11,7 +11,11 @@ from torchkeeper.wording import listing
 def judge(facts: Facts) -> Outcome:
     if facts.fingerprint.torch:
         return PASS
-    line = derive.error_line(facts, r"No module named '?torch'?\s*$|No module named 'torch'")
+    line = derive.error_line(facts, r"No module named ('torch'|torch(?![\w.-]))")
+    if "pip-build-env" in facts.log:  # pip builds a package in an empty environment of its own
+        line = None
+    if "torch" not in facts.fingerprint.packages:
+        line = line or derive.error_line(facts, r"PyTorch version: N/A")
     dependants = [name for name in BUILT_ON_TORCH if name in facts.fingerprint.packages]
     if facts.fingerprint.stamp is None and not line:
         return UNKNOWN

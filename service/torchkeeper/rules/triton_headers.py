@@ -1,28 +1,35 @@
-"""Triton cannot compile under an embedded Python, which lacks the C headers."""
+"""Triton cannot compile, because this Python lacks its C headers. An embedded Python always does."""
 
 from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
 
+_SIGNS = r"Python\.h'?(: No such file| not found)|non-zero exit status \d\.?, using pytorch attention instead"
+
+
+def _in_log(facts: Facts) -> str | None:
+    embedded_compile = "tcc.exe" in facts.log and "python_embeded" in facts.log
+    return derive.error_line(facts, _SIGNS + (r"|returned non-zero exit status" if embedded_compile else ""))
+
 
 def judge(facts: Facts) -> Outcome:
     has_triton = bool({"triton", "triton-windows"} & facts.fingerprint.packages.keys())
-    line = derive.error_line(
-        facts, r"Python\.h'?(: No such file| not found)|(tcc|cl)\.exe.{0,2000}non-zero exit status"
-    )
+    line = _in_log(facts)
     if not line and not (has_triton and facts.fingerprint.python_headers is False):
         return PASS if facts.fingerprint.stamp else UNKNOWN
+    if facts.platform == "linux":
+        fix = offers.manual("Install Python's headers", "Install your system's python3-dev or python3-devel package.")
+    else:
+        fix = offers.manual(
+            "Add Python's include and libs folders",
+            f"Install Python {facts.python_version or 'of the same version'} from python.org.",
+            "Copy its include and libs folders into the folder that holds this app's python.exe.",
+        )
     return Finding(
         "warning",
-        "Triton cannot compile: this Python lacks its header files",
+        f"Triton cannot compile: this Python {'seems to lack' if line else 'lacks'} its header files",
         "SageAttention and torch.compile fail, and the app falls back to slower attention.",
         (line or "Triton is installed, but include\\Python.h or the libs folder is missing.",),
-        (
-            offers.manual(
-                "Add Python's include and libs folders",
-                f"Install Python {facts.python_version or 'of the same version'} from python.org.",
-                "Copy its include and libs folders into the folder that holds this app's python.exe.",
-            ),
-        ),
+        (fix,),
     )

@@ -7,14 +7,15 @@ from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome
 
 _CORE_DLL = r"(fbgemm|c10|shm|asmjit|torch_cpu|torch_python)\.dll"
 _SIGNS = (
-    rf"WinError (126|1114)\b.{{0,400}}{_CORE_DLL}"
-    r"|Visual C\+\+ Redistributable is not installed|(vcruntime|msvcp|libomp)140[\w.]*\.dll.{0,40}(missing|not found)"
+    rf"\[WinError (126|1114)\][^\[]{{0,400}}\b{_CORE_DLL}"
+    r"|Visual C\+\+ Redistributable is not installed"
+    r"|(vcruntime|msvcp|libomp)140[\w.]{0,12}\.dll.{0,40}(missing|not found)"
 )
 
 
 def judge(facts: Facts) -> Outcome:
     line = derive.error_line(facts, _SIGNS)
-    if line is None:
+    if line is None or (facts.probe and "import" in facts.probe.passed):
         return PASS if facts.probe or facts.platform == "linux" else UNKNOWN
     torch = facts.fingerprint.torch
     fixes = [
@@ -29,7 +30,7 @@ def judge(facts: Facts) -> Outcome:
         fixes.insert(0, offers.install_build(facts, [torch.version.replace("2.4.0", "2.4.1")]))
     return Finding(
         "error",
-        "Windows lacks the Visual C++ runtime that torch needs",
+        "The Visual C++ runtime that torch needs is missing or too old",
         "The app stops at its start with a DLL error.",
         (line,),
         tuple(fixes),

@@ -1,5 +1,7 @@
 """A kernel's output is NaN, or far from a higher-precision reference."""
 
+import re
+
 from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
@@ -10,7 +12,9 @@ from torchkeeper.wording import kernel_label, sentence
 def judge(facts: Facts) -> Outcome:
     kernels = facts.measurement.kernels if facts.measurement else {}
     wrong = {name: kernel.error for name, kernel in kernels.items() if kernel.wrong}
-    line = derive.error_line(facts, r"A tensor with (all )?NaNs was produced")
+    # On other cards that message is usually about the model, not about torch.
+    has_gtx16 = any(re.search(r"GTX ?16\d0", card.name, re.I) for card in derive.cards(facts))
+    line = derive.error_line(facts, r"A tensor with (all )?NaNs was produced") if has_gtx16 else None
     if not wrong and not line:
         return PASS if kernels else UNKNOWN
     evidence = [

@@ -9,7 +9,7 @@ from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome
 def judge(facts: Facts) -> Outcome:
     if not facts.fingerprint.zluda:
         return PASS
-    line = derive.error_line(facts, r"CUBLAS_STATUS_NOT_SUPPORTED|CUDNN_STATUS_\w+|CUDA unknown error")
+    line = derive.error_line(facts, r"CUBLAS_STATUS_NOT_SUPPORTED|CUDNN_STATUS_\w|CUDA unknown error")
     if line is None:
         return UNKNOWN  # the launcher sets ZLUDA up, so torch is not run on the card here
     return Finding(

@@ -1,0 +1,1 @@
+"""Turns the text that people paste in forums and bug reports into facts."""

@@ -1,0 +1,75 @@
+"""Takes off what terminals, editors and forums add to a program's output.
+
+Every pattern in this package runs on a stranger's text, so each repeat is bounded or cannot backtrack.
+"""
+
+import html
+import re
+import unicodedata
+
+_COLOUR = re.compile(r"(?:\x1b|\u2190|\u241b|\ufffd|\^\[|\\x1b|\\033)\[[0-9;?]{0,30}[A-Za-z]|\[[0-9;]{1,12}m(?!\w\])")
+_ENTITY = re.compile(r"&(?:[a-z]{2,6}|#[0-9]{2,5}|#x[0-9a-fA-F]{2,4});")
+_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----")
+_LONG_DASH = re.compile(r"\u2014|(?<= )\u2013(?=[a-z])")
+_TAG = re.compile(
+    r"</?(?:br|p|div|pre|code|span|details|summary|blockquote|b|strong)\b[^<>\n]{0,200}>|\[/?code\]", re.I
+)
+_TIMESTAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?Z?\]?(?: -(?= |$))?", re.M)
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[\[\]*+=]|_[a-zA-Z0-9]{1,4}\b)")
+_LINE_PREFIX = re.compile(
+    r"""(?:
+        [>*\u2022-]\ ? (?![\w-]) | [>*\u2022-]\  | >     # quotes, bullets and Python's prompt
+        | `{3,9}[a-z]{0,12}$ | `{1,9} | "(?=[^"]{1,80}",?$)
+        | \[(?:INFO|DEBUG|WARNING|ERROR|info|warn|error)\]
+        | [A-Z][a-z]{2}\ \d\d\ \d\d:\d\d:\d\d\ \S{1,64}\ [\w.-]{1,40}\[\d{1,9}\]:     # journalctl
+        | [\w.-]{1,60}-\d\ \|                                                        # docker compose
+        | (?:\([\w.-]{1,40}\)\ )?(?:(?:PS\ )?[A-Z]:\\[^<>]{0,200}>|[\w.-]{1,40}@[\w.-]{1,64}:[^$\#]{0,200}[$\#]|\$\ )
+        | [\w.\\]{0,60}python[\w.]{0,9}\ :\                                          # PowerShell, before stderr
+    )\ ?""",
+    re.X,
+)
+_MOST_PREFIXES = 12
+
+_CHATTY = re.compile(
+    r"(?<![^ (])(?:I|I'(?:m|ve|d)|(?i:my|me|we|anyone|someone|somebody|people|thanks|yesterday|earlier|previously|ago"
+    r"|used to|if you|when you|you (?:see|get|may|might)|says|said|mentions?|solved|fixe[sd]))(?![^ ,.!])"
+)
+_QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`][^\"`\\/ ]{1,40} [^\"`\\/]{1,200}[\"`]")
+_EXCEPTION = re.compile(r"[\"`]?[\w.]{0,40}(?:Error|Warning|Exception): ")
+
+
+def plain(text: str) -> str:
+    """The same lines in ordinary characters."""
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), _COLOUR.sub("", text))
+    text = _LONG_DASH.sub("--", text).translate(_PUNCTUATION)
+    odd = {ord(letter): _stand_in(letter) for letter in set(text) if not letter.isprintable() and letter != "\n"}
+    return text.translate(odd)
+
+
+def _stand_in(letter: str) -> str:
+    return " " if unicodedata.category(letter).startswith("Z") or letter == "\t" else ""
+
+
+def _without_prefixes(line: str) -> str:
+    start = 0
+    for _ in range(_MOST_PREFIXES):
+        prefix = _LINE_PREFIX.match(line, start)
+        if prefix is None:
+            break
+        start = prefix.end()
+    return line[start:].rstrip("` ")
+
+
+def _without_prose(line: str) -> str:
+    """Someone who writes about an error may not have it. One that follows their colon is quoted as it happened."""
+    lead, _, rest = line.partition(": ")
+    if _CHATTY.search(lead) or _QUOTING.match(line) or (line.endswith("?") and not rest):
+        return rest if _EXCEPTION.match(rest) else ""
+    return line
+
+
+def program_output(text: str) -> str:
+    """The lines that a program printed: one space between words, and no blank lines, markup or chat."""
+    text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", _TAG.sub("\n", text))).replace("**", "")
+    lines = (" ".join(line.split()) for line in text.split("\n"))
+    return "\n".join(filter(None, (_without_prose(_without_prefixes(line)) for line in lines if line)))

@@ -1,0 +1,49 @@
+"""Which app wrote the text, and the options and variables it was started with."""
+
+import re
+
+from torchkeeper.knowledge.variables import watched_only
+from torchkeeper.model import Gpu, Launch
+from torchkeeper.pasted.machine import reported_gfx
+from torchkeeper.pasted.search import every, has
+
+_APPS = {
+    "forge": r"^Version: (?:f\d\.\d|neo)",
+    "a1111": r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}",
+    "comfyui": r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
+}
+_OPTION_LINES = r"(?:\b(?:main|launch)\.py|with arguments:|COMMANDLINE_ARGS=)(.{1,1000})"
+# Only a line that starts so sets a variable: torch's own error text advises CUDA_LAUNCH_BLOCKING=1 in mid-sentence.
+_ASSIGNMENT = re.compile(
+    r"(?:(?i:set|export|env) \"?|\$env:)?([A-Z][A-Z0-9_]{2,50})(?: ?= ?| set to: )"
+    r"(?:\"([^\"]{0,500})\"|'([^']{0,500})'|([^ \"]{0,500})\"?)(?: |$)"
+)
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+
+
+def read_app(text: str) -> str | None:
+    return next((app for app, pattern in _APPS.items() if has(text, pattern)), None)
+
+
+def _variables(text: str) -> dict[str, str]:
+    variables = {}
+    for line in text.replace("consider passing\n", "consider passing ").split("\n"):
+        position = 0
+        while found := _ASSIGNMENT.match(line, position):
+            value, position = found[2] or found[3] or found[4] or "", found.end()
+            if value or not line.lower().startswith(("set ", "$env:")):  # on Windows an empty value unsets
+                variables[found[1]] = value
+    return watched_only(variables)
+
+
+def _implied_override(text: str, gpus: tuple[Gpu, ...]) -> dict[str, str]:
+    """A card that reports another chip than its name says is running under an override."""
+    chips, reported = [gpu.gfx for gpu in gpus if gpu.gfx], re.fullmatch(r"gfx(\d\d)(\d)(\d)", reported_gfx(text) or "")
+    return {_OVERRIDE: ".".join(reported.groups())} if reported and reported[0] not in chips else {}
+
+
+def read_launch(text: str, gpus: tuple[Gpu, ...]) -> Launch:
+    options = every(" ".join(every(text, _OPTION_LINES)), r"(?<![\w-])(--[a-z][\w-]{1,40})")
+    if has(text, r"^Using directml with device"):
+        options.append("--directml")
+    return Launch(_implied_override(text, gpus) | _variables(text), app_options=tuple(dict.fromkeys(options)))

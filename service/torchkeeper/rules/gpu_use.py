@@ -1,0 +1,20 @@
+"""Shared by the rules about reaching the card: whether torch does, and whether the user wants it to."""
+
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Facts
+
+_OTHER_DEVICE_OPTIONS = {"--cpu", "--use-cpu", "--always-cpu", "--directml", "--use-directml"}
+
+
+def is_declined(facts: Facts) -> bool:
+    """The app was told to use the CPU, or uses DirectML, which runs on a CPU build."""
+    return bool(_OTHER_DEVICE_OPTIONS & set(facts.launch.app_options)) or "torch-directml" in facts.fingerprint.packages
+
+
+def is_available(facts: Facts) -> bool | None:
+    """What torch.cuda.is_available() said, in the probe or in pasted text."""
+    if facts.probe:
+        return facts.probe.gpu_available
+    if derive.error_line(facts, r'CUDA[ _]available"?: "?False') and derive.backend(facts) != "xpu":
+        return False
+    return True if derive.error_line(facts, r'(CUDA|XPU)[ _]available"?: "?True|Device: (cuda|xpu):\d') else None
