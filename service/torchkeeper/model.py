@@ -367,6 +367,7 @@ class Plan:
     details: tuple[str, ...]
     moves: tuple[Move, ...]
     rule: str | None = None
+    basis: str = ""  # of the finding it fixes
     depends_on: tuple[str, ...] = ()  # untouched files that must be the same for an undo to make sense
 
 

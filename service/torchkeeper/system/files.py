@@ -1,6 +1,7 @@
 """File operations that are durable, and patient with Windows' virus scanners."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import stat
@@ -38,6 +39,33 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    """Flushes the files that were written below a folder. Hard links to older files have nothing to flush."""
+    written = [Path(entry.path) for _, entry in walk_files(folder) if os.lstat(entry.path).st_nlink == 1]
+    if sys.platform != "win32" and len(written) > 100:
+        descriptor = os.open(folder, os.O_RDONLY)
+        flushed = ctypes.CDLL(None).syncfs(descriptor) == 0  # one call instead of 14,000
+        os.close(descriptor)
+        if flushed:
+            return
+    for path in written:
+        if not path.is_symlink():
+            sync(path)
+
+
+def unshared_bytes(folder: Path) -> int:
+    """The space that deleting a folder would free."""
+    statuses = (os.lstat(entry.path) for _, entry in walk_files(folder))
+    return sum(status.st_size for status in statuses if status.st_nlink == 1)
+
+
+def set_aside(path: Path) -> Path:
+    """Keeps an unreadable file under another name."""
+    kept = path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
+    rename(path, kept)
+    return kept
 
 
 def write_atomically(path: Path, text: str) -> None:

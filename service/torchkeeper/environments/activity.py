@@ -1,0 +1,105 @@
+"""Who is using an environment: an installer, or the app."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from torchkeeper.environments.locate import prefix_of
+from torchkeeper.model import Environment
+from torchkeeper.system import processes
+from torchkeeper.system.processes import Process
+
+_CHANGING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create"}
+_TARGET_OPTIONS = ("--python", "-p", "--prefix", "--target", "-t")
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(-script\.py|[\d.]*(\.exe)?)$", "", os.path.basename(word).lower(), count=1)
+
+
+def _absolute(process: Process, word: str) -> Path:
+    return Path(word) if os.path.isabs(word) else (process.cwd() or Path(os.sep)) / word
+
+
+def interpreter_of(process: Process) -> Path | None:
+    """As it was started. The OS reports the base Python for every venv."""
+    first = process.command[0] if process.command else ""
+    if _stem(first) not in ("python", "pythonw"):
+        return process.executable()
+    if os.path.dirname(first):
+        return _absolute(process, first)
+    found = shutil.which(first, path=process.variables().get("PATH", ""))
+    return Path(found) if found else process.executable()
+
+
+def _runs_in(process: Process, environment: Environment) -> bool:
+    interpreter = interpreter_of(process)
+    home = prefix_of(environment.python) if environment.kind == "user" else environment.prefix
+    return interpreter is not None and prefix_of(interpreter) == home
+
+
+def _option_values(command: Sequence[str], names: Sequence[str]) -> list[str]:
+    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [value for name, value in pairwise(words) if name in names]
+
+
+def _installer_name(process: Process) -> str | None:
+    if not _CHANGING & set(process.command):
+        return None
+    names = [_stem(word) for word in process.command[:6]]
+    names += ["pip"] if any(word.endswith("__pip-runner__.py") or word == "-mpip" for word in process.command) else []
+    return next((name for name in names if name in ("uv", "pip", "conda", "mamba", "micromamba")), None)
+
+
+def _installs_into(process: Process, tool: str, environment: Environment) -> bool:
+    named = [_absolute(process, value) for value in _option_values(process.command, _TARGET_OPTIONS)]
+    if targets := [path for path in named if os.path.lexists(path)]:
+        places = (prefix_of(path) if os.path.isfile(path) else Path(os.path.realpath(path)) for path in targets)
+        return any(place in (environment.prefix, environment.site_packages) for place in places)
+    if tool == "pip":
+        return _runs_in(process, environment)
+    if names := _option_values(process.command, ("-n", "--name")):
+        return environment.prefix.name in names
+    activated = process.variables().get("VIRTUAL_ENV" if tool == "uv" else "CONDA_PREFIX")
+    return Path(os.path.realpath(activated or _absolute(process, ".venv"))) == environment.prefix
+
+
+def installer(environment: Environment, running: Sequence[Process] | None = None) -> str | None:
+    """Names the pip, uv or conda that is changing the environment, if one is."""
+    for process in processes.python_processes() if running is None else running:
+        tool = _installer_name(process)
+        if tool and _installs_into(process, tool, environment):
+            return f"{tool} (process {process.pid})"
+    return "uv" if processes.is_flocked(environment.prefix / ".lock") else None
+
+
+def _is_ours(process: Process) -> bool:
+    return any(_stem(word) in ("torchkeeper", "torchkeeper-tray", "torchkeeper_tray") for word in process.command[:4])
+
+
+def uses_torch(process: Process, environment: Environment) -> bool:
+    torch = os.path.normcase(environment.site_packages / "torch") + os.sep
+    return any(os.path.normcase(path).startswith(torch) for path in process.mapped_files())
+
+
+def app_process(environment: Environment, running: Sequence[Process] | None = None) -> Process | None:
+    """A process that runs in the environment. A shared Python counts only once it has loaded this torch."""
+    shared = environment.kind in ("system", "user")
+    for process in processes.python_processes() if running is None else running:
+        if _is_ours(process) or _installer_name(process) or is_probe(process):
+            continue
+        if (not shared and _runs_in(process, environment)) or uses_torch(process, environment):
+            return process
+    return None
+
+
+def is_probe(process: Process) -> bool:
+    return any(os.path.basename(word) == "torchkeeper_probe.py" for word in process.command)
+
+
+def describe(process: Process) -> str:
+    script = next((os.path.basename(word) for word in process.command[1:] if word.endswith(".py")), None)
+    return f"{process.name}{f' {script}' if script else ''} (process {process.pid})"

@@ -1,0 +1,99 @@
+"""Reads what is needed from shared libraries without loading them."""
+
+import mmap
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchkeeper.knowledge import cudnn
+from torchkeeper.knowledge.tables import dotted
+
+
+def is_library(name: str) -> bool:
+    return name.endswith((".so", ".dll", ".pyd")) or re.search(r"\.so\.[\d.]+$", name) is not None
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap]:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
+
+
+def arch_list(path: Path) -> tuple[str, ...] | None:
+    """torch_python holds the list of GPU targets as one C string."""
+    entry = rb"(?:(?:sm|compute)_\d{2,3}[af]?|gfx[0-9a-f]{3,4}(?:-generic)?)"
+    try:
+        with _mapped(path) as content:
+            for needle in (b"\0sm_", b"\0gfx"):
+                start = content.find(needle)
+                while start >= 0:
+                    if found := re.match(rb"\0(%b(?: %b)+) ?\0" % (entry, entry), content[start : start + 1000]):
+                        return tuple(found[1].decode().split())
+                    start = content.find(needle, start + 1)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def is_cut_short(path: Path) -> bool:
+    """Whether a library is shorter than its own header says. One that was swapped by hand is not."""
+    try:
+        with _mapped(path) as content:
+            if content[:4] == b"\x7fELF":
+                offset, entry_size, count = struct.unpack_from("<Q10xHH", content, 0x28)
+                return bool(len(content) < offset + entry_size * count)
+            if content[:2] != b"MZ":
+                return True
+            header = struct.unpack_from("<I", content, 0x3C)[0]
+            count, optional_size = struct.unpack_from("<H12xH", content, header + 6)
+            table = header + 24 + optional_size
+            ends = (sum(struct.unpack_from("<II", content, table + 40 * index + 16)) for index in range(count))
+            return bool(len(content) < max(ends, default=0))
+    except (ValueError, struct.error):
+        return True
+    except OSError:
+        return False
+
+
+def _version_in_elf(path: Path) -> str | None:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.hash import ELFHashSection, GNUHashSection
+
+    symbol_name = "cudnn_" + path.name.partition(".")[0].removeprefix("libcudnn_") + "_version"
+    try:
+        with path.open("rb") as stream:
+            elf = ELFFile(stream)
+            hashes = elf.get_section_by_name(".gnu.hash") or elf.get_section_by_name(".hash")
+            symbol = hashes.get_symbol(symbol_name) if isinstance(hashes, GNUHashSection | ELFHashSection) else None
+            offset = next(elf.address_offsets(symbol["st_value"]), None) if symbol else None
+            if offset is None:
+                return None
+            stream.seek(offset)
+            number = int.from_bytes(stream.read(4), "little")
+            return cudnn.decode(number) if 7000 <= number < 200000 else None
+    except (ELFError, OSError, ValueError, struct.error):
+        return None
+
+
+def _version_in_dll(path: Path) -> str | None:
+    try:
+        with _mapped(path) as content:
+            start = content.rfind(b"\xbd\x04\xef\xfe")  # VS_FIXEDFILEINFO
+            minor, major, _, patch = struct.unpack_from("<4H", content, start + 8)
+    except (OSError, ValueError, struct.error):
+        return None
+    # Early 8.x files carry a driver-style number instead.
+    return dotted((major, minor, patch)) if start >= 0 and path.stem.endswith(f"_{major}") else None
+
+
+def cudnn_version(folder: Path, names: tuple[str, ...]) -> str | None:
+    """The version that the libraries themselves state. Loading 8.x to ask it can abort the process."""
+    for name in names:
+        if re.fullmatch(r"cudnn64_\d+\.dll", name):
+            return _version_in_dll(folder / name)
+        if re.match(r"libcudnn_(graph|ops_infer)\.so\.", name):
+            return _version_in_elf(folder / name)
+    return None

@@ -1,0 +1,103 @@
+"""Installed packages, read from their metadata folders."""
+
+import csv
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from torchkeeper.model import Platform
+from torchkeeper.system import files
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    version: str
+    folder: Path
+
+    @property
+    def site(self) -> Path:
+        return self.folder.parent
+
+    @cached_property
+    def record(self) -> dict[str, int | None]:
+        """Each file it installed, relative to site-packages with forward slashes, and its size if that was noted."""
+        text = files.read_text(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
+        try:
+            rows = [row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0]]
+        except csv.Error:
+            return {}
+        return {path: int(size) if size.isdecimal() and len(size) < 20 else None for path, _, size in rows}
+
+    @cached_property
+    def installer(self) -> str:
+        return files.read_text(self.folder / "INSTALLER").strip()
+
+    def is_finished(self) -> bool:
+        """pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that."""
+        if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
+            return True
+        return "/INSTALLER," in files.read_text(self.folder / "RECORD", 50_000_000).replace("\\", "/")
+
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        return parse_requirements(files.read_text(self.folder / "METADATA", 200_000))
+
+
+def parse_requirements(metadata: str) -> tuple[Requirement, ...]:
+    found = []
+    for line in re.findall(r"^Requires-Dist: *(.+)", metadata.partition("\n\n")[0], re.MULTILINE):
+        try:
+            found.append(Requirement(line))
+        except InvalidRequirement:
+            continue
+    return tuple(found)
+
+
+def applies(requirement: Requirement, platform: Platform, python_version: str | None, extra: str = "") -> bool:
+    """Evaluates a marker for the watched Python rather than ours."""
+    values = {"extra": extra}
+    if python_version:
+        values |= {"python_version": python_version, "python_full_version": f"{python_version}.99"}
+    if platform == "windows":
+        values |= {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt", "platform_machine": "AMD64"}
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(values)
+    except (ValueError, KeyError):
+        return False
+
+
+def in_folder(site: Path) -> list[Distribution]:
+    """Names that start with ~ are pip's leftovers, and mean nothing."""
+    found = []
+    for entry in files.entries(site):
+        stem, ending = os.path.splitext(entry.name)
+        if ending in (".dist-info", ".egg-info") and not stem.startswith("~") and "-" in stem:
+            name, version = stem.split("-")[:2]
+            found.append(Distribution(canonical(name), version.replace("_", "+"), Path(entry.path)))
+    return sorted(found, key=lambda distribution: distribution.folder.name)
+
+
+def by_name(distributions: list[Distribution], torch_version: str | None = None) -> dict[str, Distribution]:
+    """Of two records for one package, the real one agrees with the code, or else is whole, or else is newer."""
+
+    def credibility(distribution: Distribution) -> tuple[bool, bool, int]:
+        public = distribution.version.partition("+")[0]
+        agrees = distribution.name == "torch" and public == (torch_version or "").partition("+")[0]
+        record = files.signature(distribution.folder / "RECORD")
+        return agrees, record is not None, record[1] if record else 0
+
+    chosen: dict[str, Distribution] = {}
+    for distribution in distributions:
+        rival = chosen.setdefault(distribution.name, distribution)
+        if rival is not distribution and rival.site == distribution.site:
+            chosen[distribution.name] = max(rival, distribution, key=credibility)
+    return chosen

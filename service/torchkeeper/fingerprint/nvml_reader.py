@@ -1,0 +1,65 @@
+"""Run as a child, because NVML can crash its process. Prints a JSON line of readings ten times a second."""
+
+import json
+import os
+import time
+from typing import Any
+
+import pynvml
+
+
+def _ask(function: str, *arguments: Any) -> Any:
+    """GeForce cards, WSL and old drivers each lack some calls."""
+    try:
+        answer = getattr(pynvml, function)(*arguments)
+    except (pynvml.NVMLError, AttributeError):
+        return None
+    return answer.decode() if isinstance(answer, bytes) else answer
+
+
+def _identity(card: Any) -> dict[str, Any]:
+    limit = _ask("nvmlDeviceGetEnforcedPowerLimit", card)
+    return {
+        "name": _ask("nvmlDeviceGetName", card) or "NVIDIA card",
+        "uuid": _ask("nvmlDeviceGetUUID", card),
+        "capability": _ask("nvmlDeviceGetCudaComputeCapability", card),
+        "power_limit_w": round(limit / 1000) if limit else None,
+        "max_link_width": _ask("nvmlDeviceGetMaxPcieLinkWidth", card),
+    }
+
+
+def _state(card: Any) -> dict[str, Any]:
+    memory, use = _ask("nvmlDeviceGetMemoryInfo", card), _ask("nvmlDeviceGetUtilizationRates", card)
+    processes = _ask("nvmlDeviceGetComputeRunningProcesses", card)
+    reasons = _ask("nvmlDeviceGetCurrentClocksEventReasons", card)
+    return {
+        "memory_total": memory.total if memory else None,
+        "memory_used": memory.total - memory.free if memory else None,
+        "utilization": use.gpu if use else None,
+        "compute_processes": None if processes is None else len(processes),
+        "reasons": _ask("nvmlDeviceGetCurrentClocksThrottleReasons", card) if reasons is None else reasons,
+        "temperature_c": _ask("nvmlDeviceGetTemperature", card, 0),
+        "link_width": _ask("nvmlDeviceGetCurrPcieLinkWidth", card),
+    }
+
+
+def main() -> None:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        absent = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
+        print(json.dumps({"error": None if absent else str(error), "cards": [], "at": time.time()}), flush=True)
+        return
+    handles = (_ask("nvmlDeviceGetHandleByIndex", index) for index in range(_ask("nvmlDeviceGetCount") or 0))
+    cards = [(card, _identity(card)) for card in handles if card is not None]
+    cuda = _ask("nvmlSystemGetCudaDriverVersion")
+    driver = {"driver": _ask("nvmlSystemGetDriverVersion"), "cuda": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}"}
+    parent = os.getppid()
+    while os.getppid() == parent:
+        readings = [identity | _state(card) for card, identity in cards]
+        print(json.dumps({**driver, "cards": readings, "at": time.time()}), flush=True)
+        time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    main()

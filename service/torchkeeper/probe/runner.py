@@ -1,0 +1,125 @@
+"""Runs the probe in the watched interpreter. A crash or a hang comes back as a Failure, never as an exception."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchkeeper import codec
+from torchkeeper.environments.launch import child_variables
+from torchkeeper.fingerprint.stamp import package_folders
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.knowledge.variables import watched_names
+from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
+from torchkeeper.probe import transcript
+from torchkeeper.probe.transcript import Transcript
+from torchkeeper.system import children, files, paths
+from torchkeeper.wording import duration, one_line
+
+SCRIPT = Path(__file__).with_name("script") / "torchkeeper_probe.py"
+AS_IT_IS = Arm("as it is")
+_NEED_A_CARD = ("xformers", "flash-attn", "sageattention", "bitsandbytes", "torch-tensorrt")
+_COMPILE_PATIENCE = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    environment: Environment
+    launch: Launch
+    backend: Backend | None
+    timeout_s: float  # for each step
+    on_tick: Callable[[], None]  # called while the probe runs; raising ends it
+    use_card: bool = True
+    benchmark: bool = True
+    numpy: bool = False
+    miopen_switch: str | None = None  # MIOpen is off unless this variable is 1, as in the app
+    attention_backends: bool = False
+    companions: tuple[str, ...] = ()
+    accelerators: bool = False
+    arm: Arm = AS_IT_IS
+    own_miopen_files: bool = False
+
+
+def _bytecode_flags(environment: Environment) -> list[str]:
+    """A check writes nothing into the environment. Where uv left no bytecode, ours saves five seconds a run."""
+    if os.path.isdir(package_folders(environment)[-1] / "torch" / "__pycache__"):
+        return ["-B"]
+    return ["-X", f"pycache_prefix={paths.subfolder('bytecode') / environment.id}"]
+
+
+def _variables(request: Request, folder: Path) -> dict[str, str]:
+    variables = child_variables(request.environment, request.launch)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    variables = {name: value for name, value in variables.items() if name not in request.arm.dropped}
+    variables |= request.arm.variables
+    variables |= {"PYTHONIOENCODING": "utf-8", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    if request.own_miopen_files:  # one arm's search results would speed up the next
+        variables |= {"MIOPEN_USER_DB_PATH": str(folder / "db"), "MIOPEN_CUSTOM_CACHE_DIR": str(folder / "cache")}
+    return variables
+
+
+def _request_text(request: Request, output: Path) -> str:
+    plain = ("backend", "benchmark", "numpy", "miopen_switch", "attention_backends", "accelerators")
+    return json.dumps(
+        {
+            **{name: getattr(request, name) for name in plain},
+            "output": str(output),
+            "arm": codec.to_plain(request.arm),
+            "watched": sorted(watched_names()),
+            "use_card": request.use_card and request.backend in ("cuda", "rocm", "xpu"),
+            "companions": {name: (COMPANIONS[name], name in _NEED_A_CARD) for name in request.companions},
+        }
+    )
+
+
+def _wait(process: subprocess.Popen[bytes], output: Path, request: Request) -> int | None:
+    """The exit status; None if one step took too long."""
+    written, deadline = b"", time.monotonic() + request.timeout_s
+    while time.monotonic() < deadline:
+        try:
+            return process.wait(0.02)
+        except subprocess.TimeoutExpired:
+            request.on_tick()
+        if output.stat().st_size != len(written):
+            written = output.read_bytes()
+            compiling = b'"begin": "accelerator' in written
+            deadline = time.monotonic() + request.timeout_s * (_COMPILE_PATIENCE if compiling else 1)
+    return None
+
+
+def _last_words(path: Path) -> str:
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - 2000, 0))
+        lines = [line for line in stream.read().decode("utf-8", "replace").splitlines() if line.strip()]
+    return f" Its last words: {one_line(lines[-1])}" if lines else ""
+
+
+def run_probe(request: Request) -> Transcript:
+    environment, folder = request.environment, Path(tempfile.mkdtemp(dir=paths.subfolder("scratch")))
+    output, noise = folder / "answers", folder / "noise"
+    try:
+        output.touch()
+        (folder / "request").write_text(_request_text(request, output), encoding="ascii")
+        flags = [*request.launch.flags, *_bytecode_flags(environment)]
+        command = [str(environment.python), *flags, str(SCRIPT), str(folder / "request")]
+        try:
+            with (
+                noise.open("wb") as stream,
+                children.child(command, output=stream, env=_variables(request, folder), cwd=folder) as process,
+            ):
+                status = _wait(process, output, request)
+        except OSError as error:
+            return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")])
+        result = transcript.read(output.read_bytes())
+        if result.running and status is None:
+            result.failures.append(Failure(result.running, "hang", f"No answer after {duration(request.timeout_s)}."))
+        elif result.running and status is not None:
+            message = f"Python ended with {children.describe_exit(status)}.{_last_words(noise)}"
+            result.failures.append(Failure(result.running, "crash", message))
+        return result
+    finally:
+        files.remove_tree(folder)

@@ -1,0 +1,218 @@
+"""The probe: python torchkeeper_probe.py REQUEST.json
+
+It writes JSON lines to the file named in the request, never to stdout, which packages print to. Each step is announced
+before it begins, so a crash or a hang has a name.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import re
+import statistics
+import sys
+import time
+import traceback
+import warnings
+from typing import Any, Callable
+
+FORMAT = 1
+MEMORY_LIMIT_BYTES = 480 * 2**20
+HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def sibling(name: str) -> Any:
+    """By path: embedded Python does not search a script's folder, and no name of ours should shadow a package."""
+    spec = importlib.util.spec_from_file_location(f"torchkeeper_{name}", os.path.join(HERE, f"{name}.py"))
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def loaded_libraries() -> list[str]:
+    if sys.platform == "win32":
+        import ctypes
+
+        modules, used, name = (ctypes.c_void_p * 4096)(), ctypes.c_uint32(), ctypes.create_unicode_buffer(32768)
+        kernel32, paths = ctypes.WinDLL("kernel32"), []
+        kernel32.K32EnumProcessModules(ctypes.c_void_p(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
+        for module in modules[: used.value // ctypes.sizeof(ctypes.c_void_p)]:
+            kernel32.GetModuleFileNameW(ctypes.c_void_p(module), name, len(name))
+            paths.append(name.value)
+    else:
+        with open("/proc/self/maps", "rb") as maps:
+            paths = [os.fsdecode(line[line.index(b"/") :].rstrip(b"\n")) for line in maps if b"/" in line]
+    wanted = re.compile(r"(lib)?(cudnn|cublas|nvjitlink|miopen|rocblas|hipblas|amdhip|cudart)", re.IGNORECASE)
+    return sorted({os.path.realpath(path) for path in set(paths) if wanted.match(os.path.basename(path))})
+
+
+class Probe:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.request = request
+        self.output = open(request["output"], "a", encoding="ascii")  # noqa: SIM115
+        self.kernels, self.stopwatch = sibling("kernels"), sibling("stopwatch")
+        self.torch: Any = None
+        self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
+        self.device, self.shrink, self.has_bf16 = "cpu", 1, False
+
+    def say(self, **record: Any) -> None:
+        self.output.write(json.dumps({"format": FORMAT, "at": time.time(), **record}) + "\n")
+        self.output.flush()
+
+    def step(self, name: str, action: Callable[[], dict[str, Any] | None]) -> bool:
+        self.say(begin=name)
+        try:
+            self.say(done=name, data=action() or {})
+        except BaseException as error:  # a package may even call sys.exit
+            message = "".join(traceback.format_exception_only(type(error), error))
+            self.say(failed=name, message=message[:2000], memory=self.kernels.is_out_of_memory(error))
+            return False
+        return True
+
+    def start(self) -> dict[str, Any]:
+        arm = self.request["arm"]
+        for name in arm["dropped"]:  # again, because a .pth file may have set them since
+            os.environ.pop(name, None)
+        os.environ.update(arm["variables"])
+        return {"variables": {name: os.environ[name] for name in self.request["watched"] if name in os.environ}}
+
+    def import_torch(self) -> dict[str, Any]:
+        if self.request["arm"]["preload"]:
+            sibling("preload").preload(self.request["arm"]["preload"])
+        torch = self.torch = importlib.import_module("torch")
+        torch.set_grad_enabled(False)
+        flags = torch._C._cuda_getArchFlags() if hasattr(torch._C, "_cuda_getArchFlags") else None
+        return {"torch_file": torch.__file__, "archs": flags.split() if flags else None}
+
+    def numpy(self) -> None:
+        self.torch.from_numpy(self.torch.zeros(2).numpy())
+
+    def cudnn(self) -> dict[str, Any]:
+        # torch.backends.cudnn.version() would raise on a mismatch, and tell neither number.
+        module = self.torch._C._cudnn
+        return {
+            "cudnn_compiled": ".".join(map(str, module.getCompileVersion())),
+            "cudnn_runtime": ".".join(map(str, module.getRuntimeVersion())),
+        }
+
+    def open_device(self) -> dict[str, Any]:
+        torch = self.torch
+        name = "xpu" if self.request["backend"] == "xpu" else "cuda"
+        card = getattr(torch, name)
+        if not card.is_available():
+            return {"gpu_available": False}
+        properties = card.get_device_properties(0)
+        gfx = getattr(properties, "gcnArchName", "").partition(":")[0] if torch.version.hip else None
+        capability = [properties.major, properties.minor] if name == "cuda" and not torch.version.hip else None
+        units = getattr(properties, "multi_processor_count", 32)
+        self.shrink = 4 if units < 20 or (capability and capability < [7, 0]) else 2 if units < 60 else 1
+        self.has_bf16 = capability >= [8, 0] if capability else not (gfx or "").startswith(("gfx8", "gfx10"))
+        with contextlib.suppress(AttributeError, RuntimeError):
+            card.set_per_process_memory_fraction(min(MEMORY_LIMIT_BYTES / properties.total_memory, 1.0))
+        card.synchronize()
+        self.card, self.device = card, name
+        switch = self.request["miopen_switch"]
+        if self.request["arm"]["cudnn"] is not None or switch:
+            forced = self.request["arm"]["cudnn"]
+            torch.backends.cudnn.enabled = os.environ.get(switch) == "1" if forced is None else forced
+        uuid = str(getattr(properties, "uuid", "")) or None
+        device = {"name": properties.name, "capability": capability, "gfx": gfx, "uuid": uuid}
+        return {"gpu_available": True, "device": device}
+
+    def prepare(self, work: Any, warm_up_s: float) -> tuple[Any, dict[str, Any]]:
+        watch = self.stopwatch.Stopwatch(work.run, self.card.synchronize if self.card else None)
+        output, first_call_s = watch.first_call()
+        data = {"first_call_s": first_call_s, "flops": work.flops, **self.stopwatch.accuracy(work, output)}
+        del output
+        watch.warm_up(warm_up_s)
+        return watch, data
+
+    def summary(self, work: Any, watch: Any) -> dict[str, Any]:
+        bound = "host" if work.on_host or watch.is_host_bound() else "device"
+        return {"samples": watch.samples, "median_s": statistics.median(watch.samples), "bound": bound}
+
+    def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
+        self.card.empty_cache()
+        self.card.reset_peak_memory_stats()
+        work = build()
+        # The first real work also brings the card up from its idle clocks.
+        watch, data = self.prepare(work, 0.08 if name == "matmul-fp16" else 0.006)
+        for _ in range(self.stopwatch.SAMPLES):
+            watch.sample()
+        memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
+        return {**data, **self.summary(work, watch), **memory}
+
+    def benchmark(self) -> None:
+        suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
+        self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
+        if self.card:
+            for name, build in suite.for_card().items():
+                self.step(f"kernel:{name}", lambda: self.time_on_card(name, build))  # noqa: B023
+            return
+        # One thread keeps out of other programs' way, and taking turns spreads a noisy moment over all kernels.
+        self.torch.set_num_threads(1)
+        ready = {}
+
+        def get_ready(name: str, work: Any) -> None:
+            ready[name] = (work, *self.prepare(work, 0.004))
+
+        for name, build in suite.for_cpu().items():
+            self.step(f"kernel:{name}", lambda: get_ready(name, build()))  # noqa: B023
+        self.say(begin="kernel:all")
+        for _ in range(self.stopwatch.SAMPLES):
+            for _, watch, _ in ready.values():
+                watch.sample()
+        for name, (work, watch, data) in ready.items():
+            self.say(done=f"kernel:{name}", data={**data, **self.summary(work, watch)})
+
+    def time_network(self, extras: Any, backend: str) -> dict[str, Any]:
+        watch, _ = self.prepare(self.kernels.Work(extras.small_network(self.torch, backend, self.device)), 0.2)
+        for _ in range(self.stopwatch.SAMPLES * 3):
+            watch.sample()
+        return {"seconds": statistics.median(watch.samples)}
+
+    def run_extras(self) -> None:
+        extras, torch, request = sibling("extras"), self.torch, self.request
+        if request["attention_backends"] and self.device == "cuda":
+            self.step("attention-backends", lambda: {"attention_backends": extras.attention_backends(torch)})
+        for name, (module, needs_card) in request["companions"].items():
+            if self.device == "cuda" or not needs_card:
+                self.step(f"companion:{name}", lambda: extras.try_companion(torch, name, module, self.device))  # noqa: B023
+        backends = extras.compile_backends(torch, self.device) if request["accelerators"] else []
+        for backend in ["eager", *backends] if backends else []:
+            self.step(f"accelerator:{backend}", lambda: self.time_network(extras, backend))  # noqa: B023
+
+    def run(self) -> None:
+        request = self.request
+        warnings.showwarning = lambda message, *_, **__: self.say(warning=str(message)[:1000])
+        self.step("start", self.start)
+        if self.step("import", self.import_torch):
+            if request["numpy"]:
+                self.step("numpy", self.numpy)
+            if self.torch.version.cuda and hasattr(self.torch._C, "_cudnn"):
+                self.step("cudnn", self.cudnn)
+            opened = not request["use_card"] or self.step("device", self.open_device)
+            if opened and request["benchmark"]:
+                self.benchmark()
+            self.step("libraries", lambda: {"libraries": loaded_libraries()})
+            if opened:
+                gc.enable()
+                self.run_extras()
+        self.say(end=True)
+
+
+def main() -> None:
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
+    gc.disable()  # importing torch makes much that lasts and little garbage, and a pause would spoil a timing
+    with open(sys.argv[1], encoding="ascii") as stream:
+        Probe(json.load(stream)).run()
+    os._exit(0)  # unloading torch takes half a second, and some drivers crash doing it
+
+
+if __name__ == "__main__":
+    main()

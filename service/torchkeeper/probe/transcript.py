@@ -1,0 +1,65 @@
+"""Reads what the probe wrote."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchkeeper import codec
+from torchkeeper.model import Failure, Kernel, Probe
+from torchkeeper.wording import one_line
+
+
+@dataclass
+class Transcript:
+    passed: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    data: dict[str, Any] = field(default_factory=dict)
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+    began: dict[str, float] = field(default_factory=dict)
+    short_of_memory: list[str] = field(default_factory=list)
+    size: str | None = None
+    reserved_bytes: int | None = None
+    running: str | None = "start"  # the step it was in when it stopped; None if it got to the end
+
+    def probe(self) -> Probe:
+        steps = {"passed": list(dict.fromkeys(self.passed)), "warnings": list(dict.fromkeys(self.warnings))[:20]}
+        return codec.from_plain(Probe, {**self.data, **steps, "failures": codec.to_plain(self.failures)})
+
+    def _take(self, record: dict[str, Any]) -> None:
+        if "begin" in record:
+            self.running = record["begin"]
+            self.began[record["begin"]] = record["at"]
+        elif "done" in record:
+            self._take_result(record["done"], record["data"])
+        elif "failed" in record and record["memory"]:
+            self.short_of_memory.append(record["failed"])
+        elif "failed" in record:
+            self.failures.append(Failure(record["failed"], "error", one_line(record["message"], 600)))
+        elif "warning" in record:
+            self.warnings.append(one_line(record["warning"], 600))
+        elif "size" in record:
+            self.size = record["size"]
+        elif "end" in record:
+            self.running = None
+
+    def _take_result(self, step: str, data: dict[str, Any]) -> None:
+        kind, _, name = step.partition(":")
+        self.passed.append(step)
+        if kind == "kernel" and data:
+            self.kernels[name] = codec.from_plain(Kernel, data)
+            self.reserved_bytes = max(self.reserved_bytes or 0, data.get("reserved", 0)) or None
+        elif kind == "accelerator":
+            self.data.setdefault("accelerators", {})[name] = data["seconds"]
+        else:
+            self.data.update(data)
+
+
+def read(raw: bytes) -> Transcript:
+    transcript = Transcript()
+    for line in raw.splitlines():
+        try:
+            transcript._take(json.loads(line))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            continue  # the last line of a probe that died
+    return transcript

@@ -1,0 +1,11 @@
+"""How long work reports on itself and learns that it should stop."""
+
+
+class Progress:
+    """Shows nothing and never stops. The command line and the service each have their own."""
+
+    def say(self, text: str, fraction: float | None = None) -> None:
+        """Names what is being done now."""
+
+    def tick(self) -> None:
+        """Called many times a second. Raising ends the work, and takes back any change under way."""
