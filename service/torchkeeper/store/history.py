@@ -1,0 +1,91 @@
+"""Checks, fixes, and the small values remembered about each environment."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from torchkeeper import codec
+from torchkeeper.model import Check, Event, Facts, Result
+from torchkeeper.store.database import Statement, run
+
+T = TypeVar("T")
+_EVENTS_KEPT = 200
+
+
+def _readable(kind: type[T], rows: Iterable[tuple[str]]) -> list[T]:
+    values = []
+    for (text,) in rows:
+        try:
+            values.append(codec.loads(kind, text))
+        except ValueError:
+            continue  # one damaged row must not hide the rest
+    return values
+
+
+def memo(kind: type[T], name: str, environment: str) -> T | None:
+    rows = run(("SELECT value FROM memos WHERE name = ? AND environment = ?", (name, environment)))
+    return next(iter(_readable(kind, rows)), None)
+
+
+def memos_of_others(kind: type[T], name: str, environment: str) -> list[T]:
+    """The 20 most recently written."""
+    sql = "SELECT value FROM memos WHERE name = ? AND environment != ? ORDER BY rowid DESC LIMIT 20"
+    return _readable(kind, run((sql, (name, environment))))
+
+
+def remembering(name: str, environment: str, value: object) -> Statement:
+    return "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (name, environment, codec.dumps(value))
+
+
+def remember(name: str, environment: str, value: object) -> None:
+    run(remembering(name, environment, value))
+
+
+def _trimming(table: str, environment: str, keep: int) -> Statement:
+    oldest_kept = f"SELECT id FROM {table} WHERE environment = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+    return f"DELETE FROM {table} WHERE environment = ? AND id < ({oldest_kept})", (environment, environment, keep - 1)
+
+
+def add_check(environment: str, check: Check, keep: int, *also: Statement) -> None:
+    """Results are kept as history; the much larger facts only for the latest check."""
+    run(
+        ("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment, codec.dumps(check.result))),
+        remembering("facts", environment, check.facts),
+        _trimming("checks", environment, keep),
+        *also,
+    )
+
+
+def _latest(environment: str) -> Statement:
+    return "SELECT result FROM checks WHERE environment = ? ORDER BY id DESC LIMIT 1", (environment,)
+
+
+def latest_results(environments: Iterable[str]) -> dict[str, Result]:
+    results = _readable(Result, run(*map(_latest, environments)))
+    return {result.environment.id: result for result in results if result.environment}
+
+
+def latest_result(environment: str) -> Result | None:
+    return latest_results([environment]).get(environment)
+
+
+def latest_check(environment: str) -> Check | None:
+    result, facts = latest_result(environment), memo(Facts, "facts", environment)
+    return Check(result, facts) if result and facts else None
+
+
+def replacing_latest(environment: str, result: Result) -> Statement:
+    sql = "UPDATE checks SET result = ? WHERE id = (SELECT max(id) FROM checks WHERE environment = ?)"
+    return sql, (codec.dumps(result), environment)
+
+
+def results(environment: str) -> list[Result]:
+    return _readable(Result, run(("SELECT result FROM checks WHERE environment = ? ORDER BY id", (environment,))))
+
+
+def add_event(environment: str, event: Event) -> None:
+    adding = "INSERT INTO events (environment, event) VALUES (?, ?)", (environment, codec.dumps(event))
+    run(adding, _trimming("events", environment, _EVENTS_KEPT))
+
+
+def events(environment: str) -> list[Event]:
+    return _readable(Event, run(("SELECT event FROM events WHERE environment = ? ORDER BY id", (environment,))))

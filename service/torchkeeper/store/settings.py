@@ -1,0 +1,91 @@
+"""The settings file. A mistake in it names its line, and the last good settings stay in force."""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from torchkeeper.knowledge.tables import tomllib
+from torchkeeper.system import files, paths
+
+FORMAT = 1
+
+
+def _setting(default: Any, comment: str, least: float = 0) -> Any:
+    return field(default=default, metadata={"comment": comment, "least": least})
+
+
+@dataclass(frozen=True)
+class Settings:
+    notify_healthy: bool = _setting(True, "Show a short note when torch changed and all is well.")
+    scan: bool = _setting(True, "Look for new PyTorch installs at the first start and then daily.")
+    recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001)
+    benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.")
+    restore_points: bool = _setting(True, "Save a restore point after each healthy check.")
+    restore_limit_gb: float = _setting(12, "The most disk space that each environment's older torch versions may hold.")
+    history_checks: int = _setting(200, "How many checks to keep for each environment.", 2)
+    probe_timeout_s: float = _setting(180, "Call it a hang when one step of a check takes longer than this.", 1)
+    installer_timeout_s: float = _setting(
+        90, "Call an install interrupted when it is idle and unfinished this long.", 1
+    )
+    rescan_minutes: float = _setting(10, "How often to compare files, in case a change went unnoticed.", 0.01)
+    torch_index: str = _setting("", "A mirror of PyTorch's package index: the address above cu128, rocm6.4 and so on.")
+
+
+def template() -> str:
+    lines = ["# torchkeeper's settings. To change one, remove the # before it.", f"format = {FORMAT}"]
+    for setting in fields(Settings):
+        value = f'"{setting.default}"' if isinstance(setting.default, str) else str(setting.default).lower()
+        lines += ["", f"# {setting.metadata['comment']}", f"# {setting.name} = {value}"]
+    return "\n".join(lines) + "\n"
+
+
+def _objection(name: str, value: Any) -> str | None:
+    setting = next((setting for setting in fields(Settings) if setting.name == name), None)
+    if name == "format":
+        return None if value == FORMAT else "this file is from a newer torchkeeper"
+    if setting is None:
+        return f"there is no setting called {name}"
+    if setting.type in (bool, str):
+        wanted = "true or false" if setting.type is bool else "text in quotes"
+        return None if type(value) is setting.type else f"{name} must be {wanted}"
+    least = setting.metadata["least"]
+    if type(value) in (int, setting.type) and least <= value <= 1e6:
+        return None
+    return f"{name} must be a {'whole ' if setting.type is int else ''}number from {least:g} to a million"
+
+
+def parse(text: str) -> Settings:
+    """Raises ValueError with the line and the mistake."""
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r" \(at (?:line (\d+).*|end of document)\)", str(error))
+        line = place[1] if place and place[1] else text.rstrip().count("\n") + 1
+        raise ValueError(f"line {line}: {str(error)[: place.start() if place else None]}") from None
+    for name, value in values.items():
+        if objection := _objection(name, value):
+            found = re.search(rf"""^[ \t\["']*{re.escape(name)}\b""", text, re.MULTILINE)
+            line = text.count("\n", 0, found.start() if found else 0) + 1
+            raise ValueError(f"line {line}: {objection}")
+    values.pop("format", None)
+    return Settings(**values)
+
+
+def load() -> tuple[Settings, str | None]:
+    """The settings in force, and what is wrong with the file if anything is."""
+    path = paths.settings_file()
+    last_good = path.with_name("settings.last-good")
+    if not path.exists():
+        files.write_atomically(path, template())
+    text = files.read_text(path)
+    try:
+        settings = parse(text)
+    except ValueError as error:
+        mistake = f"{path}, {error}. The last good settings stay in force."
+        try:
+            return parse(files.read_text(last_good)), mistake
+        except ValueError:
+            return Settings(), mistake
+    if text != files.read_text(last_good):
+        files.write_atomically(last_good, text)
+    return settings, None

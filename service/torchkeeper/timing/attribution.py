@@ -1,0 +1,57 @@
+"""What changed between two checks, likeliest cause of a slowdown first."""
+
+from collections.abc import Sequence
+from typing import get_args, get_type_hints
+
+from torchkeeper.environments.layout import HOOK_NAME
+from torchkeeper.knowledge import derive, libraries
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import Change, Facts, Shift
+
+State = dict[str, dict[str, str]]  # Change.kind -> name -> value; a kind that was not looked at is absent
+
+
+def state_of(facts: Facts) -> State:
+    fingerprint, hardware, card = facts.fingerprint, facts.hardware, derive.torch_card(facts)
+    cudnn = derive.cudnn_version(facts)
+    drivers = {"the NVIDIA driver": hardware.driver, "the AMD driver": hardware.amd_driver} if hardware else {}
+    state = {
+        "package": fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {}),
+        "cudnn": {"cuDNN": cudnn} if cudnn else {},
+        "driver": {name: version for name, version in drivers.items() if version},
+        "power-limit": {"the card's power limit": f"{card.power_limit_w} W"} if card and card.power_limit_w else {},
+        "startup-file": {name: value for name, value in fingerprint.startup_files.items() if name != HOOK_NAME},
+        "hook": {"torch's own libraries": "first"} if fingerprint.hook.preload else {},
+    }
+    if facts.probe and facts.environment and "libraries" in facts.probe.passed:
+        prefix = facts.environment.prefix
+        outside = [p for p in facts.probe.libraries if p not in fingerprint.libraries and not p.is_relative_to(prefix)]
+        # One entry a family: cuDNN's eight files moving together are one change.
+        state["library"] = {libraries.family(p.name) or libraries.soname(p.name): str(p.parent) for p in outside}
+        state["variable"] = facts.probe.variables
+    return state
+
+
+def _rank(change: Change, changes: Sequence[Change], facts: Facts, slower: Sequence[Shift]) -> int:
+    if change.kind == "package":
+        # A new start-up file runs in every process, so its package is behind any variable that appeared with it.
+        owners = facts.fingerprint.startup_owners
+        if any(item.kind == "startup-file" and owners.get(item.name) == change.name for item in changes):
+            unexplained = (c for c in changes if c.kind == "variable" and c.name not in facts.launch.variables)
+            return 0 if any(unexplained) else 6
+        return 3 if change.name == "torch" else 7 if in_stack(change.name) else 9
+    if change.kind == "cudnn":
+        return 4 if not slower or any(shift.kernel.startswith(("conv", "attention")) for shift in slower) else 8
+    return {"library": 1, "variable": 2, "hook": 2, "driver": 5, "power-limit": 5}.get(change.kind, 8)
+
+
+def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> tuple[Change, ...]:
+    after = state_of(facts)
+    changes = [
+        Change(kind, name, before[kind].get(name), after[kind].get(name))
+        for kind in get_args(get_type_hints(Change)["kind"])
+        if kind in before and kind in after
+        for name in sorted(before[kind].keys() | after[kind].keys())
+        if before[kind].get(name) != after[kind].get(name)
+    ]
+    return tuple(sorted(changes, key=lambda change: _rank(change, changes, facts, slower)))

@@ -1,0 +1,55 @@
+"""One run of the probe, with the card watched for throttling and for other programs."""
+
+import time
+from dataclasses import dataclass, replace
+
+from torchkeeper.fingerprint.hardware import Observer
+from torchkeeper.model import Gpu, Measurement, Probe
+from torchkeeper.probe.runner import Request, run_probe
+from torchkeeper.timing.statistics import is_noisy
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A request for the probe, and the card it will run on."""
+
+    request: Request
+    observer: Observer
+    card: Gpu | None
+
+    def changed(self, **fields: object) -> "Bench":
+        return replace(self, request=replace(self.request, **fields))  # type: ignore[arg-type]
+
+    def timing_only(self) -> "Bench":
+        return self.changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
+
+    def run(self) -> tuple[Probe, Measurement | None]:
+        started = time.time()
+        transcript = run_probe(self.request)
+        probe = transcript.probe()
+        if transcript.size is None:
+            return probe, None
+        device = probe.device.name if probe.device else self.observer.hardware.cpu or "CPU"
+        measurement = Measurement(
+            device,
+            probe.device is not None,
+            f"{device}/{transcript.size}",
+            transcript.kernels,
+            reserved_bytes=transcript.reserved_bytes,
+        )
+        reason = None
+        if probe.device and self.card:
+            began, ended = transcript.began, transcript.began.get("libraries", time.time())
+            load = self.observer.load(self.card, began.get("kernel:matmul-fp16", began["device"]), ended)
+            measurement = replace(measurement, load=load)
+            if self.observer.was_shared(self.card, started, began["device"], ended):
+                reason = "another program used the card meanwhile"
+        if "libraries" not in probe.passed or not any(
+            kernel.bound == "device" for kernel in transcript.kernels.values()
+        ):
+            reason = reason or ("the card ran out of memory" if transcript.short_of_memory else None)
+        if "libraries" not in probe.passed or not transcript.kernels:
+            reason = reason or "the speed test did not finish"
+        elif is_noisy(measurement):
+            reason = reason or "the timings were too uneven"
+        return probe, replace(measurement, inconclusive=reason)
