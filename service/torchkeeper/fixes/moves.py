@@ -1,0 +1,86 @@
+"""Works out the fewest renames that take some packages out and put the staged files in."""
+
+import filecmp
+import os
+import posixpath
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fingerprint.distributions import Distribution
+from torchkeeper.model import Environment, Move
+from torchkeeper.system import files
+
+
+def relative(environment: Environment, path: Path) -> str:
+    return path.relative_to(environment.prefix).as_posix()
+
+
+def _recorded(environment: Environment, packages: Iterable[Distribution]) -> set[str]:
+    site = relative(environment, environment.site_packages)
+    paths = set()
+    for package in packages:
+        paths.add(f"{site}/{package.folder.name}")
+        paths.update(posixpath.normpath(posixpath.join(site, path)) for path in package.record)
+    return {path for path in paths if not path.startswith(("..", "/")) and ":" not in path[:2]}
+
+
+def _with_parents(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = path.rpartition("/")[0]
+    return found
+
+
+def units(environment: Environment, leaving: Sequence[Distribution], others: Iterable[str] = ()) -> list[str]:
+    """The largest folders, or else files, that hold the leaving packages and `others` and nothing of any other package.
+
+    A whole folder takes along what no record lists: bytecode, and libraries that were copied in by hand.
+    """
+    gone = {package.folder for package in leaving}
+    staying = [package for package in distributions.in_folder(environment.site_packages) if package.folder not in gone]
+    site = relative(environment, environment.site_packages)
+    shared = _with_parents({*_recorded(environment, staying), f"{site}/__pycache__"})
+    named, found = set(others), set()
+    for path in sorted(_recorded(environment, leaving) | named):
+        parts = path.split("/")
+        for depth in range(1, len(parts) + 1):
+            step = "/".join(parts[:depth])
+            if step in found:
+                break
+            if depth == len(parts):
+                # A record may list a folder of scripts or "." by mistake; only site-packages' own go whole.
+                is_safe = step.startswith(site + "/") or not os.path.isdir(environment.prefix / step)
+                found |= {step} if is_safe and (step not in shared or path in named) else set()
+            elif step.startswith(site + "/") and step not in shared:
+                found.add(step)
+                break
+    return sorted(found)
+
+
+def plan_moves(
+    environment: Environment, staging: Path, leaving: Sequence[Distribution] = (), also_leaving: Iterable[str] = ()
+) -> tuple[Move, ...]:
+    prefix = files.extended(environment.prefix)
+    arriving = [path for path, _ in files.walk_files(staging)]
+    return _as_moves(prefix, staging, units(environment, leaving, [*arriving, *also_leaving]))
+
+
+def file_moves(environment: Environment, staging: Path, leaving: Iterable[str] = ()) -> tuple[Move, ...]:
+    """Moves of exactly the staged files and the named paths."""
+    paths = {*(path for path, _ in files.walk_files(staging)), *leaving}
+    return _as_moves(files.extended(environment.prefix), staging, sorted(paths))
+
+
+def _as_moves(prefix: Path, staging: Path, paths: Iterable[str]) -> tuple[Move, ...]:
+    moves = {}
+    for path in paths:
+        while os.path.lexists(staging / path) and not os.path.isdir((prefix / path).parent):
+            path = posixpath.dirname(path)  # a new folder arrives whole, so that undo leaves none behind
+        old, new = prefix / path, staging / path
+        unchanged = old.name == "__init__.py" and old.is_file() and new.is_file() and filecmp.cmp(old, new, False)
+        if (os.path.lexists(old) or os.path.lexists(new)) and not unchanged:
+            moves[path] = Move(path, os.path.lexists(old), os.path.lexists(new))
+    return tuple(moves.values())

@@ -1,0 +1,230 @@
+"""Plans a change of packages: the right torch build, a matching companion, a repair.
+
+Only what was asked for changes, plus whatever it needs that the installed packages do not satisfy. So the app's
+other pins stay as they are.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
+
+from torchkeeper.environments import layout
+from torchkeeper.errors import Refused
+from torchkeeper.fingerprint import distributions, torch_files
+from torchkeeper.fingerprint.distributions import applies, canonical
+from torchkeeper.fixes import moves, wheels
+from torchkeeper.fixes.executor import Transaction
+from torchkeeper.fixes.prepared import Prepared
+from torchkeeper.fixes.sources import Folder, NotAvailable, Source, name_and_version
+from torchkeeper.knowledge import derive, releases
+from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
+from torchkeeper.knowledge.tables import numbers, variant_of
+from torchkeeper.model import Facts, Fix, Plan
+from torchkeeper.progress import Progress
+from torchkeeper.wording import size
+
+_PER_VARIANT = ("torch", "torchvision", "torchaudio", "xformers", "torch-tensorrt")
+_DOWNLOADS_TO_TRY = 4
+
+
+def _satisfies(version: str, specifier: SpecifierSet) -> bool:
+    try:
+        return specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+class Selection:
+    """The wheels that a change needs."""
+
+    def __init__(self, facts: Facts, transaction: Transaction, source: Source, progress: Progress, mirror: str) -> None:
+        self._facts, self._transaction, self._source, self._progress = facts, transaction, source, progress
+        self._mirror, self._environment = mirror, transaction.environment
+        self._everything = distributions.in_folder(self._environment.site_packages)
+        self._installed = distributions.by_name(self._everything)
+        self._variant = derive.torch_variant(facts)
+        self._wheels: dict[str, Path] = {}
+        self._removed: set[str] = set()
+        self._needed: set[str] = set()
+
+    def _attempts(self, wanted: Requirement) -> Iterator[tuple[str, str | None]]:
+        """The user's own index first, and PyTorch's only if that lacks the variant."""
+        name, specifier = canonical(wanted.name), str(wanted.specifier)
+        exact = re.fullmatch(r"==([^*,+=]+)(?:\+(.+))?", specifier)
+        variant = (exact and exact[2]) or self._variant
+        index = releases.index_for(variant, self._mirror) if variant else None
+        if name not in _PER_VARIANT or not variant:
+            yield name + specifier, None
+            yield name + specifier, index
+            return
+        torch = name_and_version(self._wheels["torch"])[1].public if "torch" in self._wheels else None
+        torch = exact[1] if exact and name == "torch" else torch or self._facts.fingerprint.packages.get("torch", "")
+        is_default = releases.is_default_build(f"{torch.partition('+')[0]}+{variant}", self._facts.platform)
+        local = f"{name}=={exact[1]}+{variant}" if exact else name + specifier
+        plain = f"{name}==={exact[1]}" if exact else local  # three signs: that version with no variant after it
+        if exact or is_default or isinstance(self._source, Folder):
+            yield local, None
+        if is_default or isinstance(self._source, Folder):
+            yield plain, None
+        yield local, index
+        if name != "torch":
+            yield plain, index
+
+    def add(self, wanted: Requirement) -> None:
+        failure = None
+        for text, index in dict.fromkeys(self._attempts(wanted)):
+            try:
+                self._wheels[canonical(wanted.name)] = self._source.fetch(Requirement(text), index)
+                return
+            except NotAvailable as error:
+                failure = error if failure is None or "reach" in str(error) else failure
+        raise failure or AssertionError
+
+    def add_torch(self, builds: Sequence[str]) -> None:
+        failures = []
+        for build in builds if isinstance(self._source, Folder) else builds[:_DOWNLOADS_TO_TRY]:
+            self._variant = variant_of(build)
+            try:
+                self.add(Requirement(f"torch=={build}"))
+                return self._keep_companions_in_step(build)
+            except NotAvailable as error:
+                self._wheels.clear()
+                self._removed.clear()
+                failures.append(error)
+        raise failures[0]
+
+    def _keep_companions_in_step(self, build: str) -> None:
+        present = self._facts.fingerprint.torch
+        same_version = present is not None and numbers(present.version)[:3] == numbers(build)[:3]
+        is_nvidia = releases.backend_of(self._variant) == "cuda"
+        for name in (*BUILT_ON_TORCH, "triton-windows"):
+            if name not in self._installed or (name == "triton-windows" and same_version):
+                continue
+            specifier = releases.companion_specifier(name, build)
+            if name in ("torchvision", "torchaudio"):
+                self.add(Requirement(f"{name}{specifier}"))
+            elif specifier is not None and is_nvidia:
+                try:
+                    self.add(Requirement(name + specifier))
+                except NotAvailable:
+                    self._removed.add(name)
+            elif "andhigher" not in self._installed[name].version or not is_nvidia:
+                self._removed.add(name)  # compiled for the old torch, with no wheel that can be trusted for the new
+
+    def remove(self, names: Sequence[str]) -> None:
+        self._removed.update(names)
+
+    def _applicable(self, requirements: Sequence[Requirement], extras: set[str]) -> list[Requirement]:
+        platform, python = layout.platform_of(self._environment), self._environment.python_version
+        return [item for item in requirements if any(applies(item, platform, python, e) for e in {"", *extras})]
+
+    def _asked_by_others(self, name: str) -> SpecifierSet:
+        combined = SpecifierSet()
+        for other in self._installed.values():
+            if other.name not in self._wheels and other.name not in self._removed:
+                for item in self._applicable(other.requirements, set()):
+                    combined &= item.specifier if canonical(item.name) == name else SpecifierSet()
+        return combined
+
+    def complete(self) -> None:
+        """Adds what the chosen wheels need. Exact pins go first, so a loose requirement does not fetch the newest."""
+        asked = set(self._wheels)
+        pending = [
+            item for wheel in self._wheels.values() for item in self._applicable(wheels.requirements(wheel), set())
+        ]
+        wanted: dict[str, SpecifierSet] = {}
+        followed: set[tuple[str, str, frozenset[str]]] = set()
+        while pending:
+            pending.sort(key=lambda item: (bool(item.extras), "==" in str(item.specifier)))
+            item = pending.pop()
+            name = canonical(item.name)
+            self._needed.add(name)
+            specifier = wanted[name] = wanted.get(name, SpecifierSet()) & item.specifier
+            if name in asked or name == "torch":
+                continue
+            if not _satisfies(self._version_of(name), specifier):
+                # The stack's own pins win. For anything else, the app's other packages have a say.
+                others = SpecifierSet() if is_runtime(name) else self._asked_by_others(name)
+                self.add(Requirement(f"{name}{specifier & others}"))
+            key = (name, self._version_of(name), frozenset(item.extras))
+            if key not in followed and (name in self._wheels or in_stack(name)):
+                followed.add(key)
+                needs = (
+                    wheels.requirements(self._wheels[name])
+                    if name in self._wheels
+                    else self._installed[name].requirements
+                )
+                pending += self._applicable(needs, item.extras)
+
+    def _version_of(self, name: str) -> str:
+        if name in self._wheels:
+            return str(name_and_version(self._wheels[name])[1])
+        return self._installed[name].version if name in self._installed and name not in self._removed else "none"
+
+    def _overwritten(self) -> set[str]:
+        """NVIDIA wheels of the old CUDA version whose files the new ones replace."""
+        new = {
+            path for item in distributions.in_folder(self._transaction.site) for path in item.record if ".so" in path
+        }
+        rivals = (item for item in self._installed.values() if is_runtime(item.name) and item.name not in self._needed)
+        return {item.name for item in rivals if item.name not in self._wheels and new & item.record.keys()}
+
+    def stage(self, summary: str) -> Prepared:
+        for count, wheel in enumerate(self._wheels.values()):
+            self._progress.tick()
+            self._progress.say(f"unpacking {wheel.name.partition('-')[0]}", count / len(self._wheels))
+            wheels.unpack(wheel, self._transaction)
+        removed = sorted((self._removed & self._installed.keys()) | self._overwritten())
+        details = [f"Remove {name} {self._installed[name].version}" for name in removed]
+        for name, wheel in self._wheels.items():
+            old = f"Replace {name} {self._installed[name].version} with" if name in self._installed else f"Add {name}"
+            details.append(f"{old} {self._version_of(name)} ({size(wheel.stat().st_size)})")
+        leaving = [item for item in self._everything if item.name in self._wheels or item.name in removed]
+        planned = moves.plan_moves(self._environment, self._transaction.staging, leaving)
+        return Prepared(Plan(summary, tuple(details), planned), removed=tuple(removed))
+
+
+def _parsed(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise Refused(f"{text} is not a version that can be downloaded.") from error
+
+
+def prepare(
+    fix: Fix, facts: Facts, transaction: Transaction, source: Source, progress: Progress, mirror: str
+) -> Prepared:
+    if not isinstance(source, Folder):
+        transaction.need_space(3 * (fix.download_bytes or 0))  # the wheels, and twice that unpacked
+    selection = Selection(facts, transaction, source, progress, mirror)
+    selection.remove(fix.remove)
+    if fix.builds:
+        selection.add_torch(fix.builds)
+    for text in fix.install:
+        selection.add(_parsed(text))
+    selection.complete()
+    prepared = selection.stage(fix.summary)
+    staged = torch_files.read_build(transaction.site, distributions.by_name(distributions.in_folder(transaction.site)))
+    if fix.builds and staged:
+        wanted = releases.backend_of(variant_of(fix.builds[0]))
+        card = derive.best_usable_card(facts)
+        lacks_chip = wanted == "rocm" and card and staged.archs and card.gfx not in staged.archs
+        if staged.backend != wanted or (lacks_chip and derive.backend(facts) == "rocm"):
+            raise Refused(
+                f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
+            )
+        return replace(prepared, plan=replace(prepared.plan, summary=f"Install torch {staged.version}"))
+    return prepared
+
+
+def prepare_tidy(fix: Fix, transaction: Transaction) -> Prepared:
+    """Only the leftover metadata folder goes: the files it lists now belong to the real install."""
+    environment = transaction.environment
+    leaving = [moves.relative(environment, environment.site_packages / name) for name in fix.remove]
+    details = tuple(f"Remove {name}" for name in fix.remove)
+    return Prepared(Plan(fix.summary, details, moves.file_moves(environment, transaction.staging, leaving)))

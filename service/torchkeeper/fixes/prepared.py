@@ -1,0 +1,14 @@
+"""What a planner hands back."""
+
+from dataclasses import dataclass, field
+
+from torchkeeper.model import Arm, Plan
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    arm: Arm | None = None  # the same change as a setting, which can be timed before any file moves
+    cudnn: str | None = None  # what a fresh process must load afterwards
+    variables: dict[str, str | None] = field(default_factory=dict)  # what it must see; None: not set
+    removed: tuple[str, ...] = ()  # packages that are meant to stop working

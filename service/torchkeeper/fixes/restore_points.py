@@ -1,0 +1,202 @@
+"""Restore points: hard links to the files of a torch stack that worked."""
+
+import contextlib
+import errno
+import json
+import os
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchkeeper import codec
+from torchkeeper.environments import layout
+from torchkeeper.errors import Refused
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fingerprint.stamp import stack_state
+from torchkeeper.fixes import moves
+from torchkeeper.fixes.executor import Transaction
+from torchkeeper.fixes.prepared import Prepared
+from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
+from torchkeeper.model import Environment, Fingerprint, Plan, RestorePoint, digest
+from torchkeeper.system import files
+from torchkeeper.wording import listing, local_time, now
+
+FORMAT = 1
+POINTS_KEPT = 3
+_NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/."""
+
+    folder: Path
+    point: RestorePoint
+
+    def manifest(self) -> dict[str, list[int]]:
+        try:
+            manifest: dict[str, list[int]] = json.loads((self.folder / "manifest.json").read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return manifest
+
+    def differing(self, root: Path) -> list[str]:
+        manifest = self.manifest() or {"manifest.json": []}
+        return [path for path, noted in manifest.items() if _noted(root / path) != noted and not path.endswith(".pyc")]
+
+    def damaged(self) -> list[str]:
+        """A file that was overwritten in place changes under every one of its names, this one too."""
+        return self.differing(self.folder / "files") if self.point.linked else []
+
+
+def _noted(path: Path) -> list[int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _root(environment: Environment) -> Path:
+    return files.extended(layout.workspace(environment) / "restore")
+
+
+def content_of(environment: Environment) -> str:
+    return digest(stack_state(environment.site_packages), environment.python_version)
+
+
+def saved_points(environment: Environment) -> list[Saved]:
+    """Newest first. Those of another Python version, left by a venv that was rebuilt in place, do not count."""
+    found = []
+    for entry in sorted(files.entries(_root(environment)), key=lambda entry: entry.name, reverse=True):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            data = json.loads(Path(entry.path, "point.json").read_bytes())
+            if data["format"] <= FORMAT and data["python"] == environment.python_version:
+                found.append(Saved(Path(entry.path), codec.from_plain(RestorePoint, data)))
+    return found
+
+
+def sized(saved: Saved) -> RestorePoint:
+    return replace(saved.point, size_bytes=files.unshared_bytes(saved.folder))
+
+
+def _link_all(source: Path, target: Path, paths: list[str]) -> None:
+    for folder in sorted({path.rpartition("/")[0] for path in paths}):
+        (target / folder).mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        original, link = os.path.join(source, os.path.normpath(path)), os.path.join(target, os.path.normpath(path))
+        if os.name == "posix":
+            os.link(original, link, follow_symlinks=False)
+        else:
+            os.link(original, link)
+
+
+def _stack_files(environment: Environment) -> list[str]:
+    prefix, paths = files.extended(environment.prefix), []
+    stack = [item for item in distributions.in_folder(environment.site_packages) if in_stack(item.name)]
+    for unit in moves.units(environment, stack):
+        if (prefix / unit).is_dir() and not (prefix / unit).is_symlink():
+            paths += [f"{unit}/{path}" for path, _ in files.walk_files(prefix / unit)]
+        elif os.path.lexists(prefix / unit):
+            paths.append(unit)
+    return paths
+
+
+def save(environment: Environment, fingerprint: Fingerprint) -> RestorePoint:
+    if fingerprint.torch is None or fingerprint.owner:
+        raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
+    content, prefix = content_of(environment), files.extended(environment.prefix)
+    same = [saved for saved in saved_points(environment) if saved.point.content == content]
+    if same and not (same[0].point.linked and (same[0].damaged() or same[0].differing(prefix))):
+        return same[0].point
+    packages = {name: version for name, version in fingerprint.packages.items() if in_stack(name)}
+    point = RestorePoint(now(), fingerprint.torch.version, packages, content)
+    folder = _root(environment) / f"{time.time_ns() // 10**6:012x}"
+    try:
+        paths = _stack_files(environment)
+        try:
+            _link_all(prefix, folder / "files", paths)
+            files.write_atomically(
+                folder / "manifest.json", json.dumps({p: _noted(folder / "files" / p) for p in paths})
+            )
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            files.remove_tree(folder / "files")
+            point = replace(point, linked=False)
+        if content_of(environment) != content:
+            raise Refused("The environment changed while its restore point was being saved.")
+        description = {"format": FORMAT, "python": environment.python_version, **vars(point)}
+        files.write_atomically(folder / "point.json", codec.dumps(description))
+    except OSError as error:
+        raise Refused(
+            f"Could not save a restore point in {layout.workspace(environment)}: {error.strerror}."
+        ) from error
+    finally:
+        if not (folder / "point.json").exists():
+            files.remove_tree(folder)
+    for saved in same:
+        _delete(saved.folder)
+    return point
+
+
+def _delete(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        (folder / "point.json").unlink(missing_ok=True)
+        files.remove_tree(folder)
+
+
+def prune(environment: Environment, limit_bytes: float) -> None:
+    """Keeps the newest few within the limit. One that shares every file with the environment holds no space."""
+    kept, held = set(), 0
+    for age, saved in enumerate(saved_points(environment)[:POINTS_KEPT]):
+        held += (
+            files.unshared_bytes(saved.folder / "files") if age or saved.point.content != content_of(environment) else 0
+        )
+        if held <= limit_bytes:
+            kept.add(saved.folder)
+    known = {saved.folder for saved in saved_points(environment)}
+    for entry in files.entries(_root(environment)):
+        folder = Path(entry.path)
+        if folder not in kept and (folder in known or not (folder / "point.json").exists()):
+            _delete(folder)
+
+
+def way_back(environment: Environment, is_damaged: bool = False) -> Saved | None:
+    """The newest point before the state that is installed now. For a damaged install, its own point will do."""
+    points, content = saved_points(environment), content_of(environment) if _root(environment).is_dir() else None
+    here = next((index for index, saved in enumerate(points) if saved.point.content == content), None)
+    earlier = points if here is None else points[here + (not is_damaged) :]
+    return earlier[0] if earlier else None
+
+
+def prepare(saved: Saved, transaction: Transaction) -> Prepared:
+    environment, point = transaction.environment, saved.point
+    if damaged := saved.damaged():
+        raise Refused(
+            f"The restore point of {local_time(point.saved_at)} is damaged, so it was not used: "
+            f"{listing([Path(path).name for path in damaged])} changed or went missing."
+        )
+    transaction.need_space(0)
+    _link_all(
+        saved.folder / "files", transaction.staging, [path for path, _ in files.walk_files(saved.folder / "files")]
+    )
+    installed = distributions.in_folder(environment.site_packages)
+    leaving = [item for item in installed if item.name in point.packages or goes_with_torch(item.name)]
+    present = {item.name: item.version for item in leaving}
+    removed = tuple(sorted(present.keys() - point.packages.keys()))
+    details = [f"Remove {name} {present[name]}" for name in removed]
+    for name, version in point.packages.items():
+        old = present.get(name)
+        details.append(
+            f"Replace {name} {old} with {version}" if old and old != version else f"Bring back {name} {version}"
+        )
+    planned = moves.plan_moves(environment, transaction.staging, leaving)
+    return Prepared(Plan(f"Go back to torch {point.torch}", tuple(details), planned), removed=removed)
+
+
+def goes_with_torch(name: str) -> bool:
+    """Installed since the point was saved, such a package was made for the newer torch."""
+    return (
+        name in BUILT_ON_TORCH or name == "triton" or (is_runtime(name) and name.startswith(("nvidia-c", "nvidia-n")))
+    )

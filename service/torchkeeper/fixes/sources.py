@@ -1,0 +1,151 @@
+"""Where wheels come from: the package index through pip, or a file or folder with no network."""
+
+import contextlib
+import os
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from packaging import tags
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from torchkeeper.environments import layout
+from torchkeeper.errors import BadInput, Refused
+from torchkeeper.fingerprint.distributions import canonical
+from torchkeeper.knowledge.tables import numbers, tomllib
+from torchkeeper.model import Environment
+from torchkeeper.progress import Progress
+from torchkeeper.system import children, files, paths
+from torchkeeper.wording import one_line, size
+
+
+class NotAvailable(Refused):
+    """The source was reached, or read, and has no such wheel."""
+
+
+class Source(Protocol):
+    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path: ...
+
+
+def name_and_version(wheel: Path) -> tuple[str, Version]:
+    name, version, _, _ = parse_wheel_filename(wheel.name)
+    return canonical(name), version
+
+
+def _runs_on(wheel_tags: frozenset[tags.Tag], environment: Environment) -> bool:
+    python = numbers(environment.python_version)[:2] or None
+    is_windows = layout.platform_of(environment) == "windows"
+    here = "win_amd64" if is_windows else platform.machine()
+    platforms = [tag.platform for tag in wheel_tags if tag.platform.endswith(here) and "macos" not in tag.platform]
+    abi = [f"cp{python[0]}{python[1]}"] if python else None
+    accepted = {
+        *tags.cpython_tags(python, abi, platforms or [here]),
+        *tags.compatible_tags(python, None, platforms or [here]),
+    }
+    return bool(accepted & wheel_tags)
+
+
+class Folder:
+    """A wheel, or a folder of them."""
+
+    def __init__(self, path: Path, environment: Environment) -> None:
+        if not path.exists():
+            raise BadInput(f"{path} does not exist.")
+        self.path = path
+        self.wheels: list[Path] = []
+        self.misfits: list[Path] = []  # for another Python or operating system
+        for wheel in sorted(path.glob("*.whl")) if path.is_dir() else [path]:
+            with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
+                fits = _runs_on(parse_wheel_filename(wheel.name)[3], environment)
+                (self.wheels if fits else self.misfits).append(wheel)
+
+    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
+        def matches(wheel: Path) -> bool:
+            name, version = name_and_version(wheel)
+            return name == canonical(requirement.name) and requirement.specifier.contains(version, prereleases=True)
+
+        found = max(filter(matches, self.wheels), key=name_and_version, default=None)
+        if found is None:
+            misfit = next(filter(matches, self.misfits), None)
+            why = f" {misfit.name} is for another Python or operating system." if misfit else ""
+            raise NotAvailable(f"{self.path} has no wheel for {requirement.name}{requirement.specifier}.{why}")
+        return found
+
+
+def _uv_index(environment: Environment) -> str | None:
+    """uv keeps its own settings, and its environments have no pip to ask."""
+    if "uv" not in layout.venv_settings(environment.prefix):
+        return None
+    if chosen := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
+        return chosen
+    config = Path(os.environ.get("APPDATA") or os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    for path in (environment.prefix.parent / "uv.toml", config / "uv" / "uv.toml"):
+        with contextlib.suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
+            data = tomllib.loads(files.read_text(path))
+            defaults = [index.get("url") for index in data.get("index", ()) if index.get("default")]
+            if url := next(
+                filter(None, [*defaults, data.get("index-url"), data.get("pip", {}).get("index-url")]), None
+            ):
+                return str(url)
+    return None
+
+
+class Index:
+    """Downloads with torchkeeper's own pip, so the watched environment needs none and none of its code runs."""
+
+    def __init__(self, environment: Environment, scratch: Path, progress: Progress) -> None:
+        self._environment, self._scratch, self._progress = environment, scratch, progress
+
+    def _variables(self) -> dict[str, str]:
+        # A small /tmp cannot hold torch; the environment's volume was checked for space.
+        scratch = str(self._scratch).removeprefix("\\\\?\\")
+        variables = {**os.environ, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        for name in ("pip.conf", "pip.ini"):
+            if (self._environment.prefix / name).is_file():
+                variables.setdefault("PIP_CONFIG_FILE", str(self._environment.prefix / name))
+        if index := _uv_index(self._environment):
+            variables["PIP_INDEX_URL"] = index
+        return variables
+
+    def _follow(self, process: subprocess.Popen[bytes], log: Path, name: str) -> int:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(0.2)
+            self._progress.tick()
+            if counts := re.findall(r"Progress (\d+) of ([1-9]\d*)", files.read_text(log, 10**8)[-200:]):
+                done, total = map(int, counts[-1])
+                self._progress.say(f"downloading {name} ({size(total)})", done / total)
+
+    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
+        wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
+        options: Sequence[str] = (
+            *("--no-deps", "--only-binary=:all:", "--progress-bar=raw", "--disable-pip-version-check", "--no-input"),
+            *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
+            *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
+        )
+        destination = str(folder).removeprefix("\\\\?\\")
+        command = [paths.own_python(), "-m", "pip", "download", *options, "--dest", destination, wanted]
+        self._progress.say(f"downloading {requirement.name}")
+        log = folder / "log"
+        with (
+            log.open("wb") as output,
+            children.child(command, output=output, env=self._variables(), cwd=paths.home()) as pip,
+        ):
+            status = self._follow(pip, log, requirement.name)
+        wheel = next(folder.glob("*.whl"), None)
+        if status == 0 and wheel:
+            return wheel
+        said = files.read_text(log, 10**8)
+        if re.search("No matching distribution|ResolutionImpossible", said) and "Retrying" not in said:
+            raise NotAvailable(f"The package index has no {wanted} for this Python.")
+        if "Retrying" in said:
+            raise NotAvailable(f"Could not reach the package index for {wanted}. Check your connection.")
+        errors = [line for line in said.splitlines() if line.lower().startswith("error")]
+        why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
+        raise Refused(f"Could not download {wanted}: {why}. Nothing was changed.")
