@@ -68,9 +68,9 @@ def _hip(text: str, version: str) -> str | None:
 def _backend_from_behaviour(text: str, version: str, archs: tuple[str, ...] | None) -> Backend | None:
     if archs:
         return "rocm" if archs[0].startswith("gfx") else "cuda"
-    if has(text, r"gcnArchName=.gfx|AMD arch: gfx"):
+    if has(text, r"gcnArchName=.gfx|AMD arch: gfx|HIP error: "):
         return "rocm"
-    if has(text, r"cuda:\d (?:NVIDIA|GeForce|Tesla|Quadro)|which is of c\w{3,6} capability"):
+    if has(text, r"cuda:\d (?:NVIDIA|GeForce|Tesla|Quadro)|which is of c\w{3,6} capability|Found no NVIDIA driver"):
         return "cuda"
     if has(text, r"Device: xpu|XPU available: True"):
         return "xpu"

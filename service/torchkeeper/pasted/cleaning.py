@@ -32,9 +32,10 @@ _MOST_PREFIXES = 12
 
 _CHATTY = re.compile(
     r"(?<![^ (])(?:I|I'(?:m|ve|d)|(?i:my|me|we|anyone|someone|somebody|people|thanks|yesterday|earlier|previously|ago"
-    r"|used to|if you|when you|you (?:see|get|may|might)|says|said|mentions?|solved|fixe[sd]))(?![^ ,.!])"
+    r"|users|friend|forum|wiki|last (?:week|month|year|time)|used to(?! build)"
+    r"|if you|when you|you (?:see|get|may|might)|says|said|mentions?|solved|fixe[sd]))(?![^ ,.!])"
 )
-_QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`][^\"`\\/ ]{1,40} [^\"`\\/]{1,200}[\"`]")
+_QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`]\w[^\"`\\ ]{0,40} [^\"`\\]{1,200}[\"`]")
 _EXCEPTION = re.compile(r"[\"`]?[\w.]{0,40}(?:Error|Warning|Exception): ")
 
 
@@ -63,7 +64,7 @@ def _without_prefixes(line: str) -> str:
 def _without_prose(line: str) -> str:
     """Someone who writes about an error may not have it. One that follows their colon is quoted as it happened."""
     lead, _, rest = line.partition(": ")
-    if _CHATTY.search(lead) or _QUOTING.match(line) or (line.endswith("?") and not rest):
+    if _CHATTY.search(lead, 0, 150) or _QUOTING.match(line) or (line.endswith("?") and not rest):
         return rest if _EXCEPTION.match(rest) else ""
     return line
 

@@ -28,7 +28,7 @@ _SIGNS = {
     r"|libbitsandbytes_cuda\d{3}\w{0,20}\.(so|dll).{0,40}not found|CUDA binary not found at .{0,200}bitsandbytes",
     "torch-tensorrt": r"libtorchtrt\w{0,20}\.so: undefined symbol",
     "onnxruntime-gpu": r"onnxruntime_providers_cuda.{0,120}(missing|cannot open)"
-    r"|Failed to create CUDAExecutionProvider",
+    r"|which depends on \"(cu|nv)\w{1,30}\.dll\" which is missing|Failed to create CUDAExecutionProvider",
 }
 
 

@@ -5,44 +5,50 @@ from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.wording import listing
 
-_SYMBOL = r"undefined symbol:? nccl\w"
+_TITLE = "NVIDIA libraries for two CUDA versions have overwritten each other"
+_EFFECT = "torch fails to start, or fails in the middle of a job."
 
 
-def _guess_from_names(facts: Facts, suffix: str) -> list[tuple[str, str]]:
-    """Pasted text lists packages, not files. These two keep their file names across CUDA versions."""
-    names = facts.fingerprint.packages
-    return [
-        (stem + suffix, other)
-        for stem in ("nvidia-nccl-", "nvidia-cudnn-")
-        for other in names
-        if stem + suffix in names and other.startswith(stem + "cu") and other != stem + suffix
-    ]
+def _from_names(facts: Facts, line: str | None) -> Outcome:
+    """Pasted text lists packages, not files. Having both often does no harm, so it takes the error too."""
+    both = [name for name in facts.fingerprint.packages if name.startswith("nvidia-nccl-cu")]
+    if len(both) < 2 or line is None:
+        return UNKNOWN
+    steps = (offers.pip_command(facts, "uninstall", *both), "Then install your torch again: it brings the right one.")
+    return Finding(
+        "error",
+        _TITLE,
+        _EFFECT,
+        (f"{listing(both)} are installed, and use the same file names.", line),
+        (offers.manual("Put the right one back", "With the app closed, run:", *steps),),
+        basis=repr(both),
+        covers=NO_TORCH,
+    )
 
 
 def judge(facts: Facts) -> Outcome:
-    torch, packages, line = facts.fingerprint.torch, facts.fingerprint.packages, derive.error_line(facts, _SYMBOL)
+    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
     if derive.backend(facts) not in ("cuda", None):
         return PASS
+    line = derive.error_line(facts, r"undefined symbol:? nccl\w")
+    if facts.fingerprint.stamp is None:
+        return _from_names(facts, line)
     if torch is None or not numbers(torch.cuda):
         return UNKNOWN
-    suffix = f"cu{numbers(torch.cuda)[0]}"
-    if facts.fingerprint.stamp:
-        overwritten = [pair for pair in facts.fingerprint.overlaps if pair[0].endswith(suffix)]
-    else:
-        overwritten = _guess_from_names(facts, suffix)
-        if not (overwritten and line):
-            return UNKNOWN
+    overwritten = [pair for pair in facts.fingerprint.overlaps if pair[0].endswith(f"cu{numbers(torch.cuda)[0]}")]
     if not overwritten:
         return PASS
-    wanted, intruders = dict(overwritten), list(dict.fromkeys(other for _, other in overwritten))
+    wanted = [f"{name}=={packages[name]}" for name in dict(overwritten)]
+    intruders = list(dict.fromkeys(other for _, other in overwritten))
     failed = bool(line or derive.core_failures(facts))
     return Finding(
         "error" if failed else "warning",
-        "NVIDIA libraries for two CUDA versions have overwritten each other",
-        "torch fails to start, or fails in the middle of a job.",
+        _TITLE,
+        _EFFECT,
         lines(*(f"{other} replaced files of {name}, which this torch needs." for name, other in overwritten), line),
-        (offers.install("Put the right ones back", *(f"{n}=={packages[n]}" for n in wanted), remove=intruders),),
+        (offers.install("Put the right ones back", *wanted, remove=intruders),),
         basis=repr(overwritten),
         covers=(*NO_TORCH, "install-damaged") if failed else SLOWNESS,
     )
