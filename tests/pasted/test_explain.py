@@ -131,6 +131,13 @@ NO_CARD = "GPU: RTX 2070\nRuntimeError: No CUDA GPUs are available\n"
         (WARNING, ["arch-unsupported"]),
         (WARNING + " compute_90", ["ptx-jit"]),
         (WARNING + " compute_37\nRuntimeError: CUDA error: no kernel image is available", ["arch-unsupported"]),
+        ("GPU 0: GTX 1080\nGPU 1: RTX 3090\ntorch: 2.11.0+cu130\n" + RANGE_WARNING.format("GTX 1080", "6.1"), []),
+        (
+            "torch: 2.5.1+cu124\nGPU 0: RTX 3090\n" + WARNING.partition("\n")[0].replace("5070", "5080"),
+            ["arch-unsupported"],
+        ),
+        (">>> torch.__version__\n'2.7.1+cu126'\n'NVIDIA GeForce RTX 5090'", ["arch-unsupported"]),
+        ("torch 2.0.1\nnvidia-cuda-runtime-cu11 11.7.99\nGPU: RTX 4090", ["cudnn-outdated"]),
         (NEW_WARNING, ["arch-unsupported"]),
         (RANGE_WARNING.format("Quadro P2000", "6.1"), ["arch-unsupported"]),
         (RANGE_WARNING.format("NVIDIA GB10", "12.1"), []),
@@ -187,6 +194,11 @@ def test_fixes_become_steps_to_take():
     assert "torch==2.10.0+cu126 torchvision torchaudio" in fix.steps[-1]
     (fix,) = explain(SAMPLES["comfyui_radeon"]).result.findings[0].fixes
     assert fix.steps[0].endswith("export COMFYUI_ENABLE_MIOPEN=1")
+    (fix,) = explain("OS: Windows\ntorch: 1.13.1+cu117\nGPU: RTX 4090").result.findings[0].fixes
+    assert "nvidia-cudnn-cu11>=8.7,<9" in fix.steps[1]
+    assert "torch/lib" in fix.steps[2]
+    (fix,) = explain("torch==2.4.1+cu121\ntorchvision==0.18.0").result.findings[0].fixes
+    assert fix.steps[-1].endswith("/cu121")
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,10 @@ def test_the_verdict_and_the_troubled_environment_come_first():
     ]
 
 
+def test_an_undone_fix_is_one_problem():
+    assert render([details(CASES["fix-reverted"][0])]).startswith("## torchkeeper: 1 problem found")
+
+
 def test_personal_details_are_left_out(home):
     facts = machine(
         other_torch=home / "old" / "torch",

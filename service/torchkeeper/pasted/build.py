@@ -56,6 +56,14 @@ def _cuda(text: str, version: str) -> str | None:
     return releases.cuda_of(variant_of(version)) or stated or (f"{conda[1]}.{conda[2]}" if conda else None)
 
 
+def _cuda_of_default_build(version: str, packages: dict[str, str]) -> str | None:
+    """A plain `pip install torch` on Linux lists no variant, but brings its CUDA runtime as a package."""
+    release = releases.release_of(version) if not variant_of(version) else None
+    cuda = releases.cuda_of(release["default"]) if release else None
+    runtimes = (numbers(number)[:2] for name, number in packages.items() if name.startswith("nvidia-cuda-runtime"))
+    return cuda if numbers(cuda) in runtimes else None
+
+
 def _hip(text: str, version: str) -> str | None:
     stated = first(
         text,
@@ -78,12 +86,15 @@ def _backend_from_behaviour(text: str, version: str, archs: tuple[str, ...] | No
     return "cpu" if has(text, no_cuda) or "cpu" in _conda_build(text, version) else None
 
 
-def read_torch(text: str, running: str | None, listed: str | None) -> TorchBuild | None:
+def read_torch(text: str, running: str | None, packages: dict[str, str]) -> TorchBuild | None:
     """Its version is empty when the text shows the kind of build but no version."""
+    listed = packages.get("torch")
     version = (listed if listed and variant_of(listed) and not variant_of(running or "") else running or listed) or ""
     cuda, hip, archs = _cuda(text, version), _hip(text, version), _archs(text)
     backend = releases.backend_of(variant_of(version)) or ("rocm" if hip else "cuda" if cuda else None)
     backend = backend or _backend_from_behaviour(text, version, archs)
+    if backend in ("cuda", None) and not cuda and (cuda := _cuda_of_default_build(version, packages)):
+        backend = "cuda"
     if not (version or backend):
         return None
     return TorchBuild(version, backend, cuda if backend == "cuda" else None, hip if backend == "rocm" else None, archs)
@@ -114,6 +125,7 @@ def read_cudnn(text: str, torch: TorchBuild, packages: dict[str, str], platform:
     is_bundled = bool(torch.version) and _bundles_cudnn(torch, packages, platform)
     if conda_build and not conda_build.startswith("pypi"):
         listed = first(conda_build, r"cudnn(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)") or packages.get("cudnn")
+        is_bundled = "cudnn" in conda_build
     elif torch.cuda and not is_bundled:
         listed = packages.get(f"nvidia-cudnn-cu{numbers(torch.cuda)[0]}")
     version = (cudnn.decode(int(number)) if number else in_config) or (cudnn.short(listed) if listed else None)

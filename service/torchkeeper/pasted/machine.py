@@ -9,7 +9,7 @@ from torchkeeper.model import Capability, Gpu, Hardware, Platform
 from torchkeeper.pasted.search import every, first, has
 
 _WINDOWS = r"(?:OS|[Pp]latform)\"?: \"?(?:Microsoft|Windows|nt\b|win32)|\[MSC v\.\d|^MSVC \d"
-_LINUX = r"(?:OS|[Pp]latform)\"?: \"?(?:[Ll]inux|Ubuntu|Debian)|\[GCC \d|^GCC \d|Libc version: glibc"
+_LINUX = r"(?:OS|[Pp]latform)\"?: \"?(?:(?:\w{1,20} ){0,3}[Ll]inux|Ubuntu|Debian)|\[GCC \d|^GCC \d|Libc version: glibc"
 _WINDOWS_TRACES = r"\b[A-Za-z]:\\\w|\[WinError \d|DLL load failed|Windows fatal|triton.windows"
 _LINUX_TRACES = r"/(?:site|dist)-packages/nvidia|/home/\w|\w\.so\.\d|nvidia.nccl.cu"
 
@@ -17,9 +17,10 @@ _IN_USE = r"(?:Device|Name): (?:cuda|xpu):\d{1,2} ([^:\n]{3,100})"
 _LISTED = (
     r"^GPU models and configuration: (?!GPU \d)(.{3,100})$",
     r"\bGPU ?\d[\d,]{0,30}: (.{3,100}?)(?: \(UUID.{0,60}|\",?)?$",
-    r"nvidia_gpu_models\": \"([^\"\n]{3,100})",
+    r"nvidia_gpu_models\": \"(?!GPU \d)([^\"\n]{3,100})",
     r"^\| \d{1,2} ([A-Za-z][\w .-]{2,40}?) (?:On|Off|WDDM|TCC) \|",  # nvidia-smi
     r"^(?i:GPU|GPU (?:name|model)|graphics card|video card|device name): (.{3,60})$",
+    r"^'?((?:NVIDIA|GeForce|Tesla|Quadro|AMD Radeon)(?: [A-Z0-9][\w-]{0,15}){1,6})'?$",  # torch.cuda.get_device_name()
 )
 _WITH_CAPABILITY = (
     r"DeviceProperties\(name='([^'\n]{3,100})', major=(\d{1,2}), minor=(\d)",

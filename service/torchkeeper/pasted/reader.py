@@ -31,7 +31,7 @@ def read_facts(output: str) -> Facts:
     """The facts in one part from split_by_torch. Whatever it does not state stays unknown."""
     running, platform = build.running_version(output), machine.read_platform(output)
     packages = read_packages(output, running)
-    torch = build.read_torch(output, running, packages.get("torch"))
+    torch = build.read_torch(output, running, packages)
     hardware = machine.read_hardware(output)
     cudnn = build.read_cudnn(output, torch, packages, platform) if torch else None
     return Facts(

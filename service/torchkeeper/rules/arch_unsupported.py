@@ -37,7 +37,8 @@ def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str |
     torch = facts.fingerprint.torch
     list_was_read = bool((facts.probe and facts.probe.archs) or (torch and torch.archs))
     is_forced = {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"} & derive.variables(facts).keys()
-    if is_forced or (covered == "native" and list_was_read):
+    has_others = len(derive.cards(facts, "nvidia")) > 1  # torch warns about every card, used or not
+    if is_forced or (covered == "native" and (list_was_read or has_others)):
         return None
     # torch's warnings take no account of PTX, and in an app's log the error may be an extension's.
     warned = None if covered == "ptx" else derive.error_line(facts, _WARNED) or _outside_range(facts, card)

@@ -101,6 +101,14 @@ def restore(point: RestorePoint) -> Fix:
     return Fix("restore", "Go back to the last good torch", "safe" if point.linked else "ask", steps, size)
 
 
+def _reinstall_command(facts: Facts, requirements: tuple[str, ...]) -> str:
+    """Without torch's own index, pip fetches the CPU build on Windows."""
+    variant = derive.torch_variant(facts)
+    is_torchs = all(re.match(r"torch(vision|audio)?(?![\w-])", requirement) for requirement in requirements)
+    index = ("--index-url", releases.index_for(variant)) if is_torchs and releases.backend_of(variant) else ()
+    return pip_command(facts, "install", "--force-reinstall", "--no-deps", *requirements, *index)
+
+
 def _cudnn_copy_step(facts: Facts) -> list[str]:
     """A torch that bundles cuDNN never looks at the package that pip installs."""
     present = facts.fingerprint.cudnn
@@ -127,12 +135,13 @@ def as_settings(facts: Facts, fix: Fix) -> Fix:
 
 def as_commands(facts: Facts, fix: Fix) -> Fix:
     """The same fix as commands to type, for files that are not torchkeeper's to change."""
-    needs = derive.cudnn_needs(facts)
+    torch, needs = facts.fingerprint.torch, derive.cudnn_needs(facts)
+    oldest_cudnn = fix.minimum_cudnn or (needs.compiled if needs else "")
     if facts.fingerprint.owner == "conda" and facts.environment:
         prefix = str(facts.environment.prefix)
         conda = "conda install --prefix " + (f'"{prefix}"' if facts.platform == "windows" else shlex.quote(prefix))
         if fix.kind == "cudnn":
-            commands = [f'{conda} "cudnn>={fix.minimum_cudnn or (needs.compiled if needs else "")}"']
+            commands = [f'{conda} "cudnn>={oldest_cudnn}"']
         elif fix.kind == "build":
             commands = [f"{conda.replace('install', 'remove', 1)} pytorch", build_command(facts, fix.builds[0])]
         else:
@@ -141,13 +150,15 @@ def as_commands(facts: Facts, fix: Fix) -> Fix:
         return manual(fix.summary, "conda manages these files, so run:", *commands)
     if fix.kind == "build":
         commands = [build_command(facts, fix.builds[0])]
-    elif fix.kind == "cudnn" and needs:
-        wanted_cudnn = f"{needs.package}>={fix.minimum_cudnn or needs.compiled},<{numbers(needs.compiled)[0] + 1}"
+    elif fix.kind == "cudnn" and torch and torch.cuda and oldest_cudnn:
+        wanted_cudnn = f"nvidia-cudnn-cu{numbers(torch.cuda)[0]}>={oldest_cudnn},<{numbers(oldest_cudnn)[0] + 1}"
+        if fix.exact_cudnn:
+            wanted_cudnn = f"nvidia-cudnn-cu{numbers(torch.cuda)[0]}=={cudnn.short(fix.exact_cudnn)}.*"
         commands = [pip_command(facts, "install", "--no-deps", wanted_cudnn), *_cudnn_copy_step(facts)]
     else:
         commands = [pip_command(facts, "uninstall", *fix.remove)] if fix.remove and fix.kind == "packages" else []
         if fix.install or not commands:
-            commands.append(pip_command(facts, "install", "--force-reinstall", "--no-deps", *fix.install or ["torch"]))
+            commands.append(_reinstall_command(facts, fix.install or ("torch",)))
     return manual(fix.summary, "With the app closed, and the rights to change that folder, run:", *commands)
 
 
