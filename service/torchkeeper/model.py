@@ -345,6 +345,12 @@ class Result:
     def alarms(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.is_alarm)
 
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The alarms as a person counts them: a fix that was undone and the problem that came back are one."""
+        folded = {rule for finding in self.alarms if finding.rule == "fix-reverted" for rule in finding.covers}
+        return tuple(finding for finding in self.alarms if finding.rule not in folded)
+
 
 @dataclass(frozen=True)
 class Check:

@@ -9,3 +9,8 @@ class Progress:
 
     def tick(self) -> None:
         """Called many times a second. Raising ends the work, and takes back any change under way."""
+
+    def wait_for(self, what: str) -> None:
+        """Called again and again while the work is held up."""
+        self.say(f"waiting for {what}")
+        self.tick()

@@ -1,6 +1,7 @@
 """The machine's cards, watched for the length of a check."""
 
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -118,6 +119,23 @@ def observe() -> Iterator[Observer]:
 def read_hardware() -> Hardware:
     with observe() as observer:
         return observer.hardware
+
+
+def driver_signature() -> str:
+    """Changes with the driver, and is read without waking a laptop's sleeping card as NVML would."""
+    folders = [
+        *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep),
+        "/usr/lib/x86_64-linux-gnu",
+        "/usr/lib64",
+        "/usr/lib",
+    ]
+    libraries = [Path(folder, "libnvidia-ml.so.1") for folder in folders if folder]
+    libraries += [Path(os.environ.get("SYSTEMROOT", ""), "System32", name) for name in ("nvml.dll", "amdhip64_6.dll")]
+    modules = [files.read_text(other_cards.SYSFS / "module" / name / "version") for name in ("nvidia", "amdgpu")]
+    cards = [entry.name for entry in files.entries(other_cards.SYSFS / "class" / "drm") if "-" not in entry.name]
+    return digest(
+        [files.signature(path) for path in libraries], modules, sorted(cards), sorted(other_cards.present_adapters())
+    )
 
 
 def identity(hardware: Hardware) -> str:

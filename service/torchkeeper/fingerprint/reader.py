@@ -32,8 +32,7 @@ def installed(environment: Environment) -> tuple[Path, list[Distribution], dict[
     """The folder that holds torch, every metadata folder, and the believable one for each package."""
     folders = stamp.package_folders(environment)
     everything = [item for folder in folders for item in distributions.in_folder(folder)]
-    stated = torch_files.constants(files.read_text(folders[-1] / "torch" / "version.py"))
-    return folders[-1], everything, distributions.by_name(everything, stated.get("__version__"))
+    return folders[-1], everything, distributions.by_name(everything, torch_files.stated_version(folders[-1]))
 
 
 def is_unfinished(environment: Environment) -> bool:

@@ -28,6 +28,10 @@ def constants(source: str) -> dict[str, str]:
     return found
 
 
+def stated_version(site: Path) -> str | None:
+    return constants(files.read_text(site / "torch" / "version.py")).get("__version__")
+
+
 def _archs(site: Path, backend: Backend, packages: dict[str, Distribution]) -> tuple[str, ...] | None:
     if backend not in ("cuda", "rocm"):
         return None

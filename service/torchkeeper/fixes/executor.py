@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torchkeeper.environments import layout
 from torchkeeper.errors import RecoveryNeeded, Refused
 from torchkeeper.fixes import journal
 from torchkeeper.fixes.journal import ChangeFolder, Journal
@@ -193,6 +194,15 @@ def undo(environment: Environment, change: ChangeFolder) -> None:
             if change.state() == "applied":
                 raise Refused(f"Nothing was undone: {_reason(error)}.") from error
     _discard(change)
+
+
+def erase_traces(environment: Environment) -> None:
+    """Removes all that torchkeeper keeps in an environment. Fixes to its packages stay."""
+    recover(environment)
+    (environment.site_packages / layout.HOOK_NAME).unlink(missing_ok=True)
+    for change in journal.change_folders(environment):
+        _discard(change)
+    files.remove_tree(files.extended(layout.workspace(environment)))
 
 
 def prune(environment: Environment, limit_bytes: float) -> None:

@@ -17,6 +17,8 @@ from torchkeeper.model import Arm, Environment, Facts, Fix, Hook, Plan
 from torchkeeper.probe.runner import SCRIPT
 from torchkeeper.system import files
 
+PRELOAD = "preload"  # the name under which `defaults --unset` turns it off
+
 # Python can run a .pth line twice, so both parts are safe to repeat.
 _VARIABLES = """\
 import os
@@ -82,7 +84,9 @@ def _merged(present: Hook, fix: Fix) -> Hook:
     forgotten = set(added.dropped) & present.defaults.keys() - added.defaults.keys()
     dropped = [name for name in (*present.dropped, *added.dropped) if name not in {*fix.unset, *forgotten}]
     defaults = {name: value for name, value in present.defaults.items() if name not in overruled} | added.defaults
-    return Hook(defaults, tuple(dict.fromkeys(dropped)), present.preload or added.preload)
+    return Hook(
+        defaults, tuple(dict.fromkeys(dropped)), (present.preload or added.preload) and PRELOAD not in fix.unset
+    )
 
 
 def _refuse_if_hooks_do_not_run(environment: Environment) -> None:
@@ -112,6 +116,7 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
     details += [f"No longer ignore {name}" for name in present.dropped if name not in hook.dropped]
     preloads = hook.preload and not present.preload
     details += ["Load this environment's own NVIDIA libraries first"] if preloads else []
+    details += ["No longer load NVIDIA's libraries first"] if present.preload and not hook.preload else []
     seen, after = derive.variables(facts), derive.after_hook(facts.launch.variables, hook)
     touched = {*asked_to_drop, *(fix.hook.defaults if fix.hook else ())}
     expected = {

@@ -17,7 +17,7 @@ from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
-from torchkeeper.model import Environment, Fingerprint, Plan, RestorePoint, digest
+from torchkeeper.model import Environment, Fingerprint, Fix, Plan, RestorePoint, digest
 from torchkeeper.system import files
 from torchkeeper.wording import listing, local_time, now
 
@@ -200,3 +200,29 @@ def goes_with_torch(name: str) -> bool:
     return (
         name in BUILT_ON_TORCH or name == "triton" or (is_runtime(name) and name.startswith(("nvidia-c", "nvidia-n")))
     )
+
+
+def is_installed(environment: Environment) -> bool:
+    """Whether the stack that is installed now is one of the restore points."""
+    contents = [saved.point.content for saved in saved_points(environment)]
+    return bool(contents) and content_of(environment) in contents
+
+
+def is_altered(environment: Environment) -> bool:
+    """Whether the installed stack is a restore point's, less some files that were since deleted or replaced."""
+    content = content_of(environment)
+    same = (saved for saved in saved_points(environment) if saved.point.content == content and saved.point.linked)
+    return any(saved.differing(files.extended(environment.prefix)) for saved in same)
+
+
+def as_reinstall(point: RestorePoint, fingerprint: Fingerprint) -> Fix:
+    """For a point that could only note versions."""
+    installed = fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {})
+    broken = {damage.package for damage in fingerprint.damage}
+    wanted = point.packages | {"torch": point.torch}
+    install = [
+        f"{name}=={version}" for name, version in wanted.items() if installed.get(name) != version or name in broken
+    ]
+    remove = tuple(name for name in installed if name not in wanted and goes_with_torch(name))
+    summary = f"Go back to torch {point.torch}"
+    return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=remove)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from torchkeeper import codec
-from torchkeeper.model import Check, Event, Facts, Result
+from torchkeeper.model import Check, Environment, Event, Facts, Result
 from torchkeeper.store.database import Statement, run
 
 T = TypeVar("T")
@@ -62,6 +62,11 @@ def _latest(environment: str) -> Statement:
 def latest_results(environments: Iterable[str]) -> dict[str, Result]:
     results = _readable(Result, run(*map(_latest, environments)))
     return {result.environment.id: result for result in results if result.environment}
+
+
+def environments_checked() -> list[Environment]:
+    ids = run(("SELECT DISTINCT environment FROM checks", ()))
+    return [result.environment for result in latest_results(key for (key,) in ids).values() if result.environment]
 
 
 def latest_result(environment: str) -> Result | None:

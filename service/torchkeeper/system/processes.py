@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,9 @@ class Process:
 
     def variables(self) -> dict[str, str]:
         return _or({}, lambda: psutil.Process(self.pid).environ())
+
+    def is_young(self) -> bool:
+        return time.time() - _or(0.0, lambda: psutil.Process(self.pid).create_time()) < 300
 
     def mapped_files(self) -> list[str]:
         if sys.platform == "win32":

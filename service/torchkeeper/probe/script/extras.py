@@ -35,7 +35,7 @@ def try_companion(torch: Any, name: str, module_name: str, device: str) -> None:
         importlib.import_module("torchvision.ops").nms(boxes, torch.tensor([1.0], device=device), 0.5)
     elif name == "xformers" and on_card:
         importlib.import_module("xformers.ops").memory_efficient_attention(heads(), heads(), heads())
-    elif name == "flash-attn" and torch.cuda.get_device_capability() >= (8, 0):
+    elif name == "flash-attn" and on_card and torch.cuda.get_device_capability() >= (8, 0):
         module.flash_attn_func(heads(), heads(), heads())
     elif name == "sageattention":
         importlib.import_module("sageattention.core")  # calling it would make Triton compile for a long time

@@ -130,7 +130,7 @@ class Kernels:
             "conv2d-unet-nhwc": lambda: self.conv((2, 96, 16, 16), 96, single, channels_last=True),
             "conv2d-vae": lambda: self.conv((1, 64, 32, 32), 64, single),
             "conv2d-upscaler": lambda: self.conv((2, 64, 32, 32), 32, single),
-            "conv3d-video": lambda: self.conv((2, 32, 3, 16, 16), 32, single),
+            "conv3d-video": lambda: self.conv((2, 32, 4, 16, 16), 32, single),
             "attention": lambda: self.attention((1, 4, 256, 64), single),
             "copy-device": lambda: self.copy(4),
         }

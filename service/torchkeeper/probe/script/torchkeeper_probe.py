@@ -115,6 +115,9 @@ class Probe:
         with contextlib.suppress(AttributeError, RuntimeError):
             card.set_per_process_memory_fraction(min(MEMORY_LIMIT_BYTES / properties.total_memory, 1.0))
         card.synchronize()
+        if torch.version.hip:  # a layer with a bias is what goes through hipBLASLt, which some cards lack
+            square = torch.empty((64, 64), dtype=torch.float16, device=name).normal_(0, 1)
+            torch.nn.functional.linear(square, square, square[0])
         self.card, self.device = card, name
         switch = self.request["miopen_switch"]
         if self.request["arm"]["cudnn"] is not None or switch:

@@ -1,0 +1,88 @@
+"""Runs the probe for a check. Answers that depend only on the installed files are asked once and remembered."""
+
+from dataclasses import dataclass, replace
+
+from torchkeeper.app.job import Job, launch_digest
+from torchkeeper.fingerprint import hardware
+from torchkeeper.knowledge import amd, derive
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.model import Facts, Measurement, Probe, digest
+from torchkeeper.probe.runner import Request
+from torchkeeper.rules import kernel_coverage
+from torchkeeper.store import history
+from torchkeeper.timing.measuring import Bench
+
+_EXTRA_STEPS = ("companion:", "attention-backends")
+
+
+@dataclass(frozen=True)
+class Extras:
+    key: str
+    probe: Probe
+
+
+def reason_to_spare_card(facts: Facts, observer: hardware.Observer) -> str | None:
+    card = derive.torch_card(facts)
+    if facts.fingerprint.zluda:
+        return "only the app's launcher can start ZLUDA"
+    if kernel_coverage.of_torch(facts) == "ptx":
+        return "the first run on this card could compile for half an hour"
+    return observer.why_busy(card) if card else None
+
+
+def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
+    card = derive.torch_card(facts)
+    request = Request(
+        job.environment,
+        job.launch,
+        derive.backend(facts),
+        job.settings.probe_timeout_s,
+        job.progress.tick,
+        numpy="numpy" in facts.fingerprint.packages,
+        miopen_switch=amd.MIOPEN_SWITCH if amd.app_disables_miopen(facts, card.gfx if card else None) else None,
+    )
+    return Bench(request, observer, card)
+
+
+def _with_extras(probe: Probe, other: Probe) -> Probe:
+    return replace(
+        probe,
+        passed=(*probe.passed, *(step for step in other.passed if step.startswith(_EXTRA_STEPS))),
+        failures=(*probe.failures, *(item for item in other.failures if item.step.startswith(_EXTRA_STEPS))),
+        attention_backends=other.attention_backends or probe.attention_backends,
+    )
+
+
+def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> Probe:
+    """A companion that kills the process must not hide those after it."""
+    steps = [f"companion:{name}" for name in companions]
+    fatal = next((item.step for item in probe.failures if item.kind != "error" and item.step in steps), None)
+    rest = companions[steps.index(fatal) + 1 :] if fatal else ()
+    if not rest:
+        return probe
+    later, _ = bench.timing_only().changed(benchmark=False, companions=rest).run()
+    return _with_extras(probe, _after_crashes(bench, later, rest))
+
+
+def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
+    assert facts.hardware
+    fingerprint = facts.fingerprint
+    key = digest(
+        fingerprint.stamp,
+        sorted(fingerprint.packages.items()),
+        launch_digest(job.launch),
+        hardware.identity(facts.hardware),
+        bench.request.use_card,
+    )
+    known = history.memo(Extras, "extras", job.environment.id)
+    if known and known.key == key:
+        probe, measurement = bench.run()
+        return _with_extras(probe, known.probe), measurement
+    companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
+    probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
+    probe = _after_crashes(bench, probe, companions)
+    # A hang or a missing card may pass, so only a clean run's answers are kept.
+    may_pass = any(item.kind == "hang" or not item.step.startswith(_EXTRA_STEPS) for item in probe.failures)
+    if not may_pass and (probe.gpu_available or bench.card is None):
+        history.remember("extras", job.environment.id, Extras(key, _with_extras(Probe(), probe)))
+    return probe, measurement

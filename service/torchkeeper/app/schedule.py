@@ -1,0 +1,47 @@
+"""Whether an environment is due for a check, and whether now is a good moment to time it."""
+
+from datetime import datetime, timedelta, timezone
+
+from torchkeeper.app.check import LastRun, trigger_of
+from torchkeeper.app.job import app_launch, launch_digest
+from torchkeeper.environments import activity
+from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint.stamp import stamp
+from torchkeeper.knowledge import derive
+from torchkeeper.model import Environment, Facts, Launch
+from torchkeeper.store import history
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import processes
+
+_RETRY_INCONCLUSIVE = timedelta(hours=6)
+
+
+def age(timestamp: str) -> timedelta:
+    return datetime.now(timezone.utc) - datetime.fromisoformat(timestamp)
+
+
+def current_trigger(environment: Environment, cards: str, of_user: Launch | None = None) -> str:
+    return trigger_of(stamp(environment), launch_digest(app_launch(environment, of_user)), cards)
+
+
+def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
+    last = history.memo(LastRun, "run", environment.id)
+    if last is None or last.trigger != trigger:
+        return True
+    return age(last.at) > min(
+        timedelta(settings.recheck_days), _RETRY_INCONCLUSIVE if last.inconclusive else timedelta.max
+    )
+
+
+def reason_to_wait(environment: Environment, settings: Settings) -> str | None:
+    if process := activity.app_process(environment):
+        return f"{activity.describe(process)} is running"
+    if not settings.benchmark_on_battery and processes.on_battery():
+        return "the laptop is on battery"
+    return None
+
+
+def reason_card_is_busy() -> str | None:
+    with hardware.observe() as observer:
+        card = derive.best_usable_card(Facts(hardware=observer.hardware))
+        return observer.why_busy(card) if card else None

@@ -1,0 +1,156 @@
+"""Commands that look and tell."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from torchkeeper.app import overview, watching
+from torchkeeper.app.check import NoTorch
+from torchkeeper.app.check import check as run_check
+from torchkeeper.app.job import recover
+from torchkeeper.cli import console
+from torchkeeper.cli.jobs import current_settings, job_for
+from torchkeeper.daemon import client
+from torchkeeper.environments import locate
+from torchkeeper.errors import BadInput, TorchkeeperError
+from torchkeeper.model import Depth, Details, Environment, Result
+from torchkeeper.report import public, terminal
+from torchkeeper.store import watchlist
+from torchkeeper.wording import counted
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+
+
+def _status_of(results: Iterable[Result | None]) -> int:
+    return int(any(result and result.alarms for result in results))
+
+
+def _default_environments() -> list[Environment]:
+    active, watched = locate.active(), list(watchlist.load().watched.values())
+    if active and (locate.has_torch(active.site_packages) or not watched):
+        return [active]
+    if not watched:
+        raise BadInput("Name the app's folder to check, or let torchkeeper find your installs: torchkeeper scan")
+    return watched
+
+
+@click.command()
+@click.argument("environments", metavar="[ENV]...", nargs=-1)
+@click.option("--quick", is_flag=True, help="Read files and hardware only; do not run torch.")
+@click.option("--deep", is_flag=True, help="Also time other settings and compile back ends. Takes minutes.")
+@json_option
+def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool) -> int:
+    """Find out what is broken or slow.
+
+    With no ENV, checks the active environment, or else all watched ones.
+    """
+    if quick and deep:
+        raise click.UsageError("Choose one of --quick and --deep.")
+    depth: Depth = "quick" if quick else "deep" if deep else "full"
+    chosen = [watching.resolve(text) for text in environments] or _default_environments()
+    results, status = [], 0
+    for environment in {item.id: item for item in chosen}.values():
+        try:
+            with job_for(environment) as (job, _):
+                results.append(run_check(job, depth).result)
+        except TorchkeeperError as error:
+            console.complain(error)
+            is_waiting_for_torch = isinstance(error, NoTorch) and not environments and len(chosen) > 1
+            status = max(status, 0 if is_waiting_for_torch else error.exit_status)
+            continue
+        if not as_json:
+            console.say(("\n" if len(results) > 1 else "") + terminal.check(results[-1]))
+    if as_json and (results or not status):
+        console.print_json(public.document((result.environment, result) for result in results))
+    return max(status, _status_of(results))
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> int:
+    """Show the latest result of each watched environment."""
+    listed = watchlist.load()
+    current_settings()
+    problems = overview.recover_all(listed.watched.values())
+    for problem in problems:
+        console.complain(problem)
+    rows, running = overview.latest(listed.watched.values()), client.is_running()
+    if as_json:
+        console.print_json(public.document(rows) | {"service": {"running": running, "paused": listed.paused}})
+    else:
+        console.say(terminal.status(rows) or f"Nothing is watched yet. Find your installs: {terminal.command('scan')}")
+        if listed.found:
+            found = counted(len(listed.found), "PyTorch install")
+            console.say(f"\n{found} found but not watched. Watch them: {terminal.command('watch', '--all')}")
+        if not running:
+            console.say(f"\nThe service is not running. Start it: {terminal.command('start')}")
+        elif listed.paused:
+            console.say(f"\nChecks are paused. To go on: {terminal.command('resume')}")
+    return max(_status_of(result for _, result in rows), bool(problems))
+
+
+def _details(environment: Environment) -> Details:
+    recover(environment)
+    return overview.details(environment)
+
+
+@click.command()
+@click.argument("environment", metavar="ENV")
+@json_option
+def history(environment: str, as_json: bool) -> None:
+    """Show one environment's changes, fixes and timings."""
+    details = _details(watching.resolve(environment))
+    if as_json:
+        console.print_json(public.timeline(details))
+    else:
+        console.say(terminal.timeline(details))
+
+
+@click.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.option("--html", "page", type=click.Path(path_type=Path), metavar="FILE", help="Write a web page to FILE.")
+@click.option("--markdown", is_flag=True, help="Print text for a bug report, without your name or secrets.")
+def report(environment: str | None, page: Path | None, markdown: bool) -> None:
+    """Write up what the last check found, for one environment or all watched ones."""
+    if page and markdown:
+        raise click.UsageError("Choose one of --html and --markdown.")
+    chosen = [watching.resolve(environment)] if environment else watchlist.load().watched.values()
+    details = [_details(item) for item, _ in overview.latest(chosen)]
+    if page:
+        from torchkeeper.report import html
+
+        try:
+            page.write_text(html.render(details), encoding="utf-8", errors="backslashreplace")
+        except OSError as error:
+            raise BadInput(f"Cannot write {page}: {error.strerror}.") from error
+        console.say(f"Wrote {terminal.plain(page)}. Open it in your browser.")
+    elif not any(item.latest for item in details):
+        raise BadInput("There is no check to report on yet. Run `torchkeeper check` first.")
+    elif markdown:
+        from torchkeeper.report import markdown as markdown_report
+
+        click.echo(markdown_report.render(details))
+    else:
+        console.say("\n\n".join(terminal.check(item.latest.result) for item in details if item.latest))
+
+
+@click.command()
+@click.argument("file")
+@json_option
+def explain(file: str, as_json: bool) -> int:
+    """Judge pasted text: collect_env output or an app's start-up log. FILE may be - for standard input."""
+    from torchkeeper.app.explain import MAX_BYTES, explain_all
+
+    try:
+        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
+    results = [item.result for item in explain_all(raw)]
+    if as_json:
+        console.print_json(public.document((None, result) for result in results))
+    else:
+        console.say("\n\n".join(map(terminal.check, results)))
+    return _status_of(results)

@@ -1,0 +1,126 @@
+"""Changes that the user asked the service for. Each ends in a notice."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from torchkeeper.app import actions, watching
+from torchkeeper.app.change import Options, Outcome
+from torchkeeper.app.job import Job, app_launch, user_of
+from torchkeeper.daemon import notices
+from torchkeeper.daemon.board import Board
+from torchkeeper.daemon.protocol import Activity, Notice, Offer, Undo
+from torchkeeper.daemon.worker import Later, Task
+from torchkeeper.errors import BadInput, Refused, TorchkeeperError
+from torchkeeper.model import Environment, Fix
+from torchkeeper.progress import Progress
+from torchkeeper.store import history
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import paths
+
+log = logging.getLogger(__name__)
+Kind = Literal["fix", "undo"]
+
+
+class _ChangeProgress(Progress):
+    def __init__(self, task: Task, kind: Kind, environment: Environment, board: Board) -> None:
+        self._task, self._kind, self._environment, self._board = task, kind, environment, board
+
+    def say(self, text: str, fraction: float | None = None) -> None:
+        rounded = None if fraction is None else round(fraction * 20) / 20  # each new value redraws the client's menu
+        self._board.set_activity(
+            Activity(self._kind, f"{self._environment.name}: {text}", self._environment.id, rounded)
+        )
+
+    def tick(self) -> None:
+        self._task.stop_if_cancelled()
+
+
+def _done(environment: Environment, outcome: Outcome | None) -> Notice:
+    if outcome is None or outcome.change_id is None:
+        return Notice("healthy", f"{environment.name}: nothing to fix", "That problem is gone already.", environment.id)
+    left = outcome.check.result.problems if outcome.check else ()
+    body = (f"{outcome.plan.summary}: done.", *outcome.lines[:2], *(f"Still open: {item.title}." for item in left[:1]))
+    undo = Undo(outcome.change_id, outcome.plan.summary)
+    return Notice("fixed", f"{environment.name}: fixed", "\n".join(body), environment.id, undo=undo)
+
+
+class Fixer:
+    def __init__(self, board: Board, settings: Callable[[], Settings]) -> None:
+        self._board, self._settings = board, settings
+
+    def fix(self, environment: Environment, offer_id: str, wait: bool) -> Task:
+        result = history.latest_result(environment.id)
+        offered = {
+            notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
+        }
+        if offer_id not in offered:
+            raise BadInput("That fix is out of date: the problem has changed or is gone.")
+        finding, shown = offered[offer_id]
+
+        def choose(fixes: Sequence[Fix]) -> Fix:
+            same = [
+                fix for fix in fixes if (fix.kind, fix.summary, fix.safety) == (shown.kind, shown.summary, shown.safety)
+            ]
+            if not same:
+                raise Refused("Things have changed since that fix was offered. The menu has the present one.")
+            return same[0]
+
+        def work(job: Job) -> Notice:
+            return _done(environment, actions.fix(job, finding.rule, Options(), choose))
+
+        return self._task("fix", environment, work, wait, notices.as_offer(finding))
+
+    def restore(self, environment: Environment) -> Task:
+        return self._task("fix", environment, lambda job: _done(environment, actions.restore(job, Options())))
+
+    def undo(self, environment: Environment, change_id: str) -> Task:
+        def work(job: Job) -> Notice:
+            summary = actions.undo(job, Options(), change_id).plan.summary
+            return Notice("undone", f"{environment.name}: undone", f'"{summary}" was taken back.', environment.id)
+
+        return self._task("undo", environment, work)
+
+    def _task(
+        self,
+        kind: Kind,
+        environment: Environment,
+        work: Callable[[Job], Notice],
+        wait: bool = False,
+        offer: Offer | None = None,
+    ) -> Task:
+        def attempt(task: Task) -> Notice:
+            present = watching.present(environment)
+            if user := user_of(present):
+                if wait:
+                    self._board.set_waiting(environment.id, f"The fix waits for {user} to exit.")
+                    raise Later(user, 1)
+                advice = "Close it, or let torchkeeper go ahead when it exits." if offer else "Close it and try again."
+                title, body = f"{environment.name} is in use", f"{user} is using it. {advice}"
+                return Notice("in-use" if offer else "failed", title, body, environment.id, offer)
+            self._board.set_waiting(environment.id, None)
+            # The settings of the check that found the problem, which may have been run from a terminal.
+            latest = history.latest_result(environment.id)
+            launch = latest.launch if latest else app_launch(present)
+            progress = _ChangeProgress(task, kind, environment, self._board)
+            progress.say("starting")
+            return work(Job(present, launch, self._settings(), progress))
+
+        def run(task: Task) -> None:
+            failed = f"{environment.name}: not {'undone' if kind == 'undo' else 'fixed'}"
+            try:
+                notice = attempt(task)
+            except Later:
+                raise
+            except TorchkeeperError as error:
+                notice = Notice("failed", failed, str(error), environment.id)
+            except Exception:
+                log.exception("A change failed")
+                notice = Notice("failed", failed, f"Something went wrong. The log in {paths.log_folder()} says more.")
+            log.info("%s. %s", notice.title, notice.body)
+            self._board.update(environment)
+            notices.post(notice)
+            self._board.set_activity(None)
+            self._board.announce()
+
+        return Task(f"{kind} {environment.id}", run, by_user=True)

@@ -1,0 +1,94 @@
+"""What the service has to say. A notice is stored until a client has shown it, and then never comes back."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from torchkeeper import codec
+from torchkeeper.app import marks
+from torchkeeper.daemon.protocol import Notice, Offer, Problem
+from torchkeeper.model import Environment, Finding, Fix, Result, digest
+from torchkeeper.store import database, history
+from torchkeeper.store.database import Statement
+from torchkeeper.wording import counted, listing, size
+
+_KEPT = 20  # with no desktop, nobody collects them
+
+
+def offer_id(finding: Finding, fix: Fix) -> str:
+    return digest(finding.rule, finding.basis, fix.kind, fix.summary)
+
+
+def as_offer(finding: Finding) -> Offer | None:
+    fix = next(iter(finding.fixes), None)
+    return Offer(offer_id(finding, fix), fix.summary, fix.safety, fix.steps, fix.download_bytes) if fix else None
+
+
+def as_problem(finding: Finding) -> Problem:
+    return Problem(finding.rule, finding.severity, finding.title, finding.effect, as_offer(finding))
+
+
+def post(notice: Notice, *also: Statement) -> None:
+    database.run(
+        ("INSERT INTO notices (notice) VALUES (?)", (codec.dumps(notice),)),
+        ("DELETE FROM notices WHERE id <= (SELECT max(id) FROM notices) - ?", (_KEPT,)),
+        *also,
+    )
+
+
+def pending() -> list[Notice]:
+    rows = database.run(("SELECT id, notice FROM notices ORDER BY id", ()))
+    return [replace(codec.loads(Notice, text), id=number) for number, text in rows]
+
+
+def forget(ids: Iterable[int]) -> None:
+    database.run(*(("DELETE FROM notices WHERE id = ?", (number,)) for number in ids))
+
+
+def about_problem(environment: Environment, findings: Sequence[Finding]) -> Notice:
+    finding, offer = findings[0], as_offer(findings[0])
+    parts = [finding.effect]
+    if offer:
+        download = f" (about {size(offer.download_bytes)} to download)" if offer.download_bytes else ""
+        parts.append(f"{'What to do' if offer.safety == 'manual' else 'Fix'}: {offer.summary}{download}.")
+    if len(findings) > 1:
+        parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
+    return Notice("problem", f"{environment.name}: {finding.title}", "\n".join(parts), environment.id, offer)
+
+
+def about_health(environment: Environment, result: Result) -> Notice:
+    timed = result.measurement and not result.measurement.inconclusive
+    torch = f"torch {result.torch.version}" if result.torch else "torch"
+    faster = [note for note in result.notes if note.startswith("Faster")]
+    body = " ".join([f"{torch} works{' and was timed' if timed else ''}. Nothing needs fixing.", *faster[:1]])
+    return Notice("healthy", f"{environment.name}: all is well", body, environment.id)
+
+
+def about_found(environments: Sequence[Environment]) -> Notice:
+    if not environments:
+        hint = (
+            'If you use ComfyUI, Forge or the like, choose "Add a folder" in the torchkeeper menu and pick its folder.'
+        )
+        return Notice("none-found", "torchkeeper found no PyTorch install", hint)
+    names = listing([environment.name for environment in environments])
+    body = f"{names}. Once watched, each is tested whenever its torch changes."
+    return Notice("found", f"Found {counted(len(environments), 'PyTorch install')}", body)
+
+
+def announce_problems(environments: Iterable[Environment]) -> bool:
+    """One notice for each environment, or one for all that share a cause. Posting and marking are one transaction."""
+    by_rule: dict[str, list[tuple[Environment, list[Finding], Statement]]] = {}
+    for environment in environments:
+        result, known = history.latest_result(environment.id), marks.load(environment.id)
+        news = [item for item in marks.unannounced(known, result) if item in result.problems] if result else []
+        if result and news:
+            marking = marks.saving(environment.id, marks.announcing(known, result))
+            by_rule.setdefault(news[0].rule, []).append((environment, news, marking))
+    for group in by_rule.values():
+        first, news, _ = group[0]
+        notice = about_problem(first, news)
+        if len(group) > 1:
+            names = listing([environment.name for environment, _, _ in group])
+            body = f"{news[0].effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
+            notice = Notice("problem", f"{len(group)} installs: {news[0].title}", body)
+        post(notice, *(marking for _, _, marking in group))
+    return bool(by_rule)

@@ -1,0 +1,114 @@
+"""Answers the requests that protocol.py lists."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from torchkeeper import codec
+from torchkeeper.app import actions, watching
+from torchkeeper.app.job import Job
+from torchkeeper.daemon import notices
+from torchkeeper.daemon.keeper import Keeper
+from torchkeeper.daemon.worker import Task
+from torchkeeper.errors import BadInput, Refused
+from torchkeeper.model import Environment, Launch
+from torchkeeper.progress import Progress
+from torchkeeper.system.ipc import Message
+
+T = TypeVar("T")
+
+
+def _field(message: Message, name: str, kind: type[T]) -> T:
+    value = message.get(name)
+    if not isinstance(value, kind):
+        raise BadInput(f"The request needs a {kind.__name__} in {name}.")
+    return value
+
+
+class _Impatient(Progress):
+    def wait_for(self, what: str) -> None:
+        raise Refused("It is being checked or fixed. Try again in a moment.")
+
+
+class Requests:
+    def __init__(self, keeper: Keeper, stop: Callable[[], None]) -> None:
+        self._keeper, self._stop = keeper, stop
+
+    def __call__(self, message: Message) -> Message:
+        operation = _field(message, "op", str)
+        answer: Callable[[Message], Message | None] | None = getattr(self, f"on_{operation}", None)
+        if answer is None:
+            raise BadInput(f"There is no request called {operation[:40]!r}.")
+        return answer(message) or {}
+
+    def _watched(self, message: Message) -> Environment:
+        environment = self._keeper.board.listed.watched.get(_field(message, "environment", str))
+        if environment is None:
+            raise BadInput("That environment is not being watched.")
+        return environment
+
+    def on_ping(self, message: Message) -> Message:
+        return {"pid": os.getpid()}
+
+    def on_stop(self, message: Message) -> Message:
+        self._stop()
+        return self.on_ping(message)
+
+    def on_view(self, message: Message) -> Message:
+        after = None if message.get("after") is None else _field(message, "after", int)
+        return {"view": codec.to_plain(self._keeper.board.view(after))}
+
+    def on_refresh(self, message: Message) -> None:
+        self._keeper.refresh()
+
+    def on_shown(self, message: Message) -> None:
+        notices.forget(number for number in _field(message, "notices", list) if isinstance(number, int))
+
+    def on_check(self, message: Message) -> None:
+        self._keeper.worker.add(self._keeper.checker.task(self._watched(message), by_user=True))
+
+    def on_fix(self, message: Message) -> None:
+        wait = bool(message.get("wait"))
+        self._keeper.worker.add(self._keeper.fixer.fix(self._watched(message), _field(message, "fix", str), wait))
+
+    def on_undo(self, message: Message) -> None:
+        self._keeper.worker.add(self._keeper.fixer.undo(self._watched(message), _field(message, "change", str)))
+
+    def on_restore(self, message: Message) -> None:
+        self._keeper.worker.add(self._keeper.fixer.restore(self._watched(message)))
+
+    def on_cancel(self, message: Message) -> None:
+        for task in self._keeper.worker.cancel(lambda task: task.key.startswith("fix ")):
+            self._keeper.board.set_waiting(task.key.removeprefix("fix "), None)
+
+    def on_dismiss(self, message: Message) -> None:
+        job = Job(self._watched(message), Launch(), self._keeper.settings, _Impatient())
+        actions.dismiss(job, _field(message, "rule", str))
+        self._keeper.board.update(job.environment)
+
+    def on_accept(self, message: Message) -> None:
+        found = self._keeper.board.listed.found
+        keys = list(found) if message.get("environments") is None else _field(message, "environments", list)
+        watching.watch(environment for key, environment in found.items() if key in keys)
+        self._keeper.refresh()
+
+    def on_add(self, message: Message) -> Message:
+        environments = watching.in_folder(_field(message, "path", str))
+        watching.watch(environments)
+        self._keeper.refresh()
+        return {"added": [environment.name for environment in environments]}
+
+    def on_unwatch(self, message: Message) -> None:
+        watching.unwatch(self._keeper.find(_field(message, "environment", str)) or self._watched(message))
+        self._keeper.refresh()
+
+    def on_scan(self, message: Message) -> None:
+        self._keeper.worker.add(Task("scan", self._keeper.scan, by_user=True))
+
+    def on_pause(self, message: Message) -> None:
+        watching.set_paused(True)
+        self._keeper.refresh()
+
+    def on_resume(self, message: Message) -> None:
+        watching.set_paused(False)
+        self._keeper.refresh()

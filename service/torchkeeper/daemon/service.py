@@ -1,0 +1,94 @@
+"""The service's process: one for each user, with its log, its timers and its way of stopping."""
+
+import logging
+import logging.handlers
+import os
+import signal
+import sys
+import threading
+import time
+from datetime import timezone
+from pathlib import Path
+
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from torchkeeper import __version__
+from torchkeeper.daemon.keeper import Keeper
+from torchkeeper.daemon.requests import Requests
+from torchkeeper.daemon.watcher import GLANCE_S
+from torchkeeper.errors import TorchkeeperError
+from torchkeeper.system import files, ipc, locks, paths
+
+_SWEEP_S = 10
+log = logging.getLogger(__name__)
+
+
+def _start_logging() -> None:
+    handlers: list[logging.Handler] = [
+        logging.handlers.RotatingFileHandler(
+            paths.log_folder() / "service.log",
+            maxBytes=10**6,
+            backupCount=3,
+            encoding="utf-8",
+            errors="backslashreplace",
+        )
+    ]
+    handlers += [logging.StreamHandler()] if sys.stderr else []  # pythonw has none
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers, level=logging.WARNING)
+    logging.getLogger("torchkeeper").setLevel(logging.INFO)
+
+
+def _clear_old_scratch() -> None:
+    """What a killed check left behind."""
+    for entry in files.entries(paths.subfolder("scratch")):
+        if time.time_ns() - (files.signature(entry.path) or (0, time.time_ns()))[1] > 86400e9:
+            files.remove_tree(Path(entry.path))
+
+
+def _timers(keeper: Keeper) -> BackgroundScheduler:
+    # Jobs run one at a time on the scheduler's own thread; after sleep, each runs once.
+    scheduler = BackgroundScheduler(
+        executors={"default": DebugExecutor()},
+        job_defaults={"coalesce": True, "misfire_grace_time": None},
+        timezone=timezone.utc,
+    )
+    interval = keeper.settings.rescan_minutes
+
+    def glance() -> None:
+        nonlocal interval
+        keeper.glance()
+        if keeper.settings.rescan_minutes != interval:
+            interval = keeper.settings.rescan_minutes
+            scheduler.reschedule_job("rescan", trigger="interval", minutes=interval)
+
+    scheduler.add_job(glance, "interval", seconds=GLANCE_S)
+    scheduler.add_job(keeper.sweep, "interval", seconds=_SWEEP_S)
+    scheduler.add_job(keeper.rescan, "interval", minutes=interval, id="rescan")
+    scheduler.add_job(keeper.scan_if_due, "interval", hours=1)
+    return scheduler
+
+
+def serve() -> None:
+    with locks.attempt(paths.home() / "service.lock") as is_only_one:
+        if not is_only_one:
+            raise TorchkeeperError("The torchkeeper service is running already.")
+        if "TORCHKEEPER_HOME" in os.environ:
+            os.environ["TORCHKEEPER_HOME"] = str(paths.home())  # it may be relative to the folder we are leaving
+        os.chdir(paths.home())  # a working folder cannot be deleted on Windows, nor unmounted on Linux
+        _start_logging()
+        _clear_old_scratch()
+        stopping, keeper = threading.Event(), Keeper()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopping.set())
+        keeper.begin()
+        server, scheduler = ipc.Server(Requests(keeper, stopping.set)), _timers(keeper)
+        scheduler.start()
+        log.info("torchkeeper %s is running", __version__)
+        while not stopping.wait(1 if paths.WINDOWS else None):  # Windows delivers Ctrl+C only between waits
+            pass
+        scheduler.shutdown(wait=False)
+        keeper.end()
+        time.sleep(0.2)  # lets the last replies go out
+        server.close()
+        log.info("Stopped")

@@ -1,0 +1,168 @@
+"""Results as text for a terminal: the verdict first, and the next command to type last."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
+from torchkeeper.wording import change_line, counted, duration, kernel_label, listing, local_time, sentence, size
+
+_LOOK = {"error": ("PROBLEM", "red"), "warning": ("WARNING", "yellow"), "info": ("NOTE", "cyan")}
+_PATHS_SHOWN = 40
+
+
+def plain(text: object) -> str:
+    """Names and error messages come from elsewhere, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in str(text))
+
+
+def command(*words: str | Path) -> str:
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return click.style(plain(quote(["torchkeeper", *map(str, words)])), bold=True)
+
+
+def _dim(text: str) -> str:
+    return click.style(plain(text), dim=True)
+
+
+def verdict(result: Result | None) -> str:
+    if result is None:
+        return _dim("not checked yet")
+    if result.alarms:
+        colour = _LOOK[result.alarms[0].severity][1]
+        return click.style(f"{counted(len(result.problems), 'problem')} found", fg=colour, bold=True)
+    if result.environment is None:
+        return click.style("no problem shows in this text", fg="green", bold=True)
+    return click.style("the files look fine" if result.depth == "quick" else "all is well", fg="green", bold=True)
+
+
+def _stack(result: Result) -> str:
+    parts = [f"torch {result.torch.version}" if result.torch else "no torch", result.cudnn and f"cuDNN {result.cudnn}"]
+    return ", ".join(filter(None, [*parts, result.measurement.device if result.measurement else None]))
+
+
+def _headline(finding: Finding) -> str:
+    word, colour = ("DISMISSED", None) if finding.dismissed else _LOOK[finding.severity]
+    return f"{click.style(word, fg=colour, bold=True)} {plain(finding.title)} {_dim(f'[{finding.rule}]')}"
+
+
+def _finding(finding: Finding, environment: Environment | None) -> Iterator[str]:
+    yield _headline(finding)
+    if finding.dismissed:
+        return
+    yield f"  {plain(finding.effect)}"
+    yield from (f"    {_dim(line)}" for line in finding.evidence)
+    for number, fix in enumerate(finding.fixes, 1):
+        download = f" (about {size(fix.download_bytes)} to download)" if fix.download_bytes else ""
+        yield f"  {'Fix' if number == 1 else 'Or'}: {plain(fix.summary)}{download}"
+        if fix.safety == "manual" or environment is None:
+            yield from (f"    {plain(step)}" for step in fix.steps)
+        else:
+            choice = ("--choice", str(number)) if number > 1 else ()
+            yield f"    {command('fix', environment.prefix, finding.rule, *choice)}"
+
+
+def _speed(result: Result) -> Iterator[str]:
+    measurement = result.measurement
+    if measurement is None:
+        return
+    if measurement.inconclusive:
+        yield f"The speed test was inconclusive: {plain(measurement.inconclusive)}."
+        return
+    yield f"Speed on {plain(measurement.device)}:"
+    for name, kernel in measurement.kernels.items():
+        yield _dim(f"  {kernel_label(name):<34}{duration(kernel.median_s):>8}")
+
+
+def _settings(result: Result) -> Iterator[str]:
+    launch = result.launch
+    if launch.variables or launch.flags:
+        yield "Checked with:"
+        yield from (_dim(f"  python {flag}") for flag in launch.flags)
+        yield from (_dim(f"  {n}={value} (from {launch.sources.get(n)})") for n, value in launch.variables.items())
+
+
+def _paragraphs(*paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(lines) for lines in paragraphs)))
+
+
+def check(result: Result) -> str:
+    environment = result.environment
+    name = click.style(plain(environment.name if environment else "Pasted text"), bold=True)
+    findings = [*result.problems, *(item for item in result.findings if not item.is_alarm)]
+    undecided = f"The text says too little to rule out: {listing(result.unknown, 6)}."
+    return _paragraphs(
+        [f"{name}: {verdict(result)}", _dim(_stack(result)), *([_dim(str(environment.prefix))] if environment else [])],
+        *(_finding(finding, environment) for finding in findings),
+        _speed(result),
+        (plain(note) for note in result.notes),
+        _settings(result),
+        [_dim(undecided)] if environment is None and result.unknown else [],
+    )
+
+
+def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
+    lines = []
+    for environment, result in rows:
+        gone = "" if environment.site_packages.is_dir() else " (its folder is gone)"
+        lines.append(f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}{gone}")
+        when = f", {_stack(result)}, checked {local_time(result.checked_at)}" if result else ""
+        lines.append(_dim(f"  {environment.prefix}{when}"))
+        if result and result.alarms:
+            lines += [f"  {_headline(finding)}" for finding in result.problems]
+            lines.append(f"  For details and fixes: {command('check', environment.prefix)}")
+    return "\n".join(lines)
+
+
+def plan(change: Plan, environment: Environment, with_files: bool) -> str:
+    lines = [f"{click.style(plain(change.summary), bold=True)} in {plain(environment.name)}"]
+    lines += [f"  {plain(detail)}" for detail in change.details]
+    moves = change.moves if with_files else change.moves[:_PATHS_SHOWN]
+    for move in moves:
+        verb = "replace" if move.has_old and move.has_new else "remove" if move.has_old else "add"
+        lines.append(_dim(f"    {verb:<8}{Path(move.path)}"))
+    if len(moves) < len(change.moves):
+        lines.append(_dim(f"    and {len(change.moves) - len(moves)} more; --dry-run lists them all"))
+    return "\n".join(lines)
+
+
+def restore_point(point: RestorePoint) -> str:
+    space = f"holds {size(point.size_bytes)}" if point.linked else "versions only: this drive has no hard links"
+    return plain(f"torch {point.torch}, saved {local_time(point.saved_at)} ({space})")
+
+
+def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
+    yield f"{local_time(result.checked_at)}  {verdict(result)}  {_dim(_stack(result))}"
+    yield from (f"    {plain(sentence(change_line(change)))}" for change in result.changes[:8])
+    if len(result.changes) > 8:
+        yield f"    and {len(result.changes) - 8} more changes"
+    known = {finding.rule for finding in earlier.alarms} if earlier else set()
+    yield from (f"    {_headline(finding)}" for finding in result.alarms if finding.rule not in known)
+    if result.measurement and not result.measurement.inconclusive:
+        kernels = result.measurement.kernels
+        shown = [name for name in ("matmul-fp16", "matmul-fp32", "conv2d-vae", "attention") if name in kernels]
+        yield _dim("    " + ", ".join(f"{kernel_label(name)} {duration(kernels[name].median_s)}" for name in shown))
+
+
+def _event(event: Event) -> Iterator[str]:
+    word = {"fixed": "Done", "rolled-back": "Rolled back", "undone": "Undone"}[event.kind]
+    yield f"{local_time(event.at)}  {click.style(word, bold=True)}: {plain(event.summary)}"
+    yield from (f"    {plain(line)}" for line in event.lines)
+
+
+def timeline(details: Details) -> str:
+    earlier = (None, *details.history)
+    moments = [
+        (item.checked_at, _check_in_timeline(item, earlier[index])) for index, item in enumerate(details.history)
+    ]
+    moments += [(event.at, _event(event)) for event in details.events]
+    lines = [line for _, moment in sorted(moments, key=lambda moment: moment[0]) for line in moment]
+    return _paragraphs(
+        [f"{click.style(plain(details.environment.name), bold=True)}  {_dim(str(details.environment.prefix))}"],
+        lines or [f"No checks yet. Run one: {command('check', details.environment.prefix)}"],
+        (f"Restore point: {restore_point(point)}" for point in details.restore_points),
+    )
