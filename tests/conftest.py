@@ -1,0 +1,93 @@
+"""Every test gets a home folder of its own, so none can touch the real one."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import wheels
+from tests.support.environments import Venv
+from tests.support.index import Index
+from tests.support.machine import Machine
+from tests.support.running import Service, write_settings
+from torchkeeper.knowledge.variables import watched_names
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home") / "José Müller"
+    folder.mkdir()
+    places = {"HOME": "", "USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
+    for name, place in {**places, "TORCHKEEPER_HOME": "torchkeeper"}.items():
+        monkeypatch.setenv(name, str(folder / place))
+    # A machine with a real card may need these two to find its driver and the sources.
+    kept = {"LD_LIBRARY_PATH", "PYTHONPATH"}
+    for name in list(os.environ):
+        if (
+            name in watched_names() - kept
+            or name.startswith(("XDG_", "UV_"))
+            or name in ("VIRTUAL_ENV", "CONDA_PREFIX")
+        ):
+            monkeypatch.delenv(name)
+    write_settings()
+    return folder
+
+
+@pytest.fixture
+def make_venv(tmp_path):
+    """make_venv("ComfyUI/venv", wheel, ...) makes a real venv, below a folder with a space and an accent."""
+    return lambda name="app/venv", *built: Venv(tmp_path / "mes é" / name).install(*built)
+
+
+@pytest.fixture
+def wheel_folder(tmp_path):
+    return tmp_path / "wheels"
+
+
+@pytest.fixture
+def cpu_venv(make_venv, wheel_folder):
+    """A healthy environment with the stand-in torch."""
+    return make_venv("studio/venv", wheels.torch(wheel_folder))
+
+
+@pytest.fixture
+def old_cudnn_venv(make_venv, wheel_folder):
+    """The stand-in for torch 1.13.1 with cuDNN 8.5; with machine.nvidia() it has cudnn-outdated."""
+    return make_venv("webui/venv", *wheels.old_cuda_torch(wheel_folder))
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    return Machine(tmp_path / "machine", monkeypatch)
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """pip sees only this index. Put wheels in `index.folder`."""
+    served = Index(tmp_path / "index")
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    variables = {
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_INDEX_URL": served.url,
+        "PIP_NO_CACHE_DIR": "1",
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    write_settings(torch_index=served.url)
+    yield served
+    served.close()
+
+
+@pytest.fixture
+def service():
+    """Not started yet: call `service.start()` once the machine and the index are set up."""
+    running = Service()
+    yield running
+    running.stop()
+    if running.process:
+        assert "Traceback" not in running.log(), running.log()

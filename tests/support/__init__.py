@@ -1,0 +1,1 @@
+"""Scratch environments, small wheels and simulated hardware for the tests."""

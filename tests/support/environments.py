@@ -1,0 +1,147 @@
+"""Real venvs in scratch folders."""
+
+import hashlib
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import installer
+import pytest
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+from packaging.requirements import Requirement
+
+from torchkeeper.environments.locate import locate
+
+WINDOWS = sys.platform == "win32"
+
+
+def link_or_copy(source, target):
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def real_distribution(name):
+    try:
+        return importlib.metadata.distribution(name)
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip(f"needs {name} in the test environment")
+
+
+class Venv:
+    """Pass it to `cli` as it is; `environment` is the product's view of it."""
+
+    def __init__(self, prefix, create=True):
+        self.prefix = Path(prefix)
+        if create:
+            venv.EnvBuilder(symlinks=not WINDOWS).create(self.prefix)
+        self.environment = locate(self.prefix)
+        self.python, self.site = self.environment.python, self.environment.site_packages
+
+    def __fspath__(self):
+        return str(self.prefix)
+
+    def install(self, *wheels):
+        """Quickly, into an environment that lacks those packages. `pip` and `uv` run the real installers."""
+        scheme = dict.fromkeys(("purelib", "platlib"), str(self.site))
+        scheme |= {"scripts": str(self.python.parent), "data": str(self.prefix), "headers": str(self.prefix)}
+        kind = "win-amd64" if WINDOWS else "posix"
+        for wheel in wheels:
+            with WheelFile.open(wheel) as source:
+                destination = SchemeDictionaryDestination(scheme, str(self.python), kind, overwrite_existing=True)
+                installer.install(source, destination, {"INSTALLER": b"pip\n"})
+        return self
+
+    def link_real(self, *names):
+        """Hard-links packages of the Python that runs the tests, with all they need. Never write to those in place."""
+        pending, done = [Requirement(name) for name in names], set()
+        while pending:
+            wanted = pending.pop()
+            if (wanted.name.lower(), frozenset(wanted.extras)) in done:
+                continue
+            done.add((wanted.name.lower(), frozenset(wanted.extras)))
+            distribution = real_distribution(wanted.name)
+            root = str(distribution.locate_file(""))
+            for line in distribution.read_text("RECORD").splitlines():
+                path = line.rsplit(",", 2)[0]
+                if not path.startswith("..") and "/include/" not in path and os.path.isfile(f"{root}/{path}"):
+                    link_or_copy(f"{root}/{path}", self.site / path)
+            needs = map(Requirement, distribution.requires or ())
+            extras = {"", *wanted.extras}
+            pending += [n for n in needs if not n.marker or any(n.marker.evaluate({"extra": e}) for e in extras)]
+        return self
+
+    def pip_command(self, *arguments):
+        offline = ["--no-index"] if arguments[0] == "install" else []
+        pip = [sys.executable, "-m", "pip", "--isolated", "--python", str(self.python)]
+        return [*pip, *map(os.fspath, arguments), *offline, "--disable-pip-version-check", "-q"]
+
+    def pip(self, *arguments):
+        """Real pip, offline."""
+        subprocess.run(self.pip_command(*arguments), check=True, stdin=subprocess.DEVNULL)
+
+    def reinstall(self, *wheels):
+        self.pip("install", "--force-reinstall", "--no-deps", *wheels)
+
+    def uv(self, *arguments):
+        """Real uv, offline."""
+        if WINDOWS:
+            pytest.skip("uv.exe does not start under Wine")
+        command = [sys.executable, "-m", "uv", "pip", *map(os.fspath, arguments), "--python", self.python]
+        subprocess.run([*command, "--offline", "--no-config", "-q"], check=True)
+
+    def run(self, code, **variables):
+        """What a line of Python prints there."""
+        command = [self.python, "-B", "-X", "utf8", "-c", code]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", env={**os.environ, **variables})
+        assert done.returncode == 0, done.stderr
+        assert not done.stderr
+        return done.stdout.strip()
+
+    def cudnn_version(self):
+        """The cuDNN that a fresh process loads, such as "8.7.0"."""
+        return self.run("import torch; print(*torch._C._cudnn.getRuntimeVersion(), sep='.')")
+
+    def snapshot(self):
+        return snapshot(self.prefix)
+
+
+def snapshot(root):
+    """Every folder and every file's hash, less torchkeeper's own folder."""
+    found = {}
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name != ".torchkeeper"]
+        found[os.path.relpath(folder, root)] = "folder"
+        for path in (os.path.join(folder, name) for name in names):
+            checksum = hashlib.sha256()
+            if not os.path.islink(path):
+                with open(path, "rb") as stream:
+                    while block := stream.read(2**20):
+                        checksum.update(block)
+            found[os.path.relpath(path, root)] = checksum.hexdigest()
+    return found
+
+
+def repack(distribution, folder):
+    """The wheel that an installed package came from, rebuilt so that no test needs the network."""
+    info = next(file.parts[0] for file in distribution.files if file.parts[0].endswith(".dist-info"))
+    tag = next(line[5:] for line in distribution.read_text("WHEEL").splitlines() if line.startswith("Tag: "))
+    path, record = Path(folder, f"{info.removesuffix('.dist-info')}-{tag}.whl"), ""
+    added_by_installer = {f"{info}/{name}" for name in ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json")}
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        for file in distribution.files:
+            if file.hash and file.parts[0] != ".." and str(file) not in added_by_installer and file.locate().exists():
+                archive.write(file.locate(), str(file))
+                record += f"{file},{file.hash.mode}={file.hash.value},{file.size}\n"
+        archive.writestr(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
+    return path

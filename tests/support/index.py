@@ -1,0 +1,48 @@
+"""A package index on the loopback address, over a folder of wheels."""
+
+import threading
+import urllib.parse
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+class Index:
+    """`folder` is served as the default index, and `folder`/VARIANT as PyTorch's index for that variant."""
+
+    def __init__(self, folder):
+        self.folder, self.requests = Path(folder), []
+        self.on_download = lambda name: None
+        self.folder.mkdir()
+        index = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                path = urllib.parse.unquote(self.path).strip("/")
+                index.requests.append(path)
+                body, kind = index._answer(path)
+                self.send_response(200 if body else 404)
+                self.send_header("Content-Type", kind)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *arguments):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *arguments: None  # tests kill pip in mid-download
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def _answer(self, path):
+        if path.endswith(".whl"):
+            self.on_download(path)
+            return (self.folder / path).read_bytes(), "application/zip"
+        variant, _, project = path.rpartition("/")
+        wheels = (self.folder / variant).glob(f"{project.replace('-', '_')}-*.whl")
+        links = (f'<a href="../{urllib.parse.quote(wheel.name)}">{wheel.name}</a>' for wheel in wheels)
+        return "".join(links).encode(), "text/html"
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,118 @@
+"""Runs the product as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+from torchkeeper.daemon import client
+from torchkeeper.store import history
+from torchkeeper.system import ipc, paths
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def entry(self):
+        """The one environment in the JSON."""
+        (entry,) = json.loads(self.out)["environments"]
+        return entry
+
+    @property
+    def rules(self):
+        return [finding["rule"] for finding in self.entry["findings"]]
+
+    def finding(self, rule):
+        return next(finding for finding in self.entry["findings"] if finding["rule"] == rule)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "torchkeeper", *map(os.fspath, arguments)]
+
+
+def cli(*arguments, expect=None, answer="", **variables):
+    """Keyword arguments in capitals become environment variables. No command may ever print a traceback."""
+    env = {**os.environ, "PYTHONIOENCODING": "utf-8", **{name: os.fspath(value) for name, value in variables.items()}}
+    done = subprocess.run(command(*arguments), input=answer.encode(), capture_output=True, env=env)
+    ran = Ran(
+        done.returncode, *(raw.decode(errors="replace").replace("\r\n", "\n") for raw in (done.stdout, done.stderr))
+    )
+    assert "Traceback (most recent" not in ran.err, ran.err
+    assert expect in (None, ran.status), ran.text
+    return ran
+
+
+def wait_until(condition, what="the condition", seconds=90):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def write_settings(**values):
+    """Tests never search the machine unless they set scan=True."""
+    lines = (
+        f"{name} = {json.dumps(value)}\n"
+        for name, value in {"scan": False, "benchmark_on_battery": True, **values}.items()
+    )
+    paths.settings_file().write_text("".join(lines), encoding="utf-8")
+
+
+class Service:
+    """A real service process. It inherits the variables as they are when `start` is called."""
+
+    def __init__(self):
+        self.process = None
+
+    def start(self):
+        with (paths.home() / "service.output").open("ab") as output:
+            self.process = subprocess.Popen(command("service"), stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        wait_until(lambda: client.is_running() or self.process.poll() is not None, "the service to start")
+        assert self.process.poll() is None, self.log()
+        return self
+
+    def stop(self):
+        client.stop()
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def kill(self):
+        import psutil
+
+        pid = ipc.request("ping")["pid"]  # on Windows our own child is only the venv's launcher
+        psutil.Process(pid).kill()
+        self.process.wait()
+
+    def log(self):
+        return (paths.home() / "service.output").read_text(encoding="utf-8", errors="replace")
+
+    def checks(self, venv):
+        return history.results(venv.environment.id)
+
+    def wait_for_checks(self, venv, count):
+        """Returns the checks once there are that many and the service is idle."""
+        wait_until(lambda: len(self.checks(venv)) >= count and not client.view().activity, f"check {count}")
+        return self.checks(venv)
+
+    def take_notices(self):
+        notices = client.view().notices
+        ipc.request("shown", notices=[notice.id for notice in notices])
+        return list(notices)
+
+    def next_notice(self):
+        notice = wait_until(lambda: client.view().notices, "a notice")[0]
+        ipc.request("shown", notices=[notice.id])
+        return notice

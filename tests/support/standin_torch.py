@@ -1,0 +1,173 @@
+"""A tiny torch for small wheels: it stands in for the card, which tests cannot have.
+
+It really loads the cuDNN files beside it. Its operations only advance a clock, by amounts that depend on the wheel's
+knobs, the simulated machine and the variables, so timings are exact and a check takes a moment.
+
+Knobs (torch/knobs.json), which the simulated machine can also set:
+    slow        {"conv": 2.0}: factors for "conv", "matmul", "attention", "copy", "launch"
+    on_import   a line of Python to run at import
+    nan         "conv": that operation gives NaN
+    when        [[{"VARIABLE": "value"}, {knobs}]]: more knobs while all those variables have those values
+    first_call  seconds that the first convolution takes
+    crash       "conv": that operation kills the process
+    jitter      how unevenly the clock runs, as a fraction
+"""
+
+import ctypes
+import glob
+import json
+import os
+import random
+import struct
+import sys
+import time
+from types import SimpleNamespace
+
+from torch import version
+
+__version__ = version.__version__
+_HERE = os.path.dirname(__file__)
+
+
+def _read(path):
+    if not (path and os.path.exists(path)):
+        return {}
+    with open(path, encoding="utf-8") as stream:
+        return json.load(stream)
+
+
+_machine = _read(os.environ.get("SIMULATED_MACHINE"))
+_knobs = {**_read(os.path.join(_HERE, "knobs.json")), **_machine.get("knobs", {})}
+for _condition, _more in _knobs.get("when", ()):
+    if all(os.environ.get(name) == value for name, value in _condition.items()):
+        _knobs.update(_more)
+exec(_knobs.get("on_import", ""))
+
+
+def _load_cudnn():
+    if sys.platform == "win32":
+        paths = glob.glob(os.path.join(glob.escape(_HERE), "lib", "*.dll"))
+        [ctypes.WinDLL(path) for path in paths]
+        with open(next(path for path in paths if "cudnn64" in path), "rb") as stream:
+            content = stream.read()
+        minor, major, _, patch = struct.unpack_from("<4H", content, content.rfind(b"\xbd\x04\xef\xfe") + 8)
+        return major, minor, patch
+    name = f"libcudnn.so.{_knobs['compiled'][0]}"
+    try:
+        stub = ctypes.CDLL(name, os.RTLD_NOLOAD)
+    except OSError:  # like torch's RPATH, which outranks LD_LIBRARY_PATH
+        places = (os.path.join(_HERE, folder, name) for folder in ("../nvidia/cudnn/lib", "lib"))
+        stub = ctypes.CDLL(next(filter(os.path.exists, places), name))
+    major, rest = divmod(stub.cudnnGetVersion(), 10000 if _knobs["compiled"][0] >= 9 else 1000)
+    return major, *divmod(rest, 100)
+
+
+_cudnn = _load_cudnn() if version.cuda else None
+_C = SimpleNamespace(
+    _cudnn=SimpleNamespace(getCompileVersion=lambda: _knobs["compiled"], getRuntimeVersion=lambda: _cudnn),
+    _cuda_getArchFlags=lambda: _knobs.get("archs"),
+)
+_now = _queued = 0.0
+time.perf_counter = time.thread_time = lambda: _now
+_COSTS = {"conv": 300e-6, "matmul": 200e-6, "attention": 200e-6, "copy": 100e-6, "launch": 4e-6}
+
+
+def _synchronize():
+    global _now, _queued
+    _now, _queued = _now + _queued, 0.0
+
+
+def _spend(kind, tensor):
+    global _now, _queued
+    if _knobs.get("crash") == kind and backends.cudnn.enabled:
+        os.abort()
+    cost = _COSTS[kind] * _knobs.get("slow", {}).get(kind, 1)
+    if kind == "conv" and tensor.device != "cpu":
+        too_old = _cudnn and _cudnn < (8, 7) and _machine.get("capability") == [8, 9]
+        cost *= 3 if too_old or not backends.cudnn.enabled else 1
+        _now += _knobs.pop("first_call", 0)
+    cost *= 1.6 if kind == "attention" and _cudnn and list(_cudnn) < _knobs["compiled"] else 1
+    cost *= 1.5 if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" else 1
+    cost *= 1 + _knobs.get("jitter", 0.01) * random.Random(int((_now + _queued) * 200)).random() ** 2
+    if tensor.device == "cpu" or kind == "launch":
+        _now += cost
+    else:
+        _queued += cost
+    return Tensor(tensor.device, float("nan") if _knobs.get("nan") == kind else tensor.value)
+
+
+class Tensor:
+    def __init__(self, device="cpu", value=1.0):
+        self.device, self.value = device, value
+
+    def __getattr__(self, name):
+        return lambda *arguments, **options: self
+
+    def __getitem__(self, index):
+        return self
+
+    def __mul__(self, other):
+        return self
+
+    def __sub__(self, other):
+        return Tensor(value=self.value - other.value)
+
+    def __float__(self):
+        return self.value
+
+    def cpu(self):
+        return Tensor("cpu", self.value)
+
+    def neg_(self):
+        return _spend("launch", self)
+
+    def copy_(self, source, non_blocking):
+        return _spend("copy", self)
+
+
+def empty(shape, dtype=None, device="cpu"):
+    return _spend("launch", Tensor(device))
+
+
+def matmul(left, right):
+    return _spend("matmul", left)
+
+
+def _operation(kind):
+    return lambda tensor, *others, **options: _spend(kind, tensor)
+
+
+def _nothing(*arguments):
+    return 0
+
+
+def _is_available():
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0") != "0"
+    return _machine.get("vendor") == ("amd" if version.hip else "nvidia") and not (hidden or _machine.get("unusable"))
+
+
+def _properties(index):
+    major, minor = _machine.get("capability", (11, 0))
+    identity = {"name": _machine["name"], "gcnArchName": _machine.get("gfx", ""), "major": major, "minor": minor}
+    return SimpleNamespace(**identity, multi_processor_count=128, total_memory=24 * 2**30)
+
+
+zeros, from_numpy, set_grad_enabled, set_num_threads = empty, _nothing, _nothing, _nothing
+float16 = bfloat16 = float32 = uint8 = channels_last = None
+backends = SimpleNamespace(cudnn=SimpleNamespace(enabled=True), cuda=SimpleNamespace())
+nn = SimpleNamespace(
+    functional=SimpleNamespace(
+        conv2d=_operation("conv"),
+        conv3d=_operation("conv"),
+        linear=_operation("matmul"),
+        scaled_dot_product_attention=_operation("attention"),
+    )
+)
+cuda = SimpleNamespace(
+    is_available=_is_available,
+    get_device_properties=_properties,
+    synchronize=_synchronize,
+    **dict.fromkeys(
+        ("empty_cache", "reset_peak_memory_stats", "max_memory_allocated", "max_memory_reserved"), _nothing
+    ),
+)
