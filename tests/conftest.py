@@ -9,31 +9,29 @@ from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.index import Index
 from tests.support.machine import Machine
-from tests.support.running import Service, write_settings
-from torchkeeper.knowledge.variables import watched_names
+from tests.support.running import Service, isolate, write_settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--large", action="store_true", help="also run the tests that download gigabytes or take minutes")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: runs only with --large")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("large") and not config.getoption("--large"):
+            item.add_marker(pytest.mark.skip(reason="add --large to run it"))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("home") / "José Müller"
-    folder.mkdir()
-    places = {"HOME": "", "USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
-    for name, place in {**places, "TORCHKEEPER_HOME": "torchkeeper"}.items():
-        monkeypatch.setenv(name, str(folder / place))
-    # A machine with a real card may need these two to find its driver and the sources.
-    kept = {"LD_LIBRARY_PATH", "PYTHONPATH"}
-    for name in list(os.environ):
-        if (
-            name in watched_names() - kept
-            or name.startswith(("XDG_", "UV_"))
-            or name in ("VIRTUAL_ENV", "CONDA_PREFIX")
-        ):
-            monkeypatch.delenv(name)
-    write_settings()
-    return folder
+    return isolate(tmp_path_factory.mktemp("home") / "José Müller", monkeypatch)
 
 
 @pytest.fixture

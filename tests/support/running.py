@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 from torchkeeper.daemon import client
+from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.store import history
 from torchkeeper.system import ipc, paths
 
@@ -68,6 +69,20 @@ def write_settings(**values):
         for name, value in {"scan": False, "benchmark_on_battery": True, **values}.items()
     )
     paths.settings_file().write_text("".join(lines), encoding="utf-8")
+
+
+def isolate(home, monkeypatch):
+    """Makes a scratch folder the home of this process and its children."""
+    home.mkdir()
+    places = {"HOME": "", "USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
+    for name, place in {**places, "TORCHKEEPER_HOME": "torchkeeper"}.items():
+        monkeypatch.setenv(name, str(home / place))
+    # A machine with a real card may need these two to find its driver and the sources.
+    unwanted = watched_names() - {"LD_LIBRARY_PATH", "PYTHONPATH"} | {"VIRTUAL_ENV", "CONDA_PREFIX"}
+    for name in [name for name in os.environ if name in unwanted or name.startswith(("XDG_", "UV_"))]:
+        monkeypatch.delenv(name)
+    write_settings()
+    return home
 
 
 class Service:

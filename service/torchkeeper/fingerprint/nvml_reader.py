@@ -9,10 +9,10 @@ import pynvml
 
 
 def _ask(function: str, *arguments: Any) -> Any:
-    """GeForce cards, WSL and old drivers each lack some calls."""
+    """GeForce cards and WSL each lack some calls."""
     try:
         answer = getattr(pynvml, function)(*arguments)
-    except (pynvml.NVMLError, AttributeError):
+    except Exception:  # a call that an old driver lacks raises an error that is no NVMLError
         return None
     return answer.decode() if isinstance(answer, bytes) else answer
 

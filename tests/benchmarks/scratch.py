@@ -1,0 +1,33 @@
+"""What the benchmarks share."""
+
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.environments import Venv
+from tests.support.running import isolate
+
+
+@contextmanager
+def scratch():
+    """A folder with a home of its own. Python caches its bytecode, as it does for users."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        isolate(Path(folder, "home"), monkeypatch)
+        yield Path(folder)
+
+
+def real_torch(folder, *more):
+    venv = Venv(folder / "app" / "venv").link_real("torch", "numpy", *more)
+    subprocess.run([venv.python, "-c", "import torch"], check=True)
+    return venv
+
+
+def seconds(command, **options):
+    started = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    return time.perf_counter() - started
