@@ -63,8 +63,9 @@ class Announcer:
 
     async def _withdraw_stale(self, view: View) -> None:
         for handle, notice in list(self._standing.items()):
-            being_fixed = notice.offer is not None and notice.environment == self._fixing and notice not in view.notices
-            if being_fixed or not messages.still_applies(notice, view):
+            being_fixed = notice.offer is not None and notice.environment == self._fixing
+            said_again = any(new != notice and new.title == notice.title for new in view.notices)
+            if being_fixed or said_again or not messages.still_applies(notice, view):
                 del self._standing[handle]
                 await self._desktop.withdraw(handle)
 

@@ -9,7 +9,7 @@ from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, StartAtLogin
 from torchkeeper_tray.offers import short_name
 
-# With these limits the menu fits a screen 768 pixels high, however many environments there are.
+# With these limits no menu has more than 24 rows, however many environments there are.
 MOST_PROBLEMS = 3
 MOST_ENVIRONMENTS = 6
 GROUP_SIZE = 15
@@ -25,7 +25,7 @@ class Item:
     action: Action | None = None
     children: tuple["Item", ...] = ()
     checked: bool | None = None
-    key: str = ""  # says that two items with different labels are the same row
+    key: str = ""  # lets a row change its label in place; screen readers miss that, so it is for progress only
 
     @property
     def enabled(self) -> bool:
@@ -51,7 +51,7 @@ def without_service(failed: bool) -> Face:
 def face(view: View, starts_at_login: bool) -> Face:
     status = _status(view)
     menu = _sections(
-        _progress(view.activity) if view.activity else [Item(status, key="status")],
+        _progress(view.activity) if view.activity else [Item(status)],
         _problems(view),
         _found(view.found),
         _environments(view.watched),
@@ -97,7 +97,7 @@ def _status(view: View) -> str:
 
 
 def _progress(activity: Activity) -> list[Item]:
-    line = Item(_line(activity.text) + _percent(activity), key="status")
+    line = Item(_line(activity.text) + _percent(activity), key="progress")
     return [line, Item(f"{INDENT}Cancel", Request("cancel"))] if activity.kind == "fix" else [line]
 
 
@@ -134,7 +134,6 @@ def _found(found: Sequence[Entry]) -> list[Item]:
                     Item("Ignore", Request("unwatch", entry.id)),
                 ],
             ),
-            key=entry.id,
         )
         for entry in found
     ]
@@ -155,6 +154,8 @@ def _environment(entry: Entry) -> Item:
     facts = [*_about(entry), Item(checked), *([Item(_line(entry.waiting))] if entry.waiting else [])]
     problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
+    if entry.waiting and entry.waiting.startswith("The fix waits"):
+        commands.append(Item("Cancel the fix", Request("cancel")))
     if entry.undo:
         commands.append(Item(_line(f"Undo: {entry.undo.summary}"), Request("undo", entry.id, change=entry.undo.id)))
     if entry.last_good:
@@ -166,14 +167,14 @@ def _environment(entry: Entry) -> Item:
         commands.append(Item("Dismiss", children=tuple(dismissals)))
     trouble = f" ({wording.counted(len(entry.problems), 'problem')})" if entry.problems else ""
     children = _sections(facts, problems, commands, [Item("Stop watching", Request("unwatch", entry.id))])
-    return Item(short_name(entry) + trouble, children=children, key=entry.id)
+    return Item(short_name(entry) + trouble, children=children)
 
 
 def _environments(watched: Sequence[Entry]) -> list[Item]:
     items = [_environment(entry) for entry in watched]
     if len(items) <= MOST_ENVIRONMENTS:
         return items
-    return [Item(f"{len(items)} environments", children=tuple(_grouped(items, GROUP_SIZE)), key="environments")]
+    return [Item(f"{len(items)} environments", children=tuple(_grouped(items, GROUP_SIZE)))]
 
 
 def _grouped(items: list[Item], size: int) -> list[Item]:

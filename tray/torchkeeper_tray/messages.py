@@ -1,13 +1,14 @@
 """What a notification says and offers. All of it is plain text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchkeeper import wording
 from torchkeeper.daemon.protocol import Activity, Entry, Notice, State, View
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, Request, ShowReport
+from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport
 
-UNTIL_ANSWERED, BRIEFLY, LONG_ENOUGH_TO_UNDO = 0, -1, 60
+UNTIL_ANSWERED, BRIEFLY, LONG_ENOUGH_TO_READ = 0, -1, 60
+TITLE_LENGTH = 40
 
 Button = tuple[str, Action]
 
@@ -19,6 +20,7 @@ class Message:
     icon: State = "attention"
     buttons: tuple[Button, ...] = ()
     seconds: int = BRIEFLY
+    on_click: Action | None = None  # all that GNOME's list of past notifications offers
 
 
 def _entry(view: View, environment: str | None) -> Entry | None:
@@ -26,33 +28,40 @@ def _entry(view: View, environment: str | None) -> Entry | None:
 
 
 def for_notice(notice: Notice, view: View) -> Message:
-    entry, offer, body = _entry(view, notice.environment), notice.offer, notice.body
-    details: Button = ("Details", ShowReport(entry.prefix if entry else None))
-    title = wording.one_line(notice.title, 160)
-    if notice.kind == "found":
+    entry, offer = _entry(view, notice.environment), notice.offer
+    report = ShowReport(entry.prefix if entry else None)
+    details: Button = ("Details", report)
+    plain = Message(*_fitted(notice), "healthy", on_click=report if entry else None)
+    urgent = replace(plain, icon="attention", seconds=UNTIL_ANSWERED)
+    if notice.kind == "found" and view.found:
         # By id: an install that turns up later has not been agreed to.
         accept = Request("accept", environments=tuple(found.id for found in view.found))
-        return Message(
-            title, body, "healthy", (("Watch them all" if view.found[1:] else "Watch it", accept),), UNTIL_ANSWERED
-        )
+        label = "Watch them all" if view.found[1:] else "Watch it"
+        question = Confirm(plain.title, plain.body, label, accept)
+        return replace(plain, buttons=((label, accept),), on_click=question, seconds=UNTIL_ANSWERED)
     if notice.kind == "none-found":
-        return Message(title, body, "healthy", (("Add a folder…", "add-folder"),), UNTIL_ANSWERED)
+        return replace(plain, buttons=(("Add a folder…", "add-folder"),), on_click="add-folder", seconds=UNTIL_ANSWERED)
     if notice.kind == "problem":
-        icon: State = "problem" if entry and entry.problems and entry.problems[0].severity == "error" else "attention"
-        if not (entry and offer):
-            return Message(title, body, icon, (details,), UNTIL_ANSWERED)
-        if offer.summary not in body:
-            body += f"\n{'What to do' if offer.safety == 'manual' else 'Fix'}: {offers.describe(offer)}."
-        return Message(title, body, icon, ((offers.verb(offer), offers.take(entry, offer)), details), UNTIL_ANSWERED)
+        is_error = entry is not None and any(problem.severity == "error" for problem in entry.problems)
+        fix = [(offers.verb(offer), offers.take(entry, offer))] if entry and offer else []
+        return replace(urgent, icon="problem" if is_error else "attention", buttons=(*fix, details), on_click=report)
     if notice.kind == "in-use" and offer:
         later = Request("fix", notice.environment, fix=offer.id, wait=True)
-        return Message(title, body, "attention", (("Fix when it closes", later),), UNTIL_ANSWERED)
+        return replace(urgent, buttons=(("Fix when it closes", later),))
     if notice.kind == "fixed" and notice.undo:
         undo = Request("undo", notice.environment, change=notice.undo.id)
-        return Message(title, body, "healthy", (("Undo", undo), details), LONG_ENOUGH_TO_UNDO)
+        return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
     if notice.kind in ("failed", "in-use"):
-        return Message(title, body, "attention", (details,) if entry else (), UNTIL_ANSWERED)
-    return Message(title, body, "healthy")
+        return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
+    return plain
+
+
+def _fitted(notice: Notice) -> tuple[str, str]:
+    """Desktops cut a title to one short line, so the end of a long "name: what happened" opens the body."""
+    name, _, news = notice.title.partition(": ")
+    if len(notice.title) <= TITLE_LENGTH or not news:
+        return wording.one_line(notice.title, 100), notice.body
+    return wording.one_line(name, 100), f"{news.removesuffix('.')}.\n{notice.body}"
 
 
 def for_fix_in_progress(activity: Activity, view: View) -> Message:

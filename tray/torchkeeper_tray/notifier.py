@@ -27,6 +27,7 @@ class Notifier:
             message.body,
             icon=Icon(path=icons.file(message.icon)),
             buttons=tuple(Button(label, partial(self._perform, action)) for label, action in message.buttons),
+            on_clicked=partial(self._perform, message.on_click) if message.on_click else None,
             on_dispatched=partial(dispatched.append, True),
             timeout=message.seconds,
         )

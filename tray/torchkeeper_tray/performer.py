@@ -1,7 +1,6 @@
 """Carries out a click."""
 
 import logging
-import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -28,17 +27,12 @@ def write_report(prefix: str | None) -> Path:
     before = files.signature(page)
     command = [paths.own_python(), "-m", "torchkeeper", "report", *([prefix] if prefix else []), "--html", str(page)]
     with tempfile.TemporaryFile() as output:
-        with children.child(command, output=output, cwd=paths.home(), env=_without_active_environment()) as process:
+        with children.child(command, output=output, cwd=paths.home()) as process:
             process.wait(PATIENCE_S)
         if files.signature(page) in (None, before):
             output.seek(0)
             raise TorchkeeperError(wording.one_line(files.decode_text(output.read())[-300:]) or "No report was made.")
     return page
-
-
-def _without_active_environment() -> dict[str, str]:
-    """A tray started from an activated shell must still report on all that is watched."""
-    return {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
 
 
 class Performer:
@@ -121,5 +115,5 @@ class Performer:
         if folder:
             reply = await in_thread(partial(ipc.request, "add", timeout=PATIENCE_S, path=str(folder)))
             names = wording.listing([wording.one_line(name, 40) for name in reply["added"]])
-            title = f"Watching {names}" if names else "That folder is watched already"
-            await self._desktop.notify(Message(title, "You will be told if something breaks or slows down.", "healthy"))
+            promise = "You will be told if something breaks or slows down."
+            await self._desktop.notify(Message(f"Watching {names}", promise, "healthy"))

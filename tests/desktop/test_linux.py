@@ -1,0 +1,245 @@
+"""Real clicks on a real panel and notification server, with the real service behind them."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.desktop.screen import missing
+from tests.support import wheels
+from tests.support.environments import Venv
+from tests.support.running import cli, command, wait_until, write_settings
+from torchkeeper.daemon import client
+from torchkeeper.system import autostart, ipc, paths
+
+MARKUP_NAME = "<img src=x onerror=alert(1)> & my_env"
+# The search for installs also looks at running Pythons, and must not find those of other tests.
+ALONE = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+needs_zenity = pytest.mark.skipif(missing("zenity"), reason="needs zenity")
+
+
+@pytest.fixture
+def rtx_4090(machine, index):
+    """With a cuDNN that suits it on the index."""
+    wheels.cudnn(index.folder, "8.7.0.84")
+    return machine.nvidia()
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """What xdg-open was last given."""
+    script, record = tmp_path / "bin/xdg-open", tmp_path / "opened"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+
+    def take():
+        wait_until(record.exists, "something to be opened")
+        path = Path(record.read_text(encoding="utf-8"))
+        record.unlink()
+        return path
+
+    return take
+
+
+def start_first_run(desktop):
+    if missing("unshare") or subprocess.run([*ALONE, "true"], capture_output=True).returncode:
+        pytest.skip("needs unshare and process namespaces")
+    write_settings(scan=True)
+    service = desktop.start(*ALONE, *command("service"), variables=dict(os.environ))
+    wait_until(client.is_running, "the service")
+    wait_until(lambda: client.view().notices, "the search")
+    if any(not Path(found.prefix).is_relative_to(Path.home()) for found in client.view().found):
+        pytest.skip("this machine has PyTorch installs on its data drives")
+    return service, desktop.start_tray()
+
+
+def test_first_run_watches_all_with_one_click_and_quit_stops_everything(desktop, home, wheel_folder):
+    for name in ("ComfyUI", "forge", "kohya"):
+        Venv(home / name / "venv").install(wheels.torch(wheel_folder))
+    service, tray = start_first_run(desktop)
+    desktop.wait_for_text("Found 3 PyTorch installs")
+    assert not client.view().watched
+    desktop.press("Watch them all")
+    assert {"ComfyUI", "forge", "kohya"} <= set(desktop.menu_with("All is well in 3 environments"))
+
+    desktop.choose("Quit")
+    assert (tray.wait(60), service.wait(60)) == (0, 0)
+
+
+@needs_zenity
+def test_first_run_with_nothing_found_leads_to_the_folder_picker(desktop, tmp_path, wheel_folder):
+    Venv(tmp_path / "studio/venv").install(wheels.torch(wheel_folder))
+    start_first_run(desktop)
+    desktop.wait_for_text("found no PyTorch install")
+    desktop.press("Add a folder…")
+    desktop.type_folder(tmp_path / "studio")
+    desktop.wait_for_text("Watching studio")
+    assert [entry.name for entry in client.view().watched] == ["studio"]
+
+
+def test_a_package_change_is_fixed_from_its_notification_and_undone_from_the_menu(
+    service, desktop, rtx_4090, make_venv, wheel_folder
+):
+    torch, old_cudnn = wheels.old_cuda_torch(wheel_folder)
+    venv = make_venv("webui/venv", torch, wheels.cudnn(wheel_folder, "8.9.7.29"))
+    cli("watch", venv, expect=0)
+    service.start()
+    desktop.start_tray()
+    desktop.menu_with("All is well")
+    assert desktop.texts() == ""
+
+    venv.reinstall(old_cudnn)
+    said = desktop.wait_for_text("cuDNN 8.5")
+    assert "RTX 4090" in said and "Fix: Go back" in said
+    before = venv.snapshot()
+    desktop.press("Fix")
+    assert "faster" in desktop.wait_for_text("webui: fixed")
+    assert venv.cudnn_version() == "8.9.7"
+
+    desktop.choose("webui", "Undo")
+    desktop.wait_for_text("webui: undone")
+    assert venv.snapshot() == before
+    desktop.wait_until_gone("webui: fixed")  # its Undo button has nothing left to do
+
+
+def test_a_fix_from_the_menu_shows_progress_can_be_cancelled_and_is_undone_from_its_notification(
+    service, desktop, rtx_4090, index, make_venv, wheel_folder, opened
+):
+    venv = make_venv(f"{MARKUP_NAME}/venv", *wheels.old_cuda_torch(wheel_folder))
+    may_download = threading.Event()
+    index.on_download = lambda name: may_download.wait(120)
+    cli("watch", venv, expect=0)
+    service.start()
+    desktop.start_tray()
+    assert "720 MB" in desktop.wait_for_text(MARKUP_NAME)
+    desktop.press("Details")
+    assert "&lt;img src=x onerror=alert(1)&gt; &amp; my_env" in opened().read_text(encoding="utf-8")
+    desktop.menu_with(MARKUP_NAME.replace("_", ""))  # the panel draws the underscore, but does not speak it
+
+    desktop.choose("Fix: ")
+    desktop.wait_for_text(f"Fixing {MARKUP_NAME}")
+    desktop.choose("Cancel")
+    desktop.wait_for_text("Cancelled. Nothing was changed.")
+    assert venv.cudnn_version() == "8.5.0"
+
+    may_download.set()
+    desktop.choose("Fix: ")
+    desktop.wait_for_text("done.")
+    assert venv.cudnn_version() == "8.7.0"
+    desktop.press("Undo")
+    desktop.wait_for_text("was taken back")
+    assert venv.cudnn_version() == "8.5.0"
+
+
+@pytest.mark.parametrize("asker", [pytest.param("zenity", marks=needs_zenity), "xfce4-notifyd"])
+def test_going_back_asks_first(asker, service, desktop, cpu_venv, wheel_folder, monkeypatch):
+    cli("watch", cpu_venv, expect=0)
+    service.start().wait_for_checks(cpu_venv, 1)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.0+cpu", on_import="raise OSError('broken')"))
+    with monkeypatch.context() as patch:
+        if asker != "zenity":
+            patch.setenv("PATH", str(wheel_folder))  # a desktop with no program for dialogs
+        desktop.start_tray()
+    desktop.menu_with("1 problem found")
+    desktop.choose("studio (", "Go back to last good")
+    desktop.wait_for_text("This puts back torch 2.13.0+cpu", asker)
+    assert client.view().watched[0].torch == "2.14.0+cpu"
+    desktop.press("Go back", asker)
+    desktop.wait_for_text("studio: fixed")
+    assert cpu_venv.run("import torch; print(torch.__version__)") == "2.13.0+cpu"
+
+
+@needs_zenity
+def test_a_shared_cause_is_one_notification_and_a_manual_fix_shows_its_steps(
+    service, desktop, machine, make_venv, wheel_folder
+):
+    machine.nvidia(nvml_error=18)
+    torch = wheels.torch(wheel_folder, "2.13.0+cu130", "9.20.0", bundled=True)
+    cli("watch", *(make_venv(f"{name}/venv", torch) for name in (MARKUP_NAME, "forge")), expect=0)
+    service.start()
+    desktop.start_tray()
+    said = desktop.wait_for_text("2 installs")
+    assert MARKUP_NAME in said and said.count("half updated") == 1  # this time in the body, which takes markup
+    desktop.choose("Show the steps")
+    desktop.wait_for_text("install the NVIDIA driver again", "zenity")
+
+
+def test_the_other_rows_of_the_menu(service, desktop, rtx_4090, old_cudnn_venv, opened, tmp_path):
+    systemctl = tmp_path / "bin/systemctl"
+    systemctl.write_text("#!/bin/sh\nexit 1\n")
+    systemctl.chmod(0o755)
+    cli("watch", old_cudnn_venv, expect=0)
+    service.start()
+    desktop.start_tray()
+    desktop.choose("webui (", "Dismiss", "cuDNN 8.5")
+    desktop.wait_until_gone("cuDNN 8.5")
+    desktop.menu_with("All is well")
+    desktop.choose("webui", "Check now")
+    desktop.wait_for_text("webui: all is well")
+    desktop.choose("Pause")
+    desktop.menu_with("Paused")
+    desktop.choose("Start at login")
+    wait_until(autostart.is_enabled, "the autostart entry")
+    desktop.choose("Settings")
+    assert opened() == paths.settings_file()
+    desktop.choose("Logs")
+    assert opened() == paths.log_folder()
+    desktop.choose("webui", "Stop watching")
+    wait_until(lambda: not client.view().watched, "the watch to end")
+
+
+def test_the_tray_outlasts_a_late_desktop_a_restarted_panel_and_a_killed_service(
+    service, bare_desktop, rtx_4090, old_cudnn_venv
+):
+    desktop = bare_desktop
+    cli("watch", old_cudnn_venv, expect=0)
+    service.start()
+    tray = desktop.start_tray()
+    wait_until(lambda: client.view().notices, "the notice")
+
+    desktop.start_notifications()  # and still no panel, as on stock GNOME
+    desktop.wait_for_text("cuDNN 8.5")
+    wait_until(lambda: not client.view().notices, "the acknowledgement")
+    panel = desktop.start_panel()
+    desktop.menu_with("1 problem found")
+    desktop.stop(panel)
+    desktop.start_panel()
+    desktop.menu_with("1 problem found")
+
+    service.kill()
+    wait_until(client.is_running, "the tray to start the service again")
+    desktop.menu_with("1 problem found")
+    assert desktop.texts().count("Details") == 1
+    assert desktop.start_tray().wait(60) == 0  # a second tray bows out
+    assert tray.poll() is None
+
+    cli("stop", expect=0)
+    assert tray.wait(60) == 0
+    assert not client.is_running()
+
+
+def test_a_stale_button_does_no_harm(service, desktop, rtx_4090, old_cudnn_venv):
+    cli("watch", old_cudnn_venv, expect=0)
+    service.start()
+    tray = desktop.start_tray()
+    desktop.wait_for_text("cuDNN 8.5")
+    with desktop.frozen(tray):  # or it would take the notification away
+        desktop.press("Fix")
+        cli("fix", old_cudnn_venv, "--yes", expect=0)
+        wait_until(lambda: not client.view().watched[0].problems, "the service to notice")
+        fixed = old_cudnn_venv.snapshot()
+    desktop.wait_for_text("out of date")
+    assert old_cudnn_venv.snapshot() == fixed
+
+
+def test_with_no_display_the_tray_says_so_and_the_service_runs(service):
+    variables = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    ran = subprocess.run([sys.executable, "-m", "torchkeeper_tray"], env=variables, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr, len(ran.stdout.splitlines())) == (0, "", 1)
+    assert "there is no display" in ran.stdout
+    assert ipc.request("ping")["pid"]
