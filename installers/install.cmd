@@ -1,0 +1,23 @@
+@echo off
+rem Installs or upgrades torchkeeper for this user, from the clone that holds this file. See --help.
+setlocal
+set "recent=import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 10))"
+
+rem The py launcher comes first, because an active conda environment or venv may be deleted one day.
+set "interpreter=py"
+if defined PYTHON set "interpreter=%PYTHON:"=%"
+"%interpreter%" -I -c "%recent%" >nul 2>nul
+if "%errorlevel%"=="0" goto install
+if defined PYTHON goto missing
+set "interpreter=python"
+"%interpreter%" -I -c "%recent%" >nul 2>nul
+if "%errorlevel%"=="0" goto install
+
+:missing
+echo torchkeeper needs Python 3.10 or newer. Use setup.exe, which carries its own, or install one and run this again:
+echo   winget install Python.Python.3.12
+exit /b 2
+
+:install
+"%interpreter%" -I -B "%~dp0torchkeeper_setup" install --clone "%~dp0.." %*
+exit /b %errorlevel%

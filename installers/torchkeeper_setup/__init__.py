@@ -1,0 +1,1 @@
+"""Installs, upgrades and uninstalls torchkeeper. Standard library only; a copy stays with each install."""

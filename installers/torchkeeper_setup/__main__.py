@@ -1,0 +1,10 @@
+"""Run by its folder's path, as in `python -I torchkeeper_setup install`."""
+
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).absolute().parent.parent)
+
+from torchkeeper_setup.cli import main
+
+sys.exit(main())

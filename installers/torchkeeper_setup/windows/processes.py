@@ -1,0 +1,48 @@
+"""Who is running."""
+
+import ctypes
+import os
+import sys
+from ctypes import wintypes
+from pathlib import Path
+
+from ..program import Process, Runtime, SetupError
+
+assert sys.platform == "win32"
+
+_QUERY_LIMITED_INFORMATION, _ALREADY_EXISTS = 0x1000, 183
+_kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+_kernel32.OpenProcess.restype = wintypes.HANDLE
+
+
+def _pids() -> list[int]:
+    pids, size = (wintypes.DWORD * 65536)(), wintypes.DWORD()
+    _kernel32.K32EnumProcesses(pids, ctypes.sizeof(pids), ctypes.byref(size))
+    return list(pids[: size.value // ctypes.sizeof(wintypes.DWORD)])
+
+
+def _executable(pid: int) -> Path | None:
+    handle = wintypes.HANDLE(_kernel32.OpenProcess(_QUERY_LIMITED_INFORMATION, False, pid))
+    if not handle:
+        return None
+    name, size = ctypes.create_unicode_buffer(32768), wintypes.DWORD(32768)
+    is_known = _kernel32.QueryFullProcessImageNameW(handle, 0, name, ctypes.byref(size))
+    _kernel32.CloseHandle(handle)
+    return Path(name.value) if is_known else None
+
+
+def running_from(runtime: Runtime) -> list[Process]:
+    """The service is a pythonw.exe too, and counts as a tray: it has been asked to stop before that matters."""
+    folders = (runtime.python.parent, Path(os.path.realpath(runtime.python.parent)))
+    return [
+        Process(pid, is_tray=path.name.lower() == "pythonw.exe")
+        for pid in _pids()
+        if pid != os.getpid() and (path := _executable(pid)) and path.parent in folders
+    ]
+
+
+def be_the_only_setup() -> None:
+    """Until this process ends."""
+    _kernel32.CreateMutexW(None, False, "torchkeeper-setup")
+    if ctypes.get_last_error() == _ALREADY_EXISTS:
+        raise SetupError("Another torchkeeper installer is running.")
