@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).absolute().parent.parent)
 
-from torchkeeper_setup.cli import main
+from torchkeeper_setup.cli import main  # noqa: E402
 
 sys.exit(main())

@@ -27,7 +27,8 @@ def _guid(text: str) -> bytes:
 
 def _call(interface: ctypes.c_void_p, method: int, *arguments: object) -> None:
     table = ctypes.cast(interface, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))[0]
-    ctypes.WINFUNCTYPE(ctypes.HRESULT)(table[method])(interface, *arguments)
+    kinds = [ctypes.c_wchar_p if isinstance(argument, str) else ctypes.c_void_p for argument in arguments]
+    ctypes.WINFUNCTYPE(ctypes.HRESULT, ctypes.c_void_p, *kinds)(table[method])(interface, *arguments)
 
 
 def write_shortcut(path: Path, target: Path, arguments: str, icon: Path, description: str) -> None:
