@@ -69,7 +69,7 @@ def troubled(name="ComfyUI"):
         checked(2, 9e-3, inconclusive="another app used the card"),
         checked(3, 3e-3, findings=(replace(OUTDATED, evidence=(name,)),), changes=(replace(DOWNGRADE, name=name),)),
         name=name,
-        events=(Event(day(1, hour=15), "fixed", name, (name,)),),
+        events=(Event(day(2, hour=13), "fixed", name, (name,)),),
         since_last_good=(DOWNGRADE,),
         restore_points=(RestorePoint(day(1), "2.0.1+cu118", {}, "a", size_bytes=4_200_000_000),),
     )
@@ -136,7 +136,7 @@ def test_an_inconclusive_timing_is_marked_and_neither_joins_the_line_nor_sets_th
     assert all(html_chart.TOP <= point.y <= html_chart.BOTTOM for point in chart.points)
 
 
-def test_changes_and_fixes_are_marked_between_the_checks_they_fell_between():
+def test_a_change_or_fix_is_marked_before_the_first_check_that_shows_it():
     chart = html_chart.series(troubled())[0].charts[0]
     (first, second, third), (fix, change) = chart.points, chart.marks
     assert (fix.kind, change.kind) == ("fix", "change")

@@ -59,7 +59,7 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
     if details.latest is None:
         return Verdict("unknown", "Not checked yet", "Choose Check now in the tray menu.")
     result = details.latest.result
-    if alarms := [finding for finding in findings if finding.is_alarm]:
+    if alarms := [finding for finding in findings if finding in result.problems]:
         others = f" There is more below: {wording.counted(len(alarms), 'problem')} in all." if alarms[1:] else ""
         return Verdict(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
     if result.torch is None:

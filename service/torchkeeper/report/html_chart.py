@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Literal
 
 from torchkeeper import wording
-from torchkeeper.model import Details, Measurement
+from torchkeeper.model import Details, Event, Measurement
 
 WIDTH, HEIGHT = 300, 132
 LEFT, RIGHT, TOP, BOTTOM = 52, 290, 22, 112
@@ -52,6 +52,7 @@ class Chart:
     ticks: tuple[tuple[float, str], ...]  # height and label
     first_day: str
     last_day: str
+    is_flat: bool  # those that moved are shown first
 
     @property
     def line(self) -> str:
@@ -69,12 +70,22 @@ class Series:
 def moments(details: Details) -> list[Moment]:
     """Oldest first."""
     verbs = {"fixed": "Fixed", "rolled-back": "Tried and taken back", "undone": "Undone"}
-    found = [Moment(event.at, "fix", f"{verbs[event.kind]}: {event.summary}", event.lines) for event in details.events]
+    found = [
+        Moment(_took_effect(event, details), "fix", f"{verbs[event.kind]}: {event.summary}", event.lines)
+        for event in details.events
+    ]
     for result in details.history:
         if result.changes:
             first, *others = map(wording.change_line, result.changes)
             found.append(Moment(result.checked_at, "change", first, tuple(others)))
     return sorted(found, key=lambda moment: datetime.fromisoformat(moment.at))
+
+
+def _took_effect(event: Event, details: Details) -> str:
+    """A fix is recorded once a check has proved it, so the check just before its record already shows its effect."""
+    recorded = datetime.fromisoformat(event.at)
+    earlier = [result.checked_at for result in details.history if datetime.fromisoformat(result.checked_at) <= recorded]
+    return earlier[-1] if earlier and event.kind == "fixed" else event.at
 
 
 def series(details: Details) -> list[Series]:
@@ -90,7 +101,8 @@ def series(details: Details) -> list[Series]:
 def _series(timed: Sequence[Timed], happened: Sequence[Moment]) -> Series:
     names = dict.fromkeys(name for _, measurement in reversed(timed) for name in measurement.kernels)
     marks = _marks(timed, happened)
-    return Series(timed[-1][1].device, tuple(_chart(name, timed, marks) for name in names))
+    charts = [_chart(name, timed, marks) for name in names]
+    return Series(timed[-1][1].device, tuple(sorted(charts, key=lambda chart: chart.is_flat)))
 
 
 def _x(position: float, count: int) -> float:
@@ -147,4 +159,5 @@ def _chart(name: str, timed: Sequence[Timed], marks: tuple[Mark, ...]) -> Chart:
         ticks=((y(0), "0"), *((y(level), wording.duration(level)) for level in (ceiling / 2, ceiling))),
         first_day=wording.local_time(timed[0][0])[:10],
         last_day=wording.local_time(timed[-1][0])[:10],
+        is_flat=max(trusted) < min(trusted) * 1.2,
     )

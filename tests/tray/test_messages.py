@@ -1,0 +1,38 @@
+from dataclasses import replace
+
+from tests.tray.views import SWAP, entry, problem, view
+from torchkeeper.daemon.protocol import Notice, Undo
+from torchkeeper_tray import messages
+from torchkeeper_tray.actions import Confirm, Request
+
+TROUBLED = view(entry("A", problem()))
+PROBLEM = Notice("problem", "A: cuDNN 8.5 is too old for your NVIDIA GeForce RTX 4090", "It is slow.", "A", SWAP)
+
+
+def test_a_title_that_a_desktop_would_cut_moves_into_the_body():
+    message = messages.for_notice(PROBLEM, TROUBLED)
+    assert (message.title, message.body) == ("A", "cuDNN 8.5 is too old for your NVIDIA GeForce RTX 4090.\nIt is slow.")
+
+
+def test_a_click_beside_the_buttons_changes_nothing_unasked():
+    found = messages.for_notice(Notice("found", "Found 1 PyTorch install", "A."), view(found=(entry("A"),)))
+    assert isinstance(found.on_click, Confirm)
+    assert not isinstance(messages.for_notice(PROBLEM, TROUBLED).on_click, Request)
+
+
+def test_watching_all_covers_only_what_had_been_found_by_then():
+    message = messages.for_notice(Notice("found", "Found 2", ""), view(found=(entry("A"), entry("B"))))
+    assert message.buttons == (("Watch them all", Request("accept", environments=("A", "B"))),)
+
+
+def test_an_app_in_use_gets_an_offer_to_wait():
+    message = messages.for_notice(replace(PROBLEM, kind="in-use"), TROUBLED)
+    assert message.buttons == (("Fix when it closes", Request("fix", "A", fix="swap", wait=True)),)
+
+
+def test_a_notice_stops_applying_with_its_fix_or_its_undo():
+    assert messages.still_applies(PROBLEM, TROUBLED)
+    assert not messages.still_applies(PROBLEM, view(entry("A", problem(replace(SWAP, id="another")))))
+    fixed = Notice("fixed", "A: fixed", "", "A", undo=Undo("1", "Swap"))
+    assert messages.still_applies(fixed, view(entry("A", undo=fixed.undo)))
+    assert not messages.still_applies(fixed, view(entry("A", undo=Undo("2", "A later change"))))
