@@ -5,12 +5,12 @@ set "recent=import sys, ensurepip, venv; sys.exit(sys.version_info < (3, 10))"
 
 rem The py launcher comes first, because an active conda environment or venv may be deleted one day.
 set "interpreter=py"
-if defined PYTHON set "interpreter=%PYTHON:"=%"
-"%interpreter%" -I -c "%recent%" >nul 2>nul
+if defined PYTHON set "interpreter=%PYTHON%"
+call "%interpreter%" -I -c "%recent%" >nul 2>nul
 if "%errorlevel%"=="0" goto install
 if defined PYTHON goto missing
 set "interpreter=python"
-"%interpreter%" -I -c "%recent%" >nul 2>nul
+call "%interpreter%" -I -c "%recent%" >nul 2>nul
 if "%errorlevel%"=="0" goto install
 
 :missing

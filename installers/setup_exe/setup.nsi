@@ -98,6 +98,7 @@ Section
     WriteUninstaller "$PLUGINSDIR\runtime\uninstall.exe"
     SetOutPath "$TEMP"
     SetDetailsPrint both
+    DetailPrint "Installing and starting torchkeeper..."
     ; The dot keeps a backslash at the end of the folder from escaping the quote.
     !insertmacro RunSetup "$PLUGINSDIR\runtime" 'install --folder "$INSTDIR\." $Options'
     ${If} $0 != 0
@@ -113,7 +114,7 @@ Function un.AskAboutPurge
     !insertmacro MUI_HEADER_TEXT "Uninstall torchkeeper" "Your PyTorch installs keep working."
     nsDialogs::Create 1018
     Pop $0
-    ${NSD_CreateLabel} 0 0 100% 24u "This stops torchkeeper and removes it from $INSTDIR."
+    ${NSD_CreateLabel} 0 0 100% 24u "This stops torchkeeper and removes the program, its command and its menu entry."
     Pop $0
     ${NSD_CreateCheckbox} 0 32u 100% 12u "Also &remove restore points, backups, default variables, history and settings"
     Pop $PurgeBox

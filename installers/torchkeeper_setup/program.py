@@ -20,7 +20,7 @@ class SetupError(Exception):
 @dataclass(frozen=True)
 class Process:
     pid: int
-    is_tray: bool
+    is_background: bool  # the service or the tray, rather than a command
 
 
 def run(command: Sequence[str | Path], failure: str) -> str:

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from .host import processes
-from .program import Process, Program, SetupError
+from .program import WINDOWS, Process, Program, SetupError
 
 _ROUNDS, _PATIENCE_S = 3, 4
 
@@ -18,23 +18,24 @@ def _lingering(program: Program) -> list[Process]:
     return found
 
 
-def _ask_to_stop(program: Program) -> None:
+def _ask_to_stop(program: Program) -> bool:
     # The installed runtime may be broken, as a venv is when its Python has been removed.
     for runtime in (program.runtime, program.staged):
         with suppress(SetupError):
             runtime.torchkeeper("stop")
-            return
+            return True
+    return False
 
 
 def stop_everything(program: Program) -> None:
-    """A tray that stays is ended. A command is not, because it may be in the middle of a fix."""
+    """Never cuts a fix short: a command is left to run, and so is a service that says it is busy."""
     for _ in range(_ROUNDS):  # a tray that was just starting brings the service back
-        _ask_to_stop(program)
+        has_stopped = _ask_to_stop(program)
         lingering = _lingering(program)
         if not lingering:
             return
         for process in lingering:
-            if process.is_tray:
+            if process.is_background and (has_stopped or not WINDOWS):  # on Windows, SIGTERM kills outright
                 with suppress(OSError):
                     os.kill(process.pid, signal.SIGTERM)
     numbers = ", ".join(str(process.pid) for process in lingering)

@@ -14,6 +14,7 @@ import pytest
 from tests.installers.clones import CHECKOUT, break_the_service, copy_checkout, need, run
 from tests.support import wheels
 from tests.support.environments import Venv
+from tests.support.running import wait_until
 from torchkeeper.daemon import client
 from torchkeeper.system import autostart, ipc, paths
 
@@ -29,7 +30,12 @@ def write_program(path, script):
 
 class Account:
     def __init__(self, home):
+        self.move_to(home)
+
+    def move_to(self, home):
         self.home, self.program = home, home / ".local/lib/torchkeeper"
+        home.mkdir(exist_ok=True)
+        (home / ".bashrc").write_text(BASHRC)
 
     def install(self, clone, *flags, expect=0):
         return run(clone / "installers/install.sh", *flags, expect=expect)
@@ -68,7 +74,6 @@ def account(home, tmp_path, monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/bash")
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SUDO_USER", "ZDOTDIR"):
         monkeypatch.delenv(name, raising=False)
-    (home / ".bashrc").write_text(BASHRC)
     account = Account(home)
     yield account
     for process in account.processes():
@@ -136,6 +141,46 @@ def test_a_first_install_that_fails_leaves_nothing(account, tmp_path, offline_pi
     assert "pip could not install torchkeeper" in said
     assert said.endswith("Nothing was installed.\n")
     assert account.traces() == ["torchkeeper"]  # the test's own settings
+
+
+@pytest.fixture
+def desktop(account, tmp_path, monkeypatch):
+    from tests.desktop.xfce import LACKING, Xfce
+
+    need("gio", *LACKING)
+    desktop = Xfce(tmp_path / "desktop")
+    try:
+        desktop.log_in()
+        desktop.start_panel()
+        desktop.start_notifications()
+        for name in ("DISPLAY", "DBUS_SESSION_BUS_ADDRESS"):
+            monkeypatch.setenv(name, desktop.variables[name])
+        yield desktop
+    finally:
+        desktop.close()
+
+
+@pytest.mark.large
+def test_the_tray_comes_and_goes_with_the_install(account, desktop, clone, offline_pip, monkeypatch):
+    account.move_to(account.home / "it's 100% $mine")
+    monkeypatch.setenv("HOME", str(account.home))
+    account.install(clone)
+    desktop.menu_with("Quit")
+
+    at_work = [account.home / ".local/bin/torchkeeper", "explain", "-"]
+    with subprocess.Popen(at_work, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as command:
+        assert f"still at work (process {command.pid})" in account.install(clone, expect=1)
+        assert command.poll() is None
+    desktop.menu_with("Quit")
+
+    account.torchkeeper("stop")
+    wait_until(lambda: not account.processes(), "the tray to end")
+    subprocess.run(["gio", "launch", account.home / ".local/share/applications/torchkeeper.desktop"], check=True)
+    desktop.menu_with("Quit")
+
+    run(account.program / "uninstall.sh", "--purge")
+    assert not account.processes()
+    assert account.traces() == []
 
 
 @pytest.mark.large

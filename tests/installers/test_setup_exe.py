@@ -125,9 +125,28 @@ def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index
     wine.call("reg", "add", r"HKCU\Software\Classes\AppUserModelId\torchkeeper", "/f")  # as a toast would
     wine.call(wine.program / "uninstall.exe", "/S", "/PURGE")
     assert_uninstalled(wine)
-    assert not wine.data.exists()
     assert not list(app.rglob("*torchkeeper*"))
     assert wine.run(python, "-c", "import torch; print(int(torch.ones(3).sum()))") == "3\n"
+    assert not wine.data.exists(), list(wine.data.rglob("*"))
+
+
+def test_setup_exe_obeys_its_flags_and_uninstalls_even_when_damaged(wine, setup_exe):
+    setup = wine.drive / "setup.exe"
+    shutil.copy(setup_exe, setup)
+    assert wine.call(setup, "/S", r"/D=C:\users") == 1
+    (reason,) = wine.drive.glob("users/**/torchkeeper-setup-error.txt")
+    assert "history and settings are kept in" in reason.read_text(encoding="utf-16")
+
+    wine.program = wine.drive / "elsewhere"
+    assert wine.call(setup, "/S", "/NOSTART", "/NOAUTOSTART", "/NOPATH", r"/D=C:\elsewhere") == 0
+    assert not wine.ours()
+    assert "does not start at login" in torchkeeper(wine, "autostart")
+    assert wine.user_path() == ("REG_EXPAND_SZ", LONG_PATH)
+
+    (wine.program / "runtime/python.exe").unlink()  # as a virus scanner might
+    wine.call(wine.program / "uninstall.exe", "/S")
+    assert_uninstalled(wine)
+    assert wine.data.exists()
 
 
 def test_install_cmd_from_a_clone(wine):

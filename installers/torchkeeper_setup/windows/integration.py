@@ -44,6 +44,8 @@ def _commands_folder(program: Program) -> Path:
 
 
 def check_room_for(program: Program) -> None:
+    if "WindowsApps" in Path(sys.base_prefix).parts:  # it writes to a private copy of AppData and the registry
+        raise SetupError("The Microsoft Store's Python cannot install programs. Use setup.exe, or another Python.")
     installed = _installed_folder()
     if installed and installed != program.folder and Program(installed).marker.exists():
         raise SetupError(f"torchkeeper is installed in {installed}. To move it, uninstall it first.")

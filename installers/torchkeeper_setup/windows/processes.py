@@ -32,10 +32,9 @@ def _executable(pid: int) -> Path | None:
 
 
 def running_from(runtime: Runtime) -> list[Process]:
-    """The service is a pythonw.exe too, and counts as a tray: it has been asked to stop before that matters."""
     folders = (runtime.python.parent, Path(os.path.realpath(runtime.python.parent)))
     return [
-        Process(pid, is_tray=path.name.lower() == "pythonw.exe")
+        Process(pid, is_background=path.name.lower() == "pythonw.exe")
         for pid in _pids()
         if pid != os.getpid() and (path := _executable(pid)) and path.parent in folders
     ]
