@@ -22,6 +22,7 @@ VERSION = 1
 MAX_REQUEST_BYTES = 64 * 1024
 MAX_CONNECTIONS = 32
 STALL_TIMEOUT_S = 5.0
+_WRONG_TOKEN = "The request has the wrong token."
 
 Message = dict[str, Any]
 log = logging.getLogger(__name__)
@@ -144,6 +145,8 @@ def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> M
             reply: Message = json.loads(channel.receive(1 << 28, timeout))
     except (OSError, EOFError, ValueError, KeyError) as error:
         raise ServiceDown from error
+    if reply.get("error") == _WRONG_TOKEN:  # a killed service's token, read while its successor was starting
+        raise ServiceDown
     if "error" in reply:
         raise TorchkeeperError(reply["error"])
     return reply
@@ -195,7 +198,7 @@ class Server:
         except (ValueError, TypeError, KeyError, RecursionError):
             return {"error": "The request is not valid."}
         if not allowed:
-            return {"error": "The request has the wrong token."}
+            return {"error": _WRONG_TOKEN}
         if message.get("version") != VERSION:
             return {"error": "The running service is another version of torchkeeper. Stop it and start it again."}
         try:
