@@ -78,7 +78,8 @@ class Venv:
                     link_or_copy(f"{root}/{path}", self.site / path)
             needs = map(Requirement, distribution.requires or ())
             extras = {"", *wanted.extras}
-            pending += [n for n in needs if not n.marker or any(n.marker.evaluate({"extra": e}) for e in extras)]
+            needs = (n for n in needs if not n.marker or any(n.marker.evaluate({"extra": e}) for e in extras))
+            pending += [n for n in needs if any(importlib.metadata.distributions(name=n.name))]
         return self
 
     def pip_command(self, *arguments):

@@ -10,6 +10,7 @@ Knobs (torch/knobs.json), which the simulated machine can also set:
     when        [[{"VARIABLE": "value"}, {knobs}]]: more knobs while all those variables have those values
     first_call  seconds that the first convolution takes
     crash       "conv": that operation kills the process
+    real_seconds  how long each wait for the card really takes, so that NVML can be read meanwhile
     jitter      how unevenly the clock runs, as a fraction
 """
 
@@ -75,12 +76,15 @@ _COSTS = {"conv": 300e-6, "matmul": 200e-6, "attention": 200e-6, "copy": 100e-6,
 def _synchronize():
     global _now, _queued
     _now, _queued = _now + _queued, 0.0
+    time.sleep(_knobs.get("real_seconds", 0))
 
 
 def _spend(kind, tensor):
     global _now, _queued
     if _knobs.get("crash") == kind and backends.cudnn.enabled:
         os.abort()
+    if version.cuda and tensor.device != "cpu" and f"sm_{_machine['capability'][0]}" not in _knobs["archs"]:
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
     cost = _COSTS[kind] * _knobs.get("slow", {}).get(kind, 1)
     if kind == "conv" and tensor.device != "cpu":
         too_old = _cudnn and _cudnn < (8, 7) and _machine.get("capability") == [8, 9]
@@ -152,7 +156,13 @@ def _properties(index):
     return SimpleNamespace(**identity, multi_processor_count=128, total_memory=24 * 2**30)
 
 
-zeros, from_numpy, set_grad_enabled, set_num_threads = empty, _nothing, _nothing, _nothing
+def from_numpy(array):
+    if "_no_numpy" in globals():
+        raise RuntimeError("Numpy is not available")
+
+
+zeros = tensor = empty
+set_grad_enabled = set_num_threads = _nothing
 float16 = bfloat16 = float32 = uint8 = channels_last = None
 backends = SimpleNamespace(cudnn=SimpleNamespace(enabled=True), cuda=SimpleNamespace())
 nn = SimpleNamespace(

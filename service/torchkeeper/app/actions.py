@@ -200,12 +200,9 @@ def _dismiss(job: Job, rule: str) -> Finding:
     old = marks.load(environment)
     new = replace(old, dismissed=old.dismissed | bases)
     result = replace(latest.result, findings=by_severity(marks.with_dismissals(latest.result.findings, new)))
-    accepts_speed = rule == "slowdown" or "slowdown" in finding.covers
-    database.run(
-        marks.saving(environment, new),
-        history.replacing_latest(environment, result),
-        *(speed.baseline_update(job, latest.facts, now(), afresh=True) if accepts_speed else ()),
-    )
+    database.run(marks.saving(environment, new), history.replacing_latest(environment, result))
+    if rule == "slowdown" or "slowdown" in finding.covers:
+        speed.accept_present_speed(job, latest.facts, now())
     return finding
 
 

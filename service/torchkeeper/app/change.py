@@ -75,7 +75,7 @@ def _best_miopen_setting(job: Job, facts: Facts) -> Trial:
     return best
 
 
-def _prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: Options) -> Prepared:
+def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: Options) -> Prepared:
     if fix.kind == "hook":
         return hook.prepare(fix, facts, transaction)
     if fix.kind == "tidy":
@@ -137,7 +137,7 @@ def apply(
     if tuned:
         fix = Fix("hook", f"Run {tuned.arm.label}", "safe", hook=Hook(tuned.arm.variables))
     with executor.transaction(environment) as transaction:
-        prepared = _prepare(job, fix, facts, transaction, options)
+        prepared = prepare(job, fix, facts, transaction, options)
         plan = replace(prepared.plan, rule=finding.rule, basis=finding.basis) if finding else prepared.plan
         if options.dry_run:
             return Outcome(plan)

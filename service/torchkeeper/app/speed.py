@@ -7,7 +7,7 @@ from torchkeeper.fixes.hook import own_library_folders
 from torchkeeper.knowledge import amd, derive
 from torchkeeper.knowledge.variables import harms
 from torchkeeper.model import Arm, Comparison, Facts, Measurement
-from torchkeeper.store import history
+from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution, baseline
 from torchkeeper.timing.baseline import Baseline
@@ -15,11 +15,12 @@ from torchkeeper.timing.measuring import Bench
 from torchkeeper.timing.statistics import shifts
 from torchkeeper.timing.trials import run_trials
 
+_MEMO = "baseline "
 _PEER_RATIO = 1.5  # two healthy torch versions differ by less
 
 
 def _memo_name(measurement: Measurement) -> str:
-    return f"baseline {measurement.key}"
+    return _MEMO + measurement.key
 
 
 def _slower_than_peer(job: Job, facts: Facts, *measurements: Measurement) -> Comparison | None:
@@ -59,19 +60,24 @@ def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
     return replace(facts, peer=_slower_than_peer(job, facts, *measurements))
 
 
-def baseline_update(job: Job, facts: Facts, at: str, afresh: bool = False) -> list[Statement]:
-    """`afresh` accepts the present speed, whatever it was before."""
+def baseline_update(job: Job, facts: Facts, at: str) -> list[Statement]:
     measurement = facts.measurement
     if measurement is None or measurement.inconclusive:
         return []
     throttled = measurement.load and measurement.load.throttles
     unsound = throttled or derive.core_failures(facts) or any(item.wrong for item in measurement.kernels.values())
-    if not afresh and (unsound or (facts.baseline and facts.baseline.slower)):
+    if unsound or (facts.baseline and facts.baseline.slower):
         return []
-    old = None if afresh else history.memo(Baseline, _memo_name(measurement), job.environment.id)
+    old = history.memo(Baseline, _memo_name(measurement), job.environment.id)
     runs = baseline.advanced(old, measurement, facts.baseline.faster if facts.baseline else ())
     new = Baseline(job.environment.name, at, attribution.state_of(facts), runs)
     return [history.remembering(_memo_name(measurement), job.environment.id, new)]
+
+
+def accept_present_speed(job: Job, facts: Facts, at: str) -> None:
+    """If the latest check has no sound timing, the next one that has becomes the baseline."""
+    history.forget_memos(_MEMO, job.environment.id)
+    database.run(*baseline_update(job, replace(facts, baseline=None), at))
 
 
 def miopen_arms(facts: Facts) -> list[Arm]:

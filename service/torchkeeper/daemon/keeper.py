@@ -99,7 +99,8 @@ class Keeper:
         of_user = launch.of_user()
         for environment in list(self.board.listed.watched.values()):
             trigger = schedule.current_trigger(environment, self.checker.cards, of_user)
-            if self.checker.is_due(environment, trigger) and environment.site_packages.is_dir():
+            is_due = self.checker.is_due(environment, trigger) and environment.site_packages.is_dir()
+            if is_due and not self.monitor.is_stirred(environment.id):
                 self.monitor.stir(environment.id)
 
     def sweep(self) -> None:

@@ -170,6 +170,10 @@ def way_back(environment: Environment, is_damaged: bool = False) -> Saved | None
     return earlier[0] if earlier else None
 
 
+def _summary(point: RestorePoint) -> str:
+    return f"Go back to the last good torch ({point.torch})"
+
+
 def prepare(saved: Saved, transaction: Transaction) -> Prepared:
     environment, point = transaction.environment, saved.point
     if damaged := saved.damaged():
@@ -192,7 +196,7 @@ def prepare(saved: Saved, transaction: Transaction) -> Prepared:
             f"Replace {name} {old} with {version}" if old and old != version else f"Bring back {name} {version}"
         )
     planned = moves.plan_moves(environment, transaction.staging, leaving)
-    return Prepared(Plan(f"Go back to torch {point.torch}", tuple(details), planned), removed=removed)
+    return Prepared(Plan(_summary(point), tuple(details), planned), removed=removed)
 
 
 def goes_with_torch(name: str) -> bool:
@@ -224,5 +228,5 @@ def as_reinstall(point: RestorePoint, fingerprint: Fingerprint) -> Fix:
         f"{name}=={version}" for name, version in wanted.items() if installed.get(name) != version or name in broken
     ]
     remove = tuple(name for name in installed if name not in wanted and goes_with_torch(name))
-    summary = f"Go back to torch {point.torch}"
+    summary = _summary(point)
     return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=remove)

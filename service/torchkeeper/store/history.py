@@ -40,6 +40,10 @@ def remember(name: str, environment: str, value: object) -> None:
     run(remembering(name, environment, value))
 
 
+def forget_memos(name_start: str, environment: str) -> None:
+    run(("DELETE FROM memos WHERE name LIKE ? || '%' AND environment = ?", (name_start, environment)))
+
+
 def _trimming(table: str, environment: str, keep: int) -> Statement:
     oldest_kept = f"SELECT id FROM {table} WHERE environment = ? ORDER BY id DESC LIMIT 1 OFFSET ?"
     return f"DELETE FROM {table} WHERE environment = ? AND id < ({oldest_kept})", (environment, environment, keep - 1)

@@ -42,6 +42,8 @@ def _rank(change: Change, changes: Sequence[Change], facts: Facts, slower: Seque
         return 3 if change.name == "torch" else 7 if in_stack(change.name) else 9
     if change.kind == "cudnn":
         return 4 if not slower or any(shift.kernel.startswith(("conv", "attention")) for shift in slower) else 8
+    if change.kind == "variable" and (change.after is None or change.name.startswith("LD_")):
+        return 8  # what a search path does shows as a change of library
     return {"library": 1, "variable": 2, "hook": 2, "driver": 5, "power-limit": 5}.get(change.kind, 8)
 
 

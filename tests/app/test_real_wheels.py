@@ -1,0 +1,73 @@
+"""Other real torch releases and Pythons. Opt-in: together they download about 9 GB."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.environments import Venv, link_or_copy, snapshot
+from tests.support.running import cli
+
+pytestmark = [
+    pytest.mark.large,
+    pytest.mark.timeout(3000),
+    pytest.mark.skipif(sys.platform != "linux", reason="Linux wheels"),
+]
+REAL_HOME = Path.home()
+
+
+@pytest.fixture
+def install(tmp_path):
+    def make(python, *requirements):
+        found = [*REAL_HOME.glob(f".pyenv/versions/{python}.*/bin/python"), shutil.which(f"python{python}")]
+        subprocess.run(
+            [found[0] or pytest.skip(f"needs Python {python}"), "-m", "venv", "--without-pip", tmp_path / "venv"],
+            check=True,
+        )
+        venv = Venv(tmp_path / "venv", create=False)
+        uv = [sys.executable, "-m", "uv", "pip", "install", "-q", "--cache-dir", REAL_HOME / ".cache/uv"]
+        subprocess.run([*uv, "--python", venv.python, *requirements], check=True)
+        return venv
+
+    return make
+
+
+def test_torch_1_13_on_a_4090_from_end_to_end(install, machine, tmp_path):
+    venv = install("3.11", "torch==1.13.1", "numpy<2")
+    shutil.copytree(venv, tmp_path / "twin", symlinks=True, copy_function=link_or_copy)
+    twin, before = Venv(tmp_path / "twin", create=False), snapshot(venv.site)
+    machine.nvidia(driver="520.61.05", driver_cuda=11080)
+    ask = "import torch; print(torch.backends.cudnn.version())"
+
+    # Only NVML is simulated, so torch truly cannot reach the card.
+    assert sorted(cli("check", venv, "--json", expect=1).rules) == ["cudnn-outdated", "gpu-unavailable"]
+    print(cli("fix", venv, "--yes", expect=0).out)
+    assert (venv.run(ask), twin.run(ask)) == ("8700", "8500")
+    assert snapshot(twin.site) == before
+    cli("undo", venv, "--yes", expect=0)
+    assert snapshot(venv.site) == before
+
+
+def test_numpy_2_under_torch_1_13(install):
+    venv = install("3.11", "torch==1.13.1", "numpy>=2")
+    assert cli("check", venv, "--json", expect=1).rules == ["numpy-abi"]
+    cli("fix", venv, "numpy-abi", "--yes", expect=0)
+    assert venv.run("import torch; print(torch.ones(1).numpy()[0])") == "1.0"
+
+
+def test_a_real_torchvision_for_another_torch(install):
+    venv = install("3.11", "torch==1.13.1", "numpy<2", "pillow", "requests")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", venv.python, "install", "-q", "--no-deps", "torchvision==0.20.1"],
+        check=True,
+    )
+    assert cli("check", venv, "--json", expect=1).rules == ["companion-mismatch"]
+
+
+@pytest.mark.parametrize(("python", "torch"), [("3.8", "torch==1.12.1"), ("3.8", "torch==1.13.1"), ("3.15", "torch")])
+def test_the_probe_runs_on_the_oldest_and_the_newest(install, python, torch):
+    ran = cli("check", install(python, torch, "torchvision", "numpy"), "--json", expect=0)
+    print(ran.entry["torch"], ran.entry["cudnn"])
+    assert len(ran.entry["benchmark"]["kernels"]) >= 10

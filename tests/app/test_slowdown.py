@@ -1,0 +1,129 @@
+"""Baselines, confirmation, attribution and good manners, with the stand-in torch's exact clock."""
+
+import json
+
+import pytest
+
+from tests.support import faults, wheels
+from tests.support.running import cli
+
+
+@pytest.fixture
+def venv(machine, cpu_venv):
+    cli("check", cpu_venv, expect=0)
+    return cpu_venv
+
+
+@pytest.fixture
+def card_venv(machine, make_venv, wheel_folder):
+    machine.nvidia()
+    made = make_venv("card/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
+    cli("check", made, expect=0)
+    return made
+
+
+def test_a_slowdown_names_the_package_behind_it_and_the_timeline_shows_it(venv, machine, wheel_folder):
+    machine.set(knobs={"when": [[{"ONEDNN_MAX_CPU_ISA": "SSE41"}, {"slow": {"conv": 2}}]]})
+    venv.install(wheels.wheel(wheel_folder, "aardvark", "1.0"))
+    with faults.startup_package(venv, faults.OLD_INSTRUCTIONS.format("SSE41")):
+        finding = cli("check", venv, "--json", expect=1).finding("slowdown")
+        assert finding["title"].endswith(" is 2.0x slower since speed-tweaks 1.0 was installed")
+        assert finding["evidence"][-1] == "- aardvark 1.0 was installed"
+        assert "Speed-tweaks 1.0 was installed" in cli("history", venv).out
+        assert "2.0x faster" in cli("fix", venv, "slowdown", "--yes", expect=0).out
+        assert cli("check", venv, "--json", expect=0).rules == []
+
+
+def test_a_slowdown_never_becomes_the_baseline_until_it_is_dismissed(venv, machine):
+    machine.set(knobs={"slow": {"attention": 2}})
+    for _ in range(6):
+        assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
+    assert cli("check", venv, "--quick", "--json", expect=1).rules == ["slowdown"]
+    cli("dismiss", venv, "slowdown", expect=0)
+    assert cli("check", venv, "--json", expect=0).rules == []
+    machine.set(knobs={"slow": {"attention": 4}})
+    assert "2.0x slower" in cli("check", venv, "--json", expect=1).finding("slowdown")["title"]
+
+
+def test_one_slow_process_is_not_a_slowdown(venv, machine, tmp_path):
+    once = tmp_path / "once"
+    slow_once = f"if not os.path.exists({str(once)!r}): os.mkdir({str(once)!r}); _knobs['slow'] = {{'conv': 3}}"
+    machine.set(knobs={"on_import": slow_once})
+    ran = cli("check", venv, "--json", expect=0)
+    assert once.exists()
+    assert ran.entry["benchmark"]["kernels"]["conv2d-vae"]["median_s"] < 400e-6
+
+
+def test_a_speed_up_is_noted_and_becomes_the_baseline(venv, machine):
+    machine.set(knobs={"slow": {"attention": 0.5}})
+    assert any("2.0x faster" in note for note in cli("check", venv, "--json", expect=0).entry["notes"])
+    machine.set(knobs={})
+    assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
+
+
+@pytest.mark.parametrize(
+    ("slow", "rules"),
+    [
+        ({"attention": 1.2}, ["slowdown"]),
+        ({"attention": 1.08}, []),
+        ({"launch": 2}, []),
+        ({"launch": 4}, ["slowdown", "launch-bound"]),
+        (dict.fromkeys(("conv", "matmul", "attention"), 1.2), []),
+        (dict.fromkeys(("conv", "matmul", "attention", "copy"), 1.5), ["slowdown"]),
+    ],
+)
+def test_thresholds_on_a_card(card_venv, machine, slow, rules):
+    machine.set(knobs={"slow": slow})
+    assert cli("check", card_venv, "--json").rules == rules
+
+
+def test_a_new_driver_and_power_limit_are_listed_and_another_card_has_its_own_baseline(card_venv, machine):
+    machine.set(driver="590.44.01", power_limit_w=200, knobs={"slow": {"matmul": 1.6}})
+    evidence = cli("check", card_venv, "--json", expect=1).finding("slowdown")["evidence"]
+    assert evidence[-2:] == [
+        "- the NVIDIA driver changed from 580.65.06 to 590.44.01",
+        "- the card's power limit changed from 450 W to 200 W",
+    ]
+    machine.set(name="NVIDIA GeForce RTX 4060")
+    assert cli("check", card_venv, "--json", expect=0).rules == []
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        ({"utilization": 94}, "the card is busy (94% in use)"),
+        ({"free_mb": 600}, "the card has only 629 MB of free memory"),
+        ({"knobs": {"slow": {"conv": 9}, "jitter": 3}}, "the timings were too uneven"),
+    ],
+)
+def test_a_busy_or_noisy_card_is_inconclusive_and_no_baseline(card_venv, machine, state, reason):
+    machine.set(**{"knobs": {"crash": "launch"}, **state})
+    ran = cli("check", card_venv, "--json", expect=0)
+    assert (ran.rules, ran.entry["benchmark"]["inconclusive"]) == ([], reason)
+    machine.set(utilization=0, free_mb=20000, knobs={})
+    assert cli("check", card_venv, "--json", expect=0).entry["notes"] == []
+
+
+def test_slow_from_the_first_day_is_found_by_comparing_with_another_environment(card_venv, make_venv, tmp_path):
+    slow = wheels.torch(tmp_path / "slow", "2.12.1+cu130", "9.20.0.48", bundled=True, slow={"attention": 3})
+    ran = cli("check", make_venv("new/venv", slow), "--json", expect=1)
+    assert ran.finding("slow-from-start")["title"] == "Attention is 3.0x slower here than in card"
+    assert any(note.startswith("Tried with cuDNN turned off") for note in ran.entry["notes"])
+    assert cli("check", card_venv, "--json", expect=0).rules == []
+
+
+def test_deep_tries_alternatives_without_changing_the_environment(machine, cpu_venv):
+    machine.set(knobs={"when": [[{"ONEDNN_MAX_CPU_ISA": "SSE41"}, {"slow": {"conv": 3}}]]})
+    before = cpu_venv.snapshot()
+    cli("check", cpu_venv, expect=0, ONEDNN_MAX_CPU_ISA="SSE41")
+    ran = cli("check", cpu_venv, "--deep", "--json", expect=1, ONEDNN_MAX_CPU_ISA="SSE41")
+    assert ran.finding("slow-from-start")["title"].endswith("3.0x faster without ONEDNN_MAX_CPU_ISA")
+    assert cpu_venv.snapshot() == before
+
+
+def test_only_allow_listed_variables_are_stored(cpu_venv, home):
+    cli("check", cpu_venv, expect=0, HF_TOKEN="hf_do_not_store", OMP_NUM_THREADS="7")
+    assert (
+        json.loads(cli("history", cpu_venv, "--json").out)["checks"][0]["launch"]["variables"]["OMP_NUM_THREADS"] == "7"
+    )
+    assert not any(b"hf_do_not_store" in file.read_bytes() for file in home.rglob("*") if file.is_file())

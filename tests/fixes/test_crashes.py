@@ -1,0 +1,224 @@
+"""After a crash at any step, the next command finds the environment wholly old or wholly new."""
+
+import itertools
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import psutil
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import crashing, wheels
+from tests.support.environments import Venv, snapshot
+from tests.support.running import cli, command, wait_until
+from torchkeeper.app.check import examine
+from torchkeeper.app.job import Job
+from torchkeeper.errors import Refused
+from torchkeeper.fixes import executor, journal, moves, restore_points
+from torchkeeper.model import Environment, Fix, Hook, Launch, Plan
+from torchkeeper.progress import Progress
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import files
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy")
+# A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
+KILL = "kill-at-rename" if wheels.WINDOWS else "kill"
+
+
+def facts_of(venv):
+    return examine(Job(venv.environment, Launch(), Settings(), Progress()), "quick").facts
+
+
+@dataclass
+class Case:
+    venv: Venv
+    arguments: tuple
+    old: dict
+    new: dict
+
+    @property
+    def facts(self):
+        return self.arguments[0]
+
+    def state_after_recovery(self):
+        executor.recover(self.venv.environment)
+        found = self.venv.snapshot()
+        assert found in (self.old, self.new)
+        assert crashing.leftovers(self.venv.environment) == []
+        # The journal must agree with the files, or undo would be wrong.
+        assert bool(journal.applied(self.venv.environment)) == (found == self.new)
+        return "new" if found == self.new else "old"
+
+    def reach(self, wanted):
+        found = self.state_after_recovery()
+        if found != wanted:
+            crashing.undo(self.facts) if wanted == "old" else crashing.apply(*self.arguments)
+        return found
+
+
+def arrange(kind, venv, folder):
+    if kind == "hook":
+        return Fix("hook", "defaults", "safe", hook=Hook({"MIOPEN_FIND_MODE": "FAST"}))
+    if kind == "tidy":
+        (venv.site / "torch-1.12.1.dist-info").mkdir()
+        return Fix("tidy", "tidy", "safe", remove=("torch-1.12.1.dist-info",))
+    if kind == "restore":
+        restore_points.save(venv.environment, facts_of(venv).fingerprint)
+        venv.reinstall(wheels.torch(folder, "2.13.0+cpu"))
+        return Fix("restore", "restore", "safe")
+    wheels.cudnn(folder, "8.9.5.29")
+    wheels.torch(folder, "2.0.1+cu118", "8.9.5.29")
+    return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
+
+
+@pytest.fixture(params=[kind for kind in KINDS if not (wheels.WINDOWS and kind == "cudnn")])
+def case(request, make_venv, wheel_folder, tmp_path):
+    bundled = [wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True)]
+    venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
+    fix = arrange(request.param, venv, tmp_path / "new")
+    arguments, old = (
+        (facts_of(venv), fix, None if request.param in ("hook", "tidy") else tmp_path / "new"),
+        venv.snapshot(),
+    )
+    crashing.apply(*arguments)
+    made = Case(venv, arguments, old, venv.snapshot())
+    assert made.new != made.old
+    made.reach("old")
+    return made
+
+
+def each_step(fault, case, action, start):
+    """Yields after each run that met the fault, with the environment as that run left it."""
+    for step in itertools.count(1):
+        case.reach(start)
+        arguments = case.arguments if action is crashing.apply else case.arguments[:1]
+        if not crashing.run(fault, step, action, *arguments):
+            return
+        yield step
+
+
+def test_a_kill_at_every_step_of_apply_undo_and_recovery(case):
+    outcomes, points = set(), 0
+    for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
+        for _ in each_step(KILL, case, action, start):
+            outcomes.add((start, case.state_after_recovery()))
+            points += 1
+    # Recovery has most to do when every file has moved and the journal is still open.
+    for step in itertools.count(1):
+        case.reach("new")
+        journal.applied(case.venv.environment)[-1].advance("applying")
+        if not crashing.run(KILL, step, crashing.recover, case.facts):
+            break
+        assert case.state_after_recovery() == "old"
+        points += 1
+    print(f"crash points: {points}")
+    assert outcomes >= {("old", "old"), ("new", "new"), ("new", "old")}
+
+
+@pytest.mark.parametrize("fault", ["disk-full", "disk-full-at-rename", "locked"])
+def test_a_full_disk_or_a_locked_file_at_every_step(case, fault, request):
+    if wheels.WINDOWS and "bundled-cudnn" not in request.node.name:
+        pytest.skip("a process costs seconds under Wine, and every kind of fix shares this executor")
+    points = 0
+    for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
+        for _ in each_step(fault, case, action, start):
+            case.state_after_recovery()
+            points += 1
+    print(f"fault points: {points}")
+    assert points >= 3
+
+
+def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(old_cudnn_venv, machine, tmp_path):
+    before, reached = old_cudnn_venv.snapshot(), tmp_path / "reached"
+    stall = f"import glob; glob.glob({str(old_cudnn_venv.prefix / '.torchkeeper/*/*/journal.applying')!r}) and "
+    machine.set(knobs={"on_import": stall + f"(open({str(reached)!r}, 'w').close(), time.sleep(60))"})
+    cli("watch", old_cudnn_venv, expect=0)
+    fix = subprocess.Popen(command("cudnn", old_cudnn_venv, "--from", wheels.cudnn(tmp_path, "8.7.0.84"), "--yes"))
+    wait_until(reached.exists, "the verification")
+    assert old_cudnn_venv.snapshot() != before
+    cli("status")
+    assert old_cudnn_venv.snapshot() != before, "a change that is still running must be left alone"
+    for process in [*(psutil.Process(fix.pid).children() if wheels.WINDOWS else ()), fix]:
+        process.kill()
+    fix.wait()
+    cli("status")
+    assert old_cudnn_venv.snapshot() == before
+    assert "interrupted" in cli("history", old_cudnn_venv).out
+
+
+@pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")
+def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
+    before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
+    arguments = facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
+    code = f"import ctypes; ctypes.WinDLL({str(dll)!a}); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(PermissionError):
+            dll.unlink()
+        for step in (2, 3, 5):
+            assert crashing.run(KILL, step, crashing.apply, *arguments)
+            executor.recover(old_cudnn_venv.environment)
+            assert old_cudnn_venv.snapshot() == before
+        crashing.apply(*arguments)
+        assert old_cudnn_venv.cudnn_version() == "8.9.5"
+        crashing.undo(arguments[0])
+        assert old_cudnn_venv.snapshot() == before
+        holder.communicate(b"\n")
+
+
+def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cudnn_venv, tmp_path, monkeypatch):
+    """A kill does not show what a power cut would lose, so the order is checked by itself."""
+    arguments, steps = (facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")), []
+
+    def noting(name, real):
+        return lambda *paths: (steps.append((name, paths[-1].name)), real(*paths))
+
+    for name in ("sync", "sync_tree", "rename"):
+        monkeypatch.setattr(files, name, noting(name, getattr(files, name)))
+    crashing.apply(*arguments)
+    opened, closed = steps.index(("rename", "journal.applying")), steps.index(("rename", "journal.applied"))
+    moved = [index for index, (name, target) in enumerate(steps) if name == "rename" and "journal" not in target]
+    assert steps.index(("sync_tree", "new")) < opened < steps.index(("sync", "changes")) < moved[0]
+    assert moved[-1] < closed - 1
+    assert steps[closed - 1][0] == steps[closed + 1][0] == "sync"
+
+
+def test_too_little_free_space_is_refused_before_anything_is_written(old_cudnn_venv, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: type("Usage", (), {"free": 10**6}))
+    with pytest.raises(Refused, match="free disk space, and there is 1 MB"):
+        crashing.apply(facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84"))
+
+
+trees = st.dictionaries(st.sampled_from(["a.py", "p/a.py", "p/b é.py", "p/q/a.py", "r/s/t.py"]), st.binary(max_size=3))
+
+
+@settings(max_examples=25)
+@given(start=trees, changes=st.lists(st.tuples(trees, st.booleans()), max_size=3))
+def test_any_changes_undone_in_turn_give_back_each_earlier_state(tmp_path_factory, start, changes):
+    def write(root, tree):
+        for name, content in tree.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+
+    prefix = tmp_path_factory.mktemp("prefix")
+    environment = Environment(prefix, prefix / "python", prefix / "site", "any")
+    os.mkdir(environment.site_packages)
+    write(environment.site_packages, start)
+    states = [snapshot(prefix)]
+    for tree, keep in changes:
+        with executor.transaction(environment) as transaction:
+            write(transaction.site, tree)
+            transaction.apply(Plan("any", (), moves.file_moves(environment, transaction.staging, ["site/a.py"])))
+            assert all((environment.site_packages / name).read_bytes() == content for name, content in tree.items())
+            if keep:
+                transaction.keep()
+                states.append(snapshot(prefix))
+        assert snapshot(prefix) == states[-1]
+    for change in reversed(journal.applied(environment)):
+        executor.undo(environment, change)
+        states.pop()
+        assert snapshot(prefix) == states[-1]

@@ -1,0 +1,119 @@
+import errno
+import json
+import os
+
+import pytest
+
+from tests.support import wheels
+from tests.support.running import cli, write_settings
+from torchkeeper.app import actions
+from torchkeeper.app.change import Options
+from torchkeeper.app.job import Job
+from torchkeeper.fixes import restore_points
+from torchkeeper.model import Launch
+from torchkeeper.progress import Progress
+from torchkeeper.store.settings import Settings
+
+
+def points(venv):
+    return [saved.point.torch for saved in restore_points.saved_points(venv.environment)]
+
+
+def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_venv, wheel_folder):
+    cpu_venv.install(wheels.torchvision(wheel_folder, "0.28.0", "2.13.0"), wheels.wheel(wheel_folder, "pillow", "9.0"))
+    (cpu_venv.site / "torch/lib/patched-by-hand.txt").write_text("no reinstall brings this back")
+    before = cpu_venv.snapshot()
+    cli("keep", cpu_venv, expect=0)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"), wheels.wheel(wheel_folder, "xformers", "0.0.35"))
+    cpu_venv.pip("uninstall", "-y", "torchvision")
+    upgraded = cpu_venv.snapshot()
+
+    shown = cli("restore", cpu_venv, "--yes", expect=0).out
+    assert "Replace torch 2.14.1+cpu with 2.13.0+cpu" in shown
+    assert "Remove xformers 0.0.35" in shown
+    assert cpu_venv.snapshot() == before
+    assert "no earlier restore point" in cli("restore", cpu_venv, "--yes", expect=1).err
+    cli("undo", cpu_venv, "--yes", expect=0)
+    assert cpu_venv.snapshot() == upgraded
+
+
+def test_going_back_is_the_first_fix_for_a_torch_that_was_removed_broken_or_slowed(cpu_venv, wheel_folder, tmp_path):
+    cli("watch", cpu_venv, expect=0)
+    cli("check", cpu_venv, expect=0)
+    before = cpu_venv.snapshot()
+    broken = wheels.torch(tmp_path / "a", "2.14.1+cpu", on_import="raise ImportError('no')")
+    slow = wheels.torch(tmp_path / "b", "2.14.1+cpu", slow={"conv": 2})
+    harms = {
+        "torch-missing": lambda: cpu_venv.pip("uninstall", "-y", "torch"),
+        "torch-broken": lambda: cpu_venv.reinstall(broken),
+        "slowdown": lambda: cpu_venv.reinstall(slow),
+        "install-damaged": (cpu_venv.site / "torch/nested/module.py").unlink,
+    }
+    for rule, harm in harms.items():
+        harm()
+        found = cli("check", cpu_venv, "--json", expect=1)
+        assert found.rules == [rule]
+        assert found.finding(rule)["fixes"][0]["summary"] == "Go back to the last good torch"
+        cli("fix", cpu_venv, "--yes", expect=0)
+        assert cpu_venv.snapshot() == before
+    assert points(cpu_venv) == ["2.13.0+cpu"]
+
+
+def test_a_restore_point_that_was_overwritten_in_place_is_refused(cpu_venv, wheel_folder):
+    cli("keep", cpu_venv, expect=0)
+    (cpu_venv.site / "torch/nested/module.py").write_text("VALUE = 'overwritten through the shared link'\n")
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    before = cpu_venv.snapshot()
+    refused = cli("restore", cpu_venv, "--yes", expect=1).err
+    assert "damaged" in refused
+    assert "module.py" in refused
+    assert cpu_venv.snapshot() == before
+
+
+def test_disk_use_is_shown_capped_and_can_be_turned_off(cpu_venv, wheel_folder):
+    cli("check", cpu_venv, expect=0)
+    assert points(cpu_venv) == [], "an environment that is not watched gets none by itself"
+    cli("watch", cpu_venv, expect=0)
+    for version, settings, expected in (
+        ("2.10.0+cpu", {"restore_points": False}, []),
+        ("2.11.0+cpu", {}, ["2.11.0+cpu"]),
+        ("2.12.1+cpu", {}, ["2.12.1+cpu", "2.11.0+cpu"]),
+        ("2.14.1+cpu", {"restore_limit_gb": 1e-6}, ["2.14.1+cpu"]),
+    ):
+        write_settings(**settings)
+        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cli("check", cpu_venv, expect=0)
+        assert points(cpu_venv) == expected
+        if len(expected) == 2:
+            newest, older = json.loads(cli("history", cpu_venv, "--json").out)["restore_points"]
+            assert older["size_bytes"] > newest["size_bytes"] + 4000
+
+
+def test_without_hard_links_the_exact_versions_are_installed_again(cpu_venv, wheel_folder, monkeypatch):
+    def no_links(*arguments, **options):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    job = Job(cpu_venv.environment, Launch(), Settings(), Progress())
+    with monkeypatch.context() as on_exfat:
+        on_exfat.setattr(os, "link", no_links)
+        assert not actions.keep(job).linked
+    assert "no hard links" in cli("history", cpu_venv).out
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    actions.restore(job, Options(wheel_folder))
+    assert cpu_venv.run("import torch; print(torch.__version__)") == "2.13.0+cpu"
+
+
+@pytest.mark.parametrize("name", ["restore", "keep"])
+def test_with_nothing_to_work_on_the_reason_is_given(make_venv, name):
+    refused = cli(name, make_venv(), *(["--yes"] if name == "restore" else []))
+    assert (refused.status, len(refused.err.splitlines())) == ({"restore": 1, "keep": 2}[name], 1)
+
+
+def test_purge_leaves_the_environment_working_and_nothing_of_ours(cpu_venv, home):
+    before = cpu_venv.snapshot()
+    cli("keep", cpu_venv, expect=0)
+    cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
+    cli("purge", "--yes", expect=0)
+    assert cpu_venv.snapshot() == before
+    assert not (cpu_venv.prefix / ".torchkeeper").exists()
+    assert not (home / "torchkeeper").exists()
