@@ -7,7 +7,7 @@ from statistics import median
 from tests.benchmarks.scratch import real_torch, scratch, seconds
 from tests.support.running import command
 
-PEERS = {"env-doctor": ["check"], "cuda-doctor": ["doctor"]}
+PEERS = {"env-doctor": ["check"], "cuda-doctor": []}
 
 
 def installed_peers(python):

@@ -57,6 +57,9 @@ class World:
             self.service.kill()
             self.service.start()
         elif event == "kill probe":
+            deadline = time.monotonic() + 1.5
+            while not self.probes() and time.monotonic() < deadline:
+                time.sleep(0.02)
             for pid in self.probes():
                 self.killed_probes += subprocess.run(["kill", "-9", str(pid)], capture_output=True).returncode == 0
         elif event == "fix":
@@ -123,5 +126,5 @@ def test_soak(service, make_venv, wheel_folder):
     print(f"{len(world.fixes)} fixes, {world.killed_probes} probes killed; threads and handles {at_first} -> {at_last}")
     assert 0 < len(problems) <= appearances
     assert len({notice.id for notice in world.notices}) == len(world.notices)
-    assert at_last <= at_first
+    assert all(last <= first for first, last in zip(at_first, at_last, strict=True))
     assert psutil.Process(service.process.pid).children() == world.probes() == []

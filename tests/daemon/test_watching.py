@@ -255,7 +255,7 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
         ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
         assert service.next_notice().kind == "in-use"
         ipc.request("fix", environment=problem.environment, fix=problem.offer.id, wait=True)
-        assert "The fix waits" in wait_until(lambda: client.view().watched[0].waiting)
+        wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
         app.communicate(b"\n")
     assert service.next_notice().kind == "fixed"
 

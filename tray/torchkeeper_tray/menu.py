@@ -154,7 +154,7 @@ def _environment(entry: Entry) -> Item:
     facts = [*_about(entry), Item(checked), *([Item(_line(entry.waiting))] if entry.waiting else [])]
     problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
-    if entry.waiting and entry.waiting.startswith("The fix waits"):
+    if entry.fix_waits:
         commands.append(Item("Cancel the fix", Request("cancel")))
     if entry.undo:
         commands.append(Item(_line(f"Undo: {entry.undo.summary}"), Request("undo", entry.id, change=entry.undo.id)))

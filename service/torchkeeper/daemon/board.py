@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from typing import Literal
 
 from torchkeeper.app import overview
 from torchkeeper.daemon import notices
@@ -11,6 +12,7 @@ from torchkeeper.model import Environment, Result
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import Watchlist
 
+Held = Literal["check", "fix"]
 _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
 
 
@@ -25,8 +27,8 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         result.checked_at if result else None,
         tuple(map(notices.as_problem, result.problems)) if result and is_there else (),
         None if is_there else "Its folder is gone, or its drive is not connected.",
-        Undo(undo[0].id, undo[1]) if undo else None,
-        saved.point.torch if saved else None,
+        undo=Undo(undo[0].id, undo[1]) if undo else None,
+        last_good=saved.point.torch if saved else None,
     )
 
 
@@ -53,7 +55,7 @@ class Board:
         self._changed = threading.Condition()
         self._revision = 0
         self._entries: dict[str, Entry] = {}
-        self._waiting: dict[str, str] = {}
+        self._waiting: dict[tuple[str, Held], str] = {}
         self._activity: Activity | None = None
         self._stopping = False
         self.listed = Watchlist()
@@ -84,12 +86,16 @@ class Board:
                 self._entries[environment.id] = entry
                 self.announce()
 
-    def set_waiting(self, key: str, reason: str | None) -> None:
+    def set_waiting(self, key: str, what: Held, reason: str | None) -> None:
         with self._changed:
-            if self._waiting.pop(key, None) != reason:
+            if self._waiting.pop((key, what), None) != reason:
                 self.announce()
             if reason:
-                self._waiting[key] = reason
+                self._waiting[key, what] = reason
+
+    def _with_waiting(self, entry: Entry) -> Entry:
+        fix, check = (self._waiting.get((entry.id, what)) for what in ("fix", "check"))
+        return replace(entry, waiting=fix or check, fix_waits=bool(fix)) if fix or check else entry
 
     def set_activity(self, activity: Activity | None) -> None:
         with self._changed:
@@ -112,10 +118,7 @@ class Board:
     def view(self, after: int | None) -> View:
         with self._changed:
             self._changed.wait_for(lambda: self._revision != after or self._stopping, _LONGEST_WAIT_S)
-            entries = {
-                key: replace(entry, waiting=self._waiting[key]) if key in self._waiting else entry
-                for key, entry in self._entries.items()
-            }
+            entries = {key: self._with_waiting(entry) for key, entry in self._entries.items()}
             watched = _told_apart([entries[key] for key in self.listed.watched])
             found = _told_apart([entries[key] for key in self.listed.found])
             # A problem that went away before anyone could be told is not worth telling.

@@ -126,7 +126,7 @@ class Checker:
             raise held if isinstance(held, Later) else Later(waiting) from None
         finally:
             self._board.update(environment or listed)
-            self._board.set_waiting(listed.id, waiting)
+            self._board.set_waiting(listed.id, "check", waiting)
             self._board.set_activity(None)
             if task.by_user:
                 self._board.announce()

@@ -93,12 +93,12 @@ class Fixer:
             present = watching.present(environment)
             if user := user_of(present):
                 if wait:
-                    self._board.set_waiting(environment.id, f"The fix waits for {user} to exit.")
+                    self._board.set_waiting(environment.id, "fix", f"The fix waits for {user} to exit.")
                     raise Later(user, 1)
                 advice = "Close it, or let torchkeeper go ahead when it exits." if offer else "Close it and try again."
                 title, body = f"{environment.name} is in use", f"{user} is using it. {advice}"
                 return Notice("in-use" if offer else "failed", title, body, environment.id, offer)
-            self._board.set_waiting(environment.id, None)
+            self._board.set_waiting(environment.id, "fix", None)
             # The settings of the check that found the problem, which may have been run from a terminal.
             latest = history.latest_result(environment.id)
             launch = latest.launch if latest else app_launch(present)

@@ -61,6 +61,7 @@ class Entry:
     checked_at: str | None = None
     problems: tuple[Problem, ...] = ()  # worst first
     waiting: str | None = None  # why its check or fix is held up, as a short sentence
+    fix_waits: bool = False  # a fix is queued until the app exits, and "cancel" would drop it
     undo: Undo | None = None
     last_good: str | None = None  # the torch version that "restore" brings back, if that would change anything
 

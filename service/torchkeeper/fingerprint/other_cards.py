@@ -9,7 +9,10 @@ from torchkeeper.model import Gpu
 from torchkeeper.system import files, registry
 
 SYSFS = Path("/sys")
-DISPLAY_CLASS = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}"
+DISPLAY_CLASS: tuple[registry.Hive, str] = (
+    "HKEY_LOCAL_MACHINE",
+    r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}",
+)
 
 
 def _number(path: Path, base: int = 10) -> int | None:
@@ -75,8 +78,9 @@ def present_adapters() -> set[str]:
 
 def _registry_cards() -> tuple[list[Gpu], str | None]:
     cards, driver, present = {}, None, present_adapters()
-    for key in registry.subkeys("HKEY_LOCAL_MACHINE", DISPLAY_CLASS):
-        values = registry.values("HKEY_LOCAL_MACHINE", f"{DISPLAY_CLASS}\\{key}")
+    hive, path = DISPLAY_CLASS
+    for key in registry.subkeys(hive, path):
+        values = registry.values(hive, f"{path}\\{key}")
         name, memory = str(values.get("DriverDesc", "")), values.get("HardwareInformation.qwMemorySize")
         if name not in present:
             continue

@@ -1,0 +1,97 @@
+"""What the service costs while idle, how soon it reacts, and how it scales: python -m tests.benchmarks.service"""
+
+import argparse
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from statistics import median
+
+import psutil
+
+from tests.benchmarks.scratch import scratch, seconds
+from tests.support import wheels
+from tests.support.environments import Venv
+from tests.support.running import Service, cli, command, wait_until
+from torchkeeper import codec
+from torchkeeper.app import schedule, watching
+from torchkeeper.app.check import LastRun
+from torchkeeper.daemon import client
+from torchkeeper.fingerprint import hardware
+from torchkeeper.store import database, history
+
+CHECKS_EACH = 20
+
+
+def populate(folder, count):
+    """Real venvs with the stand-in torch and 100 other packages' folders. One real check is stored for them all."""
+    built = wheels.old_cuda_torch(folder / "wheels")
+    venvs = [Venv(folder / f"app{number}/venv").install(*built) for number in range(count)]
+    for venv in venvs:
+        for number in range(100):
+            (venv.site / f"package{number}-1.0.dist-info").mkdir()
+    cli("check", venvs[0], expect=0)
+    result, cards, rows = history.results(venvs[0].environment.id)[0], hardware.identity(hardware.read_hardware()), []
+    for environment in (venv.environment for venv in venvs):
+        trigger = schedule.current_trigger(environment, cards)
+        stored = codec.dumps(replace(result, environment=environment, trigger=trigger))
+        rows += [("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment.id, stored))] * CHECKS_EACH
+        rows.append(history.remembering("run", environment.id, LastRun(trigger, result.checked_at, False)))
+    database.run(*rows)
+    watching.watch(venv.environment for venv in venvs)
+    return venvs, built[0]
+
+
+def cpu_seconds(process):
+    return sum(process.cpu_times()[:4])  # its children's too
+
+
+def reaction(service, venv, wheel):
+    count = len(service.checks(venv))
+    venv.reinstall(wheel)
+    ended = time.perf_counter()
+    wait_until(lambda: client.view().activity or len(service.checks(venv)) > count, "the check")
+    delay = time.perf_counter() - ended
+    service.wait_for_checks(venv, count + 1)
+    return delay
+
+
+def measure(count, idle_s, bare_mb):
+    with scratch() as folder:
+        venvs, wheel = populate(folder, count)
+        service = Service().start()
+        try:
+            process = psutil.Process(service.process.pid)
+            time.sleep(10 + count / 25)
+            start_up = cpu_seconds(process)
+            delays = [reaction(service, venv, wheel) for venv in venvs[:3]]
+            time.sleep(6)
+            before = cpu_seconds(process)
+            time.sleep(idle_s)
+            share, resident = (cpu_seconds(process) - before) / idle_s, process.memory_info().rss / 1e6
+            gpu_files = [item.path for item in process.memory_maps() if "libcuda" in item.path or "nvidia" in item.path]
+            status = median(seconds(command("status")) for _ in range(5))
+        finally:
+            service.stop()
+    print(f"{count} environments, {count * CHECKS_EACH} stored checks")
+    print(f"  idle for {idle_s} s: {resident:.1f} MB ({resident / bare_mb:.1f}x a bare Python), {share:.3%} of a core")
+    print(f"  GPU libraries loaded: {len(gpu_files)}; start-up took {start_up:.2f} s of CPU")
+    print(f"  the check starts {max(delays):.2f} s after pip ends, at worst of 3; status takes {status:.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", type=int, nargs="*", default=[50, 500])
+    parser.add_argument("--idle", type=int, default=600, help="seconds; 600 takes in one rescan")
+    options = parser.parse_args()
+    code = "print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bare:
+        bare.stdout.readline()
+        bare_mb = psutil.Process(bare.pid).memory_info().rss / 1e6
+        bare.communicate(b"\n")
+    for count in options.counts:
+        measure(count, options.idle, bare_mb)
+
+
+if __name__ == "__main__":
+    main()

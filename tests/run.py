@@ -1,0 +1,44 @@
+"""Sets up .venv and runs the tests: python3 tests/run.py [pytest's arguments]
+
+With --setup-only it stops after installing. Any torch that .venv has already is kept, CPU or CUDA.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TORCH = "torch==2.13.0"  # has wheels for every Python from 3.10 to 3.15
+
+
+def run(*command):
+    if status := subprocess.run(command, cwd=ROOT).returncode:
+        sys.exit(status)
+
+
+def main(arguments):
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit("torchkeeper needs Python 3.10 or later.")
+    if not PYTHON.exists():
+        run(sys.executable, "-m", "venv", ROOT / ".venv")
+    finding = "import importlib.util, sys; sys.exit(importlib.util.find_spec('torch') is None)"
+    has_torch = subprocess.run([PYTHON, "-c", finding]).returncode == 0
+    run(
+        PYTHON,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--editable",
+        ".[test,lint]",
+        "numpy",
+        *([] if has_torch else [TORCH]),
+    )
+    if arguments != ["--setup-only"]:
+        run(PYTHON, "-m", "pytest", "-n", "4", "--dist", "loadgroup", *arguments)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

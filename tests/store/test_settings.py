@@ -1,0 +1,55 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torchkeeper.store import settings
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import paths
+
+
+def test_the_file_is_created_with_every_default_as_a_comment():
+    paths.settings_file().unlink()
+    assert settings.load() == (Settings(), None)
+    uncommented = re.sub(r"(?m)^# (\w+ = )", r"\1", paths.settings_file().read_text())
+    assert settings.tomllib.loads(uncommented) == {"format": 1, **vars(Settings())}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_it_is_read_as_notepad_saves_it(encoding):
+    paths.settings_file().write_bytes("# café\r\nrecheck_days = 3\r\n".encode(encoding))
+    assert settings.load() == (Settings(recheck_days=3), None)
+
+
+@pytest.mark.parametrize(
+    ("line", "mistake"),
+    [
+        ("scan = yes", "Invalid value"),
+        ("scna = true", "no setting called scna"),
+        ("scan = 1", "true or false"),
+        ("history_checks = 2.5", "whole number"),
+        ("probe_timeout_s = nan", "must be a number"),
+        ('torch_index = "unclosed', "string"),
+        ("format = 2", "newer torchkeeper"),
+    ],
+)
+def test_a_mistake_names_its_line_and_the_last_good_settings_stay(line, mistake):
+    paths.settings_file().write_text("recheck_days = 3\n")
+    settings.load()
+    paths.settings_file().write_text(f"# scan\n\n{line}")
+    values, said = settings.load()
+    assert values == Settings(recheck_days=3)
+    assert re.search(f"line 3: .*{mistake}", said)
+
+
+@given(
+    st.lists(st.sampled_from(["scan", "format", " = ", "true", "1", "[", "]", '"', "\n", ".", "{}"]), max_size=9).map(
+        "".join
+    )
+)
+def test_any_text_gives_settings_or_a_line_number(text):
+    try:
+        assert isinstance(settings.parse(text), Settings)
+    except ValueError as error:
+        assert re.match(r"line \d+: ", str(error))

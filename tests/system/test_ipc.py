@@ -1,0 +1,87 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from torchkeeper.errors import BadInput, TorchkeeperError
+from torchkeeper.system import ipc, paths
+
+
+def handle(message):
+    if message["op"] == "decline":
+        raise BadInput("no, é")
+    return {"echo": message["op"]}
+
+
+@pytest.fixture
+def contact(monkeypatch, home):
+    monkeypatch.setenv("TORCHKEEPER_HOME", str(home / ("longer than a socket's path may be " * 3).strip()))
+    monkeypatch.setattr(ipc, "STALL_TIMEOUT_S", 0.5)
+    with closing(ipc.Server(handle)):
+        yield json.loads((paths.home() / "service.json").read_text())
+
+
+def exchange(contact, raw):
+    with closing(ipc._connect(contact["address"], 10)) as channel:
+        channel.send(raw, 10)
+        return json.loads(channel.receive(10**6, 10))
+
+
+def test_answers_and_refusals_come_back(contact):
+    assert ipc.request("hello")["echo"] == "hello"
+    with pytest.raises(TorchkeeperError, match="no, é"):
+        ipc.request("decline")
+
+
+def test_with_no_service_the_error_says_how_to_start_one():
+    with pytest.raises(ipc.ServiceDown, match="torchkeeper start"):
+        ipc.request("hello")
+
+
+def test_malformed_requests_and_wrong_tokens_are_refused(contact):
+    good = {"version": 1, "token": contact["token"], "op": "hello"}
+    changes = ({"token": "guess"}, {"token": "é"}, {"token": None}, {"version": 2})
+    for raw in (b"\xff", b"[]", b"[" * 20000, b"{}", *(json.dumps(good | change).encode() for change in changes)):
+        reply = exchange(contact, raw)
+        assert "error" in reply
+        assert "echo" not in reply
+    assert exchange(contact, json.dumps(good).encode())["echo"] == "hello"
+
+
+def test_oversized_and_stalled_requests_are_dropped_without_harm(contact):
+    with pytest.raises(ipc.ServiceDown):
+        ipc.request("hello", padding="x" * (ipc.MAX_REQUEST_BYTES + 1))
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(closing(ipc._connect(contact["address"], 10))) for _ in range(ipc.MAX_CONNECTIONS)
+        ]
+        assert ipc.request("hello")["echo"] == "hello"
+        with pytest.raises((OSError, EOFError)) as dropped:
+            stalled[0].receive(100, 30)
+        assert not isinstance(dropped.value, TimeoutError)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root, to act as another user")
+def test_another_user_can_neither_connect_nor_read(monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        Path(folder, "public").touch(0o644)
+        Path(folder, "home").mkdir(0o755)
+        monkeypatch.setenv("TORCHKEEPER_HOME", f"{folder}/home")
+        with closing(ipc.Server(handle)):
+
+            def allowed(test, name):
+                return (
+                    subprocess.run([shutil.which("test"), test, f"{folder}/{name}"], user=65534, group=65534).returncode
+                    == 0
+                )
+
+            assert allowed("-r", "public")
+            assert not allowed("-w", "home/service.sock")
+            assert not allowed("-r", "home/service.json")
