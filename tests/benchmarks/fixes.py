@@ -33,7 +33,8 @@ def restore(venv, wheel):
 def hook_cost(venv):
     path = venv.prefix / layout.HOOK_NAME
     path.write_text(hook.render(Hook({"MIOPEN_FIND_MODE": "FAST"}, ("CUDA_LAUNCH_BLOCKING",), True), ["torch/lib"]))
-    timing = f"import site, time; t = time.perf_counter(); site.addsitedir({str(venv.prefix)!r}); print(time.perf_counter() - t)"
+    adding = f"site.addsitedir({str(venv.prefix)!r})"
+    timing = f"import site, time; t = time.perf_counter(); {adding}; print(time.perf_counter() - t)"
     print(f"the largest hook: {median(float(venv.run(timing)) for _ in range(15)) * 1000:.2f} ms")
 
 

@@ -86,7 +86,7 @@ def test_disk_use_is_shown_capped_and_can_be_turned_off(cpu_venv, wheel_folder):
         assert points(cpu_venv) == expected
         if len(expected) == 2:
             newest, older = json.loads(cli("history", cpu_venv, "--json").out)["restore_points"]
-            assert older["size_bytes"] > newest["size_bytes"] + 4000
+            assert (newest["size_bytes"], older["size_bytes"] > 4000) == (0, True)
 
 
 def test_without_hard_links_the_exact_versions_are_installed_again(cpu_venv, wheel_folder, monkeypatch):

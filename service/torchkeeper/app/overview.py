@@ -49,6 +49,6 @@ def details(environment: Environment) -> Details:
         tuple(history.results(environment.id)),
         tuple(history.events(environment.id)),
         attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
-        tuple(map(restore_points.sized, restore_points.saved_points(environment))),
+        restore_points.with_sizes(environment),
         undo[1] if undo else None,
     )

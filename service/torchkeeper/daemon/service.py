@@ -18,6 +18,7 @@ from torchkeeper.daemon.keeper import Keeper
 from torchkeeper.daemon.requests import Requests
 from torchkeeper.daemon.watcher import GLANCE_S
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.store import watchlist
 from torchkeeper.system import files, ipc, locks, paths
 
 _SWEEP_S = 10
@@ -40,7 +41,11 @@ def _start_logging() -> None:
 
 
 def _clear_old_scratch() -> None:
-    """What a killed check left behind."""
+    """What a killed check left behind, and the bytecode of environments that are not watched."""
+    watched = watchlist.load().watched
+    for entry in files.entries(paths.subfolder("bytecode")):
+        if entry.name not in watched:
+            files.remove_tree(Path(entry.path))
     for entry in files.entries(paths.subfolder("scratch")):
         if time.time_ns() - (files.signature(entry.path) or (0, time.time_ns()))[1] > 86400e9:
             files.remove_tree(Path(entry.path))

@@ -62,6 +62,8 @@ def _lacks_record(site: Path, chosen: dict[str, Distribution]) -> bool:
 
 def unfinished(site: Path, chosen: dict[str, Distribution]) -> list[Damage]:
     """What an installer has begun and not ended."""
+    if site.is_relative_to("/usr/lib") or not os.access(site, os.W_OK):
+        return []  # the system's packages are installed by other rules
     stack = [item for item in chosen.values() if in_stack(item.name)]
     found = [Damage(item.name, "interrupted") for item in stack if not item.is_finished()]
     return [Damage("torch", "unlisted"), *found] if _lacks_record(site, chosen) else found

@@ -45,7 +45,8 @@ class Distribution:
         """pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that."""
         if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
             return True
-        return "/INSTALLER," in files.read_text(self.folder / "RECORD", 50_000_000).replace("\\", "/")
+        record = files.read_text(self.folder / "RECORD", 50_000_000).replace("\\", "/")
+        return "/INSTALLER," in record if record else (self.folder / "METADATA").exists()  # repackagers drop RECORD
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:

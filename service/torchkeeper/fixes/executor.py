@@ -11,6 +11,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 
 from torchkeeper.environments import layout
@@ -208,8 +209,9 @@ def erase_traces(environment: Environment) -> None:
 def prune(environment: Environment, limit_bytes: float) -> None:
     """Drops the oldest backups. The newest always stays, so the last change can always be undone."""
     changes = journal.applied(environment)[::-1]
-    held = 0
-    for age, change in enumerate(changes if len(changes) > 1 else ()):
-        held += files.unshared_bytes(change.old)
+    if len(changes) < 2:
+        return
+    sizes = files.held_bytes([change.old for change in changes], files.extended(layout.workspace(environment)))
+    for age, (change, held) in enumerate(zip(changes, accumulate(sizes), strict=True)):
         if age and (age >= CHANGES_KEPT or held > limit_bytes):
             _discard(change)

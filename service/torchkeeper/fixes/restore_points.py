@@ -6,6 +6,7 @@ import json
 import os
 import time
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 from torchkeeper import codec
@@ -76,8 +77,14 @@ def saved_points(environment: Environment) -> list[Saved]:
     return found
 
 
-def sized(saved: Saved) -> RestorePoint:
-    return replace(saved.point, size_bytes=files.unshared_bytes(saved.folder))
+def _sizes(environment: Environment, points: list[Saved]) -> list[int]:
+    return files.held_bytes([saved.folder / "files" for saved in points], _root(environment).parent)
+
+
+def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
+    points = saved_points(environment)
+    sizes = _sizes(environment, points)
+    return tuple(replace(saved.point, size_bytes=size) for saved, size in zip(points, sizes, strict=True))
 
 
 def _link_all(source: Path, target: Path, paths: list[str]) -> None:
@@ -148,17 +155,13 @@ def _delete(folder: Path) -> None:
 
 def prune(environment: Environment, limit_bytes: float) -> None:
     """Keeps the newest few within the limit. One that shares every file with the environment holds no space."""
-    kept, held = set(), 0
-    for age, saved in enumerate(saved_points(environment)[:POINTS_KEPT]):
-        held += (
-            files.unshared_bytes(saved.folder / "files") if age or saved.point.content != content_of(environment) else 0
-        )
-        if held <= limit_bytes:
-            kept.add(saved.folder)
-    known = {saved.folder for saved in saved_points(environment)}
+    points = saved_points(environment)
+    held = accumulate(_sizes(environment, points))
+    kept = [saved.folder for saved, total in zip(points, held, strict=True) if total <= limit_bytes][:POINTS_KEPT]
     for entry in files.entries(_root(environment)):
         folder = Path(entry.path)
-        if folder not in kept and (folder in known or not (folder / "point.json").exists()):
+        is_ours = any(folder == saved.folder for saved in points) or not (folder / "point.json").exists()
+        if is_ours and folder not in kept:
             _delete(folder)
 
 

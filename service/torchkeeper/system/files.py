@@ -8,7 +8,8 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
@@ -55,10 +56,16 @@ def sync_tree(folder: Path) -> None:
             sync(path)
 
 
-def unshared_bytes(folder: Path) -> int:
-    """The space that deleting a folder would free."""
-    statuses = (os.lstat(entry.path) for _, entry in walk_files(folder))
-    return sum(status.st_size for status in statuses if status.st_nlink == 1)
+def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
+    """The space each folder holds: its files with no name outside `root`, each counted in the first folder only."""
+    statuses = {entry.path: os.lstat(entry.path) for _, entry in walk_files(root)} if folders else {}
+    names_inside = Counter(status.st_ino for status in statuses.values())
+    sizes = []
+    for folder in folders:
+        start = f"{folder}{os.sep}"
+        own = (status for path, status in statuses.items() if path.startswith(start))
+        sizes.append(sum(status.st_size for status in own if names_inside.pop(status.st_ino, 0) == status.st_nlink))
+    return sizes
 
 
 def set_aside(path: Path) -> Path:

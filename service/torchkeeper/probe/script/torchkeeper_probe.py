@@ -209,8 +209,21 @@ class Probe:
         self.say(end=True)
 
 
+def ask_for_full_speed() -> None:
+    """Windows moves processes without a window to its slow cores, which would look like a slowdown."""
+    if sys.platform == "win32":
+        import ctypes
+
+        power_throttling, never_throttle_speed = 4, (ctypes.c_uint32 * 3)(1, 1, 0)
+        with contextlib.suppress(AttributeError):
+            ctypes.WinDLL("kernel32").SetProcessInformation(
+                ctypes.c_void_p(-1), power_throttling, never_throttle_speed, 12
+            )
+
+
 def main() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
+    ask_for_full_speed()
     gc.disable()  # importing torch makes much that lasts and little garbage, and a pause would spoil a timing
     with open(sys.argv[1], encoding="ascii") as stream:
         Probe(json.load(stream)).run()
