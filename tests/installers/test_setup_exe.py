@@ -37,6 +37,14 @@ def torchkeeper(wine, *arguments, expect=0, **variables):
     return wine.run(wine.program / "bin/torchkeeper.exe", *arguments, expect=expect, **variables)
 
 
+def install_from(wine, clone, expect=0):
+    """Through a file, because under Wine the service would inherit a pipe and keep it open."""
+    status = wine.call("cmd", "/c", clone / "installers/install.cmd", ">", r"C:\said.txt", "2>&1")
+    said = (wine.drive / "said.txt").read_text(encoding="cp1252")
+    assert status == expect, said
+    return said
+
+
 def checks(wine, app):
     return json.loads(torchkeeper(wine, "history", app, "--json"))["checks"]
 
@@ -151,17 +159,17 @@ def test_setup_exe_obeys_its_flags_and_uninstalls_even_when_damaged(wine, setup_
 
 def test_install_cmd_from_a_clone(wine):
     clone = copy_checkout(wine.drive / "my clone")
-    assert "winget install" in wine.run("cmd", "/c", clone / "installers/install.cmd", expect=2)
+    assert "winget install" in install_from(wine, clone, expect=2)
 
     python = wine.add_python(wine.drive / "Python311")
     wine.download_wheels(wine.drive / "wheels", clone / "pyproject.toml")
     wine.variables |= {"PYTHON": wine.path(python), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": r"C:\wheels"}
     wine.variables["PIP_COMPILE"] = "0"
-    assert "Installed torchkeeper" in wine.run("cmd", "/c", clone / "installers/install.cmd")
+    assert "Installed torchkeeper" in install_from(wine, clone)
     assert_installed(wine)
 
     bad = break_the_service(copy_checkout(wine.drive / "bad", "98.0"))
-    assert "still in place" in wine.run("cmd", "/c", bad / "installers/install.cmd", expect=1)
+    assert "still in place" in install_from(wine, bad, expect=1)
     assert "98.0" not in torchkeeper(wine, "--version")
     assert_installed(wine)
 

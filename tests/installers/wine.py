@@ -23,6 +23,9 @@ class Wine:
         self.screen, self.drive = Screen(folder / "desktop", SIZE), folder / "prefix/drive_c"
         self.variables = {**self.screen.variables, "WINEPREFIX": str(self.drive.parent), "USER": USER}
         self.variables |= {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": OVERRIDES, "KMP_AFFINITY": "disabled"}
+        # With random addresses, about one start of Wine 8 in a thousand fails. Some containers forbid setarch.
+        may_fix_addresses = subprocess.run("setarch -R true", shell=True, capture_output=True).returncode == 0
+        self._wine = ["setarch", "-R", "wine"] if may_fix_addresses else ["wine"]
         self.local = self.drive / "users" / USER / "AppData/Local"
         self.program, self.data = self.local / "Programs/torchkeeper", self.local / "torchkeeper"
 
@@ -48,7 +51,7 @@ class Wine:
         return "C:\\" + str(path.relative_to(self.drive)).replace("/", "\\")
 
     def _words(self, command):
-        return ["wine", *(word if isinstance(word, str) else self.path(word) for word in command)]
+        return [*self._wine, *(word if isinstance(word, str) else self.path(word) for word in command)]
 
     def start(self, *command, **options):
         folder = self.drive if self.drive.exists() else None
@@ -65,12 +68,12 @@ class Wine:
 
     def registry(self):
         """All of the user's."""
-        self.call("reg", "export", "HKEY_CURRENT_USER", r"C:\user.reg", "/y")
+        self.run("reg", "export", "HKEY_CURRENT_USER", r"C:\user.reg", "/y")
         return (self.drive / "user.reg").read_text(encoding="utf-16")
 
     def user_path(self):
         """Its type and its text, unexpanded."""
-        self.call("reg", "export", r"HKEY_CURRENT_USER\Environment", r"C:\path.reg", "/y")
+        self.run("reg", "export", r"HKEY_CURRENT_USER\Environment", r"C:\path.reg", "/y")
         text = (self.drive / "path.reg").read_text(encoding="utf-16").replace("\\\n", "")
         kind, data = re.search(r'^"Path"=(hex\(2\):)?(.*)', text, re.MULTILINE | re.IGNORECASE).groups()
         return (
