@@ -14,7 +14,7 @@ import pytest
 from tests.installers.clones import CHECKOUT, break_the_service, copy_checkout, need, run
 from tests.support import wheels
 from tests.support.environments import Venv
-from tests.support.running import wait_until
+from tests.support.running import cli, wait_until
 from torchkeeper.daemon import client
 from torchkeeper.system import autostart, ipc, paths
 
@@ -85,6 +85,13 @@ def service_pid():
     return ipc.request("ping")["pid"]
 
 
+def forget_all_but(app):
+    """The installer's scan also finds this machine's real environments, which a purge must not reach."""
+    for path in (*paths.home().glob("history.sqlite*"), paths.home() / "environments.json"):
+        path.unlink()
+    cli("watch", app, expect=0)
+
+
 def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_path):
     app = Venv(home / "ComfyUI/venv").install(wheels.torch(tmp_path / "wheels"))
     untouched = app.snapshot()
@@ -127,6 +134,7 @@ def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_pa
     assert app.run("import os, torch; print(os.environ['OMP_NUM_THREADS'])") == "1"
 
     (tmp_path / "kept").rename(account.program)  # quicker than installing again
+    forget_all_but(app)
     assert "Also remove restore points" in account.uninstall_at_a_terminal("y")
     assert account.traces() == []
     assert app.snapshot() == untouched
@@ -178,7 +186,7 @@ def test_the_tray_comes_and_goes_with_the_install(account, desktop, clone, offli
     subprocess.run(["gio", "launch", account.home / ".local/share/applications/torchkeeper.desktop"], check=True)
     desktop.menu_with("Quit")
 
-    run(account.program / "uninstall.sh", "--purge")
+    run(account.program / "uninstall.sh", "--keep-data")
     assert not account.processes()
     assert account.traces() == []
 
