@@ -1,5 +1,6 @@
 """Every test gets a home folder of its own, so none can touch the real one."""
 
+import ctypes
 import os
 
 import pytest
@@ -21,6 +22,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: runs only with --large")
+    if wheels.WINDOWS:
+        # Wine starts its desktop from the first process that needs it, and it would hold a test's pipes open.
+        ctypes.windll.user32.GetDesktopWindow()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -24,5 +24,9 @@ class Cancelled(Refused):
         super().__init__("Cancelled. Nothing was changed.")
 
 
+class Overtaken(TorchkeeperError):
+    """An unfinished change was not taken back, because an installer has replaced its files since."""
+
+
 class RecoveryNeeded(TorchkeeperError):
     """A change could be neither finished nor taken back yet. Its backup is kept."""

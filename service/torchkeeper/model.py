@@ -265,6 +265,7 @@ class RestorePoint:
     content: str  # equal for equal stacks
     linked: bool = True  # False on a volume without hard links: going back reinstalls `packages`
     size_bytes: int = 0
+    by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out
 
 
 @dataclass(frozen=True)
@@ -372,6 +373,7 @@ class Plan:
     summary: str
     details: tuple[str, ...]
     moves: tuple[Move, ...]
+    cautions: tuple[str, ...] = ()  # what no offer could foresee, and so must be confirmed
     rule: str | None = None
     basis: str = ""  # of the finding it fixes
     depends_on: tuple[str, ...] = ()  # untouched files that must be the same for an undo to make sense

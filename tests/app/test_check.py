@@ -31,12 +31,10 @@ def test_a_prefix_an_interpreter_an_app_folder_and_the_active_venv_are_one_envir
     assert len(json.loads(cli("history", cpu_venv, "--json").out)["checks"]) == 5
 
 
-def test_a_check_writes_nothing_into_the_environment_and_quick_runs_nothing(
-    make_venv, wheel_folder, tmp_path, monkeypatch
-):
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+def test_a_check_writes_nothing_into_the_environment_and_quick_runs_nothing(make_venv, wheel_folder, tmp_path):
     ran = tmp_path / "ran"
     venv = make_venv("a/venv", wheels.torch(wheel_folder, on_import=f"open({str(ran)!r}, 'w').close()"))
+    shutil.rmtree(venv.site / "torch/__pycache__")  # as after uv
     before = venv.snapshot()
     assert cli("check", venv, "--quick", "--json", expect=0).entry["benchmark"] is None
     assert not ran.exists()
@@ -101,16 +99,20 @@ def test_a_dead_interpreter_is_named(cpu_venv):
     assert "Python does not start" in cli("check", cpu_venv, expect=1).out
 
 
-def test_a_companion_that_kills_the_process_hides_no_other_and_is_tried_once(cpu_venv, wheel_folder, tmp_path):
-    tried = tmp_path / "tried"
-    code = f"open({str(tried)!r}, 'a').write('x'); import os; os.abort()"
-    cpu_venv.install(wheels.wheel(wheel_folder, "torchvision", "0.28.0", {"torchvision/__init__.py": code}))
+def test_a_companion_that_kills_the_process_hides_no_other_and_working_ones_are_tried_once(
+    cpu_venv, wheel_folder, tmp_path
+):
+    files = {"torchvision/__init__.py": "import os; os.abort()", "torchvision/ops.py": "nms = print"}
+    cpu_venv.install(wheels.wheel(wheel_folder, "torchvision", "0.28.0", files))
     cpu_venv.install(wheels.wheel(wheel_folder, "torchaudio", "2.11.0", {"torchaudio/__init__.py": "1 / 0"}))
+    ran = cli("check", cpu_venv, "--json", expect=1)
+    assert ran.finding("companion-mismatch")["title"] == "torchvision and torchaudio do not fit this torch"
+    assert ran.entry["benchmark"]["kernels"]
+    for name in ("torchvision", "torchaudio"):
+        (cpu_venv.site / name / "__init__.py").write_text(f"open({str(tmp_path / name)!a}, 'a').write('tried')")
     for _ in range(2):
-        ran = cli("check", cpu_venv, "--json", expect=1)
-        assert ran.finding("companion-mismatch")["title"] == "torchvision and torchaudio do not fit this torch"
-        assert ran.entry["benchmark"]["kernels"]
-    assert tried.read_text() == "x"
+        assert cli("check", cpu_venv, "--json", expect=0).rules == []
+    assert (tmp_path / "torchvision").read_text() == "tried"
 
 
 def test_another_torch_on_pythonpath_is_the_one_cause(cpu_venv, tmp_path):
@@ -150,7 +152,8 @@ def test_a_quick_check_does_not_forget_what_running_torch_showed(make_venv, whee
         ({"nvml_error": 18, "unusable": 1}, ["driver-mismatch"]),
         ({"unusable": 1}, ["gpu-unavailable"]),
         ({"nvml_crash": 1}, []),
-        ({"reasons": 0x20}, ["gpu-throttled"]),
+        ({"reasons": 0x20, "temperature_c": 88}, ["gpu-throttled"]),
+        ({"reasons": 0x20, "temperature_c": 55}, []),
         ({"link_width": 1}, ["gpu-throttled"]),
         ({"reasons": 0x4, "power_limit_w": 250, "link_width": 8}, []),
         ({"knobs": {"slow": {"launch": 8}}}, ["launch-bound"]),

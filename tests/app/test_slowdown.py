@@ -1,6 +1,7 @@
 """Baselines, confirmation, attribution and good manners, with the stand-in torch's exact clock."""
 
 import json
+import shutil
 
 import pytest
 
@@ -126,4 +127,16 @@ def test_only_allow_listed_variables_are_stored(cpu_venv, home):
     assert (
         json.loads(cli("history", cpu_venv, "--json").out)["checks"][0]["launch"]["variables"]["OMP_NUM_THREADS"] == "7"
     )
+    cli("defaults", cpu_venv, "HF_TOKEN=hf_do_not_store", "--yes", expect=0)
     assert not any(b"hf_do_not_store" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_a_lower_power_limit_alone_is_a_note_and_a_deleted_peer_no_longer_counts(
+    card_venv, machine, make_venv, tmp_path
+):
+    machine.set(power_limit_w=200, knobs={"slow": {"matmul": 1.6}})
+    assert cli("check", card_venv, "--json", expect=0).finding("slowdown")["severity"] == "info"
+    machine.set(power_limit_w=450)
+    shutil.rmtree(card_venv.prefix)
+    slow = wheels.torch(tmp_path / "slow", "2.12.1+cu130", "9.20.0.48", bundled=True)
+    assert cli("check", make_venv("new/venv", slow), "--json", expect=0).rules == []

@@ -14,9 +14,8 @@ from tests.support.running import isolate
 
 @contextmanager
 def scratch():
-    """A folder with a home of its own. Python caches its bytecode, as it does for users."""
+    """A folder with a home of its own."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         isolate(Path(folder, "home"), monkeypatch)
         yield Path(folder)
 

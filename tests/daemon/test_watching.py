@@ -218,6 +218,7 @@ def test_the_speed_test_waits_for_the_app_and_takes_its_settings(service, cpu_ve
     wait_until(lambda: service.checks(cpu_venv)[-1].depth == "full", "the speed test")
     launch = service.checks(cpu_venv)[-1].launch
     assert (launch.flags, launch.sources["MKL_NUM_THREADS"]) == (("-s",), "the running app")
+    assert cli("check", cpu_venv, "--quick", "--json").entry["launch"]["variables"]["MKL_NUM_THREADS"] == "5"
 
 
 @linux_only
@@ -258,6 +259,25 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
         wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
         app.communicate(b"\n")
     assert service.next_notice().kind == "fixed"
+
+
+def test_a_one_click_fix_that_would_remove_a_package_asks_first(service, cpu_venv, wheel_folder):
+    watching(service, cpu_venv)
+    cpu_venv.reinstall(
+        wheels.torch(wheel_folder, "2.14.1+cpu", on_import="1 / 0"), wheels.wheel(wheel_folder, "xformers", "0.0.35")
+    )
+    problem = service.next_notice()
+    ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
+    question = service.next_notice()
+    assert (problem.offer.safety, question.offer.safety, question.offer.steps[0]) == (
+        "safe",
+        "ask",
+        "Remove xformers 0.0.35",
+    )
+    assert (cpu_venv.site / "xformers").exists()
+    ipc.request("fix", environment=problem.environment, fix=question.offer.id)
+    assert service.next_notice().kind == "fixed"
+    assert not (cpu_venv.site / "xformers").exists()
 
 
 def test_found_environments_are_not_run_until_they_are_accepted(service, home, wheel_folder, tmp_path):

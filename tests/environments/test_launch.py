@@ -55,6 +55,7 @@ def test_shell_scripts(text, expected):
         ("set A=1\nset A=", {"A": None}),
         ("set d=%~dp0lib\nset A=%d%;%A%", {"D": "C:\\app\\lib", "A": "C:\\app\\lib;"}),
         ("if defined X set A=1\nif exist y (\nset B=1\n) else (\nset B=2\n)\nset C=3", {"C": "3"}),
+        ("set A=1\nif %1==cpu goto cpu\nset B=1\ngoto :eof\n:cpu\nset C=1", {"A": "1"}),
         ("set /p A=Which card?\nset B=%A%", {}),
     ],
 )

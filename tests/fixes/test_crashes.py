@@ -71,7 +71,7 @@ def arrange(kind, venv, folder):
         venv.reinstall(wheels.torch(folder, "2.13.0+cpu"))
         return Fix("restore", "restore", "safe")
     wheels.cudnn(folder, "8.9.5.29")
-    wheels.torch(folder, "2.0.1+cu118", "8.9.5.29")
+    wheels.torch(folder, "2.0.1+cu118", "8.9.5.29", script=not wheels.WINDOWS)  # an .exe differs each time it is made
     return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
 
 
@@ -148,6 +148,19 @@ def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(o
     cli("status")
     assert old_cudnn_venv.snapshot() == before
     assert "interrupted" in cli("history", old_cudnn_venv).out
+
+
+@pytest.mark.parametrize("installer_then", ["replaces", "removes"])
+def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_venv, tmp_path, installer_then):
+    venv, fix = old_cudnn_venv, arrange("build", old_cudnn_venv, tmp_path / "new")
+    crashing.apply(facts_of(venv), fix, tmp_path / "new")
+    (change,) = journal.applied(venv.environment)
+    change.advance("applying")
+    venv.reinstall(wheels.torch(tmp_path)) if installer_then == "replaces" else venv.pip("uninstall", "-y", "torch")
+    theirs = venv.snapshot()
+    assert "something else has changed the same files" in cli("history", venv, expect=0).out
+    assert venv.snapshot() == theirs
+    assert list(change.old.rglob("version.py"))
 
 
 @pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")

@@ -113,7 +113,48 @@ def test_purge_leaves_the_environment_working_and_nothing_of_ours(cpu_venv, home
     before = cpu_venv.snapshot()
     cli("keep", cpu_venv, expect=0)
     cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
+    (home / "torchkeeper/logs").mkdir()
+    (home / "torchkeeper/logs/mine.txt").touch()
     cli("purge", "--yes", expect=0)
     assert cpu_venv.snapshot() == before
     assert not (cpu_venv.prefix / ".torchkeeper").exists()
-    assert not (home / "torchkeeper").exists()
+    assert [path.name for path in (home / "torchkeeper").rglob("*")] == ["logs", "mine.txt"]
+
+
+def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_venv, wheel_folder):
+    def move_to(version):
+        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cli("keep", cpu_venv, expect=0)
+
+    cli("keep", cpu_venv, expect=0)
+    move_to("2.14.1+cpu")
+    cli("restore", cpu_venv, "--yes", expect=0)
+    move_to("2.15.0+cpu")
+    (cpu_venv.site / "torch/nested/module.py").write_text("VALUE = 'edited in place'\n")
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.16.0+cpu", on_import="1 / 0"))
+    assert "torch does not work" in cli("keep", cpu_venv, expect=1).err
+    assert "last good torch (2.13.0+cpu)" in cli("restore", cpu_venv, "--yes", expect=0).out
+
+
+def test_going_back_keeps_what_other_packages_need_and_says_what_it_cannot(cpu_venv, wheel_folder):
+    numpy_1, numpy_2 = (wheels.wheel(wheel_folder, "numpy", version) for version in ("1.26.4", "2.2.6"))
+    cpu_venv.install(numpy_1)
+    cli("keep", cpu_venv, expect=0)
+    opencv = wheels.wheel(wheel_folder, "opencv", "4.12", requires=["numpy>=2", "nvidia-cublas-cu12"])
+    libraries = (wheels.wheel(wheel_folder, name, "1.0") for name in ("nvidia-cublas-cu12", "nvidia-cufft-cu12"))
+    cpu_venv.reinstall(numpy_2, opencv, *libraries)
+    shown = cli("restore", cpu_venv, "--dry-run", expect=0).out
+    assert "opencv asks for numpy>=2, and may stop working" in shown
+    assert ("Remove nvidia-cufft-cu12" in shown, "cublas" in shown) == (True, False)
+    (cpu_venv.site / "numpy-2.2.6.dist-info/INSTALLER").write_text("conda")
+    assert "conda install" in cli("restore", cpu_venv, "--yes", expect=1).err
+
+
+def test_a_change_whose_files_were_replaced_does_not_block_an_earlier_undo(cpu_venv, wheel_folder):
+    cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
+    (cpu_venv.site / "torch/nested/module.py").unlink()
+    cli("fix", cpu_venv, "install-damaged", "--from", wheel_folder, "--yes", expect=0)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    assert "changed since" in cli("undo", cpu_venv, "--yes", expect=1).err
+    cli("undo", cpu_venv, "--earlier", "--yes", expect=0)
+    assert "no defaults" in cli("defaults", cpu_venv).out

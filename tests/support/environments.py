@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,8 @@ class Venv:
             with WheelFile.open(wheel) as source:
                 destination = SchemeDictionaryDestination(scheme, str(self.python), kind, overwrite_existing=True)
                 installer.install(source, destination, {"INSTALLER": b"pip\n"})
+        if (self.site / "torch/version.py").exists():  # as after pip, so that a check has no bytecode to make
+            py_compile.compile(self.site / "torch/version.py")
         return self
 
     def link_real(self, *names):

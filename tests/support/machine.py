@@ -28,7 +28,7 @@ class Machine:
         monkeypatch.setenv("SIMULATED_MACHINE", str(self.folder / "machine.json"))
 
     def set(self, **values):
-        """Any key of RTX_4090, or utilization, reasons, nvml_error, nvml_crash, unusable, knobs."""
+        """Any key of RTX_4090, or utilization, reasons, temperature_c, nvml_error, nvml_crash, unusable, knobs."""
         self._state |= values
         (self.folder / "next.json").write_text(json.dumps(self._state), encoding="utf-8")
         os.replace(self.folder / "next.json", self.folder / "machine.json")

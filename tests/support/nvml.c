@@ -28,6 +28,7 @@ int nvmlSystemGetCudaDriverVersion(int *version) { *version = number("driver_cud
 int nvmlDeviceGetEnforcedPowerLimit(void *card, unsigned *out) { *out = number("power_limit_w") * 1000; return 0; }
 int nvmlDeviceGetMaxPcieLinkWidth(void *card, unsigned *out) { *out = 16; return 0; }
 int nvmlDeviceGetCurrPcieLinkWidth(void *card, unsigned *out) { *out = number("link_width"); return 0; }
+int nvmlDeviceGetTemperature(void *card, int sensor, unsigned *out) { *out = number("temperature_c"); return 0; }
 int nvmlDeviceGetUtilizationRates(void *card, unsigned *out) { out[0] = number("utilization"); return 0; }
 int nvmlDeviceGetCurrentClocksEventReasons(void *card, unsigned long long *out) { *out = number("reasons"); return 0; }
 int nvmlDeviceGetCudaComputeCapability(void *card, int *major, int *minor) {

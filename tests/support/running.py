@@ -78,7 +78,11 @@ def isolate(home, monkeypatch):
     for name, place in {**places, "TORCHKEEPER_HOME": "torchkeeper"}.items():
         monkeypatch.setenv(name, str(home / place))
     # A machine with a real card may need these two to find its driver and the sources.
-    unwanted = watched_names() - {"LD_LIBRARY_PATH", "PYTHONPATH"} | {"VIRTUAL_ENV", "CONDA_PREFIX"}
+    unwanted = watched_names() - {"LD_LIBRARY_PATH", "PYTHONPATH"} | {
+        "VIRTUAL_ENV",
+        "CONDA_PREFIX",
+        "PYTHONDONTWRITEBYTECODE",
+    }
     for name in [name for name in os.environ if name in unwanted or name.startswith(("XDG_", "UV_"))]:
         monkeypatch.delenv(name)
     write_settings()

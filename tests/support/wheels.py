@@ -39,7 +39,7 @@ def cudnn(folder, version, cuda=11):
     return wheel(folder, f"nvidia-cudnn-cu{cuda}", version, {"nvidia/__init__.py": "", **files})
 
 
-def torch(folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, requires=(), **knobs):
+def torch(folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, requires=(), script=True, **knobs):
     """A stand-in torch (see standin_torch.py for the knobs). A CUDA build needs `cudnn_version`: it carries that
     cuDNN if `bundled`, as on Windows, and otherwise requires its wheel."""
     variant = version.partition("+")[2]
@@ -60,7 +60,7 @@ def torch(folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, req
         else:
             requires = (*requires, f"nvidia-cudnn-cu{variant[2:4]}=={cudnn_version}")
     files["torch/knobs.json"] = json.dumps(knobs)
-    return wheel(folder, "torch", version, files, requires, scripts="torchrun = torch:_nothing")
+    return wheel(folder, "torch", version, files, requires, scripts="torchrun = torch:_nothing" * script)
 
 
 def old_cuda_torch(folder):

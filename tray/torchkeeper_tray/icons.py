@@ -94,6 +94,6 @@ def draw(state: State, size: int) -> Image.Image:
 @cache
 def file(state: State) -> Path:
     """For notification servers, which take a picture by its path."""
-    path = paths.subfolder("icons") / f"{state}.png"
+    path = paths.subfolder("icons") / f"{paths.OWN_PREFIX}{state}.png"
     draw(state, 64).save(path)
     return path

@@ -28,7 +28,7 @@ async def _run_until_signalled() -> None:
 
 
 def _run() -> None:
-    with FileLock(paths.subfolder("locks") / "tray", timeout=HANDOVER_S):
+    with FileLock(paths.subfolder("locks") / "tray.lock", timeout=HANDOVER_S):
         log_file = RotatingFileHandler(paths.log_folder() / "tray.log", "a", 500_000, 1, "utf-8", errors="replace")
         logging.basicConfig(handlers=[log_file], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
         try:

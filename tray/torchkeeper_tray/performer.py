@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def write_report(prefix: str | None) -> Path:
     """In a child, so that the tray never loads the history or the templates."""
-    page = paths.subfolder("reports") / (f"{digest(prefix)}.html" if prefix else "all.html")
+    page = paths.subfolder("reports") / f"{paths.OWN_PREFIX}{digest(prefix) if prefix else 'all'}.html"
     before = files.signature(page)
     command = [paths.own_python(), "-m", "torchkeeper", "report", *([prefix] if prefix else []), "--html", str(page)]
     with tempfile.TemporaryFile() as output:

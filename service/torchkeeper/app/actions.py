@@ -9,9 +9,8 @@ from torchkeeper.app.change import Options, Outcome
 from torchkeeper.app.check import NoTorch, examine, examine_settled, record
 from torchkeeper.app.job import Job, exclusive, refuse_if_in_use
 from torchkeeper.errors import BadInput, Cancelled, Refused
-from torchkeeper.fingerprint.reader import read_fingerprint
 from torchkeeper.fixes import cudnn_swap, executor, hook, journal, restore_points
-from torchkeeper.knowledge import cudnn
+from torchkeeper.knowledge import cudnn, derive
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Check, Cudnn, Event, Finding, Fix, Hook, Move, Plan, RestorePoint
 from torchkeeper.rules import offers
@@ -144,14 +143,12 @@ def set_defaults(job: Job, values: Mapping[str, str], unset: Sequence[str], opti
 
 def keep(job: Job) -> RestorePoint:
     with exclusive(job):
-        fingerprint = read_fingerprint(job.environment, job.launch)
-        if fingerprint.torch is None:
-            raise NoTorch(job.environment)
-        if fingerprint.damage:
-            raise Refused(f"The installation of {fingerprint.damage[0].package} is damaged, so it was not saved.")
-        point = restore_points.save(job.environment, fingerprint)
-        if history.latest_result(job.environment.id) is None:  # so that `purge` knows of this environment
-            record(job, examine(job, "quick"), announced=False)
+        facts = _look(job, Options()).facts
+        faults = [f"{item.package} is damaged" for item in facts.fingerprint.damage]
+        faults += [f"torch does not work ({item.message})" for item in derive.core_failures(facts)]
+        if faults:
+            raise Refused(f"No restore point was saved, because {faults[0]}.")
+        point = restore_points.save(job.environment, facts.fingerprint, by_user=True)
         restore_points.prune(job.environment, job.settings.restore_limit_gb * 1e9)
     return point
 
@@ -167,10 +164,15 @@ def restore(job: Job, options: Options) -> Outcome:
         return change.apply(job, before, Fix("restore", "Go back", "safe"), options, may_slow=True)
 
 
-def undo(job: Job, options: Options, change_id: str | None = None) -> Outcome:
-    """With `change_id`, only if that is still the last change: a stale button must not undo another."""
+def undo(job: Job, options: Options, change_id: str | None = None, earlier: bool = False) -> Outcome:
+    """With `change_id`, only if that is still the last change: a stale button must not undo another.
+
+    `earlier` passes over the latest changes whose files have been replaced since.
+    """
     with _changing(job, options):
         applied = journal.applied(job.environment)
+        while earlier and applied and executor.why_not_undoable(job.environment, applied[-1]):
+            applied.pop()
         if not applied or change_id not in (None, applied[-1].id):
             raise Refused("That change has been undone already." if change_id else "There is nothing to undo.")
         plan = applied[-1].journal().plan

@@ -81,9 +81,10 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
     if fix.kind == "tidy":
         return packages.prepare_tidy(fix, transaction)
     if fix.kind == "restore":
-        saved = restore_points.way_back(job.environment, is_damaged=restore_points.is_altered(job.environment))
-        if saved is None:
+        points = restore_points.ways_back(job.environment, is_damaged=restore_points.is_altered(job.environment))
+        if not points:
             raise Refused("There is no earlier restore point to go back to.")
+        saved = restore_points.first_whole(points) or points[0]  # if all are damaged, the planner says how
         if saved.point.linked:
             return restore_points.prepare(saved, transaction)
         fix = restore_points.as_reinstall(saved.point, facts.fingerprint)
@@ -165,6 +166,8 @@ def apply(
     if tuned:
         lines = (*(lines if tuned.faster else ()), _first_call_line(tuned))
     history.add_event(environment.id, Event(now(), "fixed", plan.summary, lines, plan.rule, transaction.id))
+    if fix.kind == "restore":
+        restore_points.forget_later_points(environment)
     record(job, after, announced=True)
     executor.prune(environment, job.settings.restore_limit_gb * 1e9)
     return Outcome(plan, lines, transaction.id, after)

@@ -13,6 +13,7 @@ from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import journal, restore_points
 from torchkeeper.knowledge import cudnn, derive
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
+from torchkeeper.knowledge.variables import watched_only
 from torchkeeper.model import Check, Depth, Environment, Facts, Finding, Fingerprint, Measurement, Result
 from torchkeeper.rules.engine import by_severity, diagnose
 from torchkeeper.rules.registry import RULES
@@ -73,7 +74,7 @@ def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
             return facts
         with waiting_for("benchmark", job.progress):
             bench = probing.bench_for(job, facts, observer)
-            spared = probing.reason_to_spare_card(facts, observer)
+            spared = probing.reason_to_spare_card(facts, bench)
             bench = bench.changed(
                 use_card=not spared, benchmark=not spared, accelerators=depth == "deep" and not spared
             )
@@ -107,10 +108,11 @@ def _with_ways_back(facts: Facts) -> Facts:
     findings = diagnose(facts).findings
     if not any(finding.is_alarm for finding in findings):
         return facts
-    saved = restore_points.way_back(facts.environment, is_damaged=bool(facts.fingerprint.damage))
+    is_damaged = bool(facts.fingerprint.damage)
     # If the installed files are themselves a restore point, they were good, and something else is the cause.
-    was_good = restore_points.is_installed(facts.environment) and not facts.fingerprint.damage
-    point = saved.point if saved and not was_good and not saved.damaged() else None
+    was_good = restore_points.is_installed(facts.environment) and not is_damaged
+    saved = None if was_good else restore_points.first_whole(restore_points.ways_back(facts.environment, is_damaged))
+    point = saved.point if saved else None
     return replace(facts, restore_point=point, reverted=_reverted(facts.environment, findings))
 
 
@@ -195,6 +197,12 @@ def _keep_if_good(job: Job, check: Check) -> None:
         logging.getLogger(__name__).warning("No restore point for %s: %s", environment.name, error)
 
 
+def _without_private_defaults(check: Check) -> Check:
+    fingerprint = check.facts.fingerprint
+    hook = replace(fingerprint.hook, defaults=watched_only(fingerprint.hook.defaults))
+    return replace(check, facts=replace(check.facts, fingerprint=replace(fingerprint, hook=hook)))
+
+
 def record(job: Job, check: Check, announced: bool) -> None:
     """`announced`: the user is seeing this result now, so it needs no notification."""
     environment, result = job.environment.id, check.result
@@ -206,7 +214,7 @@ def record(job: Job, check: Check, announced: bool) -> None:
     is_good = not result.alarms and saw_everything(check.facts)
     history.add_check(
         environment,
-        check,
+        _without_private_defaults(check),
         job.settings.history_checks,
         marks.saving(environment, marks.announcing(new_marks, result) if announced else new_marks),
         history.remembering("states", environment, States(latest, latest if is_good else states.last_good)),

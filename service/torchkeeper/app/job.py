@@ -1,9 +1,10 @@
 """What every use case works with, and the locks around it."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchkeeper.environments import activity, launch
 from torchkeeper.errors import InUse
@@ -13,8 +14,10 @@ from torchkeeper.model import Environment, Event, Launch, digest
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
-from torchkeeper.system import locks
+from torchkeeper.system import locks, paths
 from torchkeeper.wording import now
+
+_SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LOADING", "CUDA_VISIBLE_DEVICES")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,13 @@ class SeenLaunch:
 
 
 def caller_launch(environment: Environment) -> Launch:
-    return launch.through_launcher(environment, launch.of_caller())
+    """The terminal's variables and the launcher's. What only the running app showed is added, or it would go unseen."""
+    own = launch.through_launcher(environment, launch.of_caller())
+    if history.memo(SeenLaunch, "launch", environment.id) is None:
+        return own
+    app = app_launch(environment)
+    seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launch.RUNNING_APP}
+    return replace(own, variables=seen | own.variables, sources=dict.fromkeys(seen, launch.RUNNING_APP) | own.sources)
 
 
 def launch_digest(settings: Launch) -> str:
@@ -54,8 +63,13 @@ def app_launch(environment: Environment, of_user: Launch | None = None) -> Launc
 
 def remember_launch(environment: Environment, seen: Launch) -> None:
     scripted, hook = launch.through_launcher(environment, launch.of_user()), read_hook(environment)
-    # Windows shows a process's variables as they are now, our own defaults among them.
-    variables = {name: value for name, value in seen.variables.items() if hook.defaults.get(name) != value}
+    # Windows shows a process's variables as they are now: with our own defaults, and those that the app has set.
+    variables = {
+        name: value
+        for name, value in seen.variables.items()
+        if hook.defaults.get(name) != value
+        if not (paths.WINDOWS and name in _SET_BY_APPS and scripted.variables.get(name) != value)
+    }
     sources = {
         name: scripted.sources[name] if scripted.variables.get(name) == value else seen.sources[name]
         for name, value in variables.items()
@@ -65,9 +79,9 @@ def remember_launch(environment: Environment, seen: Launch) -> None:
 
 
 def recover(environment: Environment) -> None:
-    for summary in executor.recover(environment):
-        reason = ("It was interrupted, so the old files were put back.",)
-        history.add_event(environment.id, Event(now(), "rolled-back", summary, reason))
+    for summary, outcome in executor.recover(environment):
+        logging.getLogger(__name__).warning("%s, %s: %s", environment.name, summary, outcome)
+        history.add_event(environment.id, Event(now(), "rolled-back", summary, (outcome,)))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from torchkeeper.app.job import Job, launch_digest
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import amd, derive
 from torchkeeper.knowledge.stack import COMPANIONS
-from torchkeeper.model import Facts, Measurement, Probe, digest
+from torchkeeper.model import Environment, Facts, Gpu, Measurement, Probe, digest
 from torchkeeper.probe.runner import Request
 from torchkeeper.rules import kernel_coverage
 from torchkeeper.store import history
@@ -21,17 +21,23 @@ class Extras:
     probe: Probe
 
 
-def reason_to_spare_card(facts: Facts, observer: hardware.Observer) -> str | None:
-    card = derive.torch_card(facts)
+def expected_card(environment: Environment, facts: Facts) -> Gpu | None:
+    """With several cards, only torch knows which comes first, so the one it used last time is the best guess."""
+    earlier = history.memo(Facts, "facts", environment.id) if len(derive.cards(facts)) > 1 else None
+    used = derive.torch_card(replace(facts, probe=earlier.probe)) if earlier and earlier.probe else None
+    return used if used in derive.cards(facts) else derive.torch_card(facts)
+
+
+def reason_to_spare_card(facts: Facts, bench: Bench) -> str | None:
     if facts.fingerprint.zluda:
         return "only the app's launcher can start ZLUDA"
     if kernel_coverage.of_torch(facts) == "ptx":
         return "the first run on this card could compile for half an hour"
-    return observer.why_busy(card) if card else None
+    return bench.observer.why_busy(bench.card) if bench.card else None
 
 
 def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
-    card = derive.torch_card(facts)
+    card = expected_card(job.environment, facts)
     request = Request(
         job.environment,
         job.launch,
@@ -81,8 +87,7 @@ def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement
     companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
     probe = _after_crashes(bench, probe, companions)
-    # A hang or a missing card may pass, so only a clean run's answers are kept.
-    may_pass = any(item.kind == "hang" or not item.step.startswith(_EXTRA_STEPS) for item in probe.failures)
-    if not may_pass and (probe.gpu_available or bench.card is None):
+    # A failure can be mended from outside the environment, so only a clean run's answers are kept.
+    if not probe.failures and (probe.gpu_available or bench.card is None):
         history.remember("extras", job.environment.id, Extras(key, _with_extras(Probe(), probe)))
     return probe, measurement

@@ -1,7 +1,6 @@
 """Removing everything torchkeeper has stored, for uninstalling."""
 
 import contextlib
-from pathlib import Path
 
 from torchkeeper.environments import layout
 from torchkeeper.errors import TorchkeeperError
@@ -11,12 +10,23 @@ from torchkeeper.store import history, watchlist
 from torchkeeper.system import files, locks, paths
 
 # TORCHKEEPER_HOME may name a folder that holds other things too, so only these go.
-_OWN_NAMES = ("history.sqlite", "environments.json", "settings.toml", "settings.last-good", "service.", "tray")
-_OWN_FOLDERS = ("logs", "locks", "scratch", "bytecode", "reports")
+_OWN = (
+    *("history.sqlite*", "environments.json*", "settings.toml", "settings.last-good", "service.json", "service.lock"),
+    *(
+        "service.sock",
+        "icons/torchkeeper-*.png",
+        "locks/*.lock",
+        "logs/service.log*",
+        "logs/tray.log*",
+        "reports/torchkeeper*.html",
+    ),
+    f"scratch/{paths.OWN_PREFIX}*",
+)
 
 
 def traces() -> list[Environment]:
-    known = {item.id: item for item in history.environments_checked()} | watchlist.load().watched
+    """Among those that were watched or run from here. One that a scan only found may be in someone else's care."""
+    known = {item.id: item for item in history.environments_with("run")} | watchlist.load().watched
     return [
         item
         for item in known.values()
@@ -34,11 +44,9 @@ def purge_all(environments: list[Environment]) -> list[str]:
         except (TorchkeeperError, OSError) as error:
             problems.append(f"{environment.prefix}: {error}")
     home = paths.home()
-    for entry in files.entries(home):
-        if entry.name in _OWN_FOLDERS:
-            files.remove_tree(files.extended(Path(entry.path)))
-        elif entry.name.startswith(_OWN_NAMES) and not entry.is_dir():
-            Path(entry.path).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        home.rmdir()
+    for path in [path for pattern in _OWN for path in home.glob(pattern)]:
+        files.remove_tree(files.extended(path)) if path.is_dir() else path.unlink(missing_ok=True)
+    for folder in (*(home / pattern.partition("/")[0] for pattern in _OWN if "/" in pattern), home):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
     return problems

@@ -1,9 +1,11 @@
 """Whether an environment is due for a check, and whether now is a good moment to time it."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from torchkeeper.app.check import LastRun, trigger_of
 from torchkeeper.app.job import app_launch, launch_digest
+from torchkeeper.app.probing import expected_card
 from torchkeeper.environments import activity
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.stamp import stamp
@@ -41,7 +43,8 @@ def reason_to_wait(environment: Environment, settings: Settings) -> str | None:
     return None
 
 
-def reason_card_is_busy() -> str | None:
+def reason_card_is_busy(environment: Environment) -> str | None:
     with hardware.observe() as observer:
-        card = derive.best_usable_card(Facts(hardware=observer.hardware))
+        facts = replace(history.memo(Facts, "facts", environment.id) or Facts(), hardware=observer.hardware)
+        card = expected_card(environment, facts) or derive.best_usable_card(facts)
         return observer.why_busy(card) if card else None

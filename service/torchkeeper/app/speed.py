@@ -24,8 +24,11 @@ def _memo_name(measurement: Measurement) -> str:
 
 
 def _slower_than_peer(job: Job, facts: Facts, *measurements: Measurement) -> Comparison | None:
-    found = []
+    found, state = [], attribution.state_of(facts)
     for peer in history.memos_of_others(Baseline, _memo_name(measurements[0]), job.environment.id):
+        same_conditions = all(peer.state.get(kind) == state[kind] for kind in ("driver", "power-limit"))
+        if not (same_conditions and peer.prefix and peer.prefix.is_dir()):
+            continue
         on_device = {name: runs for name, runs in peer.runs.items() if all(run.bound == "device" for run in runs)}
         if slower := tuple(shift for shift in shifts(on_device, *measurements)[0] if shift.ratio >= _PEER_RATIO):
             found.append(Comparison(peer.name, slower, changes=attribution.changes_since(peer.state, facts, slower)))
@@ -70,7 +73,7 @@ def baseline_update(job: Job, facts: Facts, at: str) -> list[Statement]:
         return []
     old = history.memo(Baseline, _memo_name(measurement), job.environment.id)
     runs = baseline.advanced(old, measurement, facts.baseline.faster if facts.baseline else ())
-    new = Baseline(job.environment.name, at, attribution.state_of(facts), runs)
+    new = Baseline(job.environment.name, at, attribution.state_of(facts), runs, job.environment.prefix)
     return [history.remembering(_memo_name(measurement), job.environment.id, new)]
 
 

@@ -118,11 +118,12 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
 
 @click.command()
 @environment_argument
+@click.option("--earlier", is_flag=True, help="Pass over changes whose files have been replaced since.")
 @change_options
-def undo(environment: str, **how: bool) -> None:
+def undo(environment: str, earlier: bool, **how: bool) -> None:
     """Take back the last change."""
     with _session(environment, None, **how) as (job, options, report):
-        outcome = actions.undo(job, options)
+        outcome = actions.undo(job, options, earlier=earlier)
     if options.dry_run:
         report(outcome)
     else:

@@ -17,7 +17,7 @@ _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
 
 
 def _entry(environment: Environment, result: Result | None) -> Entry:
-    undo, saved = overview.undoable(environment), restore_points.way_back(environment)
+    undo, points = overview.undoable(environment), restore_points.ways_back(environment)
     is_there = environment.site_packages.is_dir()
     return Entry(
         environment.id,
@@ -28,7 +28,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         tuple(map(notices.as_problem, result.problems)) if result and is_there else (),
         None if is_there else "Its folder is gone, or its drive is not connected.",
         undo=Undo(undo[0].id, undo[1]) if undo else None,
-        last_good=saved.point.torch if saved else None,
+        last_good=points[0].point.torch if points else None,
     )
 
 

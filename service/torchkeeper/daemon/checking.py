@@ -12,7 +12,7 @@ from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.environments import activity, locate
-from torchkeeper.errors import Cancelled, InUse, TorchkeeperError
+from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, TorchkeeperError
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.reader import is_unfinished
 from torchkeeper.model import Check, Depth, Environment
@@ -50,6 +50,7 @@ class Checker:
         self.cards = ""  # the hardware's identity when it was last read
         self.on_new_hardware: Callable[[], None] = lambda: None
         self.to_announce: set[str] = set()
+        self._told: set[str] = set()
         self._without_torch: dict[str, str] = {}  # id -> trigger
 
     def is_due(self, environment: Environment, trigger: str) -> bool:
@@ -84,7 +85,7 @@ class Checker:
             return  # if it is being changed, the monitor will call again
         latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
         reason = schedule.reason_to_wait(environment, settings) if is_watched else None
-        busy = schedule.reason_card_is_busy() if is_watched and not reason else None
+        busy = schedule.reason_card_is_busy(environment) if is_watched and not reason else None
         try:
             if is_watched and not (reason or busy):
                 check = self._check(task, environment, "full", only_if_due=True)
@@ -124,6 +125,11 @@ class Checker:
         except (Later, InUse) as held:
             waiting = str(held)
             raise held if isinstance(held, Later) else Later(waiting) from None
+        except RecoveryNeeded as error:
+            if str(error) not in self._told:
+                self._told.add(str(error))
+                notices.post(Notice("failed", f"{listed.name}: a change was interrupted", str(error), listed.id))
+                self._board.announce()
         finally:
             self._board.update(environment or listed)
             self._board.set_waiting(listed.id, "check", waiting)

@@ -12,14 +12,20 @@ from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.protocol import Activity, Notice, Offer, Undo
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.errors import BadInput, Refused, TorchkeeperError
-from torchkeeper.model import Environment, Fix
+from torchkeeper.model import Environment, Fix, Plan, digest
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
+from torchkeeper.wording import listing
 
 log = logging.getLogger(__name__)
 Kind = Literal["fix", "undo"]
+
+
+class _Unconfirmed(Exception):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
 
 
 class _ChangeProgress(Progress):
@@ -49,7 +55,9 @@ class Fixer:
     def __init__(self, board: Board, settings: Callable[[], Settings]) -> None:
         self._board, self._settings = board, settings
 
-    def fix(self, environment: Environment, offer_id: str, wait: bool) -> Task:
+    def fix(self, environment: Environment, clicked: str, wait: bool) -> Task:
+        """After a plus sign, `clicked` has the hash of the cautions that the user has confirmed."""
+        offer_id, _, confirmed = clicked.partition("+")
         result = history.latest_result(environment.id)
         offered = {
             notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
@@ -66,10 +74,25 @@ class Fixer:
                 raise Refused("Things have changed since that fix was offered. The menu has the present one.")
             return same[0]
 
-        def work(job: Job) -> Notice:
-            return _done(environment, actions.fix(job, finding.rule, Options(), choose))
+        def confirm(plan: Plan) -> bool:
+            unforeseen = [line for line in plan.cautions if line.split()[1] not in shown.remove]
+            if unforeseen and digest(plan.cautions) != confirmed:
+                raise _Unconfirmed(plan)
+            return True
 
-        return self._task("fix", environment, work, wait, notices.as_offer(finding))
+        def work(job: Job) -> Notice:
+            try:
+                return _done(environment, actions.fix(job, finding.rule, Options(confirm=confirm), choose))
+            except _Unconfirmed as stop:
+                plan = stop.plan
+                offer = Offer(
+                    f"{offer_id}+{digest(plan.cautions)}", plan.summary, "ask", (*plan.cautions, *plan.details)
+                )
+                body = f"Nothing has changed yet. The fix would also do this: {listing(plan.cautions)}."
+                return Notice("problem", f"{environment.name}: the fix needs your OK", body, environment.id, offer)
+
+        offer = Offer(clicked, shown.summary, shown.safety, shown.steps, shown.download_bytes)
+        return self._task("fix", environment, work, wait, offer)
 
     def restore(self, environment: Environment) -> Task:
         return self._task("fix", environment, lambda job: _done(environment, actions.restore(job, Options())))
@@ -123,4 +146,4 @@ class Fixer:
             self._board.set_activity(None)
             self._board.announce()
 
-        return Task(f"{kind} {environment.id}", run, by_user=True)
+        return Task(f"{kind} {environment.id} {offer.id if offer else ''}", run, by_user=True)

@@ -47,8 +47,7 @@ class Keeper:
         self._read_hardware()
         self.refresh()
         watched = self.board.listed.watched
-        for problem in overview.recover_all(watched.values()):
-            notices.post(Notice("failed", "A change was interrupted", problem))
+        overview.recover_all(watched.values())  # what cannot be recovered is reported by that environment's check
         self.checker.to_announce |= watched.keys()  # the service may have ended between a check and its notice
         self.worker.add(Task("announce", lambda task: None))
         self.scan_if_due()
@@ -111,9 +110,7 @@ class Keeper:
         pids = processes.pids()
         started = processes.python_processes(pids - self._known_pids)
         self._known_pids = pids
-        apps = [process for process in started if not activity.is_probe(process)]
-        # An app's children inherit variables that it set itself, so the oldest process has the last word.
-        for process in sorted(apps, key=lambda process: -process.pid):
+        for process in (process for process in started if not activity.is_probe(process)):
             for environment in scan.of_running([process]):
                 self._note_running(environment, process)
 
@@ -125,7 +122,7 @@ class Keeper:
                 notices.post(notices.about_found(new))
                 self.refresh()
         elif activity.uses_torch(process, environment):
-            if process.variables():
+            if process.variables() and activity.is_the_app(process, environment):
                 remember_launch(environment, launch.of_process(process))
                 self.monitor.stir(environment.id)
         elif process.is_young():

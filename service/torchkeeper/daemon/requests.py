@@ -79,7 +79,7 @@ class Requests:
 
     def on_cancel(self, message: Message) -> None:
         for task in self._keeper.worker.cancel(lambda task: task.key.startswith("fix ")):
-            self._keeper.board.set_waiting(task.key.removeprefix("fix "), "fix", None)
+            self._keeper.board.set_waiting(task.key.split()[1], "fix", None)
 
     def on_dismiss(self, message: Message) -> None:
         job = Job(self._watched(message), Launch(), self._keeper.settings, _Impatient())

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from datetime import timezone
-from pathlib import Path
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -42,13 +41,10 @@ def _start_logging() -> None:
 
 def _clear_old_scratch() -> None:
     """What a killed check left behind, and the bytecode of environments that are not watched."""
-    watched = watchlist.load().watched
-    for entry in files.entries(paths.subfolder("bytecode")):
-        if entry.name not in watched:
-            files.remove_tree(Path(entry.path))
-    for entry in files.entries(paths.subfolder("scratch")):
-        if time.time_ns() - (files.signature(entry.path) or (0, time.time_ns()))[1] > 86400e9:
-            files.remove_tree(Path(entry.path))
+    in_use = set(map(paths.bytecode_folder, watchlist.load().watched))
+    for folder in set(paths.subfolder("scratch").glob(f"{paths.OWN_PREFIX}*")) - in_use:
+        if time.time_ns() - (files.signature(folder) or (0, time.time_ns()))[1] > 86400e9:
+            files.remove_tree(folder)
 
 
 def _timers(keeper: Keeper) -> BackgroundScheduler:

@@ -13,6 +13,7 @@ from torchkeeper.system import processes
 from torchkeeper.system.processes import Process
 
 _CHANGING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create"}
+_ENTRY_SCRIPTS = ("main.py", "launch.py", "webui.py", "server.py", "kohya_gui.py")
 _TARGET_OPTIONS = ("--python", "-p", "--prefix", "--target", "-t")
 
 
@@ -97,7 +98,15 @@ def app_process(environment: Environment, running: Sequence[Process] | None = No
 
 
 def is_probe(process: Process) -> bool:
-    return any(os.path.basename(word) == "torchkeeper_probe.py" for word in process.command)
+    return any(os.path.basename(word) in ("torchkeeper_probe.py", "nvml_reader.py") for word in process.command)
+
+
+def is_the_app(process: Process, environment: Environment) -> bool:
+    """Not a side script, and not one of the app's workers: those run with settings of their own."""
+    if environment.app and not any(os.path.basename(word) in _ENTRY_SCRIPTS for word in process.command):
+        return False
+    parents = processes.python_processes(process.parent_pids())
+    return not any(uses_torch(parent, environment) for parent in parents)
 
 
 def describe(process: Process) -> str:

@@ -13,6 +13,7 @@ from torchkeeper.model import Environment, Launch
 from torchkeeper.system import files, registry
 from torchkeeper.system.processes import Process
 
+RUNNING_APP = "the running app"
 _PROFILES = ("/etc/environment", "~/.profile", "~/.bash_profile", "~/.bashrc", "~/.zshenv", "~/.zshrc")
 _WINDOWS_VARIABLES: tuple[tuple[registry.Hive, str, str], ...] = (
     ("HKEY_LOCAL_MACHINE", r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment", "system"),
@@ -84,7 +85,7 @@ def of_process(process: Process) -> Launch:
     start = Launch(
         flags=scripts.interpreter_flags(process.command[1:]), app_options=scripts.app_options(process.command)
     )
-    return _with(start, process.variables(), "the running app")
+    return _with(start, process.variables(), RUNNING_APP)
 
 
 def _launcher_scripts(environment: Environment) -> Iterator[Path]:

@@ -64,6 +64,8 @@ def parse_batch(text: str, known: Mapping[str, str], folder: str) -> Script:
         line = raw.strip().lstrip("@")
         if re.match(r"rem\b|::|echo\b", line, re.IGNORECASE):
             continue
+        if re.match(r":\w|(if\b.*\s)?goto\b", line, re.IGNORECASE) or (not depth and re.match(r"exit\b", line, re.I)):
+            break  # from here on, which lines run depends on the jumps
         inside, depth = depth, max(depth + line.endswith("(") - line.startswith(")"), 0)
         if inside or re.match(r"(if|for)\b", line, re.IGNORECASE):
             continue
@@ -113,6 +115,8 @@ def _unconditional_commands(text: str) -> Iterator[tuple[int, list[str]]]:
 def parse_shell(text: str, known: Mapping[str, str]) -> Script:
     script, values = Script(), dict(known)
     for number, words in _unconditional_commands(text):
+        if words[0] == "exit":
+            break
         if words[0] == "unset":
             script.variables.update(dict.fromkeys(words[1:], (None, number)))
             values = {name: value for name, value in values.items() if name not in words}

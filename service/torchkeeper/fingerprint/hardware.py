@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +20,9 @@ BUSY_PERCENT = 35  # an idle desktop stays below this, even at idle clocks
 NEEDED_BYTES = 1200 * 10**6  # the context, and the benchmark's own 512 MB
 _ANSWER_TIMEOUT_S = 20
 _AVERAGING_S = 1.3  # NVML's figure covers up to the last second, which may be our own previous run
-_THROTTLES = {"thermal": 0x20 | 0x40, "power-brake": 0x80, "hardware": 0x8}
+_HOT_C = 78
+_SOFTWARE_THERMAL = 0x20
+_THROTTLES = {"thermal": _SOFTWARE_THERMAL | 0x40, "power-brake": 0x80, "hardware": 0x8}
 
 
 class Observer:
@@ -93,13 +94,16 @@ class Observer:
         states = self._states(card, since, until)
         if not states:
             return None
+        hottest = max(state["temperature_c"] or 0 for state in states) or None
+        # Many laptops report software thermal slowdown while they are cool.
+        believed = ~_SOFTWARE_THERMAL if hottest and hottest < _HOT_C else ~0
         return Load(
             tuple(
                 name
                 for name, bits in _THROTTLES.items()
-                if sum(bool((state["reasons"] or 0) & bits) for state in states) * 3 > len(states)
+                if sum(bool((state["reasons"] or 0) & bits & believed) for state in states) * 3 > len(states)
             ),
-            max(state["temperature_c"] or 0 for state in states) or None,
+            hottest,
             max(state["link_width"] or 0 for state in states) or None,  # the link narrows when idle
             states[0]["max_link_width"],
         )
@@ -107,7 +111,7 @@ class Observer:
 
 @contextmanager
 def observe() -> Iterator[Observer]:
-    folder = Path(tempfile.mkdtemp(dir=paths.subfolder("scratch")))
+    folder = paths.new_scratch()
     command = [paths.own_python(), str(Path(__file__).with_name("nvml_reader.py"))]
     try:
         with (folder / "nvml").open("wb") as output, children.child(command, output=output) as process:

@@ -6,7 +6,7 @@ from torchkeeper.environments import layout
 from torchkeeper.environments.locate import has_torch
 from torchkeeper.fingerprint import binaries, distributions
 from torchkeeper.fingerprint.torch_files import library_folders
-from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.knowledge.stack import COMPANIONS, in_stack
 from torchkeeper.model import Environment, Launch, digest
 from torchkeeper.system import files
 
@@ -32,7 +32,8 @@ def stack_state(site: Path) -> list[tuple[str, object]]:
         if in_stack(item.name)
     ]
     state += [(name, files.signature(site / "torch" / name)) for name in ("version.py", "__init__.py")]
-    for folder in library_folders(site):
+    companions = (site / module / below for module in sorted(set(COMPANIONS.values())) for below in ("", "lib"))
+    for folder in (*library_folders(site), *companions):
         found = sorted(entry.name for entry in files.entries(folder) if binaries.is_library(entry.name))
         state += [(f"{folder.parent.name}/{name}", files.signature(folder / name)) for name in found]
     return state

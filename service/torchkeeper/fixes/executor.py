@@ -15,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import RecoveryNeeded, Refused
+from torchkeeper.errors import Overtaken, RecoveryNeeded, Refused
 from torchkeeper.fixes import journal
 from torchkeeper.fixes.journal import ChangeFolder, Journal
 from torchkeeper.model import Environment, Plan
@@ -24,12 +24,6 @@ from torchkeeper.wording import listing, now, size
 
 CHANGES_KEPT = 5
 _SPARE_BYTES = 50 * 10**6
-
-
-def _shift(source: Path, target: Path, change: ChangeFolder) -> None:
-    if os.path.lexists(target):  # something was installed there between a crash and now; it is kept too
-        files.rename(target, change.path / f"displaced-{secrets.token_hex(4)}-{target.name}")
-    files.rename(source, target)
 
 
 def _sync_folders(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
@@ -43,19 +37,16 @@ def _forward(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
         if move.has_old and not os.path.lexists(change.old / move.path):
             files.rename(prefix / move.path, change.old / move.path)
         if move.has_new and os.path.lexists(change.new / move.path):
-            _shift(change.new / move.path, prefix / move.path, change)
+            files.rename(change.new / move.path, prefix / move.path)
     _sync_folders(prefix, change, plan)
 
 
 def _back(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
     for move in reversed(plan.moves):
         if move.has_new and not os.path.lexists(change.new / move.path):
-            if os.path.lexists(prefix / move.path):
-                files.rename(prefix / move.path, change.new / move.path)
-            else:  # someone deleted it; a second run must not take the old file for it
-                (change.new / move.path).touch()
+            files.rename(prefix / move.path, change.new / move.path)
         if move.has_old and os.path.lexists(change.old / move.path):
-            _shift(change.old / move.path, prefix / move.path, change)
+            files.rename(change.old / move.path, prefix / move.path)
     _sync_folders(prefix, change, plan)
 
 
@@ -66,9 +57,30 @@ def _reason(error: OSError) -> str:
     return f"{name} is in use or write-protected" if isinstance(error, PermissionError) else f"{name}: {error.strerror}"
 
 
+def _was_overtaken(prefix: Path, change: ChangeFolder, record: Journal) -> bool:
+    """Whether an installer has worked on these files since. Going back would then mix its install with the old one."""
+    for move in record.plan.moves:
+        live = prefix / move.path
+        has_arrived = move.has_new and not os.path.lexists(change.new / move.path)
+        has_left = not move.has_old or os.path.lexists(change.old / move.path)
+        if not live.parent.is_dir() or os.path.lexists(live) != (has_arrived or not has_left):
+            return True
+        # A package may write into its own folder when it is imported; only an installer rewrites its record.
+        if has_arrived and ".dist-info" in move.path and journal.seal(live) != record.new_seals[move.path]:
+            return True
+    return False
+
+
 def _take_back(environment: Environment, change: ChangeFolder) -> None:
+    prefix, record = files.extended(environment.prefix), change.journal()
     try:
-        _back(files.extended(environment.prefix), change, change.journal().plan)
+        if _was_overtaken(prefix, change, record):
+            change.advance("overtaken")
+            raise Overtaken(
+                f'"{record.plan.summary}" did not finish, and something else has changed the same files since. '
+                f"They were left as they are now; the older ones are kept in {change.old}."
+            )
+        _back(prefix, change, record.plan)
         change.advance("undone")
     except OSError as error:
         raise RecoveryNeeded(
@@ -88,23 +100,23 @@ def _discard(change: ChangeFolder) -> None:
         change.path.parent.parent.rmdir()
 
 
-def _has_displaced(change: ChangeFolder) -> bool:
-    return any(entry.name.startswith("displaced-") for entry in files.entries(change.path))
-
-
-def recover(environment: Environment) -> list[str]:
-    """Takes back whatever a crash left unfinished, and returns those changes' summaries."""
-    taken_back = []
+def recover(environment: Environment) -> list[tuple[str, str]]:
+    """Takes back whatever a crash left unfinished. Returns each such change's summary, and what became of it."""
+    outcomes = []
     for change in reversed(journal.change_folders(environment)):
-        if change.state() == "applied" or not os.access(change.path, os.W_OK):
+        if change.state() in ("applied", "overtaken") or not os.access(change.path, os.W_OK):
             continue
         with locks.attempt(change.lock) as abandoned:
             if abandoned and change.state() in ("applying", "undoing"):
-                taken_back.append(change.journal().plan.summary)
-                _take_back(environment, change)
-        if abandoned and change.state() != "applied" and not _has_displaced(change):
+                summary, outcome = change.journal().plan.summary, "It was interrupted, so the old files were put back."
+                try:
+                    _take_back(environment, change)
+                except Overtaken as overtaken:
+                    outcome = str(overtaken)
+                outcomes.append((summary, outcome))
+        if abandoned and change.state() in (None, "undone"):
             _discard(change)
-    return taken_back
+    return outcomes
 
 
 class Transaction:
@@ -176,24 +188,31 @@ def why_not_undoable(environment: Environment, change: ChangeFolder) -> str | No
     return None
 
 
-def undo(environment: Environment, change: ChangeFolder) -> None:
-    plan, prefix = change.journal().plan, files.extended(environment.prefix)
-    with locks.attempt(change.lock) as ours:
-        if reason := why_not_undoable(environment, change) if ours else "another torchkeeper is working on it":
-            raise Refused(f'Cannot undo "{plan.summary}": {reason}.')
+def _undo_or_stay(environment: Environment, change: ChangeFolder, plan: Plan) -> None:
+    prefix = files.extended(environment.prefix)
+    change.advance("undoing")
+    try:
+        _back(prefix, change, plan)
+        change.advance("undone")
+    except OSError:
         try:
-            change.advance("undoing")
-            _back(prefix, change, plan)
-            change.advance("undone")
-        except OSError as error:
-            if change.state() == "undoing":
-                try:
-                    _forward(prefix, change, plan)
-                    change.advance("applied")
-                except OSError:
-                    _take_back(environment, change)
-            if change.state() == "applied":
-                raise Refused(f"Nothing was undone: {_reason(error)}.") from error
+            _forward(prefix, change, plan)
+            change.advance("applied")
+        except OSError:
+            _take_back(environment, change)
+        else:
+            raise
+
+
+def undo(environment: Environment, change: ChangeFolder) -> None:
+    plan = change.journal().plan
+    try:
+        with locks.attempt(change.lock) as ours:
+            if reason := why_not_undoable(environment, change) if ours else "another torchkeeper is working on it":
+                raise Refused(f'Cannot undo "{plan.summary}": {reason}.')
+            _undo_or_stay(environment, change, plan)
+    except OSError as error:
+        raise Refused(f"Nothing was undone: {_reason(error)}.") from error
     _discard(change)
 
 
@@ -208,7 +227,7 @@ def erase_traces(environment: Environment) -> None:
 
 def prune(environment: Environment, limit_bytes: float) -> None:
     """Drops the oldest backups. The newest always stays, so the last change can always be undone."""
-    changes = journal.applied(environment)[::-1]
+    changes = [item for item in journal.change_folders(environment)[::-1] if item.state() in ("applied", "overtaken")]
     if len(changes) < 2:
         return
     sizes = files.held_bytes([change.old for change in changes], files.extended(layout.workspace(environment)))

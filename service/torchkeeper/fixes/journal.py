@@ -16,8 +16,8 @@ from torchkeeper.model import Environment, Plan, digest
 from torchkeeper.system import files
 
 FORMAT = 1
-# applying and undoing are unfinished; recovery takes both to undone.
-State = Literal["applying", "applied", "undoing", "undone"]
+# applying and undoing are unfinished; recovery takes both to undone, or to overtaken if an installer came first.
+State = Literal["applying", "applied", "undoing", "undone", "overtaken"]
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,11 @@ def relative(environment: Environment, path: Path) -> str:
 
 def _recorded(environment: Environment, packages: Iterable[Distribution]) -> set[str]:
     site = relative(environment, environment.site_packages)
-    paths = set()
+    prefix, paths = f"{environment.prefix.as_posix()}/", set()
     for package in packages:
         paths.add(f"{site}/{package.folder.name}")
-        paths.update(posixpath.normpath(posixpath.join(site, path)) for path in package.record)
+        joined = (path if os.path.isabs(path) else posixpath.join(site, path) for path in package.record)
+        paths.update(posixpath.normpath(path).removeprefix(prefix) for path in joined)
     return {path for path in paths if not path.startswith(("..", "/")) and ":" not in path[:2]}
 
 

@@ -11,16 +11,15 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
 
 from torchkeeper.environments import layout
 from torchkeeper.errors import Refused
-from torchkeeper.fingerprint import distributions, torch_files
+from torchkeeper.fingerprint import binaries, distributions, torch_files
 from torchkeeper.fingerprint.distributions import applies, canonical
-from torchkeeper.fixes import moves, wheels
+from torchkeeper.fixes import conflicts, moves, wheels
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.fixes.sources import Folder, NotAvailable, Source, name_and_version
+from torchkeeper.fixes.sources import Folder, NotAvailable, Source, Unreachable, name_and_version
 from torchkeeper.knowledge import derive, releases
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
 from torchkeeper.knowledge.tables import numbers, variant_of
@@ -30,13 +29,6 @@ from torchkeeper.wording import size
 
 _PER_VARIANT = ("torch", "torchvision", "torchaudio", "xformers", "torch-tensorrt")
 _DOWNLOADS_TO_TRY = 4
-
-
-def _satisfies(version: str, specifier: SpecifierSet) -> bool:
-    try:
-        return specifier.contains(version, prereleases=True)
-    except InvalidVersion:
-        return False
 
 
 class Selection:
@@ -76,13 +68,13 @@ class Selection:
             yield plain, index
 
     def add(self, wanted: Requirement) -> None:
-        failure = None
+        failure: Refused | None = None
         for text, index in dict.fromkeys(self._attempts(wanted)):
             try:
                 self._wheels[canonical(wanted.name)] = self._source.fetch(Requirement(text), index)
                 return
-            except NotAvailable as error:
-                failure = error if failure is None or "reach" in str(error) else failure
+            except (NotAvailable, Unreachable) as error:
+                failure = error if failure is None or isinstance(error, Unreachable) else failure
         raise failure or AssertionError
 
     def add_torch(self, builds: Sequence[str]) -> None:
@@ -92,7 +84,7 @@ class Selection:
             try:
                 self.add(Requirement(f"torch=={build}"))
                 return self._keep_companions_in_step(build)
-            except NotAvailable as error:
+            except (NotAvailable, Unreachable) as error:
                 self._wheels.clear()
                 self._removed.clear()
                 failures.append(error)
@@ -106,6 +98,7 @@ class Selection:
             if name not in self._installed or (name == "triton-windows" and same_version):
                 continue
             specifier = releases.companion_specifier(name, build)
+            is_compiled = any(map(binaries.is_library, self._installed[name].record))
             if name in ("torchvision", "torchaudio"):
                 self.add(Requirement(f"{name}{specifier}"))
             elif specifier is not None and is_nvidia:
@@ -113,7 +106,7 @@ class Selection:
                     self.add(Requirement(name + specifier))
                 except NotAvailable:
                     self._removed.add(name)
-            elif "andhigher" not in self._installed[name].version or not is_nvidia:
+            elif not is_nvidia or (is_compiled and "andhigher" not in self._installed[name].version):
                 self._removed.add(name)  # compiled for the old torch, with no wheel that can be trusted for the new
 
     def remove(self, names: Sequence[str]) -> None:
@@ -124,12 +117,9 @@ class Selection:
         return [item for item in requirements if any(applies(item, platform, python, e) for e in {"", *extras})]
 
     def _asked_by_others(self, name: str) -> SpecifierSet:
-        combined = SpecifierSet()
-        for other in self._installed.values():
-            if other.name not in self._wheels and other.name not in self._removed:
-                for item in self._applicable(other.requirements, set()):
-                    combined &= item.specifier if canonical(item.name) == name else SpecifierSet()
-        return combined
+        staying = [item for item in self._installed.values() if item.name not in {*self._wheels, *self._removed}]
+        asked = (item.specifier for _, wanted, item in conflicts.demands(self._environment, staying) if wanted == name)
+        return SpecifierSet(",".join(map(str, asked)))
 
     def complete(self) -> None:
         """Adds what the chosen wheels need. Exact pins go first, so a loose requirement does not fetch the newest."""
@@ -147,7 +137,7 @@ class Selection:
             specifier = wanted[name] = wanted.get(name, SpecifierSet()) & item.specifier
             if name in asked or name == "torch":
                 continue
-            if not _satisfies(self._version_of(name), specifier):
+            if not conflicts.satisfies(self._version_of(name), specifier):
                 # The stack's own pins win. For anything else, the app's other packages have a say.
                 others = SpecifierSet() if is_runtime(name) else self._asked_by_others(name)
                 self.add(Requirement(f"{name}{specifier & others}"))
@@ -180,13 +170,15 @@ class Selection:
             self._progress.say(f"unpacking {wheel.name.partition('-')[0]}", count / len(self._wheels))
             wheels.unpack(wheel, self._transaction)
         removed = sorted((self._removed & self._installed.keys()) | self._overwritten())
-        details = [f"Remove {name} {self._installed[name].version}" for name in removed]
+        arriving = {name: self._version_of(name) for name in self._wheels}
+        cautions = conflicts.cautions(self._environment, list(self._installed.values()), arriving, removed)
+        details = []
         for name, wheel in self._wheels.items():
             old = f"Replace {name} {self._installed[name].version} with" if name in self._installed else f"Add {name}"
             details.append(f"{old} {self._version_of(name)} ({size(wheel.stat().st_size)})")
         leaving = [item for item in self._everything if item.name in self._wheels or item.name in removed]
         planned = moves.plan_moves(self._environment, self._transaction.staging, leaving)
-        return Prepared(Plan(summary, tuple(details), planned), removed=tuple(removed))
+        return Prepared(Plan(summary, tuple(details), planned, cautions), removed=tuple(removed))
 
 
 def _parsed(text: str) -> Requirement:
@@ -218,7 +210,13 @@ def prepare(
             raise Refused(
                 f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
             )
-        return replace(prepared, plan=replace(prepared.plan, summary=f"Install torch {staged.version}"))
+        other = [f"torch {fix.builds[0]} could not be had, so this is {staged.version}"] * (
+            staged.version != fix.builds[0]
+        )
+        cautions = (*other, *prepared.plan.cautions)
+        return replace(
+            prepared, plan=replace(prepared.plan, summary=f"Install torch {staged.version}", cautions=cautions)
+        )
     return prepared
 
 

@@ -14,10 +14,10 @@ from torchkeeper.environments import layout
 from torchkeeper.errors import Refused
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
-from torchkeeper.fixes import moves
+from torchkeeper.fixes import conflicts, moves
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
+from torchkeeper.knowledge.stack import BUILT_ON_TORCH, COMPANIONS, in_stack
 from torchkeeper.model import Environment, Fingerprint, Fix, Plan, RestorePoint, digest
 from torchkeeper.system import files
 from torchkeeper.wording import listing, local_time, now
@@ -98,9 +98,19 @@ def _link_all(source: Path, target: Path, paths: list[str]) -> None:
             os.link(original, link)
 
 
+def _stack(environment: Environment) -> list[distributions.Distribution]:
+    installed = distributions.in_folder(environment.site_packages)
+    return [item for item in installed if in_stack(item.name) and item.installer != "conda"]
+
+
+def _describe(saved: Saved, environment: Environment) -> None:
+    description = {"format": FORMAT, "python": environment.python_version, **vars(saved.point)}
+    files.write_atomically(saved.folder / "point.json", codec.dumps(description))
+
+
 def _stack_files(environment: Environment) -> list[str]:
     prefix, paths = files.extended(environment.prefix), []
-    stack = [item for item in distributions.in_folder(environment.site_packages) if in_stack(item.name)]
+    stack = _stack(environment)
     for unit in moves.units(environment, stack):
         if (prefix / unit).is_dir() and not (prefix / unit).is_symlink():
             paths += [f"{unit}/{path}" for path, _ in files.walk_files(prefix / unit)]
@@ -109,15 +119,17 @@ def _stack_files(environment: Environment) -> list[str]:
     return paths
 
 
-def save(environment: Environment, fingerprint: Fingerprint) -> RestorePoint:
+def save(environment: Environment, fingerprint: Fingerprint, by_user: bool = False) -> RestorePoint:
     if fingerprint.torch is None or fingerprint.owner:
         raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
     content, prefix = content_of(environment), files.extended(environment.prefix)
     same = [saved for saved in saved_points(environment) if saved.point.content == content]
     if same and not (same[0].point.linked and (same[0].damaged() or same[0].differing(prefix))):
+        if by_user:
+            _describe(Saved(same[0].folder, replace(same[0].point, by_user=True)), environment)
         return same[0].point
-    packages = {name: version for name, version in fingerprint.packages.items() if in_stack(name)}
-    point = RestorePoint(now(), fingerprint.torch.version, packages, content)
+    packages = {item.name: fingerprint.packages[item.name] for item in _stack(environment)}
+    point = RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user)
     folder = _root(environment) / f"{time.time_ns() // 10**6:012x}"
     try:
         paths = _stack_files(environment)
@@ -133,8 +145,7 @@ def save(environment: Environment, fingerprint: Fingerprint) -> RestorePoint:
             point = replace(point, linked=False)
         if content_of(environment) != content:
             raise Refused("The environment changed while its restore point was being saved.")
-        description = {"format": FORMAT, "python": environment.python_version, **vars(point)}
-        files.write_atomically(folder / "point.json", codec.dumps(description))
+        _describe(Saved(folder, point), environment)
     except OSError as error:
         raise Refused(
             f"Could not save a restore point in {layout.workspace(environment)}: {error.strerror}."
@@ -157,7 +168,8 @@ def prune(environment: Environment, limit_bytes: float) -> None:
     """Keeps the newest few within the limit. One that shares every file with the environment holds no space."""
     points = saved_points(environment)
     held = accumulate(_sizes(environment, points))
-    kept = [saved.folder for saved, total in zip(points, held, strict=True) if total <= limit_bytes][:POINTS_KEPT]
+    within = [saved for saved, total in zip(points, held, strict=True) if total <= limit_bytes]
+    kept = [saved.folder for saved in within[:POINTS_KEPT] + [saved for saved in within if saved.point.by_user][:1]]
     for entry in files.entries(_root(environment)):
         folder = Path(entry.path)
         is_ours = any(folder == saved.folder for saved in points) or not (folder / "point.json").exists()
@@ -165,12 +177,24 @@ def prune(environment: Environment, limit_bytes: float) -> None:
             _delete(folder)
 
 
-def way_back(environment: Environment, is_damaged: bool = False) -> Saved | None:
-    """The newest point before the state that is installed now. For a damaged install, its own point will do."""
-    points, content = saved_points(environment), content_of(environment) if _root(environment).is_dir() else None
+def ways_back(environment: Environment, is_damaged: bool = False) -> list[Saved]:
+    """The points before the state that is installed now, newest first. For a damaged install, its own will do."""
+    points = saved_points(environment)
+    content = content_of(environment) if points else None
     here = next((index for index, saved in enumerate(points) if saved.point.content == content), None)
-    earlier = points if here is None else points[here + (not is_damaged) :]
-    return earlier[0] if earlier else None
+    return points if here is None else points[here + (not is_damaged) :]
+
+
+def first_whole(points: list[Saved]) -> Saved | None:
+    return next((saved for saved in points if not saved.damaged()), None)
+
+
+def forget_later_points(environment: Environment) -> None:
+    """After going back: the state that was left behind must not be offered as the last good one."""
+    points, content = saved_points(environment), content_of(environment)
+    here = next((index for index, saved in enumerate(points) if saved.point.content == content), 0)
+    for saved in points[:here]:
+        _delete(saved.folder)
 
 
 def _summary(point: RestorePoint) -> str:
@@ -189,24 +213,29 @@ def prepare(saved: Saved, transaction: Transaction) -> Prepared:
         saved.folder / "files", transaction.staging, [path for path, _ in files.walk_files(saved.folder / "files")]
     )
     installed = distributions.in_folder(environment.site_packages)
-    leaving = [item for item in installed if item.name in point.packages or goes_with_torch(item.name)]
-    present = {item.name: item.version for item in leaving}
-    removed = tuple(sorted(present.keys() - point.packages.keys()))
-    details = [f"Remove {name} {present[name]}" for name in removed]
+    removed = _newcomers(environment, installed, point)
+    cautions = conflicts.cautions(environment, installed, point.packages, removed)
+    leaving = [item for item in installed if item.name in point.packages or item.name in removed]
+    present, details = {item.name: item.version for item in leaving}, []
     for name, version in point.packages.items():
         old = present.get(name)
         details.append(
             f"Replace {name} {old} with {version}" if old and old != version else f"Bring back {name} {version}"
         )
     planned = moves.plan_moves(environment, transaction.staging, leaving)
-    return Prepared(Plan(_summary(point), tuple(details), planned), removed=removed)
+    return Prepared(Plan(_summary(point), tuple(details), planned, cautions), removed=removed)
 
 
-def goes_with_torch(name: str) -> bool:
-    """Installed since the point was saved, such a package was made for the newer torch."""
-    return (
-        name in BUILT_ON_TORCH or name == "triton" or (is_runtime(name) and name.startswith(("nvidia-c", "nvidia-n")))
-    )
+def _newcomers(
+    environment: Environment, installed: list[distributions.Distribution], point: RestorePoint
+) -> tuple[str, ...]:
+    """Packages installed since the point that came with the newer torch, or that use the same files as one in it."""
+    new = {item.name for item in installed if item.name not in point.packages and item.installer != "conda"}
+    modules = {COMPANIONS[name] for name in point.packages if name in COMPANIONS}
+    rivals = {name for name in new if name in BUILT_ON_TORCH or COMPANIONS.get(name) in modules}
+    libraries = {name for name in new if name == "triton" or name.startswith(("nvidia-cu", "nvidia-n", "cuda-toolkit"))}
+    staying = [item for item in installed if item.name not in {*point.packages, *rivals, *libraries}]
+    return tuple(sorted(rivals | (libraries - {name for _, name, _ in conflicts.demands(environment, staying)})))
 
 
 def is_installed(environment: Environment) -> bool:
@@ -230,6 +259,6 @@ def as_reinstall(point: RestorePoint, fingerprint: Fingerprint) -> Fix:
     install = [
         f"{name}=={version}" for name, version in wanted.items() if installed.get(name) != version or name in broken
     ]
-    remove = tuple(name for name in installed if name not in wanted and goes_with_torch(name))
+    remove = tuple(name for name in installed if name not in wanted and name in BUILT_ON_TORCH)
     summary = _summary(point)
     return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=remove)

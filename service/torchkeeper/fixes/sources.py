@@ -29,6 +29,10 @@ class NotAvailable(Refused):
     """The source was reached, or read, and has no such wheel."""
 
 
+class Unreachable(Refused):
+    """An index did not answer, so it is not known what it has."""
+
+
 class Source(Protocol):
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path: ...
 
@@ -145,7 +149,7 @@ class Index:
         if re.search("No matching distribution|ResolutionImpossible", said) and "Retrying" not in said:
             raise NotAvailable(f"The package index has no {wanted} for this Python.")
         if "Retrying" in said:
-            raise NotAvailable(f"Could not reach the package index for {wanted}. Check your connection.")
+            raise Unreachable(f"Could not reach the package index for {wanted}. Check your connection.")
         errors = [line for line in said.splitlines() if line.lower().startswith("error")]
         why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
         raise Refused(f"Could not download {wanted}: {why}. Nothing was changed.")

@@ -21,6 +21,17 @@ from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
 
 INSTALLER = "torchkeeper"
+# zipfile raises RuntimeError for a password or a compression that it lacks.
+_UNREADABLE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    InstallerError,
+    EOFError,
+    LookupError,
+    ValueError,
+    RuntimeError,
+    AssertionError,
+)
 
 
 def refuse_escapes(archive: Path, names: Iterable[str]) -> None:
@@ -35,7 +46,7 @@ def opened(archive: Path) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(archive) as content:
             refuse_escapes(archive, content.namelist())
             yield content
-    except (zipfile.BadZipFile, zlib.error, InstallerError, EOFError, KeyError, ValueError, AssertionError) as error:
+    except _UNREADABLE as error:
         raise Refused(f"{archive.name} is damaged, or is not what its name says: {error}") from error
 
 

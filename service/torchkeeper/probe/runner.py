@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +47,7 @@ def _bytecode_flags(environment: Environment) -> list[str]:
     """A check writes nothing into the environment. Where uv left no bytecode, ours saves five seconds a run."""
     if os.path.isdir(package_folders(environment)[-1] / "torch" / "__pycache__"):
         return ["-B"]
-    return ["-X", f"pycache_prefix={paths.subfolder('bytecode') / environment.id}"]
+    return ["-X", f"pycache_prefix={paths.bytecode_folder(environment.id)}"]
 
 
 def _variables(request: Request, folder: Path) -> dict[str, str]:
@@ -99,7 +98,7 @@ def _last_words(path: Path) -> str:
 
 
 def run_probe(request: Request) -> Transcript:
-    environment, folder = request.environment, Path(tempfile.mkdtemp(dir=paths.subfolder("scratch")))
+    environment, folder = request.environment, paths.new_scratch()
     output, noise = folder / "answers", folder / "noise"
     try:
         output.touch()

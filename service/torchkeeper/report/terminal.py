@@ -121,6 +121,7 @@ def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
 def plan(change: Plan, environment: Environment, with_files: bool) -> str:
     lines = [f"{click.style(plain(change.summary), bold=True)} in {plain(environment.name)}"]
     lines += [f"  {plain(detail)}" for detail in change.details]
+    lines += [f"  {click.style(plain(caution), fg='yellow')}" for caution in change.cautions]
     moves = change.moves if with_files else change.moves[:_PATHS_SHOWN]
     for move in moves:
         verb = "replace" if move.has_old and move.has_new else "remove" if move.has_old else "add"

@@ -29,7 +29,7 @@ def judge(facts: Facts) -> Outcome:
     since = f" since {change_line(changes[0])}" if changes else " than it was"
     heading = f"Changed since {local_time(facts.baseline.against)}, likeliest cause first:"
     return Finding(
-        "warning",
+        "info" if changes and changes[0].kind == "power-limit" else "warning",  # a power mode is the owner's choice
         f"{sentence(kernel_label(slower[0].kernel))} is {slower[0].ratio:.1f}x slower{since}",
         "Jobs take longer, by less than this figure: it is one step of many.",
         (

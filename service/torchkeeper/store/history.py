@@ -68,8 +68,8 @@ def latest_results(environments: Iterable[str]) -> dict[str, Result]:
     return {result.environment.id: result for result in results if result.environment}
 
 
-def environments_checked() -> list[Environment]:
-    ids = run(("SELECT DISTINCT environment FROM checks", ()))
+def environments_with(memo_name: str) -> list[Environment]:
+    ids = run(("SELECT environment FROM memos WHERE name = ?", (memo_name,)))
     return [result.environment for result in latest_results(key for (key,) in ids).values() if result.environment]
 
 

@@ -12,7 +12,7 @@ from torchkeeper.system import paths
 @contextmanager
 def hold(name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Waits for a lock, calling `on_wait` twice a second meanwhile."""
-    lock = FileLock(paths.subfolder("locks") / name)
+    lock = FileLock(paths.subfolder("locks") / f"{name}.lock")
     while True:
         try:
             lock.acquire(timeout=0.5, poll_interval=0.02)

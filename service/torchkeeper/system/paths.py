@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -9,6 +10,7 @@ import platformdirs
 from torchkeeper.errors import BadInput
 from torchkeeper.model import Platform
 
+OWN_PREFIX = "torchkeeper-"  # TORCHKEEPER_HOME may hold other things too, and only our own are ever deleted
 WINDOWS = sys.platform == "win32"
 PLATFORM: Platform = "windows" if WINDOWS else "linux"
 
@@ -34,6 +36,14 @@ def subfolder(name: str) -> Path:
     folder = home() / name
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def new_scratch() -> Path:
+    return Path(tempfile.mkdtemp(prefix=OWN_PREFIX, dir=subfolder("scratch")))
+
+
+def bytecode_folder(environment_id: str) -> Path:
+    return subfolder("scratch") / f"{OWN_PREFIX}bytecode-{environment_id}"
 
 
 def settings_file() -> Path:

@@ -37,6 +37,9 @@ class Process:
     def variables(self) -> dict[str, str]:
         return _or({}, lambda: psutil.Process(self.pid).environ())
 
+    def parent_pids(self) -> set[int]:
+        return _or(set(), lambda: {parent.pid for parent in psutil.Process(self.pid).parents()})
+
     def is_young(self) -> bool:
         return time.time() - _or(0.0, lambda: psutil.Process(self.pid).create_time()) < 300
 
@@ -50,7 +53,7 @@ class Process:
 
 def _read(pid: int) -> Process | None:
     process = psutil.Process(pid)
-    name = process.name()
+    name = _or("", process.name) or os.path.basename("".join(process.cmdline()[:1]))  # Wine tells only the latter
     if not _OF_INTEREST.search(name) or process.status() == psutil.STATUS_ZOMBIE:
         return None
     if sys.platform != "win32" and process.uids().real != os.getuid():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchkeeper.model import Kernel, Measurement, Shift
 from torchkeeper.timing.attribution import State
@@ -16,6 +17,7 @@ class Baseline:
     at: str  # the last check that met it
     state: State  # at that check
     runs: dict[str, tuple[Kernel, ...]]
+    prefix: Path | None = None
 
 
 def advanced(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from torchkeeper.fingerprint.hardware import Observer
 from torchkeeper.model import Gpu, Measurement, Probe
 from torchkeeper.probe.runner import Request, run_probe
+from torchkeeper.system import processes
 from torchkeeper.timing.statistics import is_noisy
 
 
@@ -33,16 +34,18 @@ class Bench:
         measurement = Measurement(
             device,
             probe.device is not None,
-            f"{device}/{transcript.size}",
+            f"{device}/{transcript.size}{'/battery' if processes.on_battery() else ''}",
             transcript.kernels,
             reserved_bytes=transcript.reserved_bytes,
         )
         reason = None
         if probe.device and self.card:
+            uuid, cards = probe.device.uuid, self.observer.hardware.gpus
+            card = next((item for item in cards if uuid and uuid in (item.uuid or "")), self.card)
             began, ended = transcript.began, transcript.began.get("libraries", time.time())
-            load = self.observer.load(self.card, began.get("kernel:matmul-fp16", began["device"]), ended)
+            load = self.observer.load(card, began.get("kernel:matmul-fp16", began["device"]), ended)
             measurement = replace(measurement, load=load)
-            if self.observer.was_shared(self.card, started, began["device"], ended):
+            if self.observer.was_shared(card, started, began["device"], ended):
                 reason = "another program used the card meanwhile"
         if "libraries" not in probe.passed or not any(
             kernel.bound == "device" for kernel in transcript.kernels.values()

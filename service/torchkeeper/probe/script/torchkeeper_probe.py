@@ -100,6 +100,11 @@ class Probe:
             "cudnn_runtime": ".".join(map(str, module.getRuntimeVersion())),
         }
 
+    @staticmethod
+    def limit_memory(card: Any, count: int) -> None:
+        with contextlib.suppress(AttributeError, RuntimeError):
+            card.set_per_process_memory_fraction(min(count / card.get_device_properties(0).total_memory, 1.0))
+
     def open_device(self) -> dict[str, Any]:
         torch = self.torch
         name = "xpu" if self.request["backend"] == "xpu" else "cuda"
@@ -112,8 +117,7 @@ class Probe:
         units = getattr(properties, "multi_processor_count", 32)
         self.shrink = 4 if units < 20 or (capability and capability < [7, 0]) else 2 if units < 60 else 1
         self.has_bf16 = capability >= [8, 0] if capability else not (gfx or "").startswith(("gfx8", "gfx10"))
-        with contextlib.suppress(AttributeError, RuntimeError):
-            card.set_per_process_memory_fraction(min(MEMORY_LIMIT_BYTES / properties.total_memory, 1.0))
+        self.limit_memory(card, MEMORY_LIMIT_BYTES)
         card.synchronize()
         if torch.version.hip:  # a layer with a bias is what goes through hipBLASLt, which some cards lack
             square = torch.empty((64, 64), dtype=torch.float16, device=name).normal_(0, 1)
@@ -150,12 +154,25 @@ class Probe:
         memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
         return {**data, **self.summary(work, watch), **memory}
 
+    def time_within_limit(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
+        try:
+            return self.time_on_card(name, build)
+        except RuntimeError as error:
+            if not self.kernels.is_out_of_memory(error):
+                raise
+        # A slow fallback is often a hungry one too, and must be timed rather than missed.
+        self.limit_memory(self.card, 2 * MEMORY_LIMIT_BYTES)
+        try:
+            return self.time_on_card(name, build)
+        finally:
+            self.limit_memory(self.card, MEMORY_LIMIT_BYTES)
+
     def benchmark(self) -> None:
         suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
         self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
         if self.card:
             for name, build in suite.for_card().items():
-                self.step(f"kernel:{name}", lambda: self.time_on_card(name, build))  # noqa: B023
+                self.step(f"kernel:{name}", lambda: self.time_within_limit(name, build))  # noqa: B023
             return
         # One thread keeps out of other programs' way, and taking turns spreads a noisy moment over all kernels.
         self.torch.set_num_threads(1)
