@@ -6,11 +6,12 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.support import wheels
+from tests.support import no_real_cards, wheels
 from tests.support.environments import Venv
 from tests.support.index import Index
 from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
+from torchkeeper.fingerprint.hardware import read_hardware
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,6 +37,20 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     return isolate(tmp_path_factory.mktemp("home") / "José Müller", monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def has_real_cards(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("TORCHKEEPER_HOME", str(tmp_path_factory.mktemp("hardware")))
+        return bool(read_hardware().gpus or os.environ.get(no_real_cards.SWITCH))
+
+
+@pytest.fixture(autouse=True)
+def only_simulated_cards(has_real_cards, request, monkeypatch):
+    if has_real_cards and request.path.parent.name != "gpu":
+        monkeypatch.setenv(no_real_cards.SWITCH, "1")
+        no_real_cards.hide(monkeypatch.setattr)
 
 
 @pytest.fixture

@@ -87,6 +87,12 @@ def test_a_probe_that_hangs_is_ended_with_all_it_started(make_venv, wheel_folder
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+def test_a_probe_that_was_killed_from_outside_is_run_again(make_venv, wheel_folder, tmp_path):
+    mark = repr(str(tmp_path / "once"))
+    once = f"if not os.path.exists({mark}): os.mkdir({mark}); os.kill(os.getpid(), 15)"
+    assert cli("check", make_venv("a/venv", wheels.torch(wheel_folder, on_import=once)), "--json", expect=0).rules == []
+
+
 def test_noise_from_packages_does_no_harm(make_venv, wheel_folder):
     noise = "os.write(1, b'{\"end\": true}\\xff\\n' * 20000); os.write(2, b'\\x1b[31mnoise')"
     ran = cli("check", make_venv("a/venv", wheels.torch(wheel_folder, on_import=noise)), "--json", expect=0)

@@ -28,10 +28,7 @@ def torch_wheel(tmp_path_factory):
 
 
 def alarms(ran):
-    """A CPU torch beside a real card is rightly reported, whatever else is wrong."""
-    return [
-        item["rule"] for item in ran.entry["findings"] if item["severity"] != "info" and item["rule"] != "cpu-build"
-    ]
+    return [item["rule"] for item in ran.entry["findings"] if item["severity"] != "info"]
 
 
 def replace_file(path, content):

@@ -1,9 +1,11 @@
 """The right build and other package fixes, against an index on the loopback address."""
 
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import psutil
 import pytest
@@ -172,10 +174,12 @@ def test_a_download_that_is_killed_or_cancelled_changes_nothing(index, old_cudnn
     wheels.cudnn(index.folder, "8.7.0.84")
     downloading, over, before = threading.Event(), threading.Event(), old_cudnn_venv.snapshot()
     index.on_download = lambda name: (downloading.set(), over.wait(60))
-    with subprocess.Popen(command("cudnn", old_cudnn_venv, "8.7", "--yes"), stderr=subprocess.PIPE, text=True) as fix:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    swap = command("cudnn", old_cudnn_venv, "8.7", "--yes")
+    with subprocess.Popen(swap, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as fix:
         assert downloading.wait(60)
         (pip,) = psutil.Process(fix.pid).children()
-        pip.kill() if victim == "pip" else fix.send_signal(2)
+        pip.kill() if victim == "pip" else fix.send_signal(signal.SIGINT)
         said = fix.communicate()[1]
     over.set()
     assert ("Nothing was changed" if victim == "pip" else "Stopped") in said

@@ -129,9 +129,9 @@ def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_
     cli("keep", cpu_venv, expect=0)
     move_to("2.14.1+cpu")
     cli("restore", cpu_venv, "--yes", expect=0)
-    move_to("2.15.0+cpu")
+    move_to("2.12.1+cpu")
     (cpu_venv.site / "torch/nested/module.py").write_text("VALUE = 'edited in place'\n")
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.16.0+cpu", on_import="1 / 0"))
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.11.0+cpu", on_import="1 / 0"))
     assert "torch does not work" in cli("keep", cpu_venv, expect=1).err
     assert "last good torch (2.13.0+cpu)" in cli("restore", cpu_venv, "--yes", expect=0).out
 

@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 
+from tests.support import no_real_cards
 from torchkeeper.daemon import client
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.store import history
@@ -38,7 +39,8 @@ class Ran:
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "torchkeeper", *map(os.fspath, arguments)]
+    program = [no_real_cards.__file__] if os.environ.get(no_real_cards.SWITCH) else ["-m", "torchkeeper"]
+    return [sys.executable, *program, *map(os.fspath, arguments)]
 
 
 def cli(*arguments, expect=None, answer="", **variables):

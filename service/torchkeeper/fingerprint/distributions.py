@@ -46,7 +46,9 @@ class Distribution:
         if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
             return True
         record = files.read_text(self.folder / "RECORD", 50_000_000).replace("\\", "/")
-        return "/INSTALLER," in record if record else (self.folder / "METADATA").exists()  # repackagers drop RECORD
+        if record or (self.folder / "WHEEL").exists():
+            return "/INSTALLER," in record
+        return (self.folder / "METADATA").exists()  # not from a wheel, so no installer will add to it
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:

@@ -16,6 +16,7 @@ from torchkeeper.model import Gpu, Hardware, Load, digest
 from torchkeeper.system import children, files, paths
 from torchkeeper.wording import size
 
+NVML_READER = Path(__file__).with_name("nvml_reader.py")
 BUSY_PERCENT = 35  # an idle desktop stays below this, even at idle clocks
 NEEDED_BYTES = 1200 * 10**6  # the context, and the benchmark's own 512 MB
 _ANSWER_TIMEOUT_S = 20
@@ -112,7 +113,7 @@ class Observer:
 @contextmanager
 def observe() -> Iterator[Observer]:
     folder = paths.new_scratch()
-    command = [paths.own_python(), str(Path(__file__).with_name("nvml_reader.py"))]
+    command = [paths.own_python(), str(NVML_READER)]
     try:
         with (folder / "nvml").open("wb") as output, children.child(command, output=output) as process:
             yield Observer(process, folder / "nvml")

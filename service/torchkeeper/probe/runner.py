@@ -23,6 +23,7 @@ SCRIPT = Path(__file__).with_name("script") / "torchkeeper_probe.py"
 AS_IT_IS = Arm("as it is")
 _NEED_A_CARD = ("xformers", "flash-attn", "sageattention", "bitsandbytes", "torch-tensorrt")
 _COMPILE_PATIENCE = 5
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,15 @@ def _last_words(path: Path) -> str:
 
 
 def run_probe(request: Request) -> Transcript:
+    """Being ended from outside, by a task manager or for want of memory, says nothing about torch until it recurs."""
+    for _ in range(_ATTEMPTS):
+        result, status = _attempt(request)
+        if not (result.running and status in children.ENDED_FROM_OUTSIDE):
+            break
+    return result
+
+
+def _attempt(request: Request) -> tuple[Transcript, int | None]:
     environment, folder = request.environment, paths.new_scratch()
     output, noise = folder / "answers", folder / "noise"
     try:
@@ -112,13 +122,13 @@ def run_probe(request: Request) -> Transcript:
             ):
                 status = _wait(process, output, request)
         except OSError as error:
-            return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")])
+            return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")]), None
         result = transcript.read(output.read_bytes())
         if result.running and status is None:
             result.failures.append(Failure(result.running, "hang", f"No answer after {duration(request.timeout_s)}."))
         elif result.running and status is not None:
             message = f"Python ended with {children.describe_exit(status)}.{_last_words(noise)}"
             result.failures.append(Failure(result.running, "crash", message))
-        return result
+        return result, status
     finally:
         files.remove_tree(folder)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 Output = int | IO[Any]
+ENDED_FROM_OUTSIDE = (1, 15) if sys.platform == "win32" else (-9, -15)  # exit statuses
 
 if sys.platform == "win32":
     _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
