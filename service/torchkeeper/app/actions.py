@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from torchkeeper.app import change, marks, speed
+from torchkeeper.app import change, dismissing
 from torchkeeper.app.change import Options, Outcome
 from torchkeeper.app.check import NoTorch, examine, examine_settled, record
 from torchkeeper.app.job import Job, exclusive, refuse_if_in_use
@@ -14,9 +14,8 @@ from torchkeeper.knowledge import cudnn, derive
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Check, Cudnn, Event, Finding, Fix, Hook, Move, Plan, RestorePoint
 from torchkeeper.rules import offers
-from torchkeeper.rules.engine import by_severity
-from torchkeeper.rules.registry import FIX_REVERTED, RULE_NAMES
-from torchkeeper.store import database, history
+from torchkeeper.rules.registry import FIX_REVERTED
+from torchkeeper.store import history
 from torchkeeper.wording import now
 
 _TAKE_WHEELS = ("cudnn", "build", "packages")
@@ -31,11 +30,6 @@ class ManualFix(Refused):
 class CudnnChoices:
     present: Cudnn
     candidates: list[str]
-
-
-def _require_rule(rule: str) -> None:
-    if rule not in RULE_NAMES:
-        raise BadInput(f"There is no rule called {rule}. `torchkeeper check` shows each finding's name in brackets.")
 
 
 @contextmanager
@@ -65,7 +59,7 @@ def _apply_fix(job: Job, before: Check, finding: Finding, fix: Fix, options: Opt
         return change.apply(job, before, fix, options, finding)
     except change.NoGain:
         if not options.dry_run:
-            _dismiss(job, finding.rule)  # measured, and found not to matter here
+            dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here
         raise
 
 
@@ -76,7 +70,7 @@ def _preferred(fixes: Sequence[Fix], options: Options) -> Fix:
 
 def fix(job: Job, rule: str, options: Options, choose: Callable[[Sequence[Fix]], Fix] | None = None) -> Outcome | None:
     """None if the rule finds nothing now."""
-    _require_rule(rule)
+    dismissing.require_rule(rule)
     with _changing(job, options):
         before = _look(job, options)
         finding = next((item for item in before.result.findings if item.rule == rule), None)
@@ -190,26 +184,3 @@ def undo(job: Job, options: Options, change_id: str | None = None, earlier: bool
             return Outcome(plan, change_id=applied[-1].id)
         record(job, after, announced=True)
         return Outcome(plan, change_id=applied[-1].id, check=after)
-
-
-def _dismiss(job: Job, rule: str) -> Finding:
-    environment, latest = job.environment.id, history.latest_check(job.environment.id)
-    finding = next((item for item in latest.result.findings if item.rule == rule), None) if latest else None
-    if latest is None or finding is None:
-        raise BadInput(f"The last check of {job.environment.name} did not report {rule}.")
-    rules = (rule, *finding.covers) if rule == FIX_REVERTED else (rule,)
-    bases = {item.rule: item.basis for item in latest.result.findings if item.rule in rules}
-    old = marks.load(environment)
-    new = replace(old, dismissed=old.dismissed | bases)
-    result = replace(latest.result, findings=by_severity(marks.with_dismissals(latest.result.findings, new)))
-    database.run(marks.saving(environment, new), history.replacing_latest(environment, result))
-    if rule == "slowdown" or "slowdown" in finding.covers:
-        speed.accept_present_speed(job, latest.facts, now())
-    return finding
-
-
-def dismiss(job: Job, rule: str) -> Finding:
-    """Holds until the facts behind the finding change. For a slowdown, the present speed becomes the baseline."""
-    _require_rule(rule)
-    with exclusive(job):
-        return _dismiss(job, rule)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from torchkeeper.app import actions
+from torchkeeper.app import actions, dismissing
 from torchkeeper.app.change import Options, Outcome
 from torchkeeper.app.job import Job, recover, user_of, wait_until_free
 from torchkeeper.cli import console
@@ -206,5 +206,5 @@ def restore(environment: str, source: Path | None, **how: bool) -> None:
 def dismiss(environment: str, rule: str) -> None:
     """Stop reporting a finding until the facts behind it change."""
     with job_for(environment) as (job, _):
-        finding = actions.dismiss(job, rule)
+        finding = dismissing.dismiss(job, rule)
     console.say(f"Dismissed: {plain(finding.title)}")

@@ -9,7 +9,6 @@ from torchkeeper.app.job import remember_launch
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.checking import Checker
-from torchkeeper.daemon.fixing import Fixer
 from torchkeeper.daemon.monitor import Monitor
 from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.watcher import Watcher
@@ -18,7 +17,7 @@ from torchkeeper.environments import activity, launch, locate, scan
 from torchkeeper.fingerprint import hardware
 from torchkeeper.model import Environment
 from torchkeeper.store import settings, watchlist
-from torchkeeper.system import files, paths, processes
+from torchkeeper.system import files, memory, paths, processes
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +30,7 @@ class Keeper:
         self.monitor = Monitor(self.find, self._at_rest, lambda: self.settings.installer_timeout_s)
         self.watcher = Watcher(self.monitor.stir)
         self.checker = Checker(self.board, lambda: self.settings, self.monitor.is_stirred)
-        self.fixer = Fixer(self.board, lambda: self.settings)
-        self.worker = Worker(self._announce)
+        self.worker = Worker(self._on_idle)
         self.checker.on_new_hardware = self.rescan
         self._refreshing = threading.Lock()
         self._own_files: object = None
@@ -149,9 +147,10 @@ class Keeper:
         finally:
             self.board.set_activity(None)
 
-    def _announce(self) -> None:
-        """Waits for the queue to empty, so that environments with one cause get one notice."""
+    def _on_idle(self) -> None:
+        """Problems wait for the queue to empty, so that environments with one cause get one notice."""
         keys, watched = set(self.checker.to_announce), self.board.listed.watched
         self.checker.to_announce -= keys
         if notices.announce_problems(watched[key] for key in sorted(keys) if key in watched):
             self.board.announce()
+        memory.give_back_free_memory()

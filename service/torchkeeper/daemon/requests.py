@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from torchkeeper import codec
-from torchkeeper.app import actions, watching
+from torchkeeper.app import dismissing, watching
 from torchkeeper.app.job import Job
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.keeper import Keeper
@@ -14,6 +14,9 @@ from torchkeeper.errors import BadInput, Refused
 from torchkeeper.model import Environment, Launch
 from torchkeeper.progress import Progress
 from torchkeeper.system.ipc import Message
+
+if TYPE_CHECKING:
+    from torchkeeper.daemon.fixing import Fixer
 
 T = TypeVar("T")
 
@@ -40,6 +43,12 @@ class Requests:
         if answer is None:
             raise BadInput(f"There is no request called {operation[:40]!r}.")
         return answer(message) or {}
+
+    @property
+    def _fixer(self) -> "Fixer":
+        from torchkeeper.daemon.fixing import Fixer  # most days no fix is asked for, and its libraries take 2 MB
+
+        return Fixer(self._keeper.board, lambda: self._keeper.settings)
 
     def _watched(self, message: Message) -> Environment:
         environment = self._keeper.board.listed.watched.get(_field(message, "environment", str))
@@ -69,13 +78,13 @@ class Requests:
 
     def on_fix(self, message: Message) -> None:
         wait = bool(message.get("wait"))
-        self._keeper.worker.add(self._keeper.fixer.fix(self._watched(message), _field(message, "fix", str), wait))
+        self._keeper.worker.add(self._fixer.fix(self._watched(message), _field(message, "fix", str), wait))
 
     def on_undo(self, message: Message) -> None:
-        self._keeper.worker.add(self._keeper.fixer.undo(self._watched(message), _field(message, "change", str)))
+        self._keeper.worker.add(self._fixer.undo(self._watched(message), _field(message, "change", str)))
 
     def on_restore(self, message: Message) -> None:
-        self._keeper.worker.add(self._keeper.fixer.restore(self._watched(message)))
+        self._keeper.worker.add(self._fixer.restore(self._watched(message)))
 
     def on_cancel(self, message: Message) -> None:
         for task in self._keeper.worker.cancel(lambda task: task.key.startswith("fix ")):
@@ -83,7 +92,7 @@ class Requests:
 
     def on_dismiss(self, message: Message) -> None:
         job = Job(self._watched(message), Launch(), self._keeper.settings, _Impatient())
-        actions.dismiss(job, _field(message, "rule", str))
+        dismissing.dismiss(job, _field(message, "rule", str))
         self._keeper.board.update(job.environment)
 
     def on_accept(self, message: Message) -> None:

@@ -18,7 +18,7 @@ from torchkeeper.daemon.requests import Requests
 from torchkeeper.daemon.watcher import GLANCE_S
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.store import watchlist
-from torchkeeper.system import files, ipc, locks, paths
+from torchkeeper.system import files, ipc, locks, memory, paths
 
 _SWEEP_S = 10
 log = logging.getLogger(__name__)
@@ -77,6 +77,7 @@ def serve() -> None:
         if "TORCHKEEPER_HOME" in os.environ:
             os.environ["TORCHKEEPER_HOME"] = str(paths.home())  # it may be relative to the folder we are leaving
         os.chdir(paths.home())  # a working folder cannot be deleted on Windows, nor unmounted on Linux
+        memory.use_one_heap()
         _start_logging()
         _clear_old_scratch()
         stopping, keeper = threading.Event(), Keeper()

@@ -10,6 +10,8 @@ from pathlib import Path
 from torchkeeper.knowledge import cudnn
 from torchkeeper.knowledge.tables import dotted
 
+_DYNAMIC_SYMBOLS = 11
+
 
 def is_library(name: str) -> bool:
     return name.endswith((".so", ".dll", ".pyd")) or re.search(r"\.so\.[\d.]+$", name) is not None
@@ -57,25 +59,27 @@ def is_cut_short(path: Path) -> bool:
         return False
 
 
-def _version_in_elf(path: Path) -> str | None:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.hash import ELFHashSection, GNUHashSection
+def _exported_number(content: mmap.mmap, name: bytes) -> int | None:
+    """The value of a 32-bit variable in an ELF library. pyelftools would add 3 MB to the idle service."""
+    table, entry_size, count = struct.unpack_from("<Q10xHH", content, 0x28)
+    # Each section's type, address, offset, size, and the section that holds its names.
+    sections = [struct.unpack_from("<4xI8xQQQI", content, table + entry_size * index) for index in range(count)]
+    for _, _, start, size, link in (section for section in sections if section[0] == _DYNAMIC_SYMBOLS):
+        for name_at, home, address in struct.iter_unpack("<I2xHQ8x", content[start : start + size]):
+            text = sections[link][2] + name_at
+            if home and content[text : text + len(name) + 1] == name + b"\0":
+                return int(struct.unpack_from("<I", content, address - sections[home][1] + sections[home][2])[0])
+    return None
 
-    symbol_name = "cudnn_" + path.name.partition(".")[0].removeprefix("libcudnn_") + "_version"
+
+def _version_in_elf(path: Path) -> str | None:
+    part = path.name.partition(".")[0].removeprefix("libcudnn_")
     try:
-        with path.open("rb") as stream:
-            elf = ELFFile(stream)
-            hashes = elf.get_section_by_name(".gnu.hash") or elf.get_section_by_name(".hash")
-            symbol = hashes.get_symbol(symbol_name) if isinstance(hashes, GNUHashSection | ELFHashSection) else None
-            offset = next(elf.address_offsets(symbol["st_value"]), None) if symbol else None
-            if offset is None:
-                return None
-            stream.seek(offset)
-            number = int.from_bytes(stream.read(4), "little")
-            return cudnn.decode(number) if 7000 <= number < 200000 else None
-    except (ELFError, OSError, ValueError, struct.error):
+        with _mapped(path) as content:
+            number = _exported_number(content, f"cudnn_{part}_version".encode())
+    except (OSError, ValueError, IndexError, OverflowError, struct.error):
         return None
+    return cudnn.decode(number) if number and 7000 <= number < 200000 else None
 
 
 def _version_in_dll(path: Path) -> str | None:
