@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import subprocess
 from statistics import median
 
 from tests.benchmarks.scratch import real_torch, scratch, seconds
@@ -30,7 +31,11 @@ def main():
             "torchkeeper check --quick": command("check", venv, "--quick"),
             **dict(installed_peers(venv.python)),
         }
-        times = [{name: seconds(words) for name, words in commands.items()} for _ in range(rounds + 1)][1:]
+        for name, words in list(commands.items()):  # also fills the caches
+            if b"Traceback" in (said := subprocess.run(words, capture_output=True).stderr):
+                print(f"{name} crashed, and is left out: {said.decode().splitlines()[-1]}")
+                del commands[name]
+        times = [{name: seconds(words) for name, words in commands.items()} for _ in range(rounds)]
     for name in commands:
         middle = median(row[name] for row in times)
         print(f"{name:28}{middle:6.2f} s  {middle / median(row['collect_env'] for row in times):.2f}x")
