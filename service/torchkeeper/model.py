@@ -352,6 +352,11 @@ class Result:
         folded = {rule for finding in self.alarms if finding.rule == "fix-reverted" for rule in finding.covers}
         return tuple(finding for finding in self.alarms if finding.rule not in folded)
 
+    @property
+    def listed(self) -> tuple[Finding, ...]:
+        """The problems, then the notes and what was dismissed."""
+        return (*self.problems, *(finding for finding in self.findings if not finding.is_alarm))
+
 
 @dataclass(frozen=True)
 class Check:

@@ -80,6 +80,12 @@ def test_a_quoted_value_comes_back_as_it_was(value):
     assert values(scripts.parse_shell(f"export A={shlex.quote(value)}", {})) == {"A": value}
 
 
+@pytest.mark.parametrize("option", ["--cpu", "--always-cpu", "--use-directml", "--use-zluda"])
+def test_an_option_that_picks_the_device_is_read_from_either_kind_of_script(option):
+    assert scripts.parse_batch(f"set COMMANDLINE_ARGS=--api {option}", {}, "C:").app_options == (option,)
+    assert scripts.parse_shell(f"python launch.py --api {option}", {}).app_options == (option,)
+
+
 def test_portable_comfyui_is_checked_as_its_gpu_script_starts_it(tmp_path):
     prefix = lay_out(tmp_path / "python_embeded", "embedded")
     touch(tmp_path, "ComfyUI/main.py")

@@ -96,6 +96,14 @@ def test_a_cudnn_that_does_not_fit_is_refused_with_the_reason(old_cudnn_venv, tm
     assert old_cudnn_venv.snapshot() == before
 
 
+def test_a_bare_major_version_means_its_newest_release(index, old_cudnn_venv):
+    wheels.cudnn(index.folder, "8.7.0.84")
+    wheels.cudnn(index.folder, "8.9.5.29")
+    assert "another major version" in cli("cudnn", old_cudnn_venv, "9", "--yes", expect=1).err
+    cli("cudnn", old_cudnn_venv, "8", "--yes", expect=0)
+    assert old_cudnn_venv.cudnn_version() == "8.9.5"
+
+
 def test_candidates_fit_the_card(machine, make_venv, wheel_folder):
     machine.nvidia(name="NVIDIA GeForce GTX 1080 Ti", capability=[6, 1])
     venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.7.1+cu126", "9.5.1.17", bundled=True, archs="sm_60"))

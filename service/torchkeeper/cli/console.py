@@ -13,6 +13,8 @@ from torchkeeper.progress import Progress
 from torchkeeper.report.terminal import plain
 from torchkeeper.wording import sentence
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+
 
 def prepare_streams() -> None:
     """A cp1252 console cannot show every name; a stand-in beats a crash."""

@@ -20,8 +20,6 @@ from torchkeeper.report import public, terminal
 from torchkeeper.store import watchlist
 from torchkeeper.wording import counted
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
-
 
 def _status_of(results: Iterable[Result | None]) -> int:
     return int(any(result and result.alarms for result in results))
@@ -40,7 +38,7 @@ def _default_environments() -> list[Environment]:
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--quick", is_flag=True, help="Read files and hardware only; do not run torch.")
 @click.option("--deep", is_flag=True, help="Also time other settings and compile back ends. Takes minutes.")
-@json_option
+@console.json_option
 def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool) -> int:
     """Find out what is broken or slow.
 
@@ -68,7 +66,7 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
 
 
 @click.command()
-@json_option
+@console.json_option
 def status(as_json: bool) -> int:
     """Show the latest result of each watched environment."""
     listed = watchlist.load()
@@ -98,7 +96,7 @@ def _details(environment: Environment) -> Details:
 
 @click.command()
 @click.argument("environment", metavar="ENV")
-@json_option
+@console.json_option
 def history(environment: str, as_json: bool) -> None:
     """Show one environment's changes, fixes and timings."""
     details = _details(watching.resolve(environment))
@@ -138,7 +136,7 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
 
 @click.command()
 @click.argument("file")
-@json_option
+@console.json_option
 def explain(file: str, as_json: bool) -> int:
     """Judge pasted text: collect_env output or an app's start-up log. FILE may be - for standard input."""
     from torchkeeper.app.explain import MAX_BYTES, explain_all

@@ -19,7 +19,7 @@ from torchkeeper.wording import counted
 
 @click.command()
 @click.argument("folders", metavar="[FOLDER]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+@console.json_option
 def scan(folders: tuple[Path, ...], as_json: bool) -> None:
     """Find PyTorch installs, everywhere usual or in the given folders. Nothing found is run."""
     with console.progress_of("torchkeeper") as progress:

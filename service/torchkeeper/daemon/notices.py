@@ -9,7 +9,7 @@ from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
-from torchkeeper.wording import counted, listing, size
+from torchkeeper.wording import counted, listing, to_download
 
 _KEPT = 20  # with no desktop, nobody collects them
 
@@ -48,8 +48,8 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
     finding, offer = findings[0], as_offer(findings[0])
     parts = [finding.effect]
     if offer:
-        download = f" (about {size(offer.download_bytes)} to download)" if offer.download_bytes else ""
-        parts.append(f"{'What to do' if offer.safety == 'manual' else 'Fix'}: {offer.summary}{download}.")
+        lead = "What to do" if offer.safety == "manual" else "Fix"
+        parts.append(f"{lead}: {offer.summary}{to_download(offer.download_bytes)}.")
     if len(findings) > 1:
         parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
     return Notice("problem", f"{environment.name}: {finding.title}", "\n".join(parts), environment.id, offer)

@@ -55,9 +55,8 @@ class Watcher:
         from watchdog import events, observers, version
 
         # Before version 7 each watch takes one of the user's 128 inotify instances, which their desktop needs too.
-        if sum(watch.native is not None for watch in self._watches.values()) >= (
-            64 if version.VERSION_MAJOR >= 7 else 16
-        ):
+        most = 64 if version.VERSION_MAJOR >= 7 else 16
+        if sum(watch.native is not None for watch in self._watches.values()) >= most:
             return None
         on_change, key = self._on_change, environment.id
 

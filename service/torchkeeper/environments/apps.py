@@ -52,6 +52,14 @@ def _app_in(folder: Path) -> App | None:
     return next((app for app in APPS if any(map(has, app.markers))), None)
 
 
+def is_stability_matrix(folder: Path) -> bool:
+    return folder.parent.name == "Packages"
+
+
+def is_pinokio(folder: Path) -> bool:
+    return folder.name == "app" and folder.parent.parent.name == "api"
+
+
 def identify(prefix: Path) -> tuple[App | None, Path | None, str]:
     """The app, its folder, and a name for the environment."""
     nested = f"{prefix.parent.name}/{prefix.name}" in ENVIRONMENT_FOLDERS and prefix.parent.name not in (
@@ -62,9 +70,9 @@ def identify(prefix: Path) -> tuple[App | None, Path | None, str]:
     # A home folder that happens to hold ComfyUI does not make every venv in it ComfyUI's.
     owned = prefix.name.lower() in _GENERIC_NAMES or not (folder / "ComfyUI").is_dir()
     app = _app_in(folder) if owned and folder != Path.home() else None
-    if folder.parent.name == "Packages":
+    if is_stability_matrix(folder):
         name = f"{folder.name} (Stability Matrix)"
-    elif folder.name == "app" and folder.parent.parent.name == "api":
+    elif is_pinokio(folder):
         name = f"{app.name if app else folder.parent.name.removesuffix('.git')} (Pinokio)"
     elif app:
         name = app.name

@@ -1,6 +1,5 @@
 """How an environment's app is started: the variables and flags that a check must use too."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -21,13 +20,6 @@ _WINDOWS_VARIABLES: tuple[tuple[registry.Hive, str, str], ...] = (
 )
 # These would point the child at torchkeeper's own Python.
 _NOT_INHERITED = ("PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONWARNINGS", "__PYVENV_LAUNCHER__")
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(files.read_text(path))
-    except (ValueError, RecursionError):
-        return None
 
 
 def _with(launch: Launch, values: Mapping[str, Any], source: str) -> Launch:
@@ -95,7 +87,7 @@ def _launcher_scripts(environment: Environment) -> Iterator[Path]:
         hooks = files.entries(environment.prefix / "etc" / "conda" / "activate.d")
         yield from sorted(Path(entry.path) for entry in hooks if entry.name.endswith(ending))
     folder, app = environment.app_dir, apps.by_id(environment.app)
-    if folder is None or folder.parent.name == "Packages":  # Stability Matrix does not run the app's scripts
+    if folder is None or apps.is_stability_matrix(folder):  # it does not run the app's scripts
         return
     if app and app.scripts:
         yield from (place / (name + ending) for name in app.scripts for place in (folder, folder / "webui"))
@@ -114,14 +106,15 @@ def _settings_files(environment: Environment) -> Iterator[tuple[Path, str]]:
     """JSON files that hold variables, and the key they are under."""
     if environment.kind == "conda":
         yield environment.prefix / "conda-meta" / "state", "env_vars"
-    if environment.app_dir and environment.app_dir.parent.name == "Packages":
+    if environment.app_dir and apps.is_stability_matrix(environment.app_dir):
         yield environment.app_dir.parent.parent / "settings.json", "EnvironmentVariables"
 
 
 def _pinokio_files(environment: Environment) -> list[Path]:
     folder = environment.app_dir
-    is_pinokio = folder is not None and folder.name == "app" and folder.parent.parent.name == "api"
-    return [folder.parents[2] / "ENVIRONMENT", folder.parent / "ENVIRONMENT"] if folder and is_pinokio else []
+    if folder is None or not apps.is_pinokio(folder):
+        return []
+    return [folder.parents[2] / "ENVIRONMENT", folder.parent / "ENVIRONMENT"]
 
 
 def launcher_files(environment: Environment) -> list[Path]:
@@ -137,7 +130,7 @@ def through_launcher(environment: Environment, start: Launch) -> Launch:
     for path in _launcher_scripts(environment):
         launch = _after_script(launch, path)
     for path, key in _settings_files(environment):
-        data = read_json(path)
+        data = files.read_json(path)
         if isinstance(data, dict) and isinstance(data.get(key), dict):
             launch = _with(launch, data[key], str(path))
     for path in _pinokio_files(environment):

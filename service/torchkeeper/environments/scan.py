@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchkeeper.environments import activity, locate
-from torchkeeper.environments.launch import read_json
 from torchkeeper.model import Environment
 from torchkeeper.system import files, processes, volumes
 
@@ -64,7 +63,7 @@ def _named_by_launchers(home: Path) -> Iterator[Path]:
         settings += [folder / name for name in (*names, "Pinokio/config.json")]
     for path in settings:
         yield from map(
-            Path, _strings_under(read_json(path), ("basePath", "installPath", "path", "LibraryPath", "home"))
+            Path, _strings_under(files.read_json(path), ("basePath", "installPath", "path", "LibraryPath", "home"))
         )
     yield from map(Path, files.read_text(home / ".conda" / "environments.txt").splitlines())
     yield from (Path(os.environ[name]) for name in ("PINOKIO_HOME", "WORKON_HOME") if name in os.environ)

@@ -9,7 +9,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-_APP_OPTIONS = ("--cpu", "--use-cpu", "--directml", "--use-directml", "--use-zluda")
+from torchkeeper.knowledge.app_options import OTHER_DEVICE, ZLUDA
+
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PYTHON = re.compile(r"(^|[\\/])pythonw?[\d.]*(\.exe)?$", re.IGNORECASE)
 
@@ -41,7 +42,7 @@ def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
 
 
 def app_options(words: Iterable[str]) -> tuple[str, ...]:
-    return tuple(word for word in words if word in _APP_OPTIONS)
+    return tuple(word for word in words if word in OTHER_DEVICE or word == ZLUDA)
 
 
 def _expand(value: str, pattern: str, known: Mapping[str, str], own_name: str) -> str | None:

@@ -7,11 +7,10 @@ from typing import Literal
 
 from torchkeeper import codec
 from torchkeeper.environments import layout
-from torchkeeper.environments.launch import read_json
 from torchkeeper.environments.locate import has_torch
 from torchkeeper.fingerprint import damage, distributions, stamp, torch_files
 from torchkeeper.fingerprint.distributions import Distribution
-from torchkeeper.knowledge import libraries
+from torchkeeper.knowledge import app_options, libraries
 from torchkeeper.knowledge.architectures import parse_arch_list
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.model import Environment, Fingerprint, Hook, Launch
@@ -50,7 +49,7 @@ def _owner(environment: Environment, site: Path, torch: Distribution | None) -> 
 
 
 def _xformers_build(site: Path) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
-    data = read_json(site / "xformers" / "cpp_lib.json")
+    data = files.read_json(site / "xformers" / "cpp_lib.json")
     try:
         torch, archs = data["version"]["torch"], parse_arch_list(data["env"].get("TORCH_CUDA_ARCH_LIST") or "")
     except (TypeError, KeyError, AttributeError):
@@ -60,7 +59,7 @@ def _xformers_build(site: Path) -> tuple[dict[str, str], dict[str, tuple[str, ..
 
 def _uses_zluda(environment: Environment, launch: Launch) -> bool:
     folders = (environment.app_dir / name for name in ("zluda", ".zluda")) if environment.app_dir else ()
-    told = "--use-zluda" in launch.app_options or "ZLUDA_COMGR_LOG_LEVEL" in launch.variables
+    told = app_options.ZLUDA in launch.app_options or "ZLUDA_COMGR_LOG_LEVEL" in launch.variables
     return told or any(folder.is_dir() for folder in folders)
 
 

@@ -53,9 +53,10 @@ def _objection(version: str, cuda_major: int | None, fix: Fix, needs: Needs) -> 
 
 
 def _from_index(fix: Fix, needs: Needs, source: Source, transaction: Transaction) -> Path:
-    if fix.exact_cudnn and (
-        reason := cudnn.objection(fix.exact_cudnn + ".0" * (len(numbers(fix.exact_cudnn)) < 2), needs)
-    ):
+    # A bare major version stands for its newest release, so only the major can be judged before the download.
+    asked = numbers(fix.exact_cudnn)
+    judged = fix.exact_cudnn if len(asked) > 1 or asked != numbers(needs.compiled)[:1] else None
+    if judged and (reason := cudnn.objection(judged, needs)):
         raise Refused(f"Not swapped: {reason}.")
     transaction.need_space(3 * (cudnn.download_bytes(needs.cuda_major) or 0))
     fitting = [version for version in cudnn.candidates(needs) if not _objection(version, None, fix, needs)]

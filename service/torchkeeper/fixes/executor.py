@@ -53,7 +53,7 @@ def _back(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
 def _reason(error: OSError) -> str:
     if error.errno == errno.ENOSPC:
         return "the disk is full"
-    name = str(error.filename or "a file").removeprefix("\\\\?\\")
+    name = files.ordinary(str(error.filename or "a file"))
     return f"{name} is in use or write-protected" if isinstance(error, PermissionError) else f"{name}: {error.strerror}"
 
 

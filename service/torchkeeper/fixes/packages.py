@@ -210,10 +210,9 @@ def prepare(
             raise Refused(
                 f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
             )
-        other = [f"torch {fix.builds[0]} could not be had, so this is {staged.version}"] * (
-            staged.version != fix.builds[0]
-        )
-        cautions = (*other, *prepared.plan.cautions)
+        cautions = prepared.plan.cautions
+        if staged.version != fix.builds[0]:
+            cautions = (f"torch {fix.builds[0]} could not be had, so this is {staged.version}", *cautions)
         return replace(
             prepared, plan=replace(prepared.plan, summary=f"Install torch {staged.version}", cautions=cautions)
         )

@@ -108,7 +108,7 @@ class Index:
 
     def _variables(self) -> dict[str, str]:
         # A small /tmp cannot hold torch; the environment's volume was checked for space.
-        scratch = str(self._scratch).removeprefix("\\\\?\\")
+        scratch = files.ordinary(self._scratch)
         variables = {**os.environ, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
         for name in ("pip.conf", "pip.ini"):
             if (self._environment.prefix / name).is_file():
@@ -133,8 +133,7 @@ class Index:
             *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
             *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
         )
-        destination = str(folder).removeprefix("\\\\?\\")
-        command = [paths.own_python(), "-m", "pip", "download", *options, "--dest", destination, wanted]
+        command = [paths.own_python(), "-m", "pip", "download", *options, "--dest", files.ordinary(folder), wanted]
         self._progress.say(f"downloading {requirement.name}")
         log = folder / "log"
         with (

@@ -8,7 +8,6 @@ from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Check, Details, Finding, Gpu
 from torchkeeper.pasted import facts_block, redaction
-from torchkeeper.rules.registry import FIX_REVERTED
 from torchkeeper.wording import change_line, counted, duration, kernel_label, one_line, sentence
 
 Redact = Callable[[str], str]
@@ -29,18 +28,11 @@ def _block(lines: Iterable[str], redact: Redact) -> str:
     return f"{fence}text\n{body}\n{fence}"
 
 
-def _shown(check: Check) -> list[Finding]:
-    """A fix that was undone already names the problem that is back."""
-    findings = check.result.findings
-    repeated = {rule for finding in findings if finding.rule == FIX_REVERTED for rule in finding.covers}
-    return [finding for finding in findings if finding.rule not in repeated]
-
-
 def _verdict(details: Details) -> str:
     if details.latest is None:
         return "not checked yet"
-    alarms = [finding for finding in _shown(details.latest) if finding.is_alarm]
-    return f"{counted(len(alarms), 'problem')} found" if alarms else "no problems found"
+    problems = details.latest.result.problems
+    return f"{counted(len(problems), 'problem')} found" if problems else "no problems found"
 
 
 def _finding(finding: Finding, redact: Redact) -> list[str]:
@@ -82,7 +74,7 @@ def _environment(details: Details, redact: Redact) -> list[str]:
     paragraphs = [f"### {_text(name, redact)}: {_verdict(details)}"]
     if check is None:
         return paragraphs
-    for finding in _shown(check):
+    for finding in check.result.listed:
         paragraphs += _finding(finding, redact)
     paragraphs += ["**Setup**", _block(_setup(details, check), redact)]
     if details.since_last_good:

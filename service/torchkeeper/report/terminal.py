@@ -9,7 +9,17 @@ from pathlib import Path
 import click
 
 from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
-from torchkeeper.wording import change_line, counted, duration, kernel_label, listing, local_time, sentence, size
+from torchkeeper.wording import (
+    change_line,
+    counted,
+    duration,
+    kernel_label,
+    listing,
+    local_time,
+    sentence,
+    size,
+    to_download,
+)
 
 _LOOK = {"error": ("PROBLEM", "red"), "warning": ("WARNING", "yellow"), "info": ("NOTE", "cyan")}
 _PATHS_SHOWN = 40
@@ -57,8 +67,7 @@ def _finding(finding: Finding, environment: Environment | None) -> Iterator[str]
     yield f"  {plain(finding.effect)}"
     yield from (f"    {_dim(line)}" for line in finding.evidence)
     for number, fix in enumerate(finding.fixes, 1):
-        download = f" (about {size(fix.download_bytes)} to download)" if fix.download_bytes else ""
-        yield f"  {'Fix' if number == 1 else 'Or'}: {plain(fix.summary)}{download}"
+        yield f"  {'Fix' if number == 1 else 'Or'}: {plain(fix.summary)}{to_download(fix.download_bytes)}"
         if fix.safety == "manual" or environment is None:
             yield from (f"    {plain(step)}" for step in fix.steps)
         else:
@@ -93,11 +102,10 @@ def _paragraphs(*paragraphs: Iterable[str]) -> str:
 def check(result: Result) -> str:
     environment = result.environment
     name = click.style(plain(environment.name if environment else "Pasted text"), bold=True)
-    findings = [*result.problems, *(item for item in result.findings if not item.is_alarm)]
     undecided = f"The text says too little to rule out: {listing(result.unknown, 6)}."
     return _paragraphs(
         [f"{name}: {verdict(result)}", _dim(_stack(result)), *([_dim(str(environment.prefix))] if environment else [])],
-        *(_finding(finding, environment) for finding in findings),
+        *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
         (plain(note) for note in result.notes),
         _settings(result),

@@ -1,14 +1,14 @@
 """Shared by the rules about reaching the card: whether torch does, and whether the user wants it to."""
 
-from torchkeeper.knowledge import derive
+from torchkeeper.knowledge import app_options, derive
 from torchkeeper.model import Facts
-
-_OTHER_DEVICE_OPTIONS = {"--cpu", "--use-cpu", "--always-cpu", "--directml", "--use-directml"}
 
 
 def is_declined(facts: Facts) -> bool:
     """The app was told to use the CPU, or uses DirectML, which runs on a CPU build."""
-    return bool(_OTHER_DEVICE_OPTIONS & set(facts.launch.app_options)) or "torch-directml" in facts.fingerprint.packages
+    return (
+        bool(app_options.OTHER_DEVICE & set(facts.launch.app_options)) or "torch-directml" in facts.fingerprint.packages
+    )
 
 
 def is_available(facts: Facts) -> bool | None:

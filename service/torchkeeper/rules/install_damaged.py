@@ -34,7 +34,7 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
     versions = {**facts.fingerprint.packages, **({"torch": torch.version} if torch and torch.version else {})}
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
     if any(name not in versions for name in names):
-        return offers.manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
+        return offers.run_apps_installer()
     return offers.install(f"Install {listing(names)} again", *(f"{name}=={versions[name]}" for name in names))
 
 

@@ -17,6 +17,15 @@ def manual(summary: str, *steps: str) -> Fix:
     return Fix("manual", summary, "manual", steps)
 
 
+def run_apps_installer() -> Fix:
+    return manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
+
+
+def setting_line(facts: Facts, name: str, value: str) -> str:
+    """A line for the script that starts the app."""
+    return f"{'set' if facts.platform == 'windows' else 'export'} {name}={value}"
+
+
 def pip_command(facts: Facts, *arguments: str) -> str:
     """A line to paste into cmd.exe or a Unix shell."""
     words = [str(facts.environment.python) if facts.environment else "python", "-m", "pip", *arguments]
@@ -127,8 +136,7 @@ def as_settings(facts: Facts, fix: Fix) -> Fix:
         hook, last = fix.hook, []
     else:
         return replace(fix, safety="manual")
-    setter = "set" if facts.platform == "windows" else "export"
-    added = [f"In the script that starts the app, add: {setter} {name}={v}" for name, v in hook.defaults.items()]
+    added = [f"In the script that starts the app, add: {setting_line(facts, *item)}" for item in hook.defaults.items()]
     removed = [f"Remove {name} from wherever it is set." for name in hook.dropped if name not in hook.defaults]
     return manual(fix.summary, *removed, *added, *last)
 

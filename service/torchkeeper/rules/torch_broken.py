@@ -41,7 +41,7 @@ def judge(facts: Facts) -> Outcome:
     elif step == "import" and torch and facts.fingerprint.stamp:
         fix = offers.install("Install torch again", f"torch=={torch.version}")
     elif step == "import":
-        fix = offers.manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
+        fix = offers.run_apps_installer()
     else:
         fix = offers.manual(
             "Restart, then update the driver",

@@ -27,10 +27,6 @@ def judge(facts: Facts) -> Outcome:
         "The app cannot start.",
         lines(line, f"Still installed and in need of torch: {listing(dependants)}." if dependants else None)
         or ("torch was there at the last check, and its files are gone.",),
-        (
-            offers.manual(
-                "Install torch again", "Run your app's own installer or updater: it knows the torch it wants."
-            ),
-        ),
+        (offers.run_apps_installer(),),
         covers=NO_TORCH,
     )

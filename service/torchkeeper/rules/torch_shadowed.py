@@ -14,8 +14,8 @@ def judge(facts: Facts) -> Outcome:
     if by_path:
         step = f"Take {other.parent} out of PYTHONPATH{f', which is set in {where}' if where else ''}."
     else:
-        setter = "set" if facts.platform == "windows" else "export"
-        step = f"Add this line near the top of the script that starts the app: {setter} PYTHONNOUSERSITE=1"
+        line = offers.setting_line(facts, "PYTHONNOUSERSITE", "1")
+        step = f"Add this line near the top of the script that starts the app: {line}"
     return Finding(
         "error",
         "Another torch is loaded instead of this environment's",

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import shutil
 import stat
@@ -11,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 _RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
 
@@ -21,6 +23,12 @@ def extended(path: Path) -> Path:
     if sys.platform != "win32" or text.startswith("\\\\?\\"):
         return path
     return Path("\\\\?\\UNC" + text[1:] if text.startswith("\\\\") else "\\\\?\\" + text)
+
+
+def ordinary(path: Path | str) -> str:
+    """The reverse of `extended`, for messages and for programs that do not take that form."""
+    text = str(path)
+    return "\\" + text[7:] if text.startswith("\\\\?\\UNC\\") else text.removeprefix("\\\\?\\")
 
 
 def rename(source: Path, target: Path) -> None:
@@ -152,3 +160,11 @@ def read_text(path: Path, most: int = 2_000_000) -> str:
             return decode_text(stream.read(most))
     except OSError:
         return ""
+
+
+def read_json(path: Path) -> Any:
+    """A JSON file of someone else's; None if it cannot be read."""
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        return None

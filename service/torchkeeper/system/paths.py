@@ -8,11 +8,9 @@ from pathlib import Path
 import platformdirs
 
 from torchkeeper.errors import BadInput
-from torchkeeper.model import Platform
 
 OWN_PREFIX = "torchkeeper-"  # TORCHKEEPER_HOME may hold other things too, and only our own are ever deleted
 WINDOWS = sys.platform == "win32"
-PLATFORM: Platform = "windows" if WINDOWS else "linux"
 
 
 def home_location() -> Path:

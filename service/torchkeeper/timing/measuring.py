@@ -47,11 +47,11 @@ class Bench:
             measurement = replace(measurement, load=load)
             if self.observer.was_shared(card, started, began["device"], ended):
                 reason = "another program used the card meanwhile"
-        if "libraries" not in probe.passed or not any(
-            kernel.bound == "device" for kernel in transcript.kernels.values()
-        ):
-            reason = reason or ("the card ran out of memory" if transcript.short_of_memory else None)
-        if "libraries" not in probe.passed or not transcript.kernels:
+        finished = "libraries" in probe.passed
+        filled_device = any(kernel.bound == "device" for kernel in transcript.kernels.values())
+        if transcript.short_of_memory and not (finished and filled_device):
+            reason = reason or "the card ran out of memory"
+        if not (finished and transcript.kernels):
             reason = reason or "the speed test did not finish"
         elif is_noisy(measurement):
             reason = reason or "the timings were too uneven"

@@ -86,6 +86,5 @@ def shifts(reference: Runs, *measurements: Measurement) -> tuple[tuple[Shift, ..
     faster = set.intersection(*(set(_slower(as_runs(item), reference, limits)) for item in measurements))
     moved = [Shift(name, level(reference[name]), level(pooled[name])) for name in sorted(slower | faster)]
     moved.sort(key=lambda shift: -abs(math.log(shift.ratio)))
-    return tuple(item for item in moved if item.kernel in slower), tuple(
-        item for item in moved if item.kernel in faster
-    )
+    losses, gains = (tuple(item for item in moved if item.kernel in names) for names in (slower, faster))
+    return losses, gains
