@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchkeeper.environments.locate import prefix_of
 from torchkeeper.model import Environment
-from torchkeeper.system import processes
+from torchkeeper.system import loaded, processes
 from torchkeeper.system.processes import Process
 
 _CHANGING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create"}
@@ -83,7 +83,9 @@ def _is_ours(process: Process) -> bool:
 
 def uses_torch(process: Process, environment: Environment) -> bool:
     torch = os.path.normcase(environment.site_packages / "torch") + os.sep
-    return any(os.path.normcase(path).startswith(torch) for path in process.mapped_files())
+    # Windows names a library as it was asked for, perhaps through a junction.
+    candidates = (path for path in loaded.libraries(process.pid) if f"{os.sep}torch{os.sep}" in path.lower())
+    return any(os.path.normcase(os.path.realpath(path)).startswith(torch) for path in candidates)
 
 
 def app_process(environment: Environment, running: Sequence[Process] | None = None) -> Process | None:

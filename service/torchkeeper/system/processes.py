@@ -43,13 +43,6 @@ class Process:
     def is_young(self) -> bool:
         return time.time() - _or(0.0, lambda: psutil.Process(self.pid).create_time()) < 300
 
-    def mapped_files(self) -> list[str]:
-        if sys.platform == "win32":
-            return _or([], lambda: [mapping.path for mapping in psutil.Process(self.pid).memory_maps()])
-        # psutil would read smaps, which makes the kernel walk every page of a 20 GB process.
-        lines = os.fsdecode(_or(b"", Path(f"/proc/{self.pid}/maps").read_bytes)).splitlines()
-        return list({line[line.index("/") :] for line in lines if "/" in line})
-
 
 def _read(pid: int) -> Process | None:
     process = psutil.Process(pid)
