@@ -13,6 +13,9 @@ from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
 from torchkeeper.fingerprint.hardware import read_hardware
 
+# Under Wine a command takes seconds to start, so of these folders only the tests marked `wine` run without --large.
+MANY_PROCESSES = ("app", "daemon", "fixes", "installers", "store")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -23,14 +26,17 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: runs only with --large")
+    config.addinivalue_line("markers", "wine: runs under Wine even without --large")
     if wheels.WINDOWS:
         # Wine starts its desktop from the first process that needs it, and it would hold a test's pipes open.
         ctypes.windll.user32.GetDesktopWindow()
 
 
 def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if item.get_closest_marker("large") and not config.getoption("--large"):
+    under_wine = wheels.WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+    for item in () if config.getoption("--large") else items:
+        is_slow_here = under_wine and item.path.parent.name in MANY_PROCESSES and not item.get_closest_marker("wine")
+        if item.get_closest_marker("large") or is_slow_here:
             item.add_marker(pytest.mark.skip(reason="add --large to run it"))
 
 

@@ -44,6 +44,7 @@ def test_a_check_writes_nothing_into_the_environment_and_quick_runs_nothing(make
     assert not (venv.prefix / ".torchkeeper").exists()
 
 
+@pytest.mark.wine
 def test_bad_paths_give_one_line(make_venv, tmp_path):
     (tmp_path / "notes.txt").touch()
     (tmp_path / "empty").mkdir()
@@ -77,6 +78,7 @@ def test_a_probe_that_dies_names_the_step(make_venv, wheel_folder, on_import, ti
     assert evidence in ran.finding("torch-broken")["evidence"][0]
 
 
+@pytest.mark.wine
 def test_a_probe_that_hangs_is_ended_with_all_it_started(make_venv, wheel_folder, tmp_path):
     write_settings(probe_timeout_s=20 if wheels.WINDOWS else 5)
     child = "import subprocess; child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'])"
@@ -171,6 +173,7 @@ def test_what_the_driver_reports(machine, make_venv, wheel_folder, state, rules)
     assert cli("check", make_venv("a/venv", built), "--json").rules == rules
 
 
+@pytest.mark.wine
 def test_output_survives_a_cp1252_console_and_odd_names(make_venv, wheel_folder):
     name = "模型 [bold] & co" + ("" if sys.platform == "win32" else " \x1b[2J")
     venv = make_venv(f"{name}/venv", wheels.torch(wheel_folder))

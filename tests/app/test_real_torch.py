@@ -36,6 +36,7 @@ def replace_file(path, content):
     path.write_bytes(content)
 
 
+@pytest.mark.wine
 def test_a_healthy_environment_raises_no_alarm_and_a_default_reaches_torch(venv):
     ran = cli("check", venv, "--json")
     assert alarms(ran) == []

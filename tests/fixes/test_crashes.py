@@ -75,7 +75,13 @@ def arrange(kind, venv, folder):
     return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
 
 
-@pytest.fixture(params=[kind for kind in KINDS if not (wheels.WINDOWS and kind == "cudnn")])
+@pytest.fixture(
+    params=[
+        pytest.param(kind, marks=[pytest.mark.wine] if kind == "bundled-cudnn" else [])
+        for kind in KINDS
+        if not (wheels.WINDOWS and kind == "cudnn")  # Windows' torch always bundles it
+    ]
+)
 def case(request, make_venv, wheel_folder, tmp_path):
     bundled = [wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True)]
     venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
@@ -119,10 +125,13 @@ def test_a_kill_at_every_step_of_apply_undo_and_recovery(case):
     assert outcomes >= {("old", "old"), ("new", "new"), ("new", "old")}
 
 
-@pytest.mark.parametrize("fault", ["disk-full", "disk-full-at-rename", "locked"])
-def test_a_full_disk_or_a_locked_file_at_every_step(case, fault, request):
-    if wheels.WINDOWS and "bundled-cudnn" not in request.node.name:
-        pytest.skip("a process costs seconds under Wine, and every kind of fix shares this executor")
+SLOW_ON_WINDOWS = [pytest.mark.large] if wheels.WINDOWS else []
+
+
+@pytest.mark.parametrize(
+    "fault", ["locked", *(pytest.param(name, marks=SLOW_ON_WINDOWS) for name in ("disk-full", "disk-full-at-rename"))]
+)
+def test_a_full_disk_or_a_locked_file_at_every_step(case, fault):
     points = 0
     for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
         for _ in each_step(fault, case, action, start):
@@ -132,6 +141,7 @@ def test_a_full_disk_or_a_locked_file_at_every_step(case, fault, request):
     assert points >= 3
 
 
+@pytest.mark.wine
 def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(old_cudnn_venv, machine, tmp_path):
     before, reached = old_cudnn_venv.snapshot(), tmp_path / "reached"
     stall = f"import glob; glob.glob({str(old_cudnn_venv.prefix / '.torchkeeper/*/*/journal.applying')!r}) and "
@@ -163,6 +173,7 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
     assert list(change.old.rglob("version.py"))
 
 
+@pytest.mark.wine
 @pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")
 def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
     before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
@@ -209,6 +220,7 @@ def test_too_little_free_space_is_refused_before_anything_is_written(old_cudnn_v
 trees = st.dictionaries(st.sampled_from(["a.py", "p/a.py", "p/b é.py", "p/q/a.py", "r/s/t.py"]), st.binary(max_size=3))
 
 
+@pytest.mark.wine
 @settings(max_examples=25)
 @given(start=trees, changes=st.lists(st.tuples(trees, st.booleans()), max_size=3))
 def test_any_changes_undone_in_turn_give_back_each_earlier_state(tmp_path_factory, start, changes):

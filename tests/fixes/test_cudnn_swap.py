@@ -40,6 +40,7 @@ def test_old_cudnn_on_a_4090_is_found_fixed_and_undone(machine, index, old_cudnn
     assert "nothing to undo" in cli("undo", old_cudnn_venv, "--yes", expect=1).err
 
 
+@pytest.mark.wine
 def test_bundled_cudnn_is_swapped_in_torchs_own_folder_and_pip_can_still_remove_it(make_venv, wheel_folder):
     venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.0.1+cu117", "8.5.0.96", bundled=True))
     swapped = cli("cudnn", venv, "--from", wheels.cudnn(wheel_folder, "8.9.5.29"), "--yes", expect=0)
@@ -189,6 +190,7 @@ def test_nothing_changes_without_a_yes_or_in_a_dry_run(old_cudnn_venv, tmp_path)
     assert old_cudnn_venv.cudnn_version() == "8.7.0"
 
 
+@pytest.mark.wine
 def test_a_running_app_is_named_and_waited_for_but_never_killed(old_cudnn_venv, tmp_path):
     new = wheels.cudnn(tmp_path / "new", "8.7.0.84")
     code = "import torch; print(flush=True); input()"

@@ -72,6 +72,7 @@ def test_undo_refuses_a_hook_that_the_user_has_edited(cpu_venv):
     assert cpu_venv.run(SHOW.format("A")) == "'1'"
 
 
+@pytest.mark.wine
 @pytest.mark.skipif(not wheels.WINDOWS, reason="needs a Windows Python")
 def test_defaults_and_fixes_reach_torch_under_an_embedded_python(tmp_path, wheel_folder):
     prefix, base = tmp_path / "ComfyUI_windows_portable/python_embeded", Path(sys.base_prefix)

@@ -19,6 +19,7 @@ def points(venv):
     return [saved.point.torch for saved in restore_points.saved_points(venv.environment)]
 
 
+@pytest.mark.wine
 def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_venv, wheel_folder):
     cpu_venv.install(wheels.torchvision(wheel_folder, "0.28.0", "2.13.0"), wheels.wheel(wheel_folder, "pillow", "9.0"))
     (cpu_venv.site / "torch/lib/patched-by-hand.txt").write_text("no reinstall brings this back")
