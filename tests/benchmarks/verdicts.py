@@ -75,7 +75,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--healthy", type=int, default=30)
     parser.add_argument("--tries", type=int, default=10)
-    parser.add_argument("--isa", default="AVX2", help="the instruction set that the CPU's fault caps oneDNN at")
+    parser.add_argument("--isa", default="SSE41", help="the instruction set that the CPU's fault caps oneDNN at")
     options = parser.parse_args()
     with scratch() as folder:
         venv = real_torch(folder)
@@ -84,6 +84,9 @@ def main():
         else:
             fault = faults.startup_package(venv, faults.OLD_INSTRUCTIONS.format(options.isa))
             planted(venv, f"oneDNN capped at {options.isa}", fault, options.tries, named="speed-tweaks")
+            print(f"healthy again: {len(alarms(cli('check', venv, '--json').entry))} alarms")
+            fault = faults.startup_package(venv, faults.TWICE_THE_CONVOLUTION, "double-work")
+            planted(venv, "each 2D convolution run twice", fault, options.tries, named="double-work")
 
 
 if __name__ == "__main__":

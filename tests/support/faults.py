@@ -19,6 +19,11 @@ def slower(*tensors):
     return attend(*tensors)
 torch.nn.functional.scaled_dot_product_attention = slower
 """
+TWICE_THE_CONVOLUTION = """
+import torch
+convolve = torch.nn.functional.conv2d
+torch.nn.functional.conv2d = lambda *tensors, **how: [convolve(*tensors, **how) for _ in range(2)][1]
+"""
 NO_CUDNN = "import torch; torch.backends.cudnn.enabled = False"
 OLD_INSTRUCTIONS = "import os; os.environ['ONEDNN_MAX_CPU_ISA'] = {!r}"
 
