@@ -1,4 +1,4 @@
-"""Other real torch releases and Pythons. Opt-in: together they download about 9 GB."""
+"""Other real torch releases and Pythons. Opt-in: together they download about 12 GB."""
 
 import shutil
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import faults
 from tests.support.environments import Venv, link_or_copy, snapshot
 from tests.support.running import cli
 
@@ -71,3 +72,24 @@ def test_the_probe_runs_on_the_oldest_and_the_newest(install, python, torch):
     ran = cli("check", install(python, torch, "torchvision", "numpy"), "--json", expect=0)
     print(ran.entry["torch"], ran.entry["cudnn"])
     assert len(ran.entry["benchmark"]["kernels"]) >= 10
+
+
+def test_real_cudnn_9_14_under_a_torch_built_for_9_19(install, tmp_path):
+    """tests/gpu has the same two faults with their timings. Which libraries load can be seen without a card."""
+    venv = install("3.11", "torch==2.11.0", "numpy")
+    older = ["install", "-q", "--no-deps", "--target", tmp_path / "older", "nvidia-cudnn-cu13==9.14.*"]
+    subprocess.run([sys.executable, "-m", "pip", *older], check=True)
+    folder, ask = tmp_path / "older/nvidia/cudnn/lib", "import torch; print(torch.backends.cudnn.version())"
+    assert cli("check", venv, "--json", expect=0).entry["cudnn"] == {"version": "9.19.0"}
+
+    with faults.shadowing_cudnn(folder) as variables:
+        assert cli("check", venv, "--json", expect=1, **variables).rules == ["library-shadowed"]
+        print(cli("fix", venv, "--yes", expect=0, **variables).out)
+        assert cli("check", venv, "--json", expect=0, **variables).rules == []
+    cli("undo", venv, "--yes", expect=0)
+
+    with faults.changed_cudnn_files(venv, replacements=folder):
+        assert cli("check", venv, "--quick", "--json", expect=1).entry["cudnn"] == {"version": "9.14.0"}
+        assert cli("check", venv, "--json", expect=1).rules == ["cudnn-incompatible"]
+        print(cli("fix", venv, "--yes", expect=0).out)
+        assert venv.run(ask) == "91900"
