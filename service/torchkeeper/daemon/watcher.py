@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from torchkeeper.environments.launch import launcher_files
@@ -15,7 +17,6 @@ from torchkeeper.system import files, paths
 
 # On Windows an open watch keeps the user from renaming or deleting the folders above it, so there we only look.
 GLANCE_S = 2 if paths.WINDOWS else 5
-_LIBRARY_SETS_PER_GLANCE = 3
 
 Sight = list[tuple[int, int, int] | None]
 
@@ -31,12 +32,21 @@ def _look(places: list[str]) -> Sight:
     return sight
 
 
+class _Group:
+    """Places that are looked at together. To keep a glance cheap, only `at_a_time` environments get their turn."""
+
+    def __init__(self, places: Iterable[Path | str], at_a_time: int) -> None:
+        self.places, self.at_a_time = [str(place) for place in places], at_a_time
+        self.seen = _look(self.places)
+
+    def has_changed(self) -> bool:
+        before, self.seen = self.seen, _look(self.places)
+        return before != self.seen
+
+
 @dataclass
 class _Watch:
-    places: list[str]  # folders and launcher files; site-packages is the first
-    libraries: list[str]  # copying over one of these changes no folder
-    seen_places: Sight
-    seen_libraries: Sight
+    groups: tuple[_Group, ...]
     native: Any = None
 
 
@@ -89,13 +99,14 @@ class Watcher:
         ]
         libraries += [item.path for item in files.entries(site) if item.name.endswith(".pth")]
         # The interpreter shows a venv that was rebuilt with another Python, and so with another site-packages.
-        named = (site, environment.python, *folders[:1], *(folder for folder in folders if "cudnn" in folder.parts))
-        places = [str(place) for place in (*named, *launcher_files(environment))]
-        new = _Watch(places, libraries, _look(places), _look(libraries))
+        named = (environment.python, *folders[:1], *(folder for folder in folders if "cudnn" in folder.parts))
+        top = _Group([site], sys.maxsize)
+        # Copying over a library changes no folder.
+        new = _Watch((top, _Group((*named, *launcher_files(environment)), 10), _Group(libraries, 3)))
         with self._lock:
             old = self._watches.pop(environment.id, None)
             self._unsubscribe(old)
-            new.native = self._subscribe(environment) if new.seen_places[0] else None
+            new.native = self._subscribe(environment) if top.seen[0] else None
             self._watches[environment.id] = new
 
     def forget(self, key: str) -> None:
@@ -106,14 +117,11 @@ class Watcher:
         """Catches what raises no event: a renamed venv, a drive that is back, an edited launcher, a copied file."""
         with self._lock:
             watches = list(self._watches.items())
-        self._turn += _LIBRARY_SETS_PER_GLANCE
+        self._turn += 1
         for index, (key, watch) in enumerate(watches):
-            places, libraries = _look(watch.places), watch.seen_libraries
-            if (index - self._turn) % len(watches) < _LIBRARY_SETS_PER_GLANCE:
-                libraries = _look(watch.libraries)
-            if (places, libraries) != (watch.seen_places, watch.seen_libraries):
-                watch.seen_places, watch.seen_libraries = places, libraries
-                self._on_change(key)
+            for group in watch.groups:
+                if (index - self._turn * group.at_a_time) % len(watches) < group.at_a_time and group.has_changed():
+                    self._on_change(key)
 
     def close(self) -> None:
         if self._observer:

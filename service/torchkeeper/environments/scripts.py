@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from torchkeeper.knowledge.app_options import OTHER_DEVICE, ZLUDA
 
@@ -85,6 +86,17 @@ def parse_batch(text: str, known: Mapping[str, str], folder: str) -> Script:
     return script
 
 
+@lru_cache(maxsize=500)  # every venv's activate script has the same lines, and each rescan reads them all
+def _shell_words(line: str) -> tuple[str, ...]:
+    """With a closing semicolon. None at all for a line whose quotes do not close."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|")
+    lexer.whitespace_split = True
+    try:
+        return (*lexer, ";")
+    except ValueError:
+        return ()
+
+
 def _unconditional_commands(text: str) -> Iterator[tuple[int, list[str]]]:
     depth, pending = 0, ""
     for number, raw in enumerate(text.splitlines(), 1):
@@ -92,15 +104,9 @@ def _unconditional_commands(text: str) -> Iterator[tuple[int, list[str]]]:
         if line.endswith("\\") and len(line) < 32_000:
             pending = line[:-1]
             continue
-        lexer = shlex.shlex(line[:32_000], posix=True, punctuation_chars=";&|")
-        lexer.whitespace_split = True
-        try:
-            words = [*lexer, ";"]
-        except ValueError:
-            continue
         command: list[str] = []
         guarded = False
-        for word in words:
+        for word in _shell_words(line[:32_000]):
             if word not in (";", "&&", "||", "|", "&", ";;"):
                 command.append(word)
                 continue

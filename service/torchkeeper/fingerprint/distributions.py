@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -78,14 +79,15 @@ def applies(requirement: Requirement, platform: Platform, python_version: str | 
         return False
 
 
-def in_folder(site: Path) -> list[Distribution]:
+def in_folder(site: Path, wanted: Callable[[str], bool] = lambda name: True) -> list[Distribution]:
     """Names that start with ~ are pip's leftovers, and mean nothing."""
     found = []
     for entry in files.entries(site):
         stem, ending = os.path.splitext(entry.name)
         if ending in (".dist-info", ".egg-info") and not stem.startswith("~") and "-" in stem:
             name, version = stem.split("-")[:2]
-            found.append(Distribution(canonical(name), version.replace("_", "+"), Path(entry.path)))
+            if wanted(name := canonical(name)):
+                found.append(Distribution(name, version.replace("_", "+"), Path(entry.path)))
     return sorted(found, key=lambda distribution: distribution.folder.name)
 
 

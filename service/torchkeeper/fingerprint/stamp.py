@@ -27,9 +27,7 @@ def startup_files(site: Path) -> dict[str, str]:
 def stack_state(site: Path) -> list[tuple[str, object]]:
     """The same for the same files, wherever they are linked. A reinstall differs: it writes a new RECORD."""
     state: list[tuple[str, object]] = [
-        (item.folder.name, files.signature(item.folder / "RECORD"))
-        for item in distributions.in_folder(site)
-        if in_stack(item.name)
+        (item.folder.name, files.signature(item.folder / "RECORD")) for item in distributions.in_folder(site, in_stack)
     ]
     state += [(name, files.signature(site / "torch" / name)) for name in ("version.py", "__init__.py")]
     companions = (site / module / below for module in sorted(set(COMPANIONS.values())) for below in ("", "lib"))

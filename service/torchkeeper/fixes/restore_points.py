@@ -99,8 +99,8 @@ def _link_all(source: Path, target: Path, paths: list[str]) -> None:
 
 
 def _stack(environment: Environment) -> list[distributions.Distribution]:
-    installed = distributions.in_folder(environment.site_packages)
-    return [item for item in installed if in_stack(item.name) and item.installer != "conda"]
+    installed = distributions.in_folder(environment.site_packages, in_stack)
+    return [item for item in installed if item.installer != "conda"]
 
 
 def _describe(saved: Saved, environment: Environment) -> None:
