@@ -12,7 +12,7 @@ import pytest
 
 _STUB = """
 #include <dlfcn.h>
-int cudnnGetVersion(void) { return *(int *)dlsym(dlopen("%s", RTLD_NOW), "%s"); }
+int cudnnGetVersion(void) { return *(int *)dlsym(dlopen("%s", RTLD_NOW), "decimal_version"); }
 """
 
 
@@ -50,6 +50,10 @@ def cudnn_files(version, windows=sys.platform == "win32"):
     if windows:
         return {f"cudnn{part}64_{major}.dll": dll((major, minor, patch)) for part in ("", *(f"_{p}" for p in parts))}
     number = major * (10000 if major >= 9 else 1000) + minor * 100 + patch
-    sources = {f"libcudnn_{part}.so.{major}": f"const int cudnn_{part}_version = {number};" for part in parts}
-    sources[f"libcudnn.so.{major}"] = _STUB % (f"libcudnn_{core}.so.{major}", f"cudnn_{core}_version")
+    packed = f"0x{major:02x}{minor:02x}{patch:02x}"  # NVIDIA's 9.14.0 holds 0x090e00, and its 8.5.0 0x080500
+    sources = {
+        f"libcudnn_{part}.so.{major}": f"const int cudnn_{part}_version = {packed}, decimal_version = {number};"
+        for part in parts
+    }
+    sources[f"libcudnn.so.{major}"] = _STUB % f"libcudnn_{core}.so.{major}"
     return {name: compile_library(source, name) for name, source in sources.items()}

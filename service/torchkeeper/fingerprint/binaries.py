@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchkeeper.knowledge import cudnn
 from torchkeeper.knowledge.tables import dotted
 
 _DYNAMIC_SYMBOLS = 11
@@ -79,7 +78,8 @@ def _version_in_elf(path: Path) -> str | None:
             number = _exported_number(content, f"cudnn_{part}_version".encode())
     except (OSError, ValueError, IndexError, OverflowError, struct.error):
         return None
-    return cudnn.decode(number) if number and 7000 <= number < 200000 else None
+    # A byte each for major, minor and patch, unlike the decimal number that cudnnGetVersion gives.
+    return dotted(tuple(number.to_bytes(3, "big"))) if number and 7 <= number >> 16 < 20 else None
 
 
 def _version_in_dll(path: Path) -> str | None:
