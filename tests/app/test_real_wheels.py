@@ -93,3 +93,29 @@ def test_real_cudnn_9_14_under_a_torch_built_for_9_19(install, tmp_path):
         assert cli("check", venv, "--json", expect=1).rules == ["cudnn-incompatible"]
         print(cli("fix", venv, "--yes", expect=0).out)
         assert venv.run(ask) == "91900"
+
+
+def test_a_cpu_build_gives_way_to_the_real_cuda_build_and_comes_back(make_venv, machine):
+    venv = make_venv().link_real("torch", "numpy")
+    if "+cpu" not in venv.run("import torch; print(torch.__version__)"):
+        pytest.skip("needs a CPU build of torch")
+    machine.nvidia()
+    before = snapshot(venv.site)
+    assert cli("check", venv, "--json", expect=1).rules == ["cpu-build"]
+    print(cli("fix", venv, "cpu-build", "--yes", expect=0).out)
+    assert cli("check", venv, "--json").rules == ["gpu-unavailable"]
+    assert venv.run("import torch; print(torch.backends.cudnn.version() > 90000)") == "True"
+    venv.pip("check")
+    cli("undo", venv, "--yes", expect=0)
+    assert snapshot(venv.site) == before
+
+
+def test_of_the_newest_companions_only_the_one_that_cannot_load_is_reported(install):
+    companions = ("torchvision", "torchaudio==2.11.1", "xformers", "bitsandbytes", "onnxruntime-gpu", "sageattention")
+    venv = install("3.11", "torch==2.11.0", "numpy", "setuptools", "opencv-python-headless", *companions)
+    assert cli("check", venv, "--quick", "--json", expect=0).rules == []
+    finding = cli("check", venv, "--json", expect=1).finding("companion-mismatch")
+    assert finding["title"] == "torchaudio does not fit this torch"
+    assert "undefined symbol" in finding["evidence"][0]
+    cli("fix", venv, "companion-mismatch", "--yes", expect=0)
+    assert cli("check", venv, "--json", expect=0).rules == []

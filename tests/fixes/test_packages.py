@@ -22,9 +22,9 @@ def versions(venv):
 
 def publish_cuda_build(index, version="2.13.0+cu130", cudnn="9.20.0.48", **knobs):
     variant = version.partition("+")[2]
-    wheels.torch(index.folder / variant, version, cudnn, requires=["sympy>=1.13", "filelock"], **knobs)
+    wheels.torch(index.folder / variant, version, cudnn, requires=["sympy>=1.13", "filelock", "fsspec"], **knobs)
     wheels.cudnn(index.folder, cudnn, int(variant[2:4]))
-    for name, release in (("sympy", "1.13"), ("sympy", "1.14"), ("filelock", "9.0"), ("pillow", "99")):
+    for name, release in (("sympy", "1.13"), ("sympy", "1.14"), ("filelock", "9.0"), ("fsspec", "1"), ("pillow", "99")):
         wheels.wheel(index.folder, name, release)
 
 
@@ -58,6 +58,7 @@ def test_a_cpu_build_gives_way_to_the_cuda_build_and_other_pins_stay(machine, in
         "torchvision": "0.28.0+cu130",
         "nvidia-cudnn-cu13": "9.20.0.48",
         "sympy": "1.13",
+        "fsspec": "1",
     }
     assert versions(venv) == {**changed, "filelock": "3.0", "pillow": "9.5", "the-app": "1.0"}
     assert subprocess.run([venv.prefix / "bin/torchrun"], env={"PYTHONDONTWRITEBYTECODE": "1"}).returncode == 0

@@ -58,6 +58,11 @@ def test_every_offered_build_fits_the_card_and_driver(current, capability, drive
         assert driver_runs(releases.cuda_of(variant_of(build)), hardware, platform)
 
 
+@pytest.mark.parametrize(("torch", "audio"), [("2.10.0", "==2.10.0"), ("2.12.1", "==2.11.0"), ("2.13.0", ">=2.11")])
+def test_the_torchaudio_that_is_offered_is_one_that_loads(torch, audio):
+    assert releases.companion_specifier("torchaudio", torch) == audio
+
+
 def test_the_same_version_in_another_variant_is_offered_first():
     pascal = Gpu("nvidia", "GTX 1080", (6, 1))
     builds = releases.fitting_builds("2.9.0+cu128", pascal, Hardware((pascal,), "580.95"), "linux", "3.12")

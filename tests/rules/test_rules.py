@@ -53,6 +53,9 @@ QUIET = {
         own_libraries=OWN_CUDNN, loaded=OWN_CUDNN, variables={"LD_LIBRARY_PATH": "/usr/local/cuda-11.8/lib64"}
     ),
     "the last torchaudio": machine(torch="2.13.0+cu132", packages={"torchaudio": "2.11.0+cpu"}, run=False),
+    "torchaudio for a later CUDA minor": machine(
+        torch="2.13.0+cu130", packages={"torchaudio": "2.11.1+cu132"}, run=False
+    ),
     "a newer cuDNN than the pin": machine(cudnn="9.28.1", cudnn_compiled="9.19.0"),
     "an andhigher tag": machine(packages={"sageattention": "2.2.0+cu130torch2.9.0andhigher.post4"}, run=False),
     "DirectML": machine(os="windows", gpu=RADEON["gpu"], torch="2.4.1+cpu", packages={"torch-directml": "0.2.5"}),

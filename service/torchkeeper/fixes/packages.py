@@ -128,7 +128,7 @@ class Selection:
             item for wheel in self._wheels.values() for item in self._applicable(wheels.requirements(wheel), set())
         ]
         wanted: dict[str, SpecifierSet] = {}
-        followed: set[tuple[str, str, frozenset[str]]] = set()
+        followed: set[tuple[str, str | None, frozenset[str]]] = set()
         while pending:
             pending.sort(key=lambda item: (bool(item.extras), "==" in str(item.specifier)))
             item = pending.pop()
@@ -137,7 +137,8 @@ class Selection:
             specifier = wanted[name] = wanted.get(name, SpecifierSet()) & item.specifier
             if name in asked or name == "torch":
                 continue
-            if not conflicts.satisfies(self._version_of(name), specifier):
+            version = self._version_of(name)
+            if version is None or not conflicts.satisfies(version, specifier):
                 # The stack's own pins win. For anything else, the app's other packages have a say.
                 others = SpecifierSet() if is_runtime(name) else self._asked_by_others(name)
                 self.add(Requirement(f"{name}{specifier & others}"))
@@ -151,10 +152,10 @@ class Selection:
                 )
                 pending += self._applicable(needs, item.extras)
 
-    def _version_of(self, name: str) -> str:
+    def _version_of(self, name: str) -> str | None:
         if name in self._wheels:
             return str(name_and_version(self._wheels[name])[1])
-        return self._installed[name].version if name in self._installed and name not in self._removed else "none"
+        return self._installed[name].version if name in self._installed and name not in self._removed else None
 
     def _overwritten(self) -> set[str]:
         """NVIDIA wheels of the old CUDA version whose files the new ones replace."""
@@ -170,12 +171,12 @@ class Selection:
             self._progress.say(f"unpacking {wheel.name.partition('-')[0]}", count / len(self._wheels))
             wheels.unpack(wheel, self._transaction)
         removed = sorted((self._removed & self._installed.keys()) | self._overwritten())
-        arriving = {name: self._version_of(name) for name in self._wheels}
+        arriving = {name: str(name_and_version(wheel)[1]) for name, wheel in self._wheels.items()}
         cautions = conflicts.cautions(self._environment, list(self._installed.values()), arriving, removed)
         details = []
         for name, wheel in self._wheels.items():
             old = f"Replace {name} {self._installed[name].version} with" if name in self._installed else f"Add {name}"
-            details.append(f"{old} {self._version_of(name)} ({size(wheel.stat().st_size)})")
+            details.append(f"{old} {arriving[name]} ({size(wheel.stat().st_size)})")
         leaving = [item for item in self._everything if item.name in self._wheels or item.name in removed]
         planned = moves.plan_moves(self._environment, self._transaction.staging, leaving)
         return Prepared(Plan(summary, tuple(details), planned, cautions), removed=tuple(removed))

@@ -69,7 +69,8 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
         return ">=0.29.1" if (major, minor, patch) > (2, 14, 0) else vision
     if name == "torchaudio":
         audio = f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
-        return ">=2.11" if (major, minor) >= (2, 11) else audio
+        # 2.11.1 says that it takes torch 2.11, but needs a function that torch has only from 2.13 on.
+        return ">=2.11" if (major, minor) >= (2, 13) else "==2.11.0" if (major, minor) >= (2, 11) else audio
     if name == "torch-tensorrt":
         return f"=={major}.{minor}.*" if major >= 2 else None
     if name in ("triton", "triton-windows"):

@@ -80,7 +80,8 @@ def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     backend, cuda = releases.backend_of(variant_of(version)), releases.cuda_of(variant_of(version))
     if backend is None or torch.backend is None or (backend == "cpu" and name != "torchvision"):
         return None
-    compared = 2 if name == "torchaudio" else 1  # torchaudio refuses even another minor version of CUDA
+    # Before 2.11.1, torchaudio refuses even another minor version of CUDA.
+    compared = 2 if name == "torchaudio" and numbers(version) < (2, 11, 1) else 1
     if backend != torch.backend or (cuda and torch.cuda and numbers(cuda)[:compared] != numbers(torch.cuda)[:compared]):
         return f"{name} {version} is another kind of build than torch {torch.version}."
     return None

@@ -69,7 +69,9 @@ class Probe:
         try:
             self.say(done=name, data=action() or {})
         except BaseException as error:  # a package may even call sys.exit
-            message = "".join(traceback.format_exception_only(type(error), error))
+            # A wrapper's message often leaves out the reason.
+            chain = [error, error.__cause__] if error.__cause__ else [error]
+            message = "".join(line for item in chain for line in traceback.format_exception_only(type(item), item))
             self.say(failed=name, message=message[:2000], memory=self.kernels.is_out_of_memory(error))
             return False
         return True
