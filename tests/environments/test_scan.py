@@ -86,7 +86,11 @@ def test_the_user_site_is_found(home, monkeypatch):
     version = f"3.{sys.version_info.minor}"
     touch(layout.user_site(version), "torch/version.py")
     monkeypatch.setattr("torchkeeper.environments.locate._installed_python", lambda version: Path(sys.executable))
-    (found,) = found_under(home).values()
+    unrelated = [sys._base_executable, "-c", "print(flush=True); input()"]
+    with subprocess.Popen(unrelated, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        program.stdout.readline()
+        (found,) = found_under(home).values()
+        program.communicate(b"\n")
     assert (found.kind, found.python_version) == ("user", version)
     assert locate(found.prefix) == found
 

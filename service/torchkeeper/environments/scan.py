@@ -126,5 +126,6 @@ def scan(folders: Sequence[Path] = (), seconds: float = 20.0) -> Scan:
     found, complete = _walk(roots, deadline)
     if not folders:
         found += locate.user_environments() + of_running(processes.python_processes())
-    unique = {item.id: item for item in found if locate.has_torch(item.site_packages)}
+    # The first sighting wins, so that a user site's Python does not depend on what happens to be running.
+    unique = {item.id: item for item in reversed(found) if locate.has_torch(item.site_packages)}
     return Scan(tuple(sorted(unique.values(), key=lambda item: (item.name.lower(), item.prefix))), complete)
