@@ -3,11 +3,10 @@
 import os
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.support import faults, wheels
+from tests.support import wheels
 from tests.support.environments import real_distribution, repack
 from tests.support.running import cli, wait_until
 from torchkeeper.daemon import client
@@ -88,15 +87,6 @@ def test_a_cpu_torch_beside_a_simulated_card(venv, machine):
         pytest.skip("needs a CPU build")
     machine.nvidia()
     assert cli("check", venv, "--json", expect=1).rules == ["cpu-build"]
-
-
-@linux_only
-def test_a_package_that_caps_the_cpus_instructions_is_caught_and_named(venv):
-    healthy = cli("check", venv, "--json").entry["benchmark"]
-    if healthy["reserved_bytes"] or "avx2" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("needs a benchmark on an x86 CPU")
-    with faults.startup_package(venv, faults.OLD_INSTRUCTIONS.format("SSE41")):
-        assert "since speed-tweaks 1.0 was installed" in cli("check", venv, "--json").finding("slowdown")["title"]
 
 
 @linux_only

@@ -55,6 +55,15 @@ def test_one_slow_process_is_not_a_slowdown(venv, machine, tmp_path):
     assert ran.entry["benchmark"]["kernels"]["conv2d-vae"]["median_s"] < 400e-6
 
 
+@pytest.mark.parametrize("noisy_process", [1, 2])
+def test_one_noisy_process_does_not_hide_a_slowdown(venv, machine, tmp_path, noisy_process):
+    count = tmp_path / "processes"
+    counting = f"with open({str(count)!r}, 'a') as count: count.write('.'); turn = count.tell()\n"
+    machine.set(knobs={"slow": {"conv": 3}, "on_import": f"{counting}if turn == {noisy_process}: _knobs['jitter'] = 9"})
+    assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
+    assert count.read_text() == "..."
+
+
 def test_a_speed_up_is_noted_and_becomes_the_baseline(venv, machine):
     machine.set(knobs={"slow": {"attention": 0.5}})
     assert any("2.0x faster" in note for note in cli("check", venv, "--json", expect=0).entry["notes"])

@@ -9,6 +9,8 @@ from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.system import processes
 from torchkeeper.timing.statistics import is_noisy
 
+UNEVEN = "the timings were too uneven"
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -54,5 +56,5 @@ class Bench:
         if not (finished and transcript.kernels):
             reason = reason or "the speed test did not finish"
         elif is_noisy(measurement):
-            reason = reason or "the timings were too uneven"
+            reason = reason or UNEVEN
         return probe, replace(measurement, inconclusive=reason)
