@@ -1,4 +1,4 @@
-"""Other real torch releases and Pythons. Opt-in: together they download about 12 GB."""
+"""Other real torch releases and Pythons. Opt-in: together they download about 19 GB."""
 
 import shutil
 import subprocess
