@@ -22,6 +22,7 @@ def points(venv):
 @pytest.mark.wine
 def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_venv, wheel_folder):
     cpu_venv.install(wheels.torchvision(wheel_folder, "0.28.0", "2.13.0"), wheels.wheel(wheel_folder, "pillow", "9.0"))
+    cpu_venv.install(*(wheels.wheel(wheel_folder, f"nvidia-{name}", "13.0") for name in ("cufft", "curand")))
     (cpu_venv.site / "torch/lib/patched-by-hand.txt").write_text("no reinstall brings this back")
     before = cpu_venv.snapshot()
     cli("keep", cpu_venv, expect=0)
@@ -32,6 +33,8 @@ def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_ve
     shown = cli("restore", cpu_venv, "--yes", expect=0).out
     assert "Replace torch 2.14.1+cpu with 2.13.0+cpu" in shown
     assert "Remove xformers 0.0.35" in shown
+    assert "Bring back torchvision 0.28.0" in shown
+    assert "Put back the saved files of nvidia-cufft and nvidia-curand, in the same version" in shown
     assert cpu_venv.snapshot() == before
     assert "no earlier restore point" in cli("restore", cpu_venv, "--yes", expect=1).err
     cli("undo", cpu_venv, "--yes", expect=0)

@@ -201,6 +201,17 @@ def _summary(point: RestorePoint) -> str:
     return f"Go back to the last good torch ({point.torch})"
 
 
+def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
+    """A CUDA stack has twenty packages, so those that keep their version share a line."""
+    same = sorted((name for name in saved if present.get(name) == saved[name]), key=lambda name: name != "torch")
+    changes = [
+        f"Replace {name} {present[name]} with {version}" if name in present else f"Bring back {name} {version}"
+        for name, version in saved.items()
+        if name not in same
+    ]
+    return (*changes, f"Put back the saved files of {listing(same)}, in the same version") if same else tuple(changes)
+
+
 def prepare(saved: Saved, transaction: Transaction) -> Prepared:
     environment, point = transaction.environment, saved.point
     if damaged := saved.damaged():
@@ -216,14 +227,9 @@ def prepare(saved: Saved, transaction: Transaction) -> Prepared:
     removed = _newcomers(environment, installed, point)
     cautions = conflicts.cautions(environment, installed, point.packages, removed)
     leaving = [item for item in installed if item.name in point.packages or item.name in removed]
-    present, details = {item.name: item.version for item in leaving}, []
-    for name, version in point.packages.items():
-        old = present.get(name)
-        details.append(
-            f"Replace {name} {old} with {version}" if old and old != version else f"Bring back {name} {version}"
-        )
+    details = _details(point.packages, {item.name: item.version for item in leaving})
     planned = moves.plan_moves(environment, transaction.staging, leaving)
-    return Prepared(Plan(_summary(point), tuple(details), planned, cautions), removed=removed)
+    return Prepared(Plan(_summary(point), details, planned, cautions), removed=removed)
 
 
 def _newcomers(
