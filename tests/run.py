@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TORCH = "torch==2.13.0"  # has wheels for every Python from 3.10 to 3.15
+TORCH = "torch==2.13.0" if sys.version_info < (3, 15) else "torch"  # 2.13 has no wheels for later Pythons
 
 
 def run(*command):
