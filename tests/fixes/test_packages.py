@@ -98,12 +98,14 @@ def test_a_card_covered_only_by_ptx_is_not_touched_and_gets_a_newer_build(machin
     old = wheels.torch(wheel_folder, "2.6.0+cu124", "9.1.0.70", bundled=True, archs="sm_86 compute_90", crash="launch")
     venv = make_venv("a/venv", old)
     (venv.site / "torch/lib/libtorch_python.so").write_bytes(b"\x7fELF\0sm_86 compute_90\0")
-    publish_cuda_build(index, "2.7.1+cu128", "9.7.1.26")
+    nearest_for_this_python = {14: ("2.9.1+cu128", "9.10.2.21"), 15: ("2.13.0+cu130", "9.20.0.48")}
+    build, cudnn = nearest_for_this_python.get(sys.version_info.minor, ("2.7.1+cu128", "9.7.1.26"))
+    publish_cuda_build(index, build, cudnn)
     found = cli("check", venv, "--json", expect=1)
     assert found.rules == ["ptx-jit"]
     assert found.entry["benchmark"]["kernels"] == {}
     cli("fix", venv, "ptx-jit", "--yes", expect=0)
-    assert versions(venv)["torch"] == "2.7.1+cu128"
+    assert versions(venv)["torch"] == build
 
 
 @pytest.mark.parametrize(
