@@ -1,7 +1,6 @@
 """What the service costs while idle, how soon it reacts, and how it scales: python -m tests.benchmarks.service"""
 
 import argparse
-import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -12,7 +11,7 @@ import psutil
 from tests.benchmarks.scratch import scratch, seconds
 from tests.support import wheels
 from tests.support.environments import Venv
-from tests.support.running import Service, cli, command, wait_until
+from tests.support.running import Service, cli, command, idle_python, wait_until
 from torchkeeper import codec
 from torchkeeper.app import schedule, watching
 from torchkeeper.app.check import LastRun
@@ -84,11 +83,8 @@ def main():
     parser.add_argument("counts", type=int, nargs="*", default=[50, 500])
     parser.add_argument("--idle", type=int, default=600, help="seconds; 600 takes in one rescan")
     options = parser.parse_args()
-    code = "print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as bare:
-        bare.stdout.readline()
+    with idle_python(sys.executable) as bare:
         bare_mb = psutil.Process(bare.pid).memory_info().rss / 1e6
-        bare.communicate(b"\n")
     for count in options.counts:
         measure(count, options.idle, bare_mb)
 

@@ -14,7 +14,7 @@ import pytest
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.libraries import cudnn_files
-from tests.support.running import cli, wait_until, write_settings
+from tests.support.running import cli, idle_python, wait_until, write_settings
 from torchkeeper.daemon import client
 from torchkeeper.daemon.monitor import QUIET_S
 from torchkeeper.daemon.watcher import GLANCE_S, Watcher
@@ -252,14 +252,11 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
     (cpu_venv.site / "torch-1.0.dist-info").mkdir()
     watching(service, cpu_venv)
     problem = service.next_notice()
-    code = "print(flush=True); input()"
-    with subprocess.Popen([cpu_venv.python, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as app:
-        app.stdout.readline()
+    with idle_python(cpu_venv.python):
         ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
         assert service.next_notice().kind == "in-use"
         ipc.request("fix", environment=problem.environment, fix=problem.offer.id, wait=True)
         wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
-        app.communicate(b"\n")
     assert service.next_notice().kind == "fixed"
 
 

@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.layouts import lay_out, touch
-from tests.support.running import cli
+from tests.support.running import cli, idle_python
 from torchkeeper.environments import layout, scan
 from torchkeeper.environments.locate import locate
 
@@ -86,23 +85,16 @@ def test_the_user_site_is_found(home, monkeypatch):
     version = f"3.{sys.version_info.minor}"
     touch(layout.user_site(version), "torch/version.py")
     monkeypatch.setattr("torchkeeper.environments.locate._installed_python", lambda version: Path(sys.executable))
-    unrelated = [sys._base_executable, "-c", "print(flush=True); input()"]
-    with subprocess.Popen(unrelated, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
-        program.stdout.readline()
+    with idle_python(sys._base_executable):  # an unrelated program
         (found,) = found_under(home).values()
-        program.communicate(b"\n")
     assert (found.kind, found.python_version) == ("user", version)
     assert locate(found.prefix) == found
 
 
 def test_the_interpreter_of_a_running_process_is_found(cpu_venv, tmp_path):
     assert not found_under(tmp_path)
-    with subprocess.Popen(
-        [cpu_venv.python, "-c", "print(flush=True); input()"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as app:
-        app.stdout.readline()
+    with idle_python(cpu_venv.python):
         assert list(found_under(tmp_path)) == [cpu_venv.prefix]
-        app.communicate(b"\n")
 
 
 def test_model_folders_network_drives_and_great_depths_are_left_alone(home, monkeypatch):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.support import crashing, wheels
 from tests.support.environments import Venv, snapshot
-from tests.support.running import cli, command, wait_until
+from tests.support.running import cli, command, idle_python, wait_until
 from torchkeeper.app.check import examine
 from torchkeeper.app.job import Job
 from torchkeeper.errors import Refused
@@ -178,9 +178,7 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
 def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
     before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
     arguments = facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
-    code = f"import ctypes; ctypes.WinDLL({str(dll)!a}); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
+    with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(dll)!a})"):
         with pytest.raises(PermissionError):
             dll.unlink()
         for step in (2, 3, 5):
@@ -191,7 +189,6 @@ def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_c
         assert old_cudnn_venv.cudnn_version() == "8.9.5"
         crashing.undo(arguments[0])
         assert old_cudnn_venv.snapshot() == before
-        holder.communicate(b"\n")
 
 
 def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cudnn_venv, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from tests.support import wheels
 from tests.support.environments import Venv, link_or_copy
 from tests.support.libraries import cudnn_files
-from tests.support.running import cli, command
+from tests.support.running import cli, command, idle_python
 
 linux_only = pytest.mark.skipif(sys.platform == "win32", reason="Linux's library search")
 
@@ -193,11 +193,7 @@ def test_nothing_changes_without_a_yes_or_in_a_dry_run(old_cudnn_venv, tmp_path)
 @pytest.mark.wine
 def test_a_running_app_is_named_and_waited_for_but_never_killed(old_cudnn_venv, tmp_path):
     new = wheels.cudnn(tmp_path / "new", "8.7.0.84")
-    code = "import torch; print(flush=True); input()"
-    with subprocess.Popen(
-        [old_cudnn_venv.python, "-B", "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as app:
-        app.stdout.readline()
+    with idle_python(old_cudnn_venv.python, "-B", first="import torch") as app:
         refused = cli("cudnn", old_cudnn_venv, "--from", new, "--yes", expect=1)
         assert "in use by python" in refused.err
         assert "--wait" in refused.err

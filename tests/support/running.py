@@ -1,5 +1,6 @@
 """Runs the product as a user does."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -62,6 +63,17 @@ def wait_until(condition, what="the condition", seconds=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return value
+
+
+@contextlib.contextmanager
+def idle_python(*python, first="pass"):
+    """A process that has run `first`. It lives until the block ends, or until it is sent a line."""
+    code = f"{first}; print(flush=True); input()"
+    with subprocess.Popen([*python, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+        if process.poll() is None:
+            process.communicate(b"\n")
 
 
 def write_settings(**values):
