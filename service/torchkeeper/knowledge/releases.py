@@ -68,9 +68,10 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
         vision = f"==0.{minor + 1}.{patch}" if major == 1 else f"==0.{minor + 15}.{patch + (minor == 0)}"
         return ">=0.29.1" if (major, minor, patch) > (2, 14, 0) else vision
     if name == "torchaudio":
-        audio = f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
-        # 2.11.1 says that it takes torch 2.11, but needs a function that torch has only from 2.13 on.
-        return ">=2.11" if (major, minor) >= (2, 13) else "==2.11.0" if (major, minor) >= (2, 11) else audio
+        if (major, minor) >= (2, 11):
+            # 2.11.1 says that it takes torch 2.11, but needs a function that torch has only from 2.13 on.
+            return ">=2.11" if (major, minor) >= (2, 13) else "==2.11.0"
+        return f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
     if name == "torch-tensorrt":
         return f"=={major}.{minor}.*" if major >= 2 else None
     if name in ("triton", "triton-windows"):
