@@ -54,9 +54,22 @@ def test_malformed_requests_and_wrong_tokens_are_refused(contact):
     assert exchange(contact, json.dumps(good).encode())["echo"] == "hello"
 
 
-def test_oversized_and_stalled_requests_are_dropped_without_harm(contact):
-    with pytest.raises(ipc.ServiceDown):
-        ipc.request("hello", padding="x" * (ipc.MAX_REQUEST_BYTES + 1))
+def test_a_request_too_long_to_send_says_so(contact):
+    with pytest.raises(BadInput, match="too long"):
+        ipc.request("hello", padding="x" * ipc.MAX_REQUEST_BYTES)
+
+
+def test_an_oversized_request_is_dropped_without_harm(contact, monkeypatch):
+    # Wine 8 kills a thread that writes over 64 KB to a pipe while another process reads its command line.
+    monkeypatch.setattr(ipc, "MAX_REQUEST_BYTES", 1000)
+    good = json.dumps({"version": 1, "token": contact["token"], "op": "hello"}).encode()
+    with pytest.raises((OSError, EOFError)) as dropped:
+        exchange(contact, good.ljust(1001))
+    assert not isinstance(dropped.value, TimeoutError)
+    assert exchange(contact, good.ljust(999))["echo"] == "hello"
+
+
+def test_stalled_requests_are_dropped_without_harm(contact):
     with ExitStack() as stack:
         stalled = [
             stack.enter_context(closing(ipc._connect(contact["address"], 10))) for _ in range(ipc.MAX_CONNECTIONS)

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from torchkeeper.errors import TorchkeeperError
+from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.system import files, paths
 
 VERSION = 1
@@ -140,8 +140,11 @@ def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> M
     try:
         contact = json.loads((paths.home() / "service.json").read_bytes())
         message = {"version": VERSION, "token": contact["token"], "op": operation, **arguments}
+        raw = json.dumps(message).encode()
+        if len(raw) >= MAX_REQUEST_BYTES:  # the service would hang up, which looks as if it were not running
+            raise BadInput(f"The request is too long for the service: {len(raw)} bytes, limit {MAX_REQUEST_BYTES}.")
         with contextlib.closing(_connect(contact["address"], timeout)) as channel:
-            channel.send(json.dumps(message).encode(), STALL_TIMEOUT_S)
+            channel.send(raw, STALL_TIMEOUT_S)
             reply: Message = json.loads(channel.receive(1 << 28, timeout))
     except (OSError, EOFError, ValueError, KeyError) as error:
         raise ServiceDown from error
