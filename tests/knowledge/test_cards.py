@@ -1,6 +1,9 @@
+import re
+from pathlib import Path
+
 import pytest
 
-from torchkeeper.knowledge import cards
+from torchkeeper.knowledge import amd, cards
 
 NAMES = {
     (12, 0): ["NVIDIA GeForce RTX 5070 Ti Laptop GPU", "RTX 5090 D", "NVIDIA RTX PRO 4000 Blackwell"],
@@ -42,3 +45,62 @@ def test_other_makers(name, expected):
 
 def test_text_that_names_no_card():
     assert cards.from_name("Could not collect") is None
+
+
+PCI_IDS = Path("/usr/share/misc/pci.ids")
+needs_pci_ids = pytest.mark.skipif(not PCI_IDS.exists(), reason="needs the package pci.ids")
+NVIDIA_CHIPS = {
+    r"G[789]\d|GT2|GF": "older than any torch",
+    "GK10[467]": (3, 0),
+    "GK1[18]0|GK208": (3, 5),
+    "GK210": (3, 7),
+    "GM10": (5, 0),
+    "GM20": (5, 2),
+    "GP100": (6, 0),
+    "GP10": (6, 1),
+    "GV100": (7, 0),
+    "TU1": (7, 5),
+    "GA100": (8, 0),
+    "GA10": (8, 6),
+    "AD10": (8, 9),
+    "GH100": (9, 0),
+    "GB20": (12, 0),
+}
+AMD_CHIPS = {
+    "Navi 10": "gfx1010",
+    "Navi 14": "gfx1012",
+    "Navi 21": "gfx1030",
+    "Navi 22": "gfx1031",
+    "Navi 23": "gfx1032",
+    "Navi 24": "gfx1034",
+    "Navi 31": "gfx1100",
+    "Navi 32": "gfx1101",
+    "Navi 33": "gfx1102",
+    "Navi 44": "gfx1200",
+    "Navi 48": "gfx1201",
+}
+
+
+def judged(vendor, chips, from_name):
+    """For each listed name that we know: what we make of it, and what the chips sold under it are."""
+    section = re.search(rf"^{vendor}  .*?^(?=[0-9a-f]{{4}}  )", PCI_IDS.read_text(encoding="utf-8"), re.S | re.M)[0]
+    truth = {}
+    for chip, name in re.findall(r"^\t[0-9a-f]{4}  (.+?) \[(.*)\]$", section, re.M):
+        if value := next((value for pattern, value in chips.items() if re.match(pattern, chip)), None):
+            truth.setdefault(name, set()).add(value)
+    return {name: (from_name(name), values) for name, values in truth.items() if from_name(name)}
+
+
+@needs_pci_ids
+def test_nvidia_names_agree_with_the_pci_id_list():
+    names = judged("10de", NVIDIA_CHIPS, cards.capability_of)
+    names.pop("GeForce GTX 750 v2", None)  # the driver calls it a GTX 750, and code for that card runs on it
+    assert {name: pair for name, pair in names.items() if pair[0] not in pair[1]} == {}
+    assert len(names) > 300
+
+
+@needs_pci_ids
+def test_amd_names_agree_with_the_pci_id_list():
+    names = judged("1002", AMD_CHIPS, amd.gfx_from_name)
+    assert {name: pair for name, pair in names.items() if pair[0] not in pair[1]} == {}
+    assert len(names) > 20
