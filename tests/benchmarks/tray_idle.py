@@ -1,8 +1,9 @@
 """Measures the idle tray's memory and wake-ups, on a private Xfce desktop with 30 watched environments.
 
-    python -m tests.benchmarks.tray_idle [--seconds 60] [--python PYTHON]
+    python -m tests.benchmarks.tray_idle [--seconds 60] [--python PYTHON] [--late-panel]
 
-`--python` runs the tray with another interpreter, such as one that has the AppIndicator bindings.
+`--python` runs the tray with another interpreter, such as one that has the AppIndicator bindings. It uses them
+only with `--late-panel`.
 """
 
 import argparse
@@ -29,11 +30,15 @@ def wake_ups(process):
     return sum(int(line.split()[1]) for status in statuses for line in status.splitlines() if "ctxt_switches" in line)
 
 
-def measure(desktop, python, seconds):
+def measure(desktop, python, seconds, late_panel):
     desktop.log_in()
-    desktop.start_panel()
     desktop.start_notifications()
+    if not late_panel:
+        desktop.start_panel()
     tray = psutil.Process(desktop.start_tray(python).pid)
+    if late_panel:
+        time.sleep(5)
+        desktop.start_panel()
     desktop.choose(f"{ENVIRONMENTS} environments", "app00 to", "app00", "Check now")  # idle after use, not from new
     desktop.wait_for_text("app00: all is well")
     desktop.wait_until_gone("app00: all is well")
@@ -49,6 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--late-panel", action="store_true")
     options = parser.parse_args()
     if LACKING:
         sys.exit(f"This needs {', '.join(LACKING)}.")
@@ -61,7 +67,7 @@ def main():
         service, desktop = Service().start(), Xfce(folder / "desktop")
         try:
             wait_until(lambda: all(entry.checked_at for entry in client.view().watched), "the first checks", 300)
-            measure(desktop, options.python, options.seconds)
+            measure(desktop, options.python, options.seconds, options.late_panel)
         finally:
             service.stop()
             desktop.close()

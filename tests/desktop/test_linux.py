@@ -223,6 +223,35 @@ def test_the_tray_outlasts_a_late_desktop_a_restarted_panel_and_a_killed_service
     assert not client.is_running()
 
 
+@pytest.fixture
+def gtk_bindings(tmp_path, monkeypatch):
+    """The distribution's own, lent to this Python."""
+    (tmp_path / "bindings").mkdir()
+    (tmp_path / "bindings/gi").symlink_to("/usr/lib/python3/dist-packages/gi")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "bindings"))
+    loading = "import gi; gi.require_version('Gtk', '3.0'); gi.require_version('AyatanaAppIndicator3', '0.1')"
+    if subprocess.run([sys.executable, "-c", loading], capture_output=True).returncode:
+        pytest.skip("needs python3-gi for this Python, and gir1.2-ayatanaappindicator3-0.1")
+
+
+@pytest.mark.parametrize("panel_first", [True, False])
+def test_gtk_is_loaded_only_when_no_panel_takes_the_light_icon(
+    gtk_bindings, service, bare_desktop, rtx_4090, old_cudnn_venv, panel_first
+):
+    desktop = bare_desktop
+    cli("watch", old_cudnn_venv, expect=0)
+    service.start()
+    desktop.start_notifications()
+    if panel_first:
+        desktop.start_panel()
+    tray = desktop.start_tray()
+    desktop.wait_for_text("cuDNN 8.5")
+    if not panel_first:
+        desktop.start_panel()
+    desktop.menu_with("1 problem found")
+    assert ("libgtk-3" in Path(f"/proc/{tray.pid}/maps").read_text()) != panel_first
+
+
 def test_a_stale_button_does_no_harm(service, desktop, rtx_4090, old_cudnn_venv):
     cli("watch", old_cudnn_venv, expect=0)
     service.start()

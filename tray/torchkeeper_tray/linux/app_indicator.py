@@ -1,4 +1,4 @@
-"""The icon through pystray, where Python has the GTK and AppIndicator bindings."""
+"""The icon through pystray and the AppIndicator bindings, which can also embed it in an old X11 panel."""
 
 import importlib
 import os

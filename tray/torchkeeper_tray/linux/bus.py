@@ -88,6 +88,10 @@ class Bus:
         self._connection.add_message_handler(receive)
         await self.call(BUS_ITSELF, "AddMatch", "s", f"type='signal',interface='{interface}',member='{member}'{only}")
 
+    async def is_running(self, remote: Remote) -> bool:
+        [has_owner] = await self.call(BUS_ITSELF, "NameHasOwner", "s", remote.name)
+        return bool(has_owner)
+
     async def when_started(self, remote: Remote, on_start: Callable[[], None]) -> None:
         def owner_changed(signal: Message) -> None:
             name, _, new_owner = signal.body

@@ -14,7 +14,7 @@ from torchkeeper_tray.desktop import Desktop, Icon, Perform, Unavailable
 from torchkeeper_tray.linux import dialogs
 from torchkeeper_tray.linux.app_indicator import AppIndicatorIcon
 from torchkeeper_tray.linux.bus import Bus, Remote
-from torchkeeper_tray.linux.status_notifier import StatusNotifierIcon
+from torchkeeper_tray.linux.status_notifier import WATCHER, StatusNotifierIcon
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.notifier import Notifier
 from torchkeeper_tray.threads import in_thread
@@ -68,8 +68,13 @@ class LinuxDesktop:
         await self._bus.closed()
 
 
+async def _may_have_old_panel(bus: Bus) -> bool:
+    """Some X11 panels take only embedded icons. Those need GTK, which nearly doubles the tray's memory."""
+    return not os.environ.get("WAYLAND_DISPLAY") and not await bus.is_running(WATCHER)
+
+
 async def _icon(bus: Bus, perform: Perform) -> Icon:
-    if importlib.util.find_spec("gi"):
+    if importlib.util.find_spec("gi") and await _may_have_old_panel(bus):
         try:
             return AppIndicatorIcon(perform)
         except Exception as error:  # pystray lets through whatever a missing binding raises
