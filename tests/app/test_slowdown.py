@@ -55,13 +55,31 @@ def test_one_slow_process_is_not_a_slowdown(venv, machine, tmp_path):
     assert ran.entry["benchmark"]["kernels"]["conv2d-vae"]["median_s"] < 400e-6
 
 
+def in_one_process(count, turn, **knobs):
+    """Code for `on_import`. Each process adds a dot to the file `count`."""
+    return (
+        f"with open({str(count)!r}, 'a') as count: count.write('.'); count.tell() == {turn} and _knobs.update({knobs})"
+    )
+
+
 @pytest.mark.parametrize("noisy_process", [1, 2])
 def test_one_noisy_process_does_not_hide_a_slowdown(venv, machine, tmp_path, noisy_process):
     count = tmp_path / "processes"
-    counting = f"with open({str(count)!r}, 'a') as count: count.write('.'); turn = count.tell()\n"
-    machine.set(knobs={"slow": {"conv": 3}, "on_import": f"{counting}if turn == {noisy_process}: _knobs['jitter'] = 9"})
+    machine.set(knobs={"slow": {"conv": 3}, "on_import": in_one_process(count, noisy_process, jitter=9)})
     assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
     assert count.read_text() == "..."
+
+
+def test_one_noisy_process_does_not_spoil_a_trial(machine, cpu_venv, tmp_path):
+    slow = [[{"ONEDNN_MAX_CPU_ISA": "SSE41"}, {"slow": {"conv": 3}}]]
+    machine.set(knobs={"when": slow, "on_import": in_one_process(tmp_path / "processes", 3, jitter=9)})
+    ran = cli("check", cpu_venv, "--deep", "--json", expect=1, ONEDNN_MAX_CPU_ISA="SSE41")
+    assert ran.finding("slow-from-start")["title"].endswith("3.0x faster without ONEDNN_MAX_CPU_ISA")
+
+
+def test_a_wrong_result_in_a_noisy_process_is_still_reported(venv, machine, tmp_path):
+    machine.set(knobs={"on_import": in_one_process(tmp_path / "processes", 1, jitter=9, nan="conv")})
+    assert cli("check", venv, "--json", expect=1).rules == ["wrong-results"]
 
 
 def test_a_speed_up_is_noted_and_becomes_the_baseline(venv, machine):

@@ -11,7 +11,7 @@ from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution, baseline
 from torchkeeper.timing.baseline import Baseline
-from torchkeeper.timing.measuring import UNEVEN, Bench
+from torchkeeper.timing.measuring import Bench
 from torchkeeper.timing.statistics import shifts
 from torchkeeper.timing.trials import run_trials
 
@@ -35,19 +35,9 @@ def _slower_than_peer(job: Job, facts: Facts, *measurements: Measurement) -> Com
     return max(found, key=lambda comparison: comparison.slower[0].ratio, default=None)
 
 
-def _steadied(job: Job, bench: Bench, measurement: Measurement | None) -> Measurement | None:
-    """Noise often lasts only a moment, so an uneven run gets one more try."""
-    if measurement is None or measurement.inconclusive != UNEVEN:
-        return measurement
-    job.progress.say("timing again, since the timings were uneven")
-    _, again = bench.timing_only().run()
-    return again if again and not again.inconclusive and again.key == measurement.key else measurement
-
-
 def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
     """Nothing counts until a second, fresh process shows it too."""
-    first = _steadied(job, bench, facts.measurement)
-    facts = replace(facts, measurement=first)
+    first = facts.measurement
     if first is None or first.inconclusive:
         return facts
     own = history.memo(Baseline, _memo_name(first), job.environment.id)
@@ -55,7 +45,7 @@ def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
     # An environment that meets its own baseline has shown the same speed before.
     if any(shifts(own.runs, first)) if own else _slower_than_peer(job, facts, first):
         job.progress.say("timing again to be sure")
-        second = _steadied(job, bench, bench.timing_only().run()[1])
+        _, second = bench.timing_only().run()
         if second is None or second.inconclusive or second.key != first.key:
             reason = second.inconclusive if second else None
             return replace(facts, measurement=replace(first, inconclusive=reason or "a second run did not finish"))

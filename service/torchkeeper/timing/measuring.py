@@ -9,7 +9,7 @@ from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.system import processes
 from torchkeeper.timing.statistics import is_noisy
 
-UNEVEN = "the timings were too uneven"
+_UNEVEN = "the timings were too uneven"
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,16 @@ class Bench:
         return self.changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
 
     def run(self) -> tuple[Probe, Measurement | None]:
+        """Noise often lasts only a moment, so an uneven timing gets one more try."""
+        probe, measurement = self._run_once()
+        if measurement is None or measurement.inconclusive != _UNEVEN:
+            return probe, measurement
+        if any(kernel.wrong for kernel in measurement.kernels.values()):
+            return probe, measurement  # a second run might hide a fault that comes and goes
+        _, again = self.timing_only()._run_once()
+        return probe, again if again and not again.inconclusive and again.key == measurement.key else measurement
+
+    def _run_once(self) -> tuple[Probe, Measurement | None]:
         started = time.time()
         transcript = run_probe(self.request)
         probe = transcript.probe()
@@ -56,5 +66,5 @@ class Bench:
         if not (finished and transcript.kernels):
             reason = reason or "the speed test did not finish"
         elif is_noisy(measurement):
-            reason = reason or UNEVEN
+            reason = reason or _UNEVEN
         return probe, replace(measurement, inconclusive=reason)
