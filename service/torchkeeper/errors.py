@@ -19,6 +19,10 @@ class InUse(Refused):
     """An app or an installer is using the environment; the change can be made once it exits."""
 
 
+class Unworkable(Refused):
+    """The fix itself does not work here, so trying it again would end the same way."""
+
+
 class Cancelled(Refused):
     def __init__(self) -> None:
         super().__init__("Cancelled. Nothing was changed.")

@@ -117,6 +117,7 @@ class Gpu:
     utilization: int | None = None
     compute_processes: int | None = None
     power_limit_w: int | None = None
+    default_power_limit_w: int | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class Hardware:
     amd_driver: str | None = None
     cpu: str | None = None
     complete: bool = True  # False when there may be cards that are not listed
+    has_battery: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,9 @@ class Device:
     capability: Capability | None = None
     gfx: str | None = None
     uuid: str | None = None
+    units: int | None = None  # SMs; on RDNA, pairs of compute units
+    clock_mhz: int | None = None  # the rated boost
+    memory_bytes_per_s: int | None = None
 
 
 @dataclass(frozen=True)
@@ -164,6 +169,8 @@ class Probe:
     variables: dict[str, str] = field(default_factory=dict)  # as torch saw them, after .pth files ran
     attention_backends: dict[str, bool] = field(default_factory=dict)
     accelerators: dict[str, float] = field(default_factory=dict)  # "eager" or a compile back end -> seconds
+    cudnn_enabled: bool | None = None
+    attention_enabled: bool | None = None  # whether any fused back end is switched on
 
     def failure(self, step: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.step == step), None)
@@ -179,6 +186,8 @@ class Kernel:
     flops: float | None = None
     error: float | None = None  # relative to a higher-precision reference
     wrong: bool = False
+    moved_bytes: int | None = None  # its inputs and its output
+    working_bytes: int | None = None  # the most memory that it took beyond its inputs
 
 
 @dataclass(frozen=True)
@@ -189,6 +198,18 @@ class Load:
     temperature_c: int | None = None
     link_width: int | None = None
     max_link_width: int | None = None
+    clock_mhz: int | None = None  # the lowest
+    power_limit_w: int | None = None
+    power_capped: bool = False
+
+
+@dataclass(frozen=True)
+class Rating:
+    """The card's speed against what such a card reaches. It needs no history."""
+
+    verdict: Literal["normal", "slow", "unknown"]
+    reason: str  # a sentence for the user
+    share_of_peak: float | None = None  # of the rated speed at matrix maths
 
 
 @dataclass(frozen=True)
@@ -200,6 +221,8 @@ class Measurement:
     inconclusive: str | None = None
     load: Load | None = None
     reserved_bytes: int | None = None
+    skipped: dict[str, str] = field(default_factory=dict)  # kernel or block -> why it has no timing
+    rating: Rating | None = None
 
 
 @dataclass(frozen=True)
@@ -231,6 +254,7 @@ class Comparison:
     slower: tuple[Shift, ...] = ()
     faster: tuple[Shift, ...] = ()
     changes: tuple[Change, ...] = ()  # likeliest cause first
+    blocks: tuple[Shift, ...] = ()  # on a card, every model block, whether it moved or not
 
 
 @dataclass(frozen=True)
@@ -242,6 +266,7 @@ class Arm:
     dropped: tuple[str, ...] = ()
     preload: tuple[Path, ...] = ()  # folders whose NVIDIA libraries load before torch
     cudnn: bool | None = None
+    fused_attention: bool = False  # switches it on
 
 
 @dataclass(frozen=True)
@@ -255,6 +280,7 @@ class Trial:
     faster: tuple[Shift, ...] = ()
     failure: str | None = None
     inconclusive: str | None = None
+    blocks: tuple[Shift, ...] = ()  # as in Comparison
 
 
 @dataclass(frozen=True)
@@ -266,6 +292,16 @@ class RestorePoint:
     linked: bool = True  # False on a volume without hard links: going back reinstalls `packages`
     size_bytes: int = 0
     by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out
+
+
+@dataclass(frozen=True)
+class FailedFix:
+    """A fix that was refused or rolled back for a reason that still holds."""
+
+    rule: str
+    basis: str
+    summary: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -288,6 +324,7 @@ class Facts:
     restore_point: RestorePoint | None = None  # only one that differs from what is installed
     reverted: dict[str, int] = field(default_factory=dict)  # rule -> how often something undid its fix
     log: str = ""  # pasted text
+    failed_fixes: tuple[FailedFix, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -306,6 +343,7 @@ class Fix:
     builds: tuple[str, ...] = ()  # torch versions with their variant, best first
     install: tuple[str, ...] = ()  # requirements
     remove: tuple[str, ...] = ()  # packages, or for "tidy" metadata folders
+    has_failed: bool = False  # it is then applied only when asked for by name
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from torchkeeper.model import Change, Shift
+from torchkeeper.model import Change, Measurement, Result, Shift
 
 KERNEL_LABELS = {
+    "block-unet": "SDXL-like steps",
+    "block-vae": "VAE decodes",
+    "block-dit": "Flux-like steps",
     "matmul-fp16": "matrix maths (fp16)",
     "matmul-bf16": "matrix maths (bf16)",
     "matmul-fp32": "matrix maths (fp32)",
+    "matmul-large": "matrix maths (large)",
     "conv2d-unet": "UNet convolution",
     "conv2d-unet-nhwc": "UNet convolution (channels last)",
     "conv2d-vae": "VAE convolution",
@@ -20,6 +24,7 @@ KERNEL_LABELS = {
     "copy-to-device": "upload to the card",
     "launch": "starting small operations",
     "allocation": "memory allocation",
+    "all": "the speed test",
 }
 
 
@@ -33,6 +38,15 @@ def local_time(timestamp: str) -> str:
 
 def kernel_label(name: str) -> str:
     return KERNEL_LABELS.get(name, name)
+
+
+def is_block(name: str) -> bool:
+    return name.startswith("block-")
+
+
+def timing_label(name: str) -> str:
+    """Beside a time, which for a block is that of a small part of one step."""
+    return f"{kernel_label(name)} (a sample)" if is_block(name) else kernel_label(name)
 
 
 def sentence(text: str) -> str:
@@ -73,6 +87,39 @@ def one_line(text: str, most: int = 300) -> str:
 def shift_line(shift: Shift) -> str:
     factor = f"{shift.ratio:.1f}x slower" if shift.ratio >= 1 else f"{1 / shift.ratio:.1f}x faster"
     return f"{kernel_label(shift.kernel)}: {duration(shift.before_s)} -> {duration(shift.after_s)} ({factor})"
+
+
+def reversed_shift(shift: Shift) -> Shift:
+    return Shift(shift.kernel, shift.after_s, shift.before_s)
+
+
+def felt_line(shift: Shift, other_place: str | None = None) -> str:
+    """ "Flux-like steps take 1.6x as long", with no timings. `other_place` is where the first timing was made."""
+    label, factor = sentence(kernel_label(shift.kernel)), max(shift.ratio, 1 / shift.ratio)
+    amount, than = (f"{factor:.1f}x" if factor >= 1.25 else f"{factor - 1:.0%}"), "than"
+    if not is_block(shift.kernel):
+        line = f"{label} is {factor:.1f}x {'slower' if shift.ratio >= 1 else 'faster'}"
+    elif shift.ratio < 1:
+        line = f"{label} are {amount} faster"
+    elif factor < 1.25:
+        line = f"{label} take {amount} longer"
+    else:
+        line, than = f"{label} take {amount} as long", "as"
+    return f"{line} here {than} in {other_place}" if other_place else line
+
+
+def rated_speed(result: Result | None) -> str | None:
+    """The verdict on a card that was timed."""
+    measurement = result.measurement if result else None
+    is_timed = measurement is not None and measurement.on_gpu and not measurement.inconclusive
+    return measurement.rating.reason if is_timed and measurement and measurement.rating else None
+
+
+def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:
+    """A label and a time for each block, and then for each kernel."""
+    times = {name: duration(kernel.median_s) for name, kernel in measurement.kernels.items()}
+    times |= {name: f"unknown: {reason}" for name, reason in measurement.skipped.items()}
+    return [(timing_label(name), times[name]) for name in sorted(times, key=lambda name: not is_block(name))]
 
 
 def change_line(change: Change) -> str:

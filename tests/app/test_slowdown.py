@@ -28,7 +28,8 @@ def test_a_slowdown_names_the_package_behind_it_and_the_timeline_shows_it(venv, 
     venv.install(wheels.wheel(wheel_folder, "aardvark", "1.0"))
     with faults.startup_package(venv, faults.OLD_INSTRUCTIONS.format("SSE41")):
         finding = cli("check", venv, "--json", expect=1).finding("slowdown")
-        assert finding["title"].endswith(" is 2.0x slower since speed-tweaks 1.0 was installed")
+        assert finding["title"] == "VAE decodes take 2.0x as long since speed-tweaks 1.0 was installed"
+        assert any(line.startswith("VAE convolution: ") and "(2.0x slower)" in line for line in finding["evidence"])
         assert finding["evidence"][-1] == "- aardvark 1.0 was installed"
         assert "Speed-tweaks 1.0 was installed" in cli("history", venv).out
         assert "2.0x faster" in cli("fix", venv, "slowdown", "--yes", expect=0).out
@@ -135,7 +136,8 @@ def test_a_busy_or_noisy_card_is_inconclusive_and_no_baseline(card_venv, machine
 def test_slow_from_the_first_day_is_found_by_comparing_with_another_environment(card_venv, make_venv, tmp_path):
     slow = wheels.torch(tmp_path / "slow", "2.12.1+cu130", "9.20.0.48", bundled=True, slow={"attention": 3})
     ran = cli("check", make_venv("new/venv", slow), "--json", expect=1)
-    assert ran.finding("slow-from-start")["title"] == "Attention is 3.0x slower here than in card"
+    assert ran.finding("slow-from-start")["title"] == "SDXL-like steps take 1.8x as long here as in card"
+    assert any(line.startswith("Attention: ") and "3.0x" in line for line in ran.finding("slow-from-start")["evidence"])
     assert any(note.startswith("Tried with cuDNN turned off") for note in ran.entry["notes"])
     assert cli("check", card_venv, "--json", expect=0).rules == []
 

@@ -23,6 +23,10 @@ def alarms(entry):
     return [finding for finding in entry["findings"] if finding["severity"] != "info"]
 
 
+def slowdowns(entry):
+    return [finding for finding in entry["findings"] if finding["rule"] == "slowdown"]
+
+
 def healthy(venv, count):
     entries = [cli("check", venv, "--json").entry for _ in range(count)]
     timed = [entry["benchmark"] for entry in entries if not entry["benchmark"]["inconclusive"]]
@@ -30,7 +34,8 @@ def healthy(venv, count):
     speed_ups = sum(any(note.startswith("Faster") for note in entry["notes"]) for entry in entries)
     print(f"{timed[0]['device']}, torch {entries[0]['torch']['version']}")
     print(f"healthy: {len(false_alarms)} false alarms in {count} checks {false_alarms}")
-    print(f"  {count - len(timed)} inconclusive, {speed_ups} false speed-ups")
+    notes = sum(len(slowdowns(entry)) for entry in entries)
+    print(f"  {count - len(timed)} inconclusive, {speed_ups} false speed-ups, {notes} false notes of a slowdown")
     print(f"  most GPU memory reserved: {max(item['reserved_bytes'] or 0 for item in timed) / 1e6:.0f} MB")
     for name, kernel in timed[-1]["kernels"].items():
         times = [item["kernels"][name]["median_s"] for item in timed]
@@ -41,15 +46,19 @@ def healthy(venv, count):
     return timed[0]["reserved_bytes"] is not None
 
 
-def planted(venv, label, fault, times=1, named=""):
+def planted(venv, label, fault, times=1, named="", notes_count=False):
     """A finding that is only carried over from the check before, because this one was inconclusive, does not count."""
+    found = slowdowns if notes_count else alarms
     with fault as variables:
         entries = [cli("check", venv, "--json", **variables).entry for _ in range(times)]
-    fresh = [[item for item in alarms(entry) if item["rule"] not in entry["unknown"]] for entry in entries]
-    caught = [found for found in fresh if found and named in found[0]["title"]]
+    fresh = [[item for item in found(entry) if item["rule"] not in entry["unknown"]] for entry in entries]
+    caught = [findings for findings in fresh if findings and named in findings[0]["title"]]
     first = caught[0] if caught else []
     measured = re.findall(r"([^:']+): [\d.]+ \w+ -> [\d.]+ \w+ \(([\d.]+x) slower", repr(first))
     print(f"{label}: caught {len(caught)} of {times} as {[finding['rule'] for finding in first]}")
+    if first:
+        warned = sum(findings[0]["severity"] != "info" for findings in caught)
+        print(f"  {first[0]['title']}. {first[0]['effect']} ({warned} of {len(caught)} as an alarm)")
     print("  " + (", ".join(f"{name.strip()} {ratio}" for name, ratio in measured) or "no slower kernel reported"))
     if reasons := {entry["benchmark"]["inconclusive"] for entry in entries if entry["benchmark"]} - {None}:
         print(f"  inconclusive: {reasons}")
@@ -63,7 +72,13 @@ def on_card(venv, times):
     if older := faults.other_cudnn(venv):
         planted(venv, "older cuDNN on LD_LIBRARY_PATH", faults.shadowing_cudnn(older))
         planted(venv, "cuDNN files replaced by older", faults.changed_cudnn_files(venv, replacements=older))
-    planted(venv, "attention 20% slower", faults.startup_package(venv, faults.ONE_FIFTH_MORE_ATTENTION), times)
+    planted(
+        venv,
+        "attention 20% slower",
+        faults.startup_package(venv, faults.ONE_FIFTH_MORE_ATTENTION),
+        times,
+        notes_count=True,
+    )
     print(f"healthy again: {len(alarms(cli('check', venv, '--json').entry))} alarms")
     with faults.busy_card(venv):
         time.sleep(1)

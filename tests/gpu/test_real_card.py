@@ -1,13 +1,20 @@
 """On a real NVIDIA card, with the real torch of the test environment. Skipped without one."""
 
 import importlib.metadata
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support import faults
 from tests.support.environments import repack
-from tests.support.running import cli
+from tests.support.running import cli, wait_until, write_settings
+from torchkeeper.app.job import caller_launch
+from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.hardware import read_hardware
+from torchkeeper.probe.runner import Request
+from torchkeeper.system import paths
+from torchkeeper.timing.measuring import Bench
 
 pytestmark = pytest.mark.xdist_group("card")
 
@@ -37,18 +44,21 @@ def timings(ran):
 
 def assert_healthy_again(venv, healthy, **variables):
     after = timings(cli("check", venv, "--json", expect=0, **variables))
-    ratios = {name: round(after[name] / healthy[name], 3) for name in healthy}
+    ratios = {name: round(after[name] / healthy[name], 3) for name in healthy if name in after}
     print("over healthy:", ratios)
     assert max(ratios.values()) < 1.1
 
 
 def test_a_healthy_environment_with_its_companions_raises_no_alarm(venv):
     present = {item.name for item in importlib.metadata.distributions()}
-    venv.link_real(*present & {"torchvision", "torchaudio", "onnxruntime"})
+    venv.link_real("torch", headers=True).link_real(*present & {"torchvision", "torchaudio", "onnxruntime"})
     ran = cli("check", venv, "--deep", "--json", expect=0)
     print(*ran.entry["notes"], *ran.entry["findings"], sep="\n")
     assert ran.entry["benchmark"]["inconclusive"] is None
     assert ran.entry["benchmark"]["reserved_bytes"] <= 512e6
+    assert ran.entry["benchmark"]["rating"]["verdict"] == "normal"
+    assert {"block-unet", "block-vae", "block-dit"} <= ran.entry["benchmark"]["kernels"].keys()
+    assert not any(note.startswith("Could not compile") for note in ran.entry["notes"])
     assert any("cuDNN turned off" in note and "slower" in note for note in ran.entry["notes"])
 
 
@@ -72,6 +82,39 @@ def test_replaced_cudnn_files_are_found_swapped_back_and_timed(venv, older_cudnn
         print(fixed.out)
         assert "faster" in fixed.out
         assert_healthy_again(venv, healthy)
+
+
+def test_an_idle_app_is_timed_beside_and_one_that_wakes_spoils_the_run(venv, service):
+    """The app holds memory on the card. A line on its input sets it to work."""
+    code = (
+        "import torch\n"
+        "held, square = torch.empty(2**30, device='cuda'), torch.randn(4096, 4096, device='cuda')\n"
+        "print((square @ square).sum().item(), flush=True); input()\n"
+        "while True: (square @ square).sum().item()"
+    )
+    write_settings(app_idle_s=1)
+    with subprocess.Popen([venv.python, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as app:
+        try:
+            app.stdout.readline()
+            cli("watch", venv, expect=0)
+            service.start()
+            timed = wait_until(lambda: [check for check in service.checks(venv) if check.measurement], "the timing")
+            assert timed[0].measurement.rating.verdict == "normal"
+            assert "of its rated speed" in service.next_notice().body
+            service.stop()
+            with hardware.observe() as observer, ThreadPoolExecutor(1) as pool:
+                card = observer.hardware.gpus[0]
+                wait_until(lambda: not observer.why_busy(card))
+                request = Request(venv.environment, caller_launch(venv.environment), "cuda", 120, lambda: None)
+                running = pool.submit(Bench(request, observer, card).run)
+                wait_until(
+                    lambda: any(b"copy-device" in file.read_bytes() for file in paths.home().glob("scratch/*/answers"))
+                )
+                app.stdin.write(b"\n")
+                app.stdin.flush()
+                assert running.result()[1].inconclusive == "another program used the card meanwhile"
+        finally:
+            app.kill()
 
 
 def test_launch_blocking_is_dropped(venv):

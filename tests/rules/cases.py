@@ -20,6 +20,11 @@ def with_probe(facts, **changes):
     return replace(facts, probe=replace(facts.probe, **changes))
 
 
+def with_memory(facts, used):
+    card = replace(facts.hardware.gpus[0], memory_total=24 * 10**9, memory_used=int(used))
+    return replace(facts, hardware=replace(facts.hardware, gpus=(card,)))
+
+
 CASES = {
     "nvidia-wheels-overlap": (
         machine(packages=NCCL, overlaps=(("nvidia-nccl-cu13", "nvidia-nccl-cu12"),)),
@@ -136,6 +141,11 @@ CASES = {
         machine(torch="2.11.0+cu128", packages={"comfy-kitchen": "0.2.8"}),
         machine(torch="2.11.0+cu126", packages={"comfy-kitchen": "0.2.8"}, gpu="GTX 1080"),
     ),
+    "slow-switch": (
+        machine(app="comfyui", options=["--force-fp32"]),
+        machine(app="comfyui", options=["--force-fp32"], gpu="NVIDIA GeForce GTX 1660 Ti"),
+    ),
+    "memory-spill": (with_memory(machine(os="windows"), 23.8e9), with_memory(machine(), 23.8e9)),
     "launch-bound": (
         machine(kernels={"launch": {"median_s": 30e-6}}),
         machine(kernels={"launch": {"median_s": 30e-6}, "matmul-fp16": {"median_s": 20e-3}}),

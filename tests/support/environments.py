@@ -65,8 +65,11 @@ class Venv:
             py_compile.compile(self.site / "torch/version.py")
         return self
 
-    def link_real(self, *names):
-        """Hard-links packages of the Python that runs the tests, with all they need. Never write to those in place."""
+    def link_real(self, *names, headers=False):
+        """Hard-links packages of the Python that runs the tests, with all they need. Never write to those in place.
+
+        Only compiling needs their `headers`, which are thousands of files.
+        """
         pending, done = [Requirement(name) for name in names], set()
         while pending:
             wanted = pending.pop()
@@ -77,7 +80,11 @@ class Venv:
             root = str(distribution.locate_file(""))
             for line in distribution.read_text("RECORD").splitlines():
                 path = line.rsplit(",", 2)[0]
-                if not path.startswith("..") and "/include/" not in path and os.path.isfile(f"{root}/{path}"):
+                if (
+                    not path.startswith("..")
+                    and (headers or "/include/" not in path)
+                    and os.path.isfile(f"{root}/{path}")
+                ):
                     link_or_copy(f"{root}/{path}", self.site / path)
             needs = map(Requirement, distribution.requires or ())
             extras = {"", *wanted.extras}

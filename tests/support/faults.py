@@ -25,6 +25,16 @@ convolve = torch.nn.functional.conv2d
 torch.nn.functional.conv2d = lambda *tensors, **how: [convolve(*tensors, **how) for _ in range(2)][1]
 """
 NO_CUDNN = "import torch; torch.backends.cudnn.enabled = False"
+NO_FUSED_ATTENTION = """
+import torch
+for kind in ("flash", "mem_efficient", "cudnn"):
+    getattr(torch.backends.cuda, f"enable_{kind}_sdp")(False)
+"""
+THRICE_THE_MATMUL = """
+import torch
+multiply = torch.matmul
+torch.matmul = lambda *tensors: [multiply(*tensors) for _ in range(3)][2]
+"""
 OLD_INSTRUCTIONS = "import os; os.environ['ONEDNN_MAX_CPU_ISA'] = {!r}"
 
 

@@ -17,6 +17,9 @@ RTX_4090 = {
     "free_mb": 23000,
     "link_width": 16,
 }
+# With these torch tells the card's rated figures, and with the knobs of PACE_OF_4090 it is as fast as that.
+RATED = {"clock_rate": 2_520_000, "memory_clock_rate": 10_501_000, "memory_bus_width": 384}
+PACE_OF_4090 = {"pace": 4.2, "slow": {"conv": 0.5, "copy": 0.7, "attention": 0.7}}
 
 
 class Machine:
@@ -28,7 +31,8 @@ class Machine:
         monkeypatch.setenv("SIMULATED_MACHINE", str(self.folder / "machine.json"))
 
     def set(self, **values):
-        """Any key of RTX_4090, or utilization, reasons, temperature_c, nvml_error, nvml_crash, unusable, knobs."""
+        """Any key of RTX_4090 or RATED, or utilization, reasons, temperature_c, clock_mhz, units, nvml_error,
+        nvml_crash, unusable, knobs."""
         self._state |= values
         (self.folder / "next.json").write_text(json.dumps(self._state), encoding="utf-8")
         os.replace(self.folder / "next.json", self.folder / "machine.json")

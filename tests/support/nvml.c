@@ -26,6 +26,8 @@ int nvmlDeviceGetUUID(void *card, char *out, unsigned size) { return string("uui
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { return string("driver", out); }
 int nvmlSystemGetCudaDriverVersion(int *version) { *version = number("driver_cuda"); return 0; }
 int nvmlDeviceGetEnforcedPowerLimit(void *card, unsigned *out) { *out = number("power_limit_w") * 1000; return 0; }
+int nvmlDeviceGetPowerManagementDefaultLimit(void *card, unsigned *out) { *out = 450000; return 0; }
+int nvmlDeviceGetClockInfo(void *card, int clock, unsigned *out) { *out = number("clock_mhz"); return *out ? 0 : 3; }
 int nvmlDeviceGetMaxPcieLinkWidth(void *card, unsigned *out) { *out = 16; return 0; }
 int nvmlDeviceGetCurrPcieLinkWidth(void *card, unsigned *out) { *out = number("link_width"); return 0; }
 int nvmlDeviceGetTemperature(void *card, int sensor, unsigned *out) { *out = number("temperature_c"); return 0; }

@@ -4,7 +4,10 @@ It really loads the cuDNN files beside it. Its operations only advance a clock, 
 knobs, the simulated machine and the variables, so timings are exact and a check takes a moment.
 
 Knobs (torch/knobs.json), which the simulated machine can also set:
-    slow        {"conv": 2.0}: factors for "conv", "matmul", "attention", "copy", "launch"
+    slow        {"conv": 2.0}: factors for "conv", "matmul", "attention", "copy", "launch", "norm"
+    pace        a factor for all work on the card: 1 is about an H100, and 4.2 an RTX 4090
+    cudnn, fused  false: cuDNN, or every fused attention, is switched off at import
+    too_large   "norm": that operation runs out of memory
     on_import   a line of Python to run at import
     nan         "conv": that operation gives NaN
     when        [[{"VARIABLE": "value"}, {knobs}]]: more knobs while all those variables have those values
@@ -70,7 +73,7 @@ _C = SimpleNamespace(
 )
 _now = _queued = 0.0
 time.perf_counter = time.thread_time = lambda: _now
-_COSTS = {"conv": 300e-6, "matmul": 200e-6, "attention": 200e-6, "copy": 100e-6, "launch": 4e-6}
+_COSTS = {"conv": 300e-6, "matmul": 200e-6, "attention": 200e-6, "copy": 100e-6, "launch": 4e-6, "norm": 1e-7}
 
 
 def _synchronize():
@@ -79,13 +82,17 @@ def _synchronize():
     time.sleep(_knobs.get("real_seconds", 0))
 
 
-def _spend(kind, tensor):
+def _spend(kind, tensor, share=1):
     global _now, _queued
     if _knobs.get("crash") == kind and backends.cudnn.enabled:
         os.abort()
     if version.cuda and tensor.device != "cpu" and f"sm_{_machine['capability'][0]}" not in _knobs["archs"]:
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
-    cost = _COSTS[kind] * _knobs.get("slow", {}).get(kind, 1)
+    if _knobs.get("too_large") == kind:
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    cost = _COSTS[kind] * share * _knobs.get("slow", {}).get(kind, 1)
+    cost *= 1 if tensor.device == "cpu" or kind == "launch" else _knobs.get("pace", 1)
+    cost *= 40 if kind == "attention" and not _fused["flash"] else 1
     if kind == "conv" and tensor.device != "cpu":
         too_old = _cudnn and _cudnn < (8, 7) and _machine.get("capability") == [8, 9]
         cost *= 3 if too_old or not backends.cudnn.enabled else 1
@@ -113,6 +120,8 @@ class Tensor:
     def __mul__(self, other):
         return self
 
+    __add__ = __mul__
+
     def __sub__(self, other):
         return Tensor(value=self.value - other.value)
 
@@ -137,8 +146,8 @@ def matmul(left, right):
     return _spend("matmul", left)
 
 
-def _operation(kind):
-    return lambda tensor, *others, **options: _spend(kind, tensor)
+def _operation(kind, share=1):
+    return lambda tensor, *others, **options: _spend(kind, tensor, share)
 
 
 def _nothing(*arguments):
@@ -153,7 +162,10 @@ def _is_available():
 def _properties(index):
     major, minor = _machine.get("capability", (11, 0))
     identity = {"name": _machine["name"], "gcnArchName": _machine.get("gfx", ""), "major": major, "minor": minor}
-    return SimpleNamespace(**identity, multi_processor_count=128, total_memory=24 * 2**30)
+    rated = {name: _machine.get(name, 0) for name in ("clock_rate", "memory_clock_rate", "memory_bus_width")}
+    return SimpleNamespace(
+        **identity, **rated, multi_processor_count=_machine.get("units", 128), total_memory=24 * 2**30
+    )
 
 
 def from_numpy(array):
@@ -164,12 +176,17 @@ def from_numpy(array):
 zeros = tensor = empty
 set_grad_enabled = set_num_threads = _nothing
 float16 = bfloat16 = float32 = uint8 = channels_last = None
-backends = SimpleNamespace(cudnn=SimpleNamespace(enabled=True), cuda=SimpleNamespace())
+backends = SimpleNamespace(cudnn=SimpleNamespace(enabled=_knobs.get("cudnn", True)), cuda=SimpleNamespace())
+_fused = {"flash": _knobs.get("fused", True)}
+if "fused" in _knobs:
+    backends.cuda.enable_flash_sdp = lambda on: _fused.update(flash=on)
+    backends.cuda.flash_sdp_enabled = lambda: _fused["flash"]
 nn = SimpleNamespace(
     functional=SimpleNamespace(
         conv2d=_operation("conv"),
         conv3d=_operation("conv"),
-        linear=_operation("matmul"),
+        linear=_operation("matmul", 0.2),
+        **dict.fromkeys(("group_norm", "layer_norm", "silu", "gelu"), _operation("norm")),
         scaled_dot_product_attention=_operation("attention"),
     )
 )

@@ -151,7 +151,7 @@ def _about(entry: Entry) -> list[Item]:
 
 def _environment(entry: Entry) -> Item:
     checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
-    facts = [*_about(entry), Item(checked), *([Item(_line(entry.waiting))] if entry.waiting else [])]
+    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (entry.speed, entry.waiting) if text)]
     problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
     if entry.fix_waits:

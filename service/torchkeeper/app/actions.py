@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from torchkeeper.app import change, dismissing
+from torchkeeper.app import change, dismissing, failed_fixes
 from torchkeeper.app.change import Options, Outcome
 from torchkeeper.app.check import NoTorch, examine, examine_settled, record
 from torchkeeper.app.job import Job, exclusive, refuse_if_in_use
-from torchkeeper.errors import BadInput, Cancelled, Refused
+from torchkeeper.errors import BadInput, Cancelled, Refused, Unworkable
 from torchkeeper.fixes import cudnn_swap, executor, hook, journal, restore_points
+from torchkeeper.fixes.sources import NotAvailable
 from torchkeeper.knowledge import cudnn, derive
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Check, Cudnn, Event, Finding, Fix, Hook, Move, Plan, RestorePoint
@@ -61,10 +62,19 @@ def _apply_fix(job: Job, before: Check, finding: Finding, fix: Fix, options: Opt
         if not options.dry_run:
             dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here
         raise
+    except Unworkable as error:
+        if options.dry_run or (options.source and isinstance(error, NotAvailable)):
+            raise
+        following = failed_fixes.record(job.environment, before.facts, finding, fix, str(error))
+        steps = following.steps if following.safety == "manual" else ()
+        raise type(error)("\n  ".join((f"{error}\nNext to try: {following.summary}.", *steps))) from error
 
 
 def _preferred(fixes: Sequence[Fix], options: Options) -> Fix:
-    usable = (fix for fix in fixes if fix.kind in _TAKE_WHEELS or (not options.source and fix.safety != "manual"))
+    if options.source:
+        usable = (fix for fix in fixes if fix.kind in _TAKE_WHEELS)
+    else:
+        usable = (fix for fix in fixes if fix.safety != "manual" and not fix.has_failed)
     return next(usable, fixes[0])
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from torchkeeper.app import probing, proof, speed
 from torchkeeper.app.check import examine, record
 from torchkeeper.app.job import Job, refuse_if_in_use, waiting_for
-from torchkeeper.errors import Cancelled, Refused
+from torchkeeper.errors import Cancelled, Refused, Unworkable
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import cudnn_swap, executor, hook, packages, restore_points, sources
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import derive
-from torchkeeper.model import Check, Event, Facts, Finding, Fix, Hook, Plan, Shift, Trial
+from torchkeeper.model import Check, Event, Facts, Finding, Fix, Hook, Measurement, Plan, Shift, Trial
 from torchkeeper.store import history
 from torchkeeper.timing.measuring import Bench
-from torchkeeper.timing.statistics import as_runs, shifts
+from torchkeeper.timing.statistics import as_runs, block_shifts, shifts
 from torchkeeper.timing.trials import run_trials
 from torchkeeper.wording import duration, now, sentence
 
@@ -49,7 +49,7 @@ class Outcome:
 
 @contextmanager
 def _bench(job: Job, facts: Facts) -> Iterator[Bench]:
-    with waiting_for("benchmark", job.progress), hardware.observe() as observer:
+    with waiting_for("benchmark", job.progress), hardware.observe(job.settings.ignore_card_load) as observer:
         yield probing.bench_for(job, facts, observer).changed(own_miopen_files=derive.backend(facts) == "rocm")
 
 
@@ -106,21 +106,25 @@ def _rehearse(job: Job, facts: Facts, prepared: Prepared) -> Trial | None:
     with _bench(job, facts) as bench:
         (trial,) = run_trials(bench, [prepared.arm], job.progress)
     if trial.failure:
-        raise Refused(f"Nothing was changed, because torch fails with it. {trial.failure}")
+        raise Unworkable(f"Nothing was changed, because torch fails with it. {trial.failure}")
     return None if trial.inconclusive else trial
 
 
-def _shifts_across(job: Job, before: Facts, after: Facts) -> Shifts | None:
-    """For changes that cannot be rehearsed. A slowdown must show in a second process too."""
+def _between(old: Measurement, *new: Measurement) -> tuple[Shifts, tuple[Shift, ...]]:
+    return shifts(as_runs(old), *new), block_shifts(as_runs(old), *new)
+
+
+def _shifts_across(job: Job, before: Facts, after: Facts) -> tuple[Shifts, tuple[Shift, ...]] | None:
+    """With the blocks, for changes that cannot be rehearsed. A slowdown must show in a second process too."""
     old, new = before.measurement, after.measurement
     if not (old and new and proof.can_time(before) and proof.can_time(after) and old.key == new.key):
         return None
     if not shifts(as_runs(old), new)[0]:
-        return shifts(as_runs(old), new)
+        return _between(old, new)
     job.progress.say("timing again to be sure")
     with _bench(job, after) as bench:
         _, again = bench.timing_only().changed(own_miopen_files=False).run()
-    return shifts(as_runs(old), new, again) if again and not again.inconclusive and again.key == old.key else None
+    return _between(old, new, again) if again and not again.inconclusive and again.key == old.key else None
 
 
 def _first_call_line(trial: Trial) -> str:
@@ -145,8 +149,8 @@ def apply(
         if not options.confirm(plan):
             raise Cancelled
         trial = tuned or (None if may_slow else _rehearse(job, facts, prepared))
-        if trial and (reason := proof.too_slow(trial.slower)):
-            raise Refused(f"Nothing was changed, because in a trial {reason}.")
+        if trial and (reason := proof.too_slow(trial.slower, trial.blocks)):
+            raise Unworkable(f"Nothing was changed, because in a trial {reason}.")
         job.progress.tick()
         refuse_if_in_use(environment)
         if stamp(environment) != facts.fingerprint.stamp:
@@ -155,14 +159,15 @@ def apply(
         transaction.apply(plan)
         after = examine(job)
         reason = proof.objection(prepared, finding, before, after, must_load=fix.kind != "hook")
-        moved = None if reason else (trial.slower, trial.faster) if trial else _shifts_across(job, facts, after.facts)
-        reason = reason or (proof.too_slow(moved[0]) if moved and not may_slow else None)
+        rehearsed = ((trial.slower, trial.faster), trial.blocks) if trial else None
+        moved, blocks = (None if reason else rehearsed or _shifts_across(job, facts, after.facts)) or (None, ())
+        reason = reason or (proof.too_slow(moved[0], blocks) if moved and not may_slow else None)
         if not reason:
             transaction.keep()
     if reason:
         history.add_event(environment.id, Event(now(), "rolled-back", plan.summary, (sentence(reason),), plan.rule))
-        raise Refused(f"The change was rolled back, because {reason.rstrip('.')}. Everything is as it was before.")
-    lines = proof.speed_lines(*moved) if moved else (proof.untimed_line(facts, after.facts),)
+        raise Unworkable(f"The change was rolled back, because {reason.rstrip('.')}. Everything is as it was before.")
+    lines = proof.speed_lines(*moved, blocks) if moved else (proof.untimed_line(facts, after.facts),)
     if tuned:
         lines = (*(lines if tuned.faster else ()), _first_call_line(tuned))
     history.add_event(environment.id, Event(now(), "fixed", plan.summary, lines, plan.rule, transaction.id))

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, field, replace
 
-from torchkeeper.app import marks, probing, speed
+from torchkeeper.app import failed_fixes, marks, probing, speed
 from torchkeeper.app.job import Job, app_launch, exclusive, launch_digest, wait_for_installer, waiting_for
 from torchkeeper.environments import activity, layout
 from torchkeeper.errors import BadInput, InUse, Refused
@@ -18,8 +18,8 @@ from torchkeeper.model import Check, Depth, Environment, Facts, Finding, Fingerp
 from torchkeeper.rules.engine import by_severity, diagnose
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store import history, watchlist
-from torchkeeper.timing import attribution
-from torchkeeper.wording import duration, listing, now, shift_line
+from torchkeeper.timing import attribution, felt, rating
+from torchkeeper.wording import duration, felt_line, is_block, listing, now, shift_line
 
 _RESTORABLE = {rule.name for rule in RULES if rule.restorable}
 _ATTEMPTS = 3
@@ -55,7 +55,7 @@ def _expects_torch(fingerprint: Fingerprint) -> bool:
 
 def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
     environment = job.environment
-    with hardware.observe() as observer:
+    with hardware.observe(job.settings.ignore_card_load) as observer:
         job.progress.say("reading files")
         fingerprint = read_fingerprint(environment, job.launch)
         if not had_torch and not _expects_torch(fingerprint):
@@ -69,6 +69,7 @@ def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
             job.launch,
             observer.hardware,
             had_torch=had_torch,
+            failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts
@@ -83,8 +84,8 @@ def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
             if spared:
                 measurement = Measurement(bench.card.name if bench.card else "the card", True, "", inconclusive=spared)
             facts = speed.compare(job, replace(facts, probe=probe, measurement=measurement), bench)
-            is_slow_from_start = facts.peer and facts.baseline is None
-            return speed.try_alternatives(job, facts, bench) if depth == "deep" or is_slow_from_start else facts
+            facts = (speed.try_alternatives if depth == "deep" else speed.explain_slowness)(job, facts, bench)
+    return replace(facts, measurement=facts.measurement and replace(facts.measurement, rating=rating.rate(facts)))
 
 
 def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[str, int]:
@@ -117,16 +118,20 @@ def _with_ways_back(facts: Facts) -> Facts:
 
 
 def _notes(facts: Facts) -> tuple[str, ...]:
-    notes = [f"Faster than before, {shift_line(shift)}" for shift in (facts.baseline.faster if facts.baseline else ())]
+    faster, blocks = (facts.baseline.faster, facts.baseline.blocks) if facts.baseline else ((), ())
+    notes = [f"Faster than before: {felt_line(shift)}." for shift in felt.felt(faster, blocks)]
+    notes += [f"Faster than before, {shift_line(shift)}" for shift in faster if not is_block(shift.kernel)]
     for trial in facts.trials:
-        moved = "; ".join(map(shift_line, (*trial.faster, *trial.slower)[:2])) or "no difference"
-        notes.append(f"Tried {trial.arm.label}: {trial.failure or trial.inconclusive or moved}")
+        shifts = (*trial.faster, *trial.slower)
+        feels = list(map(felt_line, felt.felt(shifts, trial.blocks)[:1]))
+        moved = "; ".join([*feels, *[shift_line(shift) for shift in shifts if not is_block(shift.kernel)][:2]])
+        notes.append(f"Tried {trial.arm.label}: {trial.failure or trial.inconclusive or moved or 'no difference'}")
     if facts.probe and facts.probe.accelerators:
         times = (f"{name} {duration(seconds)}" for name, seconds in facts.probe.accelerators.items())
         notes.append(f"A small network: {', '.join(times)}")
     for failure in facts.probe.failures if facts.probe else ():
         if failure.step.startswith("accelerator:"):
-            notes.append(f"Could not compile with {failure.step.partition(':')[2]}: {failure.message[:200]}")
+            notes.append(f"Could not compile with {failure.step.partition(':')[2]}: {failure.message}")
     if facts.probe and (working := [name for name, works in facts.probe.attention_backends.items() if works]):
         notes.append(f"Attention back ends that work: {listing(working, 4)}")
     return tuple(notes)
@@ -153,6 +158,8 @@ def examine(job: Job, depth: Depth = "full") -> Check:
         unchanged = previous.trigger == trigger and previous.launch.variables == job.launch.variables
         spoken_for = {rule for item in findings for rule in (item.rule, *(item.covers if item.is_alarm else ()))}
         untimed = {"slowdown"} & set(diagnosis.unknown) if facts.fingerprint.torch else set()
+        if unchanged and (facts.measurement is None or facts.measurement.inconclusive):
+            untimed.add("slow-from-start")
         findings += [
             item
             for item in previous.findings
@@ -203,6 +210,16 @@ def _without_private_defaults(check: Check) -> Check:
     return replace(check, facts=replace(check.facts, fingerprint=replace(fingerprint, hook=hook)))
 
 
+def _is_slow_from_the_start(check: Check) -> bool:
+    """Such a speed is nothing to hold later checks to, unless the user has dismissed the finding."""
+    measurement = check.result.measurement
+    is_rated_slow = measurement and measurement.rating and measurement.rating.verdict == "slow"
+    return check.facts.baseline is None and any(
+        item.rule == "slow-from-start" or (is_rated_slow and "slow-from-start" in item.covers)
+        for item in check.result.alarms
+    )
+
+
 def record(job: Job, check: Check, announced: bool) -> None:
     """`announced`: the user is seeing this result now, so it needs no notification."""
     environment, result = job.environment.id, check.result
@@ -218,7 +235,7 @@ def record(job: Job, check: Check, announced: bool) -> None:
         job.settings.history_checks,
         marks.saving(environment, marks.announcing(new_marks, result) if announced else new_marks),
         history.remembering("states", environment, States(latest, latest if is_good else states.last_good)),
-        *speed.baseline_update(job, check.facts, result.checked_at),
+        *([] if _is_slow_from_the_start(check) else speed.baseline_update(job, check.facts, result.checked_at)),
         *([] if result.depth == "quick" else [history.remembering("run", environment, last_run)]),
     )
     _keep_if_good(job, check)

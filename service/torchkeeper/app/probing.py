@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from torchkeeper.app import busy_card
 from torchkeeper.app.job import Job, launch_digest
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import amd, derive
@@ -33,7 +34,7 @@ def reason_to_spare_card(facts: Facts, bench: Bench) -> str | None:
         return "only the app's launcher can start ZLUDA"
     if kernel_coverage.of_torch(facts) == "ptx":
         return "the first run on this card could compile for half an hour"
-    return bench.observer.why_busy(bench.card) if bench.card else None
+    return busy_card.reason_to_leave(bench.observer, bench.card) if bench.card else None
 
 
 def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
@@ -70,19 +71,19 @@ def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> P
     return _with_extras(probe, _after_crashes(bench, later, rest))
 
 
-def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
+def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
+    """While this stays the same, so do the answers that are slow to get."""
     assert facts.hardware
-    fingerprint = facts.fingerprint
-    key = digest(
-        fingerprint.stamp,
-        sorted(fingerprint.packages.items()),
-        launch_digest(job.launch),
-        hardware.identity(facts.hardware),
-        bench.request.use_card,
-    )
+    packages = sorted(facts.fingerprint.packages.items())
+    return facts.fingerprint.stamp, packages, launch_digest(job.launch), hardware.identity(facts.hardware)
+
+
+def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
+    fingerprint, key = facts.fingerprint, digest(*setup_key(job, facts), bench.request.use_card)
     known = history.memo(Extras, "extras", job.environment.id)
     if known and known.key == key:
-        probe, measurement = bench.run()
+        is_timed_on_cuda = bench.request.benchmark and bench.request.backend == "cuda" and bench.card is not None
+        probe, measurement = bench.changed(head_start=is_timed_on_cuda).run()
         return _with_extras(probe, known.probe), measurement
     companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()

@@ -6,7 +6,8 @@ from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import cudnn, derive, libraries
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Check, Facts, Finding, Shift
-from torchkeeper.wording import kernel_label, listing, sentence, shift_line
+from torchkeeper.timing import felt
+from torchkeeper.wording import felt_line, is_block, kernel_label, listing, shift_line
 
 
 def can_time(facts: Facts) -> bool:
@@ -42,8 +43,7 @@ def _not_in_effect(prepared: Prepared, after: Facts) -> str | None:
     if after.probe is None:
         return None
     if prepared.cudnn:
-        loaded = [path for path in after.probe.libraries if libraries.family(path.name) == "cuDNN"]
-        if foreign := [path for path in loaded if path not in after.fingerprint.libraries]:
+        if foreign := [path for path in derive.foreign_libraries(after) if libraries.family(path.name) == "cuDNN"]:
             return f"torch loads {foreign[0]} instead of the new cuDNN. Fix library-shadowed first"
         if cudnn.short(after.probe.cudnn_runtime or "") != prepared.cudnn:
             return f"torch loaded cuDNN {after.probe.cudnn_runtime or 'not at all'} instead of {prepared.cudnn}"
@@ -69,13 +69,18 @@ def objection(prepared: Prepared, finding: Finding | None, before: Check, after:
     return f"the problem was still there: {left[0].title}" if remains else None
 
 
-def too_slow(slower: Sequence[Shift]) -> str | None:
-    return f"it made things slower, {shift_line(slower[0])}" if slower else None
+def too_slow(slower: Sequence[Shift], blocks: Sequence[Shift] = ()) -> str | None:
+    if not slower:
+        return None
+    lead = felt.headline(slower, blocks)
+    return f"it made things slower: {felt_line(lead) if is_block(lead.kernel) else shift_line(lead)}"
 
 
-def speed_lines(slower: Sequence[Shift], faster: Sequence[Shift]) -> tuple[str, ...]:
-    moved = tuple(sentence(shift_line(shift)) for shift in (*slower[:3], *faster[:3]))
-    return moved or ("Timed before and after: the speed is the same.",)
+def speed_lines(slower: Sequence[Shift], faster: Sequence[Shift], blocks: Sequence[Shift] = ()) -> tuple[str, ...]:
+    if not (slower or faster):
+        return ("Timed before and after: the speed is the same.",)
+    unfelt = ("Whole models take as long as before, to within 5%.",) * felt.goes_unfelt((*slower, *faster), blocks)
+    return (*unfelt, *felt.evidence(slower, blocks, 3), *felt.evidence(faster, blocks, 3))
 
 
 def untimed_line(before: Facts, after: Facts) -> str:

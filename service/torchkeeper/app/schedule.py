@@ -3,14 +3,16 @@
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
+from torchkeeper.app import busy_card
 from torchkeeper.app.check import LastRun, trigger_of
 from torchkeeper.app.job import app_launch, launch_digest
 from torchkeeper.app.probing import expected_card
 from torchkeeper.environments import activity
+from torchkeeper.environments.idleness import AppWatch
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.knowledge import derive
-from torchkeeper.model import Environment, Facts, Launch
+from torchkeeper.model import Environment, Facts, Gpu, Launch
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import processes
@@ -35,16 +37,23 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     )
 
 
-def reason_to_wait(environment: Environment, settings: Settings) -> str | None:
-    if process := activity.app_process(environment):
+def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:
+    """With `app`, which has just looked, an open app is no reason for as long as it does no work."""
+    process = app.process if app else activity.app_process(environment)
+    if process and not (app and app.quiet_s()):
         return f"{activity.describe(process)} is running"
     if not settings.benchmark_on_battery and processes.on_battery():
         return "the laptop is on battery"
     return None
 
 
-def reason_card_is_busy(environment: Environment) -> str | None:
-    with hardware.observe() as observer:
+def look_at_card(environment: Environment, ignore_load: bool = False) -> tuple[Gpu | None, str | None]:
+    """The card that would be timed, and the reason to leave it alone."""
+    with hardware.observe(ignore_load) as observer:
         facts = replace(history.memo(Facts, "facts", environment.id) or Facts(), hardware=observer.hardware)
         card = expected_card(environment, facts) or derive.best_usable_card(facts)
-        return observer.why_busy(card) if card else None
+        return card, busy_card.reason_to_leave(observer, card) if card else None
+
+
+def reason_card_is_busy(environment: Environment) -> str | None:
+    return look_at_card(environment)[1]

@@ -1,22 +1,29 @@
 """Compares a measurement with the baseline, with other environments, and with other settings."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from torchkeeper.app.job import Job
+from torchkeeper.app.probing import setup_key
 from torchkeeper.fixes.hook import own_library_folders
 from torchkeeper.knowledge import amd, derive
 from torchkeeper.knowledge.variables import harms
-from torchkeeper.model import Arm, Comparison, Facts, Measurement
+from torchkeeper.model import Arm, Comparison, Facts, Measurement, Trial, digest
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
-from torchkeeper.timing import attribution, baseline
+from torchkeeper.timing import attribution, baseline, rating
 from torchkeeper.timing.baseline import Baseline
 from torchkeeper.timing.measuring import Bench
-from torchkeeper.timing.statistics import shifts
+from torchkeeper.timing.statistics import block_shifts, shifts
 from torchkeeper.timing.trials import run_trials
 
 _MEMO = "baseline "
 _PEER_RATIO = 1.5  # two healthy torch versions differ by less
+
+
+@dataclass(frozen=True)
+class PastTrials:
+    key: str
+    trials: tuple[Trial, ...]
 
 
 def _memo_name(measurement: Measurement) -> str:
@@ -26,13 +33,18 @@ def _memo_name(measurement: Measurement) -> str:
 def _slower_than_peer(job: Job, facts: Facts, *measurements: Measurement) -> Comparison | None:
     found, state = [], attribution.state_of(facts)
     for peer in history.memos_of_others(Baseline, _memo_name(measurements[0]), job.environment.id):
-        same_conditions = all(peer.state.get(kind) == state[kind] for kind in ("driver", "power-limit"))
-        if not (same_conditions and peer.prefix and peer.prefix.is_dir()):
+        if not (peer.state.get("driver") == state["driver"] and peer.prefix and peer.prefix.is_dir()):
             continue
         on_device = {name: runs for name, runs in peer.runs.items() if all(run.bound == "device" for run in runs)}
-        if slower := tuple(shift for shift in shifts(on_device, *measurements)[0] if shift.ratio >= _PEER_RATIO):
-            found.append(Comparison(peer.name, slower, changes=attribution.changes_since(peer.state, facts, slower)))
+        slower = tuple(shift for shift in shifts(on_device, *measurements)[0] if shift.ratio >= _PEER_RATIO)
+        changes = attribution.changes_since(peer.state, facts, slower) if slower else ()
+        if slower and not any(change.kind == "power-limit" for change in changes):
+            found.append(Comparison(peer.name, slower, (), changes, block_shifts(peer.runs, *measurements)))
     return max(found, key=lambda comparison: comparison.slower[0].ratio, default=None)
+
+
+def _shortfalls(facts: Facts, measurement: Measurement | None) -> set[tuple[str, bool]]:
+    return {(item.part, item.is_certain) for item in rating.assess(replace(facts, measurement=measurement)).shortfalls}
 
 
 def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
@@ -43,7 +55,7 @@ def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
     own = history.memo(Baseline, _memo_name(first), job.environment.id)
     measurements = [first]
     # An environment that meets its own baseline has shown the same speed before.
-    if any(shifts(own.runs, first)) if own else _slower_than_peer(job, facts, first):
+    if any(shifts(own.runs, first)) if own else _shortfalls(facts, first) or _slower_than_peer(job, facts, first):
         job.progress.say("timing again to be sure")
         _, second = bench.timing_only().run()
         if second is None or second.inconclusive or second.key != first.key:
@@ -54,10 +66,14 @@ def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
             if shifts(own.runs, second)[0]:
                 return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
             facts = replace(facts, measurement=second)  # the first was a fluke, and must not join the baseline
+        elif _shortfalls(facts, first) - _shortfalls(facts, second):
+            if _shortfalls(facts, second) - _shortfalls(facts, first):
+                return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
+            facts = replace(facts, measurement=second)
     if own:
         slower, faster = shifts(own.runs, *measurements)
-        comparison = Comparison(own.at, slower, faster, attribution.changes_since(own.state, facts, slower))
-        facts = replace(facts, baseline=comparison)
+        changes, blocks = attribution.changes_since(own.state, facts, slower), block_shifts(own.runs, *measurements)
+        facts = replace(facts, baseline=Comparison(own.at, slower, faster, changes, blocks))
         if slower:
             return facts
     return replace(facts, peer=_slower_than_peer(job, facts, *measurements))
@@ -97,23 +113,53 @@ def miopen_arms(facts: Facts) -> list[Arm]:
     return list(arms.values())
 
 
-def _arms(facts: Facts) -> list[Arm]:
-    assert facts.measurement
+def _arms(facts: Facts, doubts_convolution: bool) -> list[Arm]:
+    assert facts.measurement and facts.probe
     variables, card, backend = derive.variables(facts), derive.torch_card(facts), derive.backend(facts)
     names = [harm.name for harm in harms(variables, facts.fingerprint.torch, card.capability if card else None)]
     if not facts.measurement.on_gpu:
         names += [name for name in variables if name.endswith(("_CPU_ISA", "_CPU_CAPABILITY", "_INSTRUCTIONS"))]
     arms = [Arm(f"without {name}", dropped=(name,)) for name in names]
-    if facts.measurement.on_gpu and backend in ("cuda", "rocm"):
-        arms.append(Arm(f"with {'MIOpen' if backend == 'rocm' else 'cuDNN'} turned off", cudnn=False))
-        arms += miopen_arms(facts) if backend == "rocm" else []
-        if backend == "cuda" and attribution.state_of(facts).get("library"):
-            arms.append(Arm("with torch's own libraries", preload=tuple(own_library_folders(facts))))
+    if not facts.measurement.on_gpu or backend not in ("cuda", "rocm"):
+        return arms
+    if facts.probe.attention_enabled is False:
+        arms.append(Arm("with fast attention turned on", fused_attention=True))
+    if doubts_convolution and backend == "rocm":
+        arms += [Arm("with MIOpen turned off", cudnn=False), *miopen_arms(facts)]
+    elif doubts_convolution:
+        is_off = facts.probe.cudnn_enabled is False
+        arms.append(Arm(f"with cuDNN turned {'on' if is_off else 'off'}", cudnn=is_off))
+    if backend == "cuda" and attribution.state_of(facts).get("library"):
+        arms.append(Arm("with torch's own libraries", preload=tuple(own_library_folders(facts))))
     return arms
 
 
-def try_alternatives(job: Job, facts: Facts, bench: Bench) -> Facts:
+def _trials_key(job: Job, facts: Facts) -> str:
+    assert facts.measurement
+    doubts = [(item.part, item.cause) for item in rating.assess(facts).shortfalls]
+    return digest(*setup_key(job, facts), facts.measurement.key, doubts)
+
+
+def try_alternatives(job: Job, facts: Facts, bench: Bench, doubts_convolution: bool = True) -> Facts:
     if facts.measurement is None or facts.measurement.inconclusive:
         return facts
     own_files = bench.changed(own_miopen_files=derive.backend(facts) == "rocm")
-    return replace(facts, trials=run_trials(own_files, _arms(facts), job.progress))
+    trials = run_trials(own_files, _arms(facts, doubts_convolution), job.progress)
+    if not any(trial.inconclusive for trial in trials):
+        history.remember("trials", job.environment.id, PastTrials(_trials_key(job, facts), trials))
+    return replace(facts, trials=trials)
+
+
+def explain_slowness(job: Job, facts: Facts, bench: Bench) -> Facts:
+    """Runs the trials that could explain a doubtful speed. They take long, so they hold until the setup changes."""
+    if facts.measurement is None or facts.measurement.inconclusive or (facts.baseline and facts.baseline.slower):
+        return facts
+    doubts = {item.part for item in rating.assess(facts).shortfalls}
+    is_behind_peer = facts.peer is not None and facts.baseline is None
+    past = history.memo(PastTrials, "trials", job.environment.id)
+    if past and past.key == _trials_key(job, facts):
+        recalled = replace(facts, trials=past.trials)
+        return recalled if doubts or is_behind_peer or rating.best_trial(recalled) else facts
+    if doubts or is_behind_peer:
+        return try_alternatives(job, facts, bench, is_behind_peer or "convolution" in doubts)
+    return facts

@@ -11,6 +11,7 @@ from torchkeeper.fixes import restore_points
 from torchkeeper.model import Environment, Result
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import Watchlist
+from torchkeeper.wording import rated_speed
 
 Held = Literal["check", "fix"]
 _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
@@ -29,6 +30,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         None if is_there else "Its folder is gone, or its drive is not connected.",
         undo=Undo(undo[0].id, undo[1]) if undo else None,
         last_good=points[0].point.torch if points else None,
+        speed=rated_speed(result),
     )
 
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from torchkeeper.app import schedule
+from torchkeeper.app import busy_card, schedule
 from torchkeeper.app.check import NoTorch, examine_settled, record
 from torchkeeper.app.job import Job, app_launch, exclusive
 from torchkeeper.daemon import notices
@@ -12,6 +12,7 @@ from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.environments import activity, locate
+from torchkeeper.environments.idleness import AppWatch
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, TorchkeeperError
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.reader import is_unfinished
@@ -20,14 +21,15 @@ from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 
+_LOOK_S = 0.1
 log = logging.getLogger(__name__)
 
 
 class _CheckProgress(Progress):
     """Steps aside instead of waiting, so that one environment never holds up the others."""
 
-    def __init__(self, task: Task, environment: Environment, board: Board, yields_to_app: bool) -> None:
-        self._task, self._environment, self._board, self._yields = task, environment, board, yields_to_app
+    def __init__(self, task: Task, environment: Environment, board: Board, app: AppWatch | None) -> None:
+        self._task, self._environment, self._board, self._app = task, environment, board, app
         self._looked = time.monotonic()
 
     def say(self, text: str, fraction: float | None = None) -> None:
@@ -38,10 +40,13 @@ class _CheckProgress(Progress):
 
     def tick(self) -> None:
         self._task.stop_if_cancelled()
-        if time.monotonic() - self._looked > 0.5:
-            if self._yields and (process := activity.app_process(self._environment)):
-                raise Later(f"The speed test waits: {activity.describe(process)} is running.")
-            self._looked = time.monotonic()
+        if time.monotonic() - self._looked > _LOOK_S:
+            self.yield_to_app()
+
+    def yield_to_app(self) -> None:
+        if self._app and self._app.look() and self._app.process:
+            raise Later(f"The speed test waits: {activity.describe(self._app.process)} is running.")
+        self._looked = time.monotonic()
 
 
 class Checker:
@@ -52,6 +57,7 @@ class Checker:
         self.to_announce: set[str] = set()
         self._told: set[str] = set()
         self._without_torch: dict[str, str] = {}  # id -> trigger
+        self._apps: dict[str, AppWatch] = {}  # of the environments whose speed test is due
 
     def is_due(self, environment: Environment, trigger: str) -> bool:
         known_empty = self._without_torch.get(environment.id) == trigger
@@ -62,7 +68,9 @@ class Checker:
         return Task(key, lambda task: self._run(task, environment), by_user)
 
     def _check(self, task: Task, environment: Environment, depth: Depth, only_if_due: bool = False) -> Check | None:
-        progress = _CheckProgress(task, environment, self._board, yields_to_app=not task.by_user)
+        progress = _CheckProgress(
+            task, environment, self._board, self._apps.get(environment.id) if only_if_due else None
+        )
         job = Job(environment, app_launch(environment), self._settings(), progress)
         with exclusive(job):
             # The command line may have held the lock for a check or a fix of its own.
@@ -70,6 +78,7 @@ class Checker:
                 return None
             log.info("Checking %s (%s)", environment.prefix, depth)
             check = examine_settled(job, depth)
+            progress.yield_to_app()
             if check.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
                 raise Later("Waiting for an installer to finish.", 1)
             record(job, check, announced=task.by_user)
@@ -79,27 +88,59 @@ class Checker:
             self.on_new_hardware()
         return check
 
+    def _tell_once(self, title: str, body: str, environment: Environment) -> None:
+        if body not in self._told:
+            self._told.add(body)
+            notices.post(Notice("failed", title, body, environment.id))
+            self._board.announce()
+
+    def _hold_up(self, task: Task, environment: Environment) -> Later | None:
+        """Why the speed test cannot run now, and when to look again."""
+        settings, pause_s = self._settings(), 3 * 1.5 ** min(task.attempts, 10)
+        app = self._apps.setdefault(environment.id, AppWatch(environment))
+        app.look()
+        soon = min(pause_s, 15, settings.app_idle_s)
+        if reason := schedule.reason_to_wait(environment, settings, app):
+            return Later(f"The speed test waits: {reason}.", soon)
+        card, busy = schedule.look_at_card(environment, settings.ignore_card_load)
+        if card and busy:
+            app.start_over()
+            if advice := busy_card.stuck_advice(card):
+                self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
+            # Asking the card costs a process, so that is done less and less often.
+            return Later(f"The speed test waits: {busy}.", min(pause_s, 120))
+        if app.process and app.quiet_s() < settings.app_idle_s:
+            return Later(f"The speed test waits: {activity.describe(app.process)} is running.", soon)
+        return None
+
+    def _time(self, task: Task, environment: Environment) -> None:
+        check = self._check(task, environment, "full", only_if_due=True)
+        del self._apps[environment.id]
+        if check is None or check.result.alarms or not self._settings().notify_healthy:
+            return
+        measurement = check.result.measurement
+        is_rated = measurement and measurement.rating and measurement.rating.verdict == "normal"
+        torch_changed = any(change.kind == "package" and change.name == "torch" for change in check.result.changes)
+        if torch_changed or (is_rated and check.facts.baseline is None):
+            notices.post(notices.about_health(environment, check.result))
+
     def _automatic(self, task: Task, environment: Environment) -> None:
-        settings, trigger = self._settings(), schedule.current_trigger(environment, self.cards)
+        trigger = schedule.current_trigger(environment, self.cards)
         if self._is_stirred(environment.id) or not self.is_due(environment, trigger):
+            self._apps.pop(environment.id, None)
             return  # if it is being changed, the monitor will call again
         latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
-        reason = schedule.reason_to_wait(environment, settings) if is_watched else None
-        busy = schedule.reason_card_is_busy(environment) if is_watched and not reason else None
+        later = self._hold_up(task, environment) if is_watched else None
         try:
-            if is_watched and not (reason or busy):
-                check = self._check(task, environment, "full", only_if_due=True)
-                torch_changed = check and any(c.kind == "package" and c.name == "torch" for c in check.result.changes)
-                if check and torch_changed and settings.notify_healthy and not check.result.alarms:
-                    notices.post(notices.about_health(environment, check.result))
-                return
-            if latest is None or latest.trigger != trigger:
+            if is_watched and not later:
+                self._time(task, environment)
+            elif latest is None or latest.trigger != trigger:
                 self._check(task, environment, "quick")
         except NoTorch:
             self._without_torch[environment.id] = trigger
             return
-        if is_watched:  # asking the card costs a process, so that is done less and less often
-            raise Later(f"The speed test waits: {reason or busy}.", min(3 * 1.5**task.attempts, 120 if busy else 15))
+        if later:
+            raise later
 
     def _asked(self, task: Task, environment: Environment) -> None:
         try:
@@ -126,10 +167,7 @@ class Checker:
             waiting = str(held)
             raise held if isinstance(held, Later) else Later(waiting) from None
         except RecoveryNeeded as error:
-            if str(error) not in self._told:
-                self._told.add(str(error))
-                notices.post(Notice("failed", f"{listed.name}: a change was interrupted", str(error), listed.id))
-                self._board.announce()
+            self._tell_once(f"{listed.name}: a change was interrupted", str(error), listed)
         finally:
             self._board.update(environment or listed)
             self._board.set_waiting(listed.id, "check", waiting)

@@ -9,7 +9,7 @@ from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
-from torchkeeper.wording import counted, listing, to_download
+from torchkeeper.wording import counted, listing, rated_speed, to_download
 
 _KEPT = 20  # with no desktop, nobody collects them
 
@@ -56,10 +56,13 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
 
 
 def about_health(environment: Environment, result: Result) -> Notice:
-    timed = result.measurement and not result.measurement.inconclusive
-    torch = f"torch {result.torch.version}" if result.torch else "torch"
+    measurement, torch = result.measurement, f"torch {result.torch.version}" if result.torch else "torch"
+    if measurement and measurement.inconclusive:
+        state = f"{torch} works. Its speed was not measured: {measurement.inconclusive}."
+    else:
+        state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
     faster = [note for note in result.notes if note.startswith("Faster")]
-    body = " ".join([f"{torch} works{' and was timed' if timed else ''}. Nothing needs fixing.", *faster[:1]])
+    body = " ".join(filter(None, [rated_speed(result), *faster[:1], state]))
     return Notice("healthy", f"{environment.name}: all is well", body, environment.id)
 
 

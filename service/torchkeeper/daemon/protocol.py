@@ -64,6 +64,7 @@ class Entry:
     fix_waits: bool = False  # a fix is queued until the app exits, and "cancel" would drop it
     undo: Undo | None = None
     last_good: str | None = None  # the torch version that "restore" brings back, if that would change anything
+    speed: str | None = None  # how the card compares with its rated speed, as a sentence
 
 
 @dataclass(frozen=True)

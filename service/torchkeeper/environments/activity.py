@@ -88,19 +88,27 @@ def uses_torch(process: Process, environment: Environment) -> bool:
     return any(os.path.normcase(os.path.realpath(path)).startswith(torch) for path in candidates)
 
 
-def app_process(environment: Environment, running: Sequence[Process] | None = None) -> Process | None:
-    """A process that runs in the environment. A shared Python counts only once it has loaded this torch."""
+def _is_app(process: Process, environment: Environment) -> bool:
+    """A shared Python counts only once it has loaded this torch."""
+    if _is_ours(process) or _installer_name(process) or is_probe(process):
+        return False
     shared = environment.kind in ("system", "user")
-    for process in processes.python_processes() if running is None else running:
-        if _is_ours(process) or _installer_name(process) or is_probe(process):
-            continue
-        if (not shared and _runs_in(process, environment)) or uses_torch(process, environment):
-            return process
-    return None
+    return (not shared and _runs_in(process, environment)) or uses_torch(process, environment)
+
+
+def app_process(environment: Environment, running: Sequence[Process] | None = None) -> Process | None:
+    """A process that runs in the environment."""
+    candidates = processes.python_processes() if running is None else running
+    return next((process for process in candidates if _is_app(process, environment)), None)
+
+
+def app_processes(environment: Environment) -> list[Process]:
+    return [process for process in processes.python_processes() if _is_app(process, environment)]
 
 
 def is_probe(process: Process) -> bool:
-    return any(os.path.basename(word) in ("torchkeeper_probe.py", "nvml_reader.py") for word in process.command)
+    ours = ("torchkeeper_probe.py", "nvml_reader.py", "load_reader.py")
+    return any(os.path.basename(word) in ours for word in process.command)
 
 
 def is_the_app(process: Process, environment: Environment) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from torchkeeper.knowledge.app_options import OTHER_DEVICE, ZLUDA
+from torchkeeper.knowledge.app_options import FAST, OTHER_DEVICE, ZLUDA, as_fast, slow_switches
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PYTHON = re.compile(r"(^|[\\/])pythonw?[\d.]*(\.exe)?$", re.IGNORECASE)
@@ -43,7 +43,13 @@ def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
 
 
 def app_options(words: Iterable[str]) -> tuple[str, ...]:
-    return tuple(word for word in words if word in OTHER_DEVICE or word == ZLUDA)
+    """Only those that a rule reads: others can hold a password."""
+    given, known = list(words), {*OTHER_DEVICE, ZLUDA, *slow_switches()}
+    options: list[str] = []
+    for index, word in enumerate(given, 1):
+        if word in known:
+            options += as_fast(given[index : index + 8]) if word == FAST else [word]
+    return tuple(options)
 
 
 def _expand(value: str, pattern: str, known: Mapping[str, str], own_name: str) -> str | None:

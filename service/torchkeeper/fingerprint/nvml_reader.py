@@ -17,13 +17,23 @@ def _ask(function: str, *arguments: Any) -> Any:
     return answer.decode() if isinstance(answer, bytes) else answer
 
 
+def _watts(function: str, card: Any) -> int | None:
+    milliwatts = _ask(function, card)
+    return round(milliwatts / 1000) if milliwatts else None
+
+
+def _users(card: Any, pids: set[int]) -> dict[int, int]:
+    """Each process's share of the card in the last half second. Those that have ended linger in NVML's samples."""
+    samples = _ask("nvmlDeviceGetProcessUtilization", card, int((time.time() - 0.5) * 1e6)) if len(pids) > 1 else None
+    return dict.fromkeys(pids, 0) | {sample.pid: sample.smUtil for sample in samples or () if sample.pid in pids}
+
+
 def _identity(card: Any) -> dict[str, Any]:
-    limit = _ask("nvmlDeviceGetEnforcedPowerLimit", card)
     return {
         "name": _ask("nvmlDeviceGetName", card) or "NVIDIA card",
         "uuid": _ask("nvmlDeviceGetUUID", card),
         "capability": _ask("nvmlDeviceGetCudaComputeCapability", card),
-        "power_limit_w": round(limit / 1000) if limit else None,
+        "default_power_limit_w": _watts("nvmlDeviceGetPowerManagementDefaultLimit", card),
         "max_link_width": _ask("nvmlDeviceGetMaxPcieLinkWidth", card),
     }
 
@@ -37,6 +47,9 @@ def _state(card: Any) -> dict[str, Any]:
         "memory_used": memory.total - memory.free if memory else None,
         "utilization": use.gpu if use else None,
         "compute_processes": None if processes is None else len(processes),
+        "users": _users(card, {process.pid for process in processes or ()}),
+        "power_limit_w": _watts("nvmlDeviceGetEnforcedPowerLimit", card),  # a laptop's moves with the load
+        "clock_mhz": _ask("nvmlDeviceGetClockInfo", card, pynvml.NVML_CLOCK_SM),
         "reasons": _ask("nvmlDeviceGetCurrentClocksThrottleReasons", card) if reasons is None else reasons,
         "temperature_c": _ask("nvmlDeviceGetTemperature", card, 0),
         "link_width": _ask("nvmlDeviceGetCurrPcieLinkWidth", card),

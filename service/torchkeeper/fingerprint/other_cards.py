@@ -22,8 +22,8 @@ def _number(path: Path, base: int = 10) -> int | None:
         return None
 
 
-def _kfd_cards() -> list[Gpu]:
-    """In ROCm's own order, and with the real chip, whatever HSA_OVERRIDE_GFX_VERSION says."""
+def _kfd_cards() -> list[tuple[Gpu, Path]]:
+    """In ROCm's own order, and with the real chip, whatever HSA_OVERRIDE_GFX_VERSION says. Each with its folder."""
     nodes = files.entries(SYSFS / "class/kfd/kfd/topology/nodes")
     cards = []
     for node in sorted(nodes, key=lambda entry: entry.name.zfill(4)):
@@ -33,17 +33,16 @@ def _kfd_cards() -> list[Gpu]:
             continue  # a CPU
         gfx = amd.gfx_from_numbers(target // 10000, target // 100 % 100, target % 100)
         device = SYSFS / "class/drm" / f"renderD{properties.get('drm_render_minor')}" / "device"
-        cards.append(
-            Gpu(
-                "amd",
-                files.read_text(device / "product_name").strip() or f"AMD Radeon ({gfx})",
-                gfx=gfx,
-                integrated=amd.is_integrated(gfx),
-                memory_total=_number(device / "mem_info_vram_total"),
-                memory_used=_number(device / "mem_info_vram_used"),
-                utilization=_number(device / "gpu_busy_percent"),
-            )
+        card = Gpu(
+            "amd",
+            files.read_text(device / "product_name").strip() or f"AMD Radeon ({gfx})",
+            gfx=gfx,
+            integrated=amd.is_integrated(gfx),
+            memory_total=_number(device / "mem_info_vram_total"),
+            memory_used=_number(device / "mem_info_vram_used"),
+            utilization=_number(device / "gpu_busy_percent"),
         )
+        cards.append((card, device))
     return cards
 
 
@@ -100,7 +99,16 @@ def read_cards() -> tuple[list[Gpu], str | None]:
     """The cards, and AMD's driver version if there is one."""
     if sys.platform == "win32":
         return _registry_cards()
-    return _kfd_cards() + _pci_cards(), files.read_text(SYSFS / "module/amdgpu/version").strip() or None
+    cards = [card for card, _ in _kfd_cards()] + _pci_cards()
+    return cards, files.read_text(SYSFS / "module/amdgpu/version").strip() or None
+
+
+def load_reader_arguments() -> list[str] | None:
+    """For load_reader.py. None if it would have no card to read."""
+    if sys.platform == "win32":
+        return [] if _registry_cards()[0] else None
+    cards = [word for card, folder in _kfd_cards() for word in (card.name, str(folder))]
+    return [str(SYSFS / "class/kfd/kfd/proc"), *cards] if cards else None
 
 
 def cpu_name() -> str | None:

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import Refused
+from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint.distributions import Distribution, applies, canonical
 from torchkeeper.model import Environment
 
@@ -37,7 +37,7 @@ def cautions(
         if name in present and present[name].installer == "conda":
             wanted = f"{name}={arriving[name]}" if name in arriving else name
             verb = "install" if name in arriving else "remove"
-            raise Refused(f'conda manages {name} here. Run: conda {verb} --prefix "{environment.prefix}" {wanted}')
+            raise Unworkable(f'conda manages {name} here. Run: conda {verb} --prefix "{environment.prefix}" {wanted}')
     found = [f"Remove {name} {present[name].version}" for name in removed]
     staying = [package for package in installed if package.name not in arriving and package.name not in removed]
     for asker, name, requirement in demands(environment, staying):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from torchkeeper.errors import Refused
+from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fingerprint import binaries, distributions, torch_files
 from torchkeeper.fingerprint.distributions import Distribution
 from torchkeeper.fixes import cudnn_archives, moves, wheels
@@ -29,13 +29,13 @@ def swappable(facts: Facts) -> tuple[Cudnn, Path, Needs]:
     """The present cuDNN, its folder, and what a replacement must fit. Refuses if there can be none."""
     torch, present, needs = facts.fingerprint.torch, facts.fingerprint.cudnn, derive.cudnn_needs(facts)
     if torch is None or present is None:
-        raise Refused(f"torch {torch.version if torch else ''} is not a CUDA build, so it uses no cuDNN.")
+        raise Unworkable(f"torch {torch.version if torch else ''} is not a CUDA build, so it uses no cuDNN.")
     if present.layout == "static":
-        raise Refused(f"torch {torch.version} has cuDNN built in, so it cannot be swapped. Install a newer torch.")
+        raise Unworkable(f"torch {torch.version} has cuDNN built in, so it cannot be swapped. Install a newer torch.")
     if present.layout == "conda" and facts.environment:
-        raise Refused(f'conda manages this cuDNN. Run: conda install --prefix "{facts.environment.prefix}" cudnn')
+        raise Unworkable(f'conda manages this cuDNN. Run: conda install --prefix "{facts.environment.prefix}" cudnn')
     if present.folder is None or needs is None:
-        raise Refused("This torch has no cuDNN files of its own to replace.")
+        raise Unworkable("This torch has no cuDNN files of its own to replace.")
     return present, present.folder, needs
 
 
@@ -65,7 +65,7 @@ def _from_index(fix: Fix, needs: Needs, source: Source, transaction: Transaction
     elif fitting:
         wanted = f"=={cudnn.short(fitting[0])}.*"
     else:
-        raise Refused("No published cuDNN fits both this torch and your card.")
+        raise Unworkable("No published cuDNN fits both this torch and your card.")
     return source.fetch(Requirement(needs.package + wanted))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.environments import layout
-from torchkeeper.errors import BadInput, Refused
+from torchkeeper.errors import BadInput, Unworkable
 from torchkeeper.fingerprint.torch_files import library_folders
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
@@ -92,7 +92,9 @@ def _merged(present: Hook, fix: Fix) -> Hook:
 def _refuse_if_hooks_do_not_run(environment: Environment) -> None:
     path_file = layout.path_file(environment.prefix)
     if path_file and "import site" not in map(str.strip, files.read_text(path_file).splitlines()):
-        raise Refused(f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.')
+        raise Unworkable(
+            f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.'
+        )
 
 
 def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
@@ -103,7 +105,7 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
     if still_set := [name for name in asked_to_drop if name in facts.launch.variables and name not in hook.dropped]:
         hook = replace(hook, dropped=(*hook.dropped, *still_set))
     if hook == present:
-        raise Refused("That is how it is set already.")
+        raise Unworkable("That is how it is set already.")
     target, folders = environment.site_packages / layout.HOOK_NAME, own_library_folders(facts)
     if hook != Hook():
         text = render(hook, [folder.relative_to(environment.site_packages).as_posix() for folder in folders])

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import Refused
+from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fingerprint import binaries, distributions, torch_files
 from torchkeeper.fingerprint.distributions import applies, canonical
 from torchkeeper.fixes import conflicts, moves, wheels
@@ -186,7 +186,7 @@ def _parsed(text: str) -> Requirement:
     try:
         return Requirement(text)
     except InvalidRequirement as error:
-        raise Refused(f"{text} is not a version that can be downloaded.") from error
+        raise Unworkable(f"{text} is not a version that can be downloaded.") from error
 
 
 def prepare(
@@ -208,7 +208,7 @@ def prepare(
         card = derive.best_usable_card(facts)
         lacks_chip = wanted == "rocm" and card and staged.archs and card.gfx not in staged.archs
         if staged.backend != wanted or (lacks_chip and derive.backend(facts) == "rocm"):
-            raise Refused(
+            raise Unworkable(
                 f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
             )
         cautions = prepared.plan.cautions

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.environments import layout
-from torchkeeper.errors import Refused
+from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
 from torchkeeper.fixes import conflicts, moves
@@ -215,7 +215,7 @@ def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
 def prepare(saved: Saved, transaction: Transaction) -> Prepared:
     environment, point = transaction.environment, saved.point
     if damaged := saved.damaged():
-        raise Refused(
+        raise Unworkable(
             f"The restore point of {local_time(point.saved_at)} is damaged, so it was not used: "
             f"{listing([Path(path).name for path in damaged])} changed or went missing."
         )

@@ -16,7 +16,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import BadInput, Refused
+from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.fingerprint.distributions import canonical
 from torchkeeper.knowledge.tables import numbers, tomllib
 from torchkeeper.model import Environment
@@ -25,7 +25,7 @@ from torchkeeper.system import children, files, paths
 from torchkeeper.wording import one_line, size
 
 
-class NotAvailable(Refused):
+class NotAvailable(Unworkable):
     """The source was reached, or read, and has no such wheel."""
 
 

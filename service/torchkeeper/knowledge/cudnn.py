@@ -92,6 +92,12 @@ def download_bytes(cuda_major: int) -> int | None:
     return int(family["download_mb"]) * 10**6 if family else None
 
 
+def is_too_old_for(version: str, capability: Capability) -> bool:
+    """Whether it came before the card, and so has no fast convolutions for it."""
+    rows = (row for row in table("nvidia")["cudnn"]["problems"] if "capability" in row)
+    return any(capability >= tuple(row["capability"]) and numbers(version) < numbers(row["before"]) for row in rows)
+
+
 def known_problem(version: str, torch_version: str, capability: Capability) -> Problem | None:
     for row in table("nvidia")["cudnn"]["problems"]:
         prefix = numbers(row.get("torch"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from torchkeeper.knowledge import amd, cudnn, releases
 from torchkeeper.knowledge.tables import numbers, variant_of
@@ -106,6 +107,24 @@ def cudnn_version(facts: Facts) -> str | None:
     if facts.probe and facts.probe.cudnn_runtime:
         return facts.probe.cudnn_runtime
     return facts.fingerprint.cudnn.version if facts.fingerprint.cudnn else None
+
+
+def foreign_libraries(facts: Facts) -> list[Path]:
+    """The GPU libraries that were loaded and are not the environment's own.
+
+    Some cuDNN releases ask for their parts by full version, and get them from the system if it has that very release.
+    That is the same code, so whatever is wrong with it is wrong with the environment's own files.
+    """
+    own, loaded = facts.fingerprint.cudnn, facts.probe.libraries if facts.probe else ()
+    same_release = f"libcudnn*.so.{cudnn.short(own.version)}" if own and own.version else None
+    others = (path for path in loaded if path not in facts.fingerprint.libraries)
+    return [path for path in others if not (same_release and path.match(same_release))]
+
+
+def power_limit_w(facts: Facts) -> int | None:
+    """Under load if it was read then, since a laptop's limit moves."""
+    load, card = facts.measurement.load if facts.measurement else None, torch_card(facts)
+    return (load.power_limit_w if load else None) or (card.power_limit_w if card else None)
 
 
 def cudnn_compiled(facts: Facts) -> str | None:

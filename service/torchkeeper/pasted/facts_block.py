@@ -10,6 +10,7 @@ from typing import Any
 
 from torchkeeper import codec
 from torchkeeper.errors import BadInput
+from torchkeeper.knowledge.app_options import slow_switches
 from torchkeeper.model import Facts
 from torchkeeper.pasted.packages import matters
 
@@ -36,7 +37,8 @@ def _needed(facts: Facts) -> Facts:
     if measurement:
         kernels = {name: replace(kernel, samples=()) for name, kernel in measurement.kernels.items()}
         measurement = replace(measurement, kernels=kernels)
-    options = tuple(option.partition("=")[0] for option in facts.launch.app_options if option.startswith("--"))
+    given = (option for option in facts.launch.app_options if option.startswith("--"))
+    options = tuple(option if option in slow_switches() else option.partition("=")[0] for option in given)
     launch = replace(facts.launch, app_options=options)
     return replace(
         facts,

@@ -5,12 +5,13 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.environments.launch import child_variables
 from torchkeeper.fingerprint.stamp import package_folders
+from torchkeeper.knowledge import peaks
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
@@ -42,6 +43,7 @@ class Request:
     accelerators: bool = False
     arm: Arm = AS_IT_IS
     own_miopen_files: bool = False
+    head_start: bool = False  # quicker on CUDA, but blurs first calls and the step in which a crash happens
 
 
 def _bytecode_flags(environment: Environment) -> list[str]:
@@ -63,13 +65,14 @@ def _variables(request: Request, folder: Path) -> dict[str, str]:
 
 
 def _request_text(request: Request, output: Path) -> str:
-    plain = ("backend", "benchmark", "numpy", "miopen_switch", "attention_backends", "accelerators")
+    plain = ("backend", "benchmark", "numpy", "miopen_switch", "attention_backends", "accelerators", "head_start")
     return json.dumps(
         {
             **{name: getattr(request, name) for name in plain},
             "output": str(output),
             "arm": codec.to_plain(request.arm),
             "watched": sorted(watched_names()),
+            "slow_at_fp16": peaks.slow_at_fp16_pattern(),
             "use_card": request.use_card and request.backend in ("cuda", "rocm", "xpu"),
             "companions": {name: (COMPANIONS[name], name in _NEED_A_CARD) for name in request.companions},
         }
@@ -91,15 +94,24 @@ def _wait(process: subprocess.Popen[bytes], output: Path, request: Request) -> i
     return None
 
 
-def _last_words(path: Path) -> str:
+def _printed(path: Path) -> list[str]:
     with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - 2000, 0))
-        lines = [line for line in stream.read().decode("utf-8", "replace").splitlines() if line.strip()]
+        stream.seek(max(path.stat().st_size - 8000, 0))
+        return [line for line in stream.read().decode("utf-8", "replace").splitlines() if line.strip()]
+
+
+def _last_words(path: Path) -> str:
+    lines = _printed(path)
     return f" Its last words: {one_line(lines[-1])}" if lines else ""
 
 
 def run_probe(request: Request) -> Transcript:
     """Being ended from outside, by a task manager or for want of memory, says nothing about torch until it recurs."""
+    if request.head_start:
+        result, _ = _attempt(request)
+        if not result.failures:
+            return result
+        request = replace(request, head_start=False)
     for _ in range(_ATTEMPTS):
         result, status = _attempt(request)
         if not (result.running and status in children.ENDED_FROM_OUTSIDE):
@@ -123,7 +135,7 @@ def _attempt(request: Request) -> tuple[Transcript, int | None]:
                 status = _wait(process, output, request)
         except OSError as error:
             return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")]), None
-        result = transcript.read(output.read_bytes())
+        result = transcript.read(output.read_bytes(), _printed(noise))
         if result.running and status is None:
             result.failures.append(Failure(result.running, "hang", f"No answer after {duration(request.timeout_s)}."))
         elif result.running and status is not None:

@@ -1,12 +1,25 @@
 """Reads what the probe wrote."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from torchkeeper import codec
 from torchkeeper.model import Failure, Kernel, Probe
 from torchkeeper.wording import one_line
+
+_COMPILER_ERROR = re.compile(r"(fatal )?error( [A-Z]+\d+)?: |cannot find -l|undefined reference")
+
+
+def _compile_failure(message: str, printed: Sequence[str]) -> str:
+    """The cause first. It follows a very long command, or is only in what the compiler printed."""
+    lines = [line for line in message.splitlines() if line.strip()] or [""]
+    for line in (*lines, *printed):
+        if found := _COMPILER_ERROR.search(line):
+            return f"{one_line(line[found.start() :])} ({one_line(lines[0], 120)})"
+    return one_line(message, 600)
 
 
 @dataclass
@@ -21,6 +34,8 @@ class Transcript:
     size: str | None = None
     reserved_bytes: int | None = None
     running: str | None = "start"  # the step it was in when it stopped; None if it got to the end
+    unsupported: dict[str, str] = field(default_factory=dict)  # block -> the error
+    printed: Sequence[str] = ()  # the last lines of the process's own output
 
     def probe(self) -> Probe:
         steps = {"passed": list(dict.fromkeys(self.passed)), "warnings": list(dict.fromkeys(self.warnings))[:20]}
@@ -35,13 +50,21 @@ class Transcript:
         elif "failed" in record and record["memory"]:
             self.short_of_memory.append(record["failed"])
         elif "failed" in record:
-            self.failures.append(Failure(record["failed"], "error", one_line(record["message"], 600)))
+            self._take_failure(record["failed"], record["message"], record.get("unsupported", False))
         elif "warning" in record:
             self.warnings.append(one_line(record["warning"], 600))
         elif "size" in record:
             self.size = record["size"]
         elif "end" in record:
             self.running = None
+
+    def _take_failure(self, step: str, message: str, unsupported: bool) -> None:
+        if unsupported and step.startswith("kernel:block"):  # our model asks for something that this torch lacks
+            self.unsupported[step.partition(":")[2]] = one_line(message, 200)
+        elif step.startswith("accelerator:"):
+            self.failures.append(Failure(step, "error", _compile_failure(message, self.printed)))
+        else:
+            self.failures.append(Failure(step, "error", one_line(message, 600)))
 
     def _take_result(self, step: str, data: dict[str, Any]) -> None:
         kind, _, name = step.partition(":")
@@ -55,8 +78,8 @@ class Transcript:
             self.data.update(data)
 
 
-def read(raw: bytes) -> Transcript:
-    transcript = Transcript()
+def read(raw: bytes, printed: Sequence[str] = ()) -> Transcript:
+    transcript = Transcript(printed=printed)
     for line in raw.splitlines():
         try:
             transcript._take(json.loads(line))

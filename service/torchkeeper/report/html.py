@@ -66,9 +66,11 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
         return Verdict("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
     if result.depth == "quick":
         return Verdict("healthy", "No problems found in the files", "PyTorch itself was not run in this check.")
+    untimed = result.measurement.inconclusive if result.measurement else None
+    speed = f"The speed was not measured: {untimed}." if untimed else wording.rated_speed(result) or ""
     if any(finding.dismissed for finding in findings):
-        return Verdict("healthy", "No problems, apart from what you dismissed")
-    return Verdict("healthy", "No problems found")
+        return Verdict("healthy", "No problems, apart from what you dismissed", speed)
+    return Verdict("healthy", "No problems found", speed)
 
 
 def _overall(sections: Sequence[Section]) -> Verdict:

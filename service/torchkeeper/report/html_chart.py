@@ -52,7 +52,7 @@ class Chart:
     ticks: tuple[tuple[float, str], ...]  # height and label
     first_day: str
     last_day: str
-    is_flat: bool  # those that moved are shown first
+    is_flat: bool  # after the model blocks, those that moved are shown first
 
     @property
     def line(self) -> str:
@@ -101,8 +101,9 @@ def series(details: Details) -> list[Series]:
 def _series(timed: Sequence[Timed], happened: Sequence[Moment]) -> Series:
     names = dict.fromkeys(name for _, measurement in reversed(timed) for name in measurement.kernels)
     marks = _marks(timed, happened)
-    charts = [_chart(name, timed, marks) for name in names]
-    return Series(timed[-1][1].device, tuple(sorted(charts, key=lambda chart: chart.is_flat)))
+    charts = {name: _chart(name, timed, marks) for name in names}
+    order = sorted(charts, key=lambda name: (not wording.is_block(name), charts[name].is_flat))
+    return Series(timed[-1][1].device, tuple(charts[name] for name in order))
 
 
 def _x(position: float, count: int) -> float:
@@ -152,7 +153,7 @@ def _chart(name: str, timed: Sequence[Timed], marks: tuple[Mark, ...]) -> Chart:
         )
         points.append(Point(_x(position, len(timed)), y(seconds), label, bool(doubt)))
     return Chart(
-        title=wording.sentence(wording.kernel_label(name)),
+        title=wording.sentence(wording.timing_label(name)),
         latest=wording.duration(trusted[-1]),
         points=tuple(points),
         marks=marks,

@@ -8,7 +8,7 @@ from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Check, Details, Finding, Gpu
 from torchkeeper.pasted import facts_block, redaction
-from torchkeeper.wording import change_line, counted, duration, kernel_label, one_line, sentence
+from torchkeeper.wording import change_line, counted, one_line, rated_speed, sentence, timing_rows
 
 Redact = Callable[[str], str]
 
@@ -82,7 +82,7 @@ def _environment(details: Details, redact: Redact) -> list[str]:
         paragraphs += ["**Changed since it last worked**", _block(changes, redact)]
     measurement = check.result.measurement
     if measurement and measurement.kernels and not measurement.inconclusive:
-        times = (f"{kernel_label(name)}: {duration(kernel.median_s)}" for name, kernel in measurement.kernels.items())
+        times = [*filter(None, [rated_speed(check.result)]), *map(": ".join, timing_rows(measurement))]
         paragraphs += [f"**Speed on {_text(measurement.device, redact)}**", _block(times, redact)]
     return [
         *paragraphs,

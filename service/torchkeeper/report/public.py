@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchkeeper import codec
-from torchkeeper.model import Details, Environment, Finding, Measurement, Result
+from torchkeeper.model import Details, Environment, Finding, Measurement, Rating, Result
 
 SCHEMA = 1
 
@@ -19,12 +19,15 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 
 def _benchmark(measurement: Measurement) -> dict[str, Any]:
+    rating = measurement.rating or Rating("unknown", "This check did not rate the card.")
     keys = ("median_s", "first_call_s", "bound", "peak_bytes")
     return {
         "device": measurement.device,
         "kernels": {name: {key: getattr(kernel, key) for key in keys} for name, kernel in measurement.kernels.items()},
         "inconclusive": measurement.inconclusive,
         "reserved_bytes": measurement.reserved_bytes,
+        "skipped": measurement.skipped,
+        "rating": {"verdict": rating.verdict, "share_of_peak": rating.share_of_peak, "reason": rating.reason},
     }
 
 

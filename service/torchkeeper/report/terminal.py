@@ -13,11 +13,14 @@ from torchkeeper.wording import (
     change_line,
     counted,
     duration,
-    kernel_label,
+    is_block,
     listing,
     local_time,
+    rated_speed,
     sentence,
     size,
+    timing_label,
+    timing_rows,
     to_download,
 )
 
@@ -83,8 +86,7 @@ def _speed(result: Result) -> Iterator[str]:
         yield f"The speed test was inconclusive: {plain(measurement.inconclusive)}."
         return
     yield f"Speed on {plain(measurement.device)}:"
-    for name, kernel in measurement.kernels.items():
-        yield _dim(f"  {kernel_label(name):<34}{duration(kernel.median_s):>8}")
+    yield from (_dim(f"  {label:<34}{time:>8}") for label, time in timing_rows(measurement))
 
 
 def _settings(result: Result) -> Iterator[str]:
@@ -105,6 +107,7 @@ def check(result: Result) -> str:
     undecided = f"The text says too little to rule out: {listing(result.unknown, 6)}."
     return _paragraphs(
         [f"{name}: {verdict(result)}", _dim(_stack(result)), *([_dim(str(environment.prefix))] if environment else [])],
+        [plain(speed)] if (speed := rated_speed(result)) else [],
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
         (plain(note) for note in result.notes),
@@ -120,6 +123,7 @@ def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
         lines.append(f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}{gone}")
         when = f", {_stack(result)}, checked {local_time(result.checked_at)}" if result else ""
         lines.append(_dim(f"  {environment.prefix}{when}"))
+        lines += [f"  {plain(speed)}"] if (speed := rated_speed(result)) else []
         if result and result.alarms:
             lines += [f"  {_headline(finding)}" for finding in result.problems]
             lines.append(f"  For details and fixes: {command('check', environment.prefix)}")
@@ -153,8 +157,9 @@ def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
     yield from (f"    {_headline(finding)}" for finding in result.alarms if finding.rule not in known)
     if result.measurement and not result.measurement.inconclusive:
         kernels = result.measurement.kernels
-        shown = [name for name in ("matmul-fp16", "matmul-fp32", "conv2d-vae", "attention") if name in kernels]
-        yield _dim("    " + ", ".join(f"{kernel_label(name)} {duration(kernels[name].median_s)}" for name in shown))
+        shown = [name for name in kernels if is_block(name)]
+        shown = shown or [name for name in ("matmul-fp16", "matmul-fp32", "conv2d-vae", "attention") if name in kernels]
+        yield _dim("    " + ", ".join(f"{timing_label(name)} {duration(kernels[name].median_s)}" for name in shown))
 
 
 def _event(event: Event) -> Iterator[str]:

@@ -4,6 +4,7 @@ from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.timing import rating
 
 _NAME = "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL"
 
@@ -29,8 +30,9 @@ def judge(facts: Facts) -> Outcome:
         fix = offers.set_defaults("Turn on fast attention", {_NAME: "1"})
     else:
         fix = offers.manual("Update torch", "Newer ROCm builds of torch have fast attention for more cards.")
+    is_measured = any(item.part == "attention" and item.is_certain for item in rating.assess(facts).shortfalls)
     return Finding(
-        "info" if fix.kind == "manual" and len(chip_wheels) != 1 else "warning",
+        "info" if fix.kind == "manual" and len(chip_wheels) != 1 and not is_measured else "warning",
         f"Fast attention does not work on your {card.name}",
         "Models are slower and need much more video memory.",
         (line or "Flash and memory-efficient attention both failed when they were tried.",),

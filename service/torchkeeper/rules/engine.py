@@ -1,12 +1,14 @@
 """Runs every rule, and reports each cause once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from torchkeeper.model import Facts, Finding, Fix
+from torchkeeper.model import Facts, Finding, Fix, Shift
 from torchkeeper.rules import fix_reverted, offers
 from torchkeeper.rules.outcome import RANK, UNKNOWN
 from torchkeeper.rules.registry import FIX_REVERTED, RULES, Rule
-from torchkeeper.wording import shift_line
+from torchkeeper.timing import felt, rating
+from torchkeeper.wording import felt_line, is_block, reversed_shift, shift_line
 
 _CHANGES_PACKAGES = ("cudnn", "build", "packages", "tidy")
 
@@ -36,6 +38,30 @@ def _by_hand(facts: Facts, fix: Fix) -> Fix:
     return fix if facts.environment else offers.as_settings(facts, fix)
 
 
+def _offering(facts: Facts, rule: Rule, found: Finding) -> Finding:
+    finding = replace(found, rule=rule.name, fixes=_fixes(facts, rule, found))
+    for failed in facts.failed_fixes:
+        if (failed.rule, failed.basis) == (finding.rule, finding.basis):
+            finding = offers.after_failure(finding, failed)
+    return finding
+
+
+def _measured(facts: Facts, rule: str) -> tuple[Sequence[Shift], Sequence[Shift]]:
+    """The kernels and blocks behind a finding of that rule, from how they should be to how they are."""
+    if rule == "slowdown" and facts.baseline:
+        return facts.baseline.slower, facts.baseline.blocks
+    if rule == "slow-from-start" and (trial := rating.best_trial(facts)):
+        return list(map(reversed_shift, trial.faster)), list(map(reversed_shift, trial.blocks))
+    return (), ()
+
+
+def _with_measured(cause: Finding, slower: Sequence[Shift], blocks: Sequence[Shift]) -> Finding:
+    """What was measured of a symptom goes to its cause, and what the user will feel goes first."""
+    feels = [f"{felt_line(shift)}." for shift in felt.felt(slower, blocks)[:2]]
+    kernels = (f"Measured: {shift_line(shift)}" for shift in slower if not is_block(shift.kernel))
+    return replace(cause, effect=" ".join([*feels, cause.effect]), evidence=(*cause.evidence, *kernels))
+
+
 def diagnose(facts: Facts) -> Diagnosis:
     findings: list[Finding] = []
     unknown = []
@@ -50,10 +76,9 @@ def diagnose(facts: Facts) -> Diagnosis:
         if outcome.severity != "info":
             causes = dict.fromkeys(outcome.covers, cause) | causes
         if cause == len(findings):
-            findings.append(replace(outcome, rule=rule.name, fixes=_fixes(facts, rule, outcome)))
-        elif rule.name == "slowdown" and facts.baseline:
-            measured = tuple(f"Measured: {shift_line(shift)}" for shift in facts.baseline.slower)
-            findings[cause] = replace(findings[cause], evidence=findings[cause].evidence + measured)
+            findings.append(_offering(facts, rule, outcome))
+        else:
+            findings[cause] = _with_measured(findings[cause], *_measured(facts, rule.name))
     if reverted := fix_reverted.judge(facts, findings):
         findings.insert(0, replace(reverted, rule=FIX_REVERTED))
     return Diagnosis(by_severity(findings), tuple(unknown))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from torchkeeper.knowledge import derive, libraries
+from torchkeeper.knowledge import cudnn, derive, libraries
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Facts, Finding, Fix, Hook, Severity
+from torchkeeper.model import Facts, Finding, Fix, Severity
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
 from torchkeeper.wording import listing
@@ -15,13 +15,6 @@ _SIGNS = {
     "cuBLAS": r"libcublas(Lt)?\.so[\d.]{0,12}: undefined symbol|CUBLAS_STATUS_INVALID_VALUE",
     "nvJitLink": r"undefined symbol: __nvJitLink",
 }
-_PRELOAD = Fix(
-    "hook",
-    "Make torch's own libraries win",
-    "safe",
-    ("Load this environment's own NVIDIA libraries first, whenever torch is imported here.",),
-    hook=Hook(preload=True),
-)
 
 
 def _generation(path: Path) -> tuple[str | None, str]:
@@ -30,11 +23,18 @@ def _generation(path: Path) -> tuple[str | None, str]:
     return libraries.family(name), name.rpartition(".so.")[2] if ".so." in name else name.rpartition("_")[2]
 
 
+def _is_own_cudnn_unfit(facts: Facts) -> bool:
+    """Whether torch rejects the version that is running, and the environment's own files are that version too."""
+    own, running, compiled = facts.fingerprint.cudnn, derive.cudnn_version(facts), derive.cudnn_compiled(facts)
+    is_same = own is not None and numbers(own.version)[:3] == numbers(running)[:3]
+    return bool(is_same and running and compiled and not cudnn.torch_accepts(running, compiled))
+
+
 def _foreign(facts: Facts) -> list[Path]:
-    own = set(facts.fingerprint.libraries)
-    generations = set(map(_generation, own))
-    loaded = facts.probe.libraries if facts.probe else ()
-    return [path for path in loaded if path not in own and _generation(path) in generations]
+    generations = set(map(_generation, facts.fingerprint.libraries))
+    found = [path for path in derive.foreign_libraries(facts) if _generation(path) in generations]
+    # Making a cuDNN win that torch rejects could never help: cudnn-incompatible has the fix for that.
+    return [path for path in found if not (libraries.family(path.name) == "cuDNN" and _is_own_cudnn_unfit(facts))]
 
 
 def _severity(facts: Facts, foreign: list[Path]) -> Severity:
@@ -65,7 +65,8 @@ def _fixes(facts: Facts, foreign: list[Path]) -> tuple[Fix, ...]:
     if any(name.startswith("libcudnn") and name.endswith(".so.9") for name in borrowed):
         # The wheel lacks that part, so loading its own first cannot help. 9.24 ships all of them.
         return (offers.swap_cudnn(facts, "9.24"), by_hand)
-    return (by_hand,) if preloaded or facts.fingerprint.hook.preload or not own_names else (_PRELOAD, by_hand)
+    cannot_win = preloaded or facts.fingerprint.hook.preload or not own_names
+    return (by_hand,) if cannot_win else (offers.OWN_LIBRARIES_FIRST, by_hand)
 
 
 def judge(facts: Facts) -> Outcome:

@@ -7,10 +7,18 @@ from dataclasses import replace
 
 from torchkeeper.knowledge import amd, cudnn, derive, releases
 from torchkeeper.knowledge.tables import numbers, variant_of
-from torchkeeper.model import Facts, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
+from torchkeeper.model import Facts, FailedFix, Finding, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
 from torchkeeper.wording import listing, local_time
 
 _BUILDS_TO_TRY = 12
+AGAIN = "Try again: "
+OWN_LIBRARIES_FIRST = Fix(
+    "hook",
+    "Make torch's own libraries win",
+    "safe",
+    ("Load this environment's own NVIDIA libraries first, whenever torch is imported here.",),
+    hook=Hook(preload=True),
+)
 
 
 def manual(summary: str, *steps: str) -> Fix:
@@ -19,6 +27,14 @@ def manual(summary: str, *steps: str) -> Fix:
 
 def run_apps_installer() -> Fix:
     return manual("Install torch again", "Run your app's own installer or updater, and let it finish.")
+
+
+def ask_for_help() -> Fix:
+    return manual(
+        "Repair it with the app's own tools",
+        "Run your app's own installer or updater, and let it finish.",
+        "If the problem stays, ask in the app's forum, and paste what `torchkeeper report --markdown` prints.",
+    )
 
 
 def setting_line(facts: Facts, name: str, value: str) -> str:
@@ -168,6 +184,19 @@ def as_commands(facts: Facts, fix: Fix) -> Fix:
         if fix.install or not commands:
             commands.append(_reinstall_command(facts, fix.install or ("torch",)))
     return manual(fix.summary, "With the app closed, and the rights to change that folder, run:", *commands)
+
+
+def after_failure(finding: Finding, failed: FailedFix) -> Finding:
+    """The fix that failed goes last, and asks first. If no other is left, steps take its place."""
+    fix = next((fix for fix in finding.fixes if fix.summary == failed.summary and fix.safety != "manual"), None)
+    if fix is None:
+        return finding
+    others = [other for other in finding.fixes if other is not fix]
+    if all(other.has_failed for other in others):
+        others.insert(0, ask_for_help())
+    said = f'"{fix.summary}" was tried. {failed.reason}'
+    again = replace(fix, summary=AGAIN + fix.summary, safety="ask", steps=(said, *fix.steps), has_failed=True)
+    return replace(finding, evidence=(*finding.evidence, said), fixes=(*others, again))
 
 
 def miopen_trial(summary: str) -> Fix:

@@ -3,7 +3,8 @@
 from torchkeeper.model import Change, Facts, Finding, Fix
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, lines
-from torchkeeper.wording import change_line, kernel_label, local_time, sentence, shift_line
+from torchkeeper.timing import felt
+from torchkeeper.wording import change_line, felt_line, local_time
 
 
 def _fixes(facts: Facts, changes: tuple[Change, ...]) -> tuple[Fix, ...]:
@@ -26,18 +27,27 @@ def judge(facts: Facts) -> Outcome:
     if facts.baseline is None or not facts.baseline.slower:
         return PASS
     slower, changes = sorted(facts.baseline.slower, key=lambda shift: -shift.ratio), facts.baseline.changes
-    since = f" since {change_line(changes[0])}" if changes else " than it was"
+    blocks, since = facts.baseline.blocks, f" since {change_line(changes[0])}" if changes else ", for no known reason"
     heading = f"Changed since {local_time(facts.baseline.against)}, likeliest cause first:"
+    is_unfelt = felt.goes_unfelt(slower, blocks)
+    is_chosen = changes and changes[0].kind == "power-limit"  # a power mode is the owner's choice
+    if is_unfelt:
+        effect = "Whole models lose under 5% by it, so you will hardly notice."
+    elif felt.felt(slower, blocks):
+        effect = "Every job that includes them takes longer."
+    else:
+        effect = "Jobs take longer, by less than this figure: it is one step of many."
     return Finding(
-        "info" if changes and changes[0].kind == "power-limit" else "warning",  # a power mode is the owner's choice
-        f"{sentence(kernel_label(slower[0].kernel))} is {slower[0].ratio:.1f}x slower{since}",
-        "Jobs take longer, by less than this figure: it is one step of many.",
+        "info" if is_unfelt or is_chosen else "warning",
+        felt_line(felt.headline(slower, blocks)) + since,
+        effect,
         (
-            *(sentence(shift_line(shift)) for shift in slower),
+            *felt.evidence(slower, blocks),
             heading if changes else "No package, library, driver or setting has changed.",
             *(f"- {change_line(change)}" for change in changes[:12]),
             *lines(f"- and {len(changes) - 12} more" if len(changes) > 12 else None),
         ),
         _fixes(facts, changes),
         basis=facts.baseline.against,
+        covers=("slow-from-start",),
     )

@@ -40,6 +40,10 @@ def remember(name: str, environment: str, value: object) -> None:
     run(remembering(name, environment, value))
 
 
+def forgetting(name: str, environment: str) -> Statement:
+    return "DELETE FROM memos WHERE name = ? AND environment = ?", (name, environment)
+
+
 def forget_memos(name_start: str, environment: str) -> None:
     run(("DELETE FROM memos WHERE name LIKE ? || '%' AND environment = ?", (name_start, environment)))
 

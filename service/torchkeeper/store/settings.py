@@ -29,6 +29,8 @@ class Settings:
     )
     rescan_minutes: float = _setting(10, "How often to compare files, in case a change went unnoticed.", 0.01)
     torch_index: str = _setting("", "A mirror of PyTorch's package index: the address above cu128, rocm6.4 and so on.")
+    app_idle_s: float = _setting(120, "Run the speed test beside an open app once it has been idle this long.", 1)
+    ignore_card_load: bool = _setting(False, "Time a card that looks busy. For a driver that always says so.")
 
 
 def template() -> str:

@@ -79,6 +79,24 @@ def python_processes(among: set[int] | None = None) -> list[Process]:
     return found
 
 
+def with_children(parents: set[int]) -> set[int]:
+    """Also what they have started, such as ffmpeg or a trainer."""
+
+    def children(pid: int) -> set[int]:
+        return _or(set(), lambda: {child.pid for child in psutil.Process(pid).children(recursive=True)})
+
+    return parents.union(*map(children, parents))
+
+
+def cpu_seconds(among: set[int]) -> dict[int, float]:
+    """What each has used since it started. Those that have ended are left out."""
+
+    def used(pid: int) -> float | None:
+        return _or(None, lambda: sum(psutil.Process(pid).cpu_times()[:2]))
+
+    return {pid: seconds for pid in among if (seconds := used(pid)) is not None}
+
+
 def is_flocked(path: Path) -> bool:
     """Whether someone holds a file lock on `path`, found out without touching the lock."""
     try:
@@ -89,6 +107,10 @@ def is_flocked(path: Path) -> bool:
         return identity in Path("/proc/locks").read_text()
     except OSError:
         return False
+
+
+def has_battery() -> bool:
+    return _or(None, psutil.sensors_battery) is not None
 
 
 def on_battery() -> bool:

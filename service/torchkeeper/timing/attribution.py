@@ -6,26 +6,28 @@ from typing import get_args, get_type_hints
 from torchkeeper.environments.layout import HOOK_NAME
 from torchkeeper.knowledge import derive, libraries
 from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Change, Facts, Shift
 
 State = dict[str, dict[str, str]]  # Change.kind -> name -> value; a kind that was not looked at is absent
+_DYNAMIC_BOOST_W = 25  # how far a laptop moves its limit by itself
 
 
 def state_of(facts: Facts) -> State:
-    fingerprint, hardware, card = facts.fingerprint, facts.hardware, derive.torch_card(facts)
+    fingerprint, hardware, watts = facts.fingerprint, facts.hardware, derive.power_limit_w(facts)
     cudnn = derive.cudnn_version(facts)
     drivers = {"the NVIDIA driver": hardware.driver, "the AMD driver": hardware.amd_driver} if hardware else {}
     state = {
         "package": fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {}),
         "cudnn": {"cuDNN": cudnn} if cudnn else {},
         "driver": {name: version for name, version in drivers.items() if version},
-        "power-limit": {"the card's power limit": f"{card.power_limit_w} W"} if card and card.power_limit_w else {},
+        "power-limit": {"the card's power limit": f"{watts} W"} if watts else {},
         "startup-file": {name: value for name, value in fingerprint.startup_files.items() if name != HOOK_NAME},
         "hook": {"torch's own libraries": "first"} if fingerprint.hook.preload else {},
     }
     if facts.probe and facts.environment and "libraries" in facts.probe.passed:
         prefix = facts.environment.prefix
-        outside = [p for p in facts.probe.libraries if p not in fingerprint.libraries and not p.is_relative_to(prefix)]
+        outside = [path for path in derive.foreign_libraries(facts) if not path.is_relative_to(prefix)]
         # One entry a family: cuDNN's eight files moving together are one change.
         state["library"] = {libraries.family(p.name) or libraries.soname(p.name): str(p.parent) for p in outside}
         state["variable"] = facts.probe.variables
@@ -47,6 +49,18 @@ def _rank(change: Change, changes: Sequence[Change], facts: Facts, slower: Seque
     return {"library": 1, "variable": 2, "hook": 2, "driver": 5, "power-limit": 5}.get(change.kind, 8)
 
 
+def _counts(change: Change, slower: Sequence[Shift]) -> bool:
+    """A power limit explains a slowdown only if it fell by about as much."""
+    if change.kind != "power-limit":
+        return True
+    if not (numbers(change.before) and numbers(change.after)):
+        return False
+    before, after = numbers(change.before)[0], numbers(change.after)[0]
+    if not slower:
+        return abs(before - after) > _DYNAMIC_BOOST_W
+    return before > after and 1.1 * before / after >= max(shift.ratio for shift in slower)
+
+
 def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> tuple[Change, ...]:
     after = state_of(facts)
     changes = [
@@ -56,4 +70,5 @@ def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> 
         for name in sorted(before[kind].keys() | after[kind].keys())
         if before[kind].get(name) != after[kind].get(name)
     ]
+    changes = [change for change in changes if _counts(change, slower)]
     return tuple(sorted(changes, key=lambda change: _rank(change, changes, facts, slower)))

@@ -6,10 +6,17 @@ from dataclasses import dataclass, replace
 from torchkeeper.fingerprint.hardware import Observer
 from torchkeeper.model import Gpu, Measurement, Probe
 from torchkeeper.probe.runner import Request, run_probe
+from torchkeeper.probe.transcript import Transcript
 from torchkeeper.system import processes
 from torchkeeper.timing.statistics import is_noisy
 
 _UNEVEN = "the timings were too uneven"
+
+
+def _skipped(transcript: Transcript) -> dict[str, str]:
+    too_large = (step.partition(":")[2] for step in transcript.short_of_memory if step.startswith("kernel:"))
+    unsupported = {name: f"this torch cannot run it ({error})" for name, error in transcript.unsupported.items()}
+    return dict.fromkeys(too_large, "it did not fit in memory") | unsupported
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Bench:
             f"{device}/{transcript.size}{'/battery' if processes.on_battery() else ''}",
             transcript.kernels,
             reserved_bytes=transcript.reserved_bytes,
+            skipped=_skipped(transcript),
         )
         reason = None
         if probe.device and self.card:
@@ -57,7 +65,7 @@ class Bench:
             began, ended = transcript.began, transcript.began.get("libraries", time.time())
             load = self.observer.load(card, began.get("kernel:matmul-fp16", began["device"]), ended)
             measurement = replace(measurement, load=load)
-            if self.observer.was_shared(card, started, began["device"], ended):
+            if self.observer.was_shared(card, started, began["device"], ended, transcript.data.get("pid")):
                 reason = "another program used the card meanwhile"
         finished = "libraries" in probe.passed
         filled_device = any(kernel.bound == "device" for kernel in transcript.kernels.values())

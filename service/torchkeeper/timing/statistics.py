@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 from torchkeeper.model import Kernel, Measurement, Shift
+from torchkeeper.wording import is_block
 
 Runs = Mapping[str, Sequence[Kernel]]  # kernel name -> its timings from one or more processes
 _SIGNIFICANCE = 0.001
@@ -63,6 +64,8 @@ def _slower(before: Runs, after: Runs, limits: Thresholds) -> list[str]:
     ratios = {name: level(after[name]) / max(level(before[name]), 1e-12) for name in names}
     # A fault can make a kernel wait on the host. It counts as what it is when it runs well.
     on_host = {name for name in names if any(run.bound == "host" for run in before[name])}
+    # A block is near enough to waiting on the host that a busy CPU can tip it over.
+    on_host |= {name for name in names if is_block(name) and any(run.bound == "host" for run in after[name])}
     drift = _common_drift([ratio for name, ratio in ratios.items() if name not in on_host])
     found = []
     for name, ratio in ratios.items():
@@ -88,3 +91,16 @@ def shifts(reference: Runs, *measurements: Measurement) -> tuple[tuple[Shift, ..
     moved.sort(key=lambda shift: -abs(math.log(shift.ratio)))
     losses, gains = (tuple(item for item in moved if item.kernel in names) for names in (slower, faster))
     return losses, gains
+
+
+def block_shifts(reference: Runs, *measurements: Measurement) -> tuple[Shift, ...]:
+    """Each block's least change over the measurements. None on the CPU, where a few percent cannot be told."""
+    pooled, found = as_runs(*measurements), []
+    for name in (name for name in pooled if is_block(name) and reference.get(name) and measurements[0].on_gpu):
+        before = level(reference[name])
+        after = min((run.median_s for run in pooled[name]), key=lambda seconds: abs(seconds - before))
+        # While a block waits on the host, small changes are the CPU's and not the card's.
+        waits = any(run.bound == "host" for run in (pooled[name] if after > before else reference[name]))
+        is_noise = waits and max(before, after) < GPU.together * min(before, after)
+        found.append(Shift(name, before, before if is_noise else after))
+    return tuple(found)

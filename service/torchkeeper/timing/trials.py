@@ -8,7 +8,7 @@ from torchkeeper.model import Arm, Facts, Measurement, Shift, Trial
 from torchkeeper.probe.runner import AS_IT_IS
 from torchkeeper.progress import Progress
 from torchkeeper.timing.measuring import Bench
-from torchkeeper.timing.statistics import as_runs, level, shifts
+from torchkeeper.timing.statistics import as_runs, block_shifts, level, shifts
 
 ROUNDS = 2
 
@@ -28,6 +28,7 @@ def _judge(arm: Arm, present: list[Measurement], tried: list[Measurement]) -> Tr
         tuple(Shift(name, level(before[name]), level(after[name])) for name in names),
         tuple(Shift(name, old, new) for name, (old, new) in zip(names, first, strict=True)),
         *shifts(before, *tried),
+        blocks=block_shifts(before, *tried),
     )
 
 

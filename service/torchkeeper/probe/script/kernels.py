@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Callable, NamedTuple
 
 VERSION = 1
@@ -13,6 +14,7 @@ class Work(NamedTuple):
     corner: Callable[[Any], tuple[Any, Any]] | None = None
     flops: float | None = None
     on_host: bool = False
+    moved_bytes: int | None = None  # its inputs and its output
 
 
 def exact(tensor: Any) -> Any:
@@ -52,15 +54,16 @@ class Kernels:
             patch = image[(slice(1), slice(None)) + (slice(4),) * sides]
             return out[(slice(1), slice(8)) + (slice(1, 3),) * sides], convolve(exact(patch), exact(weight[:8]))
 
-        return Work(lambda: convolve(image, weight, padding=1), corner)
+        return Work(lambda: convolve(image, weight, padding=1), corner, 2.0 * math.prod(shape) * outputs * 3**sides)
+
+    def plain_attention(self, head_size: int) -> Callable[[Any, Any, Any], Any]:
+        matmul, scale = self.torch.matmul, head_size**-0.5
+        return lambda query, key, value: matmul(matmul(query * scale, key.transpose(-2, -1)).softmax(-1), value)
 
     def attention(self, shape: tuple[int, ...], dtype: Any) -> Work:
         torch = self.torch
         query, key, value = (self.random(shape, dtype) for _ in range(3))
-
-        def plain(q: Any, k: Any, v: Any) -> Any:
-            return torch.matmul(torch.matmul(q * shape[-1] ** -0.5, k.transpose(-2, -1)).softmax(-1), v)
-
+        plain = self.plain_attention(shape[-1])
         attend = getattr(torch.nn.functional, "scaled_dot_product_attention", None)
         fits = [attend is not None]
 
@@ -77,7 +80,10 @@ class Kernels:
             return torch.cat([(attend or plain)(query[head], key[head], value[head]) for head in heads])
 
         return Work(
-            run, lambda out: (out[0, 0, :4], plain(exact(query[0, 0, :4]), exact(key[0, 0]), exact(value[0, 0])))
+            run,
+            lambda out: (out[0, 0, :4], plain(exact(query[0, 0, :4]), exact(key[0, 0]), exact(value[0, 0]))),
+            4.0 * math.prod(shape) * shape[2],
+            moved_bytes=4 * math.prod(shape) * (4 if self.device == "cpu" else 2),
         )
 
     def copy(self, megabytes: int, from_host: bool = False) -> Work:
@@ -88,7 +94,8 @@ class Kernels:
             source.fill_(1)  # untouched pages would all be one page of zeros
         if from_host:
             source = source.pin_memory()
-        return Work(lambda: target.copy_(source, non_blocking=True), on_host=from_host or self.device == "cpu")
+        on_host = from_host or self.device == "cpu"
+        return Work(lambda: target.copy_(source, non_blocking=True), on_host=on_host, moved_bytes=2 * count)
 
     def launch(self) -> Work:
         tiny = self.random((16,), self.torch.float32)
@@ -105,6 +112,7 @@ class Kernels:
         suite = {
             "launch": self.launch,
             "allocation": self.allocation,
+            "copy-device": lambda: self.copy(128 if shrink < 4 else 64),
             "matmul-fp16": lambda: self.matmul(4096 // shrink, half),
             "matmul-bf16": lambda: self.matmul(4096 // shrink, torch.bfloat16),
             "matmul-fp32": lambda: self.matmul(2048 if shrink == 1 else 1024, single),
@@ -115,7 +123,6 @@ class Kernels:
             "conv2d-upscaler": lambda: self.conv((2, 64, large, large), 32, half),
             "conv3d-video": lambda: self.conv((1, 96, 5, small, small), 96, video),
             "attention": lambda: self.attention((2, 10, 4096 // shrink, 64), half),
-            "copy-device": lambda: self.copy(128 if shrink < 4 else 64),
             "copy-to-device": lambda: self.copy(16, from_host=True),
         }
         return {name: build for name, build in suite.items() if self.has_bf16 or name != "matmul-bf16"}

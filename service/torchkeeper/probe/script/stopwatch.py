@@ -8,7 +8,11 @@ import time
 from typing import Any, Callable
 
 SAMPLES = 15
-SAMPLE_S = 0.002  # each sample is a batch of calls this long, so the cost of waiting for the card drops out
+FEW_SAMPLES = 9  # for work that takes milliseconds: about the fewest that can give p < 0.001
+SAMPLE_S = 0.002  # each sample is a batch of calls this long
+# Long enough that the cost of waiting for the card drops out. Some 30 ms of matrix maths take an H200 to its power
+# limit, and a timing that crosses that moment is uneven.
+CARD_SAMPLE_S = 0.001
 TOLERANCE = 0.05  # rounding in bf16 gives under 0.01; a broken kernel gives about 1
 
 
@@ -40,9 +44,9 @@ class Stopwatch:
         return total / self._calls, (queued - started) / total
 
     def warm_up(self, seconds: float) -> None:
-        deadline = time.perf_counter() + seconds
+        deadline, sample_s = time.perf_counter() + seconds, CARD_SAMPLE_S if self._on_card else SAMPLE_S
         for _ in range(1000):
-            self._calls = min(max(math.ceil(SAMPLE_S / self._batch()[0]), 1), self._calls * 10, 2000)
+            self._calls = min(max(math.ceil(sample_s / self._batch()[0]), 1), self._calls * 10, 2000)
             if time.perf_counter() > deadline:
                 break
 
@@ -51,9 +55,9 @@ class Stopwatch:
         self.samples.append(float(f"{seconds:.4g}"))
         self._host_shares.append(host_share)
 
-    def is_host_bound(self) -> bool:
+    def is_host_bound(self, share: float = 0.6) -> bool:
         """Whether handing the work out took much of the time."""
-        return self._on_card and sorted(self._host_shares)[len(self._host_shares) // 2] > 0.6
+        return self._on_card and sorted(self._host_shares)[len(self._host_shares) // 2] > share
 
 
 def accuracy(work: Any, output: Any) -> dict[str, Any]:

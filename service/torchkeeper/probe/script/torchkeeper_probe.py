@@ -18,6 +18,7 @@ import sys
 import time
 import traceback
 import warnings
+from functools import partial
 from typing import Any, Callable
 
 FORMAT = 1
@@ -55,10 +56,12 @@ class Probe:
     def __init__(self, request: dict[str, Any]) -> None:
         self.request = request
         self.output = open(request["output"], "a", encoding="ascii")  # noqa: SIM115
-        self.kernels, self.stopwatch = sibling("kernels"), sibling("stopwatch")
+        self.kernels, self.stopwatch, self.cards = sibling("kernels"), sibling("stopwatch"), sibling("card")
         self.torch: Any = None
         self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
         self.device, self.shrink, self.has_bf16 = "cpu", 1, False
+        self.described: dict[str, Any] = {}
+        self.head_start: Any = None
 
     def say(self, **record: Any) -> None:
         self.output.write(json.dumps({"format": FORMAT, "at": time.time(), **record}) + "\n")
@@ -72,7 +75,13 @@ class Probe:
             # A wrapper's message often leaves out the reason.
             chain = [error, error.__cause__] if error.__cause__ else [error]
             message = "".join(line for item in chain for line in traceback.format_exception_only(type(item), item))
-            self.say(failed=name, message=message[:2000], memory=self.kernels.is_out_of_memory(error))
+            unsupported = not isinstance(error, RuntimeError) or "not implemented" in message
+            self.say(
+                failed=name,
+                message=message if len(message) < 20000 else f"{message[:10000]}\n{message[-10000:]}",
+                memory=self.kernels.is_out_of_memory(error),
+                unsupported=unsupported or isinstance(error, NotImplementedError),
+            )
             return False
         return True
 
@@ -81,11 +90,14 @@ class Probe:
         for name in arm["dropped"]:  # again, because a .pth file may have set them since
             os.environ.pop(name, None)
         os.environ.update(arm["variables"])
-        return {"variables": {name: os.environ[name] for name in self.request["watched"] if name in os.environ}}
+        variables = {name: os.environ[name] for name in self.request["watched"] if name in os.environ}
+        return {"variables": variables, "pid": os.getpid()}
 
     def import_torch(self) -> dict[str, Any]:
         if self.request["arm"]["preload"]:
             sibling("preload").preload(self.request["arm"]["preload"])
+        if self.request.get("head_start"):
+            self.head_start = sibling("head_start").HeadStart(self.cards.load_driver)
         torch = self.torch = importlib.import_module("torch")
         torch.set_grad_enabled(False)
         flags = torch._C._cuda_getArchFlags() if hasattr(torch._C, "_cuda_getArchFlags") else None
@@ -113,12 +125,9 @@ class Probe:
         card = getattr(torch, name)
         if not card.is_available():
             return {"gpu_available": False}
-        properties = card.get_device_properties(0)
-        gfx = getattr(properties, "gcnArchName", "").partition(":")[0] if torch.version.hip else None
-        capability = [properties.major, properties.minor] if name == "cuda" and not torch.version.hip else None
-        units = getattr(properties, "multi_processor_count", 32)
-        self.shrink = 4 if units < 20 or (capability and capability < [7, 0]) else 2 if units < 60 else 1
-        self.has_bf16 = capability >= [8, 0] if capability else not (gfx or "").startswith(("gfx8", "gfx10"))
+        device = self.cards.describe(torch, card.get_device_properties(0), name == "cuda" and not torch.version.hip)
+        capability, self.described, self.shrink = device["capability"], device, self.cards.shrink_for(device)
+        self.has_bf16 = capability >= [8, 0] if capability else not (device["gfx"] or "").startswith(("gfx8", "gfx10"))
         self.limit_memory(card, MEMORY_LIMIT_BYTES)
         card.synchronize()
         if torch.version.hip:  # a layer with a bias is what goes through hipBLASLt, which some cards lack
@@ -129,32 +138,44 @@ class Probe:
         if self.request["arm"]["cudnn"] is not None or switch:
             forced = self.request["arm"]["cudnn"]
             torch.backends.cudnn.enabled = os.environ.get(switch) == "1" if forced is None else forced
-        uuid = str(getattr(properties, "uuid", "")) or None
-        device = {"name": properties.name, "capability": capability, "gfx": gfx, "uuid": uuid}
-        return {"gpu_available": True, "device": device}
+        return {"gpu_available": True, "device": device, **self.switches()}
+
+    def switches(self) -> dict[str, Any]:
+        """A package's start-up file can turn off cuDNN or fused attention for every program in the environment."""
+        backends, kinds = self.torch.backends, ("flash", "mem_efficient", "cudnn")
+        fused = [kind for kind in kinds if hasattr(backends.cuda, f"enable_{kind}_sdp")]
+        for kind in fused if self.request["arm"].get("fused_attention") else ():
+            getattr(backends.cuda, f"enable_{kind}_sdp")(True)
+        enabled = [getattr(backends.cuda, f"{kind}_sdp_enabled")() for kind in fused]
+        return {"cudnn_enabled": bool(backends.cudnn.enabled), "attention_enabled": any(enabled) if fused else None}
 
     def prepare(self, work: Any, warm_up_s: float) -> tuple[Any, dict[str, Any]]:
         watch = self.stopwatch.Stopwatch(work.run, self.card.synchronize if self.card else None)
         output, first_call_s = watch.first_call()
-        data = {"first_call_s": first_call_s, "flops": work.flops, **self.stopwatch.accuracy(work, output)}
+        data = {"first_call_s": first_call_s, "flops": work.flops, "moved_bytes": work.moved_bytes}
+        data.update(self.stopwatch.accuracy(work, output))
         del output
         watch.warm_up(warm_up_s)
         return watch, data
 
     def summary(self, work: Any, watch: Any) -> dict[str, Any]:
-        bound = "host" if work.on_host or watch.is_host_bound() else "device"
+        # A block is many calls, and takes the card's time until handing them out takes nearly all of it.
+        waits = watch.is_host_bound(0.6 if work.flops or work.moved_bytes else 0.85)
+        bound = "host" if work.on_host or waits else "device"
         return {"samples": watch.samples, "median_s": statistics.median(watch.samples), "bound": bound}
 
     def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
         self.card.empty_cache()
         self.card.reset_peak_memory_stats()
         work = build()
-        # The first real work also brings the card up from its idle clocks.
-        watch, data = self.prepare(work, 0.08 if name == "matmul-fp16" else 0.006)
-        for _ in range(self.stopwatch.SAMPLES):
+        inputs_bytes = self.card.max_memory_allocated()
+        # The first real work also brings the card up from its idle clocks. Copying does that on little power.
+        watch, data = self.prepare(work, 0.05 if name == "copy-device" else 0.003)
+        is_long = name.startswith(("block", "matmul-large"))
+        for _ in range(self.stopwatch.FEW_SAMPLES if is_long else self.stopwatch.SAMPLES):
             watch.sample()
         memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
-        return {**data, **self.summary(work, watch), **memory}
+        return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
 
     def time_within_limit(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
         try:
@@ -169,21 +190,40 @@ class Probe:
         finally:
             self.limit_memory(self.card, MEMORY_LIMIT_BYTES)
 
+    def benchmark_card(self, suite: Any, blocks: Any) -> None:
+        torch, pattern = self.torch, self.request.get("slow_at_fp16")
+        half = torch.float32 if pattern and re.search(pattern, self.described["name"]) else torch.float16
+        size = (self.cards.true_shrink(self.described), half, torch.bfloat16 if self.has_bf16 else half)
+        builders = suite.for_card()
+        # Smaller matrices read low against a card's rating. The tiniest chips have no rating, and would take seconds.
+        if self.shrink > 1 and (self.described["units"] or 32) >= 5:
+            builders["matmul-large"] = partial(suite.matmul, 4096, half)
+        builders.update(blocks.for_card(*size))
+        if self.head_start:
+            small = self.kernels.Kernels(torch, self.device, 4, self.has_bf16).for_card()
+            small.update(blocks.for_card(4, *size[1:]))
+            attention = {"attention": lambda: builders["attention"]().run(), **blocks.attention_calls(*size)}
+            self.say(begin="kernel:all")
+            self.head_start.rehearse(small, self.stopwatch.accuracy, partial(blocks.elementwise, *size[1:]), attention)
+        for name, build in builders.items():
+            timing = partial(self.time_within_limit, name, build)
+            self.step(f"kernel:{name}", partial(self.head_start.run, name, timing) if self.head_start else timing)
+
     def benchmark(self) -> None:
         suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
+        blocks = sibling("blocks").Blocks(self.kernels, suite)
         self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
+        self.torch.set_num_threads(1)  # keeps out of other programs' way
         if self.card:
-            for name, build in suite.for_card().items():
-                self.step(f"kernel:{name}", lambda: self.time_within_limit(name, build))  # noqa: B023
+            self.benchmark_card(suite, blocks)
             return
-        # One thread keeps out of other programs' way, and taking turns spreads a noisy moment over all kernels.
-        self.torch.set_num_threads(1)
+        # Taking turns spreads a noisy moment over all kernels.
         ready = {}
 
         def get_ready(name: str, work: Any) -> None:
             ready[name] = (work, *self.prepare(work, 0.004))
 
-        for name, build in suite.for_cpu().items():
+        for name, build in {**suite.for_cpu(), **blocks.for_cpu()}.items():
             self.step(f"kernel:{name}", lambda: get_ready(name, build()))  # noqa: B023
         self.say(begin="kernel:all")
         for _ in range(self.stopwatch.SAMPLES):

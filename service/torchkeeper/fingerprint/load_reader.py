@@ -1,0 +1,147 @@
+"""Run as a child. Prints JSON lines on how busy the cards are, as the operating system tells it for any maker's.
+
+On Linux its arguments are the name and sysfs folder of each AMD card. On Windows it reads the counters behind Task
+Manager, whose providers are other people's code.
+"""
+
+import ctypes
+import json
+import os
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+_ENGINE = re.compile(r"pid_(\d+)_(luid_0x[0-9a-f]+_0x[0-9a-f]+)_(phys_\d+_eng_\d+)_engtype_(.*)")
+_AS_DOUBLE, _VALID = 0x200, (0, 1)
+
+
+def _number(path: Path) -> int | None:
+    try:
+        return int(path.read_text(encoding="ascii"))
+    except (OSError, ValueError):
+        return None
+
+
+def from_sysfs(name: str, device: Path, contexts: Path) -> dict[str, Any]:
+    return {
+        "name": name,
+        "utilization": _number(device / "gpu_busy_percent"),
+        "memory_used": _number(device / "mem_info_vram_used"),
+        "compute_processes": len(list(contexts.glob("*"))) if contexts.is_dir() else None,
+    }
+
+
+def from_counters(name: str, luid: str, engines: Mapping[str, float], memory: Mapping[str, float]) -> dict[str, Any]:
+    """A card is as busy as its busiest engine. Playing a video keeps one of its own busy, and costs us nothing."""
+    by_engine: Counter[str] = Counter()
+    users: dict[str, int] = {}
+    for instance, percent in engines.items():
+        found = _ENGINE.fullmatch(instance.lower())
+        if found and found[2] == luid and not found[4].startswith("video") and percent >= 1:
+            by_engine[found[3]] += round(percent)
+            users[found[1]] = max(users.get(found[1], 0), round(percent))
+    used = [count for instance, count in memory.items() if instance.lower().startswith(luid)]
+    return {
+        "name": name,
+        "utilization": min(max(by_engine.values(), default=0), 100) if engines else None,
+        "memory_used": int(sum(used)) if used else None,
+        "users": users,
+    }
+
+
+class _Item(ctypes.Structure):  # PDH_FMT_COUNTERVALUE_ITEM_W
+    _fields_ = (("name", ctypes.c_wchar_p), ("status", ctypes.c_uint32), ("value", ctypes.c_double))
+
+
+class Counters:
+    """`pdh` is Windows' pdh.dll. A rate needs two collections, so the first is made here."""
+
+    def __init__(self, pdh: Any) -> None:
+        self._pdh, self._query, self._counters = pdh, ctypes.c_void_p(), (ctypes.c_void_p(), ctypes.c_void_p())
+        paths = (r"\GPU Engine(*)\Utilization Percentage", r"\GPU Adapter Memory(*)\Dedicated Usage")
+        pdh.PdhOpenQueryW(None, None, ctypes.pointer(self._query))
+        errors = [
+            pdh.PdhAddEnglishCounterW(self._query, path, None, ctypes.pointer(counter))
+            for path, counter in zip(paths, self._counters, strict=True)
+        ]
+        if any(errors):
+            raise OSError("This Windows has no GPU counters.")
+        pdh.PdhCollectQueryData(self._query)
+
+    def _instances(self, counter: ctypes.c_void_p) -> dict[str, float]:
+        size, count = ctypes.c_uint32(), ctypes.c_uint32()
+        asking = (counter, _AS_DOUBLE, ctypes.pointer(size), ctypes.pointer(count))
+        self._pdh.PdhGetFormattedCounterArrayW(*asking, None)
+        buffer = ctypes.create_string_buffer(size.value)
+        if not size.value or self._pdh.PdhGetFormattedCounterArrayW(*asking, buffer):
+            return {}
+        return {item.name: item.value for item in (_Item * count.value).from_buffer(buffer) if item.status in _VALID}
+
+    def read(self) -> list[dict[str, float]]:
+        self._pdh.PdhCollectQueryData(self._query)
+        return [self._instances(counter) for counter in self._counters]
+
+
+if sys.platform == "win32":
+    import uuid
+
+    class _Adapter(ctypes.Structure):  # DXGI_ADAPTER_DESC
+        _fields_ = (
+            ("name", ctypes.c_wchar * 128),
+            ("ids", ctypes.c_uint32 * 4),
+            ("memory", ctypes.c_size_t * 3),
+            ("luid_low", ctypes.c_uint32),
+            ("luid_high", ctypes.c_uint32),
+        )
+
+    def _call(interface: ctypes.c_void_p, slot: int, *arguments: Any) -> int:
+        """A COM method, by its place in the interface's table."""
+        method = ctypes.cast(interface, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))[0][slot]
+        signature = ctypes.WINFUNCTYPE(ctypes.c_long, *map(type, (interface, *arguments)))
+        return int(signature(method)(interface, *arguments))
+
+    def adapters() -> dict[str, str]:
+        """Each card's name, by the id that the counters know it by."""
+        factory, adapter, found = ctypes.c_void_p(), ctypes.c_void_p(), dict[str, str]()
+        idxgifactory = uuid.UUID("7b7166ec-21c7-44ae-b21a-c9ae321ae369").bytes_le
+        enum_adapters, get_desc = 7, 8
+        if ctypes.WinDLL("dxgi").CreateDXGIFactory(idxgifactory, ctypes.pointer(factory)):
+            return found
+        for index in range(64):
+            if _call(factory, enum_adapters, ctypes.c_uint32(index), ctypes.pointer(adapter)):
+                break
+            _call(adapter, get_desc, ctypes.pointer(about := _Adapter()))
+            found[f"luid_0x{about.luid_high:08x}_0x{about.luid_low:08x}"] = about.name
+        return found
+
+    def _reader() -> tuple[Callable[[], list[dict[str, Any]]], float]:
+        counters, names = Counters(ctypes.WinDLL("pdh")), adapters()
+
+        def read() -> list[dict[str, Any]]:
+            engines, memory = counters.read()
+            return [from_counters(name, luid, engines, memory) for luid, name in names.items()]
+
+        return read, 0.4  # over less, one frame of the desktop would look like load
+
+else:
+
+    def _reader() -> tuple[Callable[[], list[dict[str, Any]]], float]:
+        contexts, *cards = sys.argv[1:]
+        pairs = list(zip(cards[::2], cards[1::2], strict=True))
+        return lambda: [from_sysfs(name, Path(folder), Path(contexts)) for name, folder in pairs], 0.1
+
+
+def main() -> None:
+    read, pause_s = _reader()
+    parent = os.getppid()
+    while os.getppid() == parent:
+        time.sleep(pause_s)
+        print(json.dumps({"cards": read(), "at": time.time()}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

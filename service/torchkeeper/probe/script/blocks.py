@@ -1,0 +1,152 @@
+"""Slices of real models, with the norms and elementwise work that lie between their large kernels.
+
+Each mixes its parts as the whole model does, so it slows down by about as much: tests/benchmarks/models.py checks that.
+Layers share their weights to save memory. Changing the work means a new kernels.VERSION.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+Run = Callable[[], Any]
+
+
+class Blocks:
+    """`kernels` is the module of that name, and `suite` its Kernels."""
+
+    def __init__(self, kernels: Any, suite: Any) -> None:
+        self.kernels, self.random, self.plain_attention = kernels, suite.random, suite.plain_attention
+        self.torch, self.functional = suite.torch, suite.torch.nn.functional
+
+    def weight(self, outputs: int, inputs: int, dtype: Any) -> Any:
+        return self.random((outputs, inputs), dtype, inputs**-0.5)
+
+    def attention(self, heads: int, head_size: int) -> Callable[[Any, Any, Any], Any]:
+        """With no fused kernel it takes gigabytes, so the heads then go in as many turns as it takes to fit."""
+        attend = getattr(self.functional, "scaled_dot_product_attention", self.plain_attention(head_size))
+        at_once = heads
+
+        def run(*inputs: Any) -> Any:
+            nonlocal at_once
+            while True:
+                try:
+                    if at_once == heads:
+                        return attend(*inputs)
+                    turns = zip(*(item.split(at_once, 1) for item in inputs))
+                    return self.torch.cat([attend(*turn) for turn in turns], 1)
+                except RuntimeError as error:
+                    if at_once == 1 or not self.kernels.is_out_of_memory(error):
+                        raise
+                    at_once //= 2
+
+        return run
+
+    def resnet(self, shape: tuple[int, ...], dtype: Any) -> Run:
+        """All that a VAE decoder does at full size, and a UNet's convolutions."""
+        functional, channels = self.functional, shape[1]
+        image, scale = self.random(shape, dtype), self.random((channels,), dtype)
+        weight = self.random((channels, channels, 3, 3), dtype, (channels * 9) ** -0.5)
+
+        def run() -> Any:
+            hidden = image
+            for _ in range(2):
+                hidden = functional.silu(functional.group_norm(hidden, 32, scale, scale), inplace=True)
+                hidden = functional.conv2d(hidden, weight, scale, padding=1)
+            return image + hidden
+
+        return run
+
+    def unet(self, tokens: int, heads: int, side: int, dtype: Any, layers: int = 4) -> Run:
+        """As in SDXL: transformer layers that also attend to a prompt, and a ResNet block."""
+        functional, linear, width = self.functional, self.functional.linear, heads * 64
+        latent, prompt = self.random((2, tokens, width), dtype), self.random((2, 77, width), dtype)
+        square, scale = self.weight(width, width, dtype), self.random((width,), dtype)
+        up, down = self.weight(width * 8, width, dtype), self.weight(width, width * 4, dtype)
+        attend, resnet = self.attention(heads, 64), self.resnet((2, width // 2, side, side), dtype)
+
+        def norm(hidden: Any) -> Any:
+            return functional.layer_norm(hidden, (width,), scale, scale)
+
+        def attention(hidden: Any, source: Any) -> Any:
+            inputs = (linear(item, square).view(2, -1, heads, 64).transpose(1, 2) for item in (hidden, source, source))
+            return linear(attend(*inputs).transpose(1, 2).reshape(2, -1, width), square)
+
+        def run() -> Any:
+            resnet()
+            hidden = latent
+            for _ in range(layers):
+                normed = norm(hidden)
+                hidden = hidden + attention(normed, normed)
+                hidden = hidden + attention(norm(hidden), prompt)
+                expanded = linear(norm(hidden), up)
+                hidden = hidden + linear(expanded[..., : width * 4] * functional.gelu(expanded[..., width * 4 :]), down)
+            return hidden
+
+        return run
+
+    def dit(self, tokens: int, heads: int, dtype: Any) -> Run:
+        """As in Flux, at half its width. Four MLPs make up the share of matrix maths that the narrowing takes away."""
+        functional, linear, width = self.functional, self.functional.linear, heads * 128
+        latent, modulation = self.random((1, tokens, width), dtype), self.random((1, 1, width), dtype)
+        turn, square = self.random((tokens, 128), self.torch.float32), self.weight(width, width, dtype)
+        up, down = self.weight(width * 2, width, dtype), self.weight(width, width * 2, dtype)
+        attend = self.attention(heads, 128)
+
+        def modulated(hidden: Any) -> Any:
+            return functional.layer_norm(hidden, (width,)) * modulation + modulation
+
+        def split(hidden: Any) -> Any:
+            return linear(hidden, square).view(1, tokens, heads, 128).transpose(1, 2)
+
+        def rotated(hidden: Any) -> Any:
+            """RMSNorm and the rotary embedding, which models work out in fp32."""
+            exact = hidden.float()
+            exact = exact * (exact * exact).mean(-1, keepdim=True).rsqrt()
+            return (exact * turn + exact).to(dtype)
+
+        def run() -> Any:
+            normed = modulated(latent)
+            attended = attend(rotated(split(normed)), rotated(split(normed)), split(normed))
+            hidden = latent + modulation * linear(attended.transpose(1, 2).reshape(1, tokens, width), square)
+            normed = modulated(hidden)
+            for _ in range(4):
+                hidden = hidden + linear(functional.gelu(linear(normed, up)), down)
+            return hidden
+
+        return run
+
+    def for_card(self, shrink: int, half: Any, brain: Any) -> dict[str, Callable[[], Any]]:
+        """`half` and `brain` are what apps use on this card for fp16 and bf16 models."""
+        work = self.kernels.Work
+        return {
+            "block-unet": lambda: work(self.unet(1024 // shrink, 20, 64 // shrink, half)),
+            "block-vae": lambda: work(self.resnet((1, 256, 320 // shrink, 320 // shrink), half)),
+            "block-dit": lambda: work(self.dit(4608 // shrink, 12, brain)),
+        }
+
+    def attention_calls(self, shrink: int, half: Any, brain: Any) -> dict[str, Run]:
+        """The attention in `for_card`'s blocks alone, with the same shapes and layouts."""
+
+        def calls(batch: int, tokens: int, heads: int, size: int, dtype: Any, *other_sources: int) -> None:
+            for count in (tokens, *other_sources):
+                query, source = (self.random((batch, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
+                self.functional.scaled_dot_product_attention(query, source, source)
+
+        return {
+            "block-unet": lambda: calls(2, 1024 // shrink, 20, 64, half, 77),
+            "block-dit": lambda: calls(1, 4608 // shrink, 12, 128, brain),
+        }
+
+    def elementwise(self, *dtypes: Any) -> None:
+        """One call of each small operation in the transformer blocks."""
+        for dtype in dtypes:
+            item = self.functional.gelu(self.functional.layer_norm(self.random((8, 64), dtype), (64,)))
+            (item * item + item).neg_().float().mean(-1).rsqrt().to(dtype)
+
+    def for_cpu(self) -> dict[str, Callable[[], Any]]:
+        work, single = self.kernels.Work, self.torch.float32
+        return {
+            "block-unet": lambda: work(self.unet(64, 2, 8, single, layers=1)),
+            "block-vae": lambda: work(self.resnet((1, 64, 24, 24), single)),
+            "block-dit": lambda: work(self.dit(128, 1, single)),
+        }
