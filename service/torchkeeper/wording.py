@@ -93,19 +93,19 @@ def reversed_shift(shift: Shift) -> Shift:
     return Shift(shift.kernel, shift.after_s, shift.before_s)
 
 
-def felt_line(shift: Shift, other_place: str | None = None) -> str:
-    """ "Flux-like steps take 1.6x as long", with no timings. `other_place` is where the first timing was made."""
+def felt_line(shift: Shift, compared_to: str | None = None) -> str:
+    """Such as: Flux-like steps take 1.6x as long. `compared_to` would follow "as" or "than"."""
     label, factor = sentence(kernel_label(shift.kernel)), max(shift.ratio, 1 / shift.ratio)
     amount, than = (f"{factor:.1f}x" if factor >= 1.25 else f"{factor - 1:.0%}"), "than"
     if not is_block(shift.kernel):
-        line = f"{label} is {factor:.1f}x {'slower' if shift.ratio >= 1 else 'faster'}"
+        line, than = f"{label} is {factor:.1f}x {'slower' if shift.ratio >= 1 else 'faster'}", "here than"
     elif shift.ratio < 1:
         line = f"{label} are {amount} faster"
     elif factor < 1.25:
         line = f"{label} take {amount} longer"
     else:
         line, than = f"{label} take {amount} as long", "as"
-    return f"{line} here {than} in {other_place}" if other_place else line
+    return f"{line} {than} {compared_to}" if compared_to else line
 
 
 def rated_speed(result: Result | None) -> str | None:
@@ -119,7 +119,7 @@ def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:
     """A label and a time for each block, and then for each kernel."""
     times = {name: duration(kernel.median_s) for name, kernel in measurement.kernels.items()}
     times |= {name: f"unknown: {reason}" for name, reason in measurement.skipped.items()}
-    return [(timing_label(name), times[name]) for name in sorted(times, key=lambda name: not is_block(name))]
+    return [(timing_label(name), times[name]) for name in {**KERNEL_LABELS, **times} if name in times]
 
 
 def change_line(change: Change) -> str:

@@ -49,8 +49,12 @@ def test_a_healthy_card_is_told_so_everywhere_after_one_run(venv, machine, tmp_p
 @pytest.mark.parametrize(
     ("knobs", "title", "remedy"),
     [
-        ({"cudnn": False}, "VAE decodes take 3.0x as long: convolution is slow", "Remove what turns cuDNN off"),
-        ({"fused": False}, " as long: attention is slow", "Remove what turns fast attention off"),
+        (
+            {"cudnn": False},
+            "VAE decodes take 3.0x as long as they should: convolution is slow",
+            "Remove what turns cuDNN off",
+        ),
+        ({"fused": False}, " as long as they should: attention is slow", "Remove what turns fast attention off"),
         (pace(matmul=3), ": matrix maths runs at 33% of its rated speed", "Check the card's power and driver"),
     ],
 )
@@ -107,8 +111,23 @@ def test_the_cause_gets_what_a_trial_measured_and_its_fix_says_what_was_gained(v
 def test_a_block_that_does_not_fit_is_unknown_with_the_reason(venv, machine):
     machine.set(knobs=pace() | {"too_large": "norm"})
     assert "unknown: it did not fit in memory" in cli("check", venv, expect=0).out
-    machine.set(knobs=pace())
-    assert cli("check", venv, "--json", expect=0).entry["benchmark"]["skipped"] == {}
+    benchmark = cli("check", venv, "--json", expect=0).entry["benchmark"]
+    assert benchmark["skipped"] == dict.fromkeys(("block-unet", "block-vae", "block-dit"), "it did not fit in memory")
+    assert benchmark["rating"]["verdict"] == "normal"
+
+
+def test_a_crash_in_a_repeat_check_still_names_its_step(venv, machine):
+    cli("check", venv, expect=0)
+    machine.set(knobs=pace() | {"crash": "conv"})
+    assert (
+        cli("check", venv, "--json", expect=1).finding("torch-broken")["title"] == "torch crashes at UNet convolution"
+    )
+
+
+def test_a_laptop_is_judged_at_the_clock_that_its_power_limit_allows(venv, machine):
+    knobs = pace() | {"pace": 12, "real_seconds": 0.002}
+    machine.set(name="NVIDIA GeForce RTX 4090 Laptop GPU", clock_mhz=900, knobs=knobs)
+    assert "% of its rated speed, as its power limit holds it to 900 of 2520 MHz" in cli("check", venv, expect=0).out
 
 
 def test_a_small_card_is_rated_on_full_sized_matrices_and_keeps_its_kernels_size(venv, machine):

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from tests.support import faults, wheels
 from tests.support.running import cli
+from torchkeeper.store import history
+from torchkeeper.timing.baseline import Baseline
 
 
 @pytest.fixture
@@ -106,6 +109,56 @@ def test_thresholds_on_a_card(card_venv, machine, slow, rules):
     assert cli("check", card_venv, "--json").rules == rules
 
 
+@pytest.mark.parametrize(
+    ("slow", "severity", "title"),
+    [
+        ({"attention": 1.4}, "info", "Attention is 1.4x slower"),
+        ({"attention": 5.2}, "warning", "SDXL-like steps take 1.4x as long"),
+        ({"norm": 6400}, "warning", "Flux-like steps take 1.5x as long"),
+    ],
+)
+def test_on_a_card_the_blocks_decide_what_matters(machine, make_venv, wheel_folder, slow, severity, title):
+    """Here norms and elementwise work take most of each block's time."""
+    machine.nvidia(knobs={"slow": {"norm": 4000}})
+    venv = make_venv("card/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
+    cli("check", venv, expect=0)
+    machine.set(knobs={"slow": {"norm": 4000, **slow}})
+    finding = cli("check", venv, "--json").finding("slowdown")
+    assert (finding["severity"], finding["title"]) == (severity, f"{title}, for no known reason")
+
+
+def test_a_baseline_from_before_the_blocks_carries_on_and_gains_them(card_venv, machine):
+    key = card_venv.environment.id
+    name = f"baseline {history.latest_result(key).measurement.key}"
+    assert name.startswith("baseline NVIDIA GeForce RTX 4090/v1/1")
+    known = history.memo(Baseline, name, key)
+    old_runs = {kernel: runs for kernel, runs in known.runs.items() if not kernel.startswith("block")}
+    history.remember(name, key, replace(known, runs=old_runs))
+    machine.set(knobs={"slow": {"attention": 1.2}})
+    assert cli("check", card_venv, "--json", expect=1).finding("slowdown")["title"].startswith("Attention is 1.2x")
+    machine.set(knobs={})
+    cli("check", card_venv, expect=0)
+    runs = history.memo(Baseline, name, key).runs
+    assert (len(runs["attention"]), len(runs["block-dit"])) == (2, 1)
+
+
+def test_a_fix_that_fails_gives_way_to_the_next(venv, machine):
+    machine.set(knobs={"slow": {"conv": 2}})
+    blameless = {"OMP_NUM_THREADS": "3"}
+    refused = cli("fix", venv, "slowdown", "--yes", expect=1, **blameless).err
+    assert "rolled back" in refused
+    assert "Next to try: Take back the latest change." in refused
+    stored = history.latest_result(venv.environment.id).findings[0]
+    finding = cli("check", venv, "--json", expect=1, **blameless).finding("slowdown")
+    offered = [(fix["summary"], fix["safety"]) for fix in finding["fixes"]]
+    assert offered == [("Take back the latest change", "manual"), ("Try again: Turn off OMP_NUM_THREADS", "ask")]
+    assert [(fix.summary, fix.safety) for fix in stored.fixes] == offered
+    assert "the problem was still there" in finding["evidence"][-1]
+    assert "This one needs you" in cli("fix", venv, "slowdown", "--yes", expect=1, **blameless).err
+    machine.set(knobs={"when": [[blameless, {"slow": {"conv": 2}}]]})
+    assert "Done: Turn off" in cli("fix", venv, "slowdown", "--choice", "2", "--yes", expect=0, **blameless).out
+
+
 def test_a_new_driver_and_power_limit_are_listed_and_another_card_has_its_own_baseline(card_venv, machine):
     machine.set(driver="590.44.01", power_limit_w=200, knobs={"slow": {"matmul": 1.6}})
     evidence = cli("check", card_venv, "--json", expect=1).finding("slowdown")["evidence"]
@@ -136,7 +189,7 @@ def test_a_busy_or_noisy_card_is_inconclusive_and_no_baseline(card_venv, machine
 def test_slow_from_the_first_day_is_found_by_comparing_with_another_environment(card_venv, make_venv, tmp_path):
     slow = wheels.torch(tmp_path / "slow", "2.12.1+cu130", "9.20.0.48", bundled=True, slow={"attention": 3})
     ran = cli("check", make_venv("new/venv", slow), "--json", expect=1)
-    assert ran.finding("slow-from-start")["title"] == "SDXL-like steps take 1.8x as long here as in card"
+    assert ran.finding("slow-from-start")["title"] == "SDXL-like steps take 1.8x as long as in card"
     assert any(line.startswith("Attention: ") and "3.0x" in line for line in ran.finding("slow-from-start")["evidence"])
     assert any(note.startswith("Tried with cuDNN turned off") for note in ran.entry["notes"])
     assert cli("check", card_venv, "--json", expect=0).rules == []

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import mean
 
 from tests.benchmarks.scratch import real_torch, scratch
 from tests.support import faults
@@ -28,13 +29,14 @@ def settings(venv):
         "CUDA_LAUNCH_BLOCKING=1": ({"CUDA_LAUNCH_BLOCKING": "1"}, ""),
         "allocator cache off": ({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, ""),
         "no fused attention": ({}, faults.NO_FUSED_ATTENTION),
+        "healthy again": ({}, ""),
     }
 
 
 def blocks(venv, variables, code):
     launch = Launch(watched_only(os.environ | variables))
     with faults.startup_package(venv, code):
-        transcript = run_probe(Request(venv.environment, launch, "cuda", 120, lambda: None))
+        transcript = run_probe(Request(venv.environment, launch, "cuda", 120, lambda: None, head_start=True))
     return {name: kernel.median_s for name, kernel in transcript.kernels.items()}
 
 
@@ -57,17 +59,19 @@ def whole_models(chosen):
 
 
 def main():
-    errors = []
+    times, errors = {}, []
     with scratch() as folder, whole_models(chosen := settings(venv := real_torch(folder))) as processes:
         for label, process in processes.items():
             small, whole = blocks(venv, *chosen[label]), json.loads(process.communicate(b"\n")[0])
-            if label == "healthy":
-                healthy = {name: (small[name], whole[name]) for name in whole}
-                print(*(f"{name} {' / '.join(map(duration, pair))}" for name, pair in healthy.items()), sep="; ")
-                continue
-            pairs = [(small[name] / block, whole[name] / model) for name, (block, model) in healthy.items()]
-            errors += [abs(block / model - 1) for block, model in pairs]
-            print(f"{label:34}", *(f"{block:5.2f} / {model:4.2f}" for block, model in pairs), sep="   ")
+            times[label] = {name: (small[name], whole[name]) for name in whole}
+            print(f"{label:34}", *(" / ".join(map(duration, pair)) for pair in times[label].values()), sep="   ")
+    first, last = times.pop("healthy"), times.pop("healthy again")
+    healthy = {name: [mean(side) for side in zip(first[name], last[name], strict=True)] for name in first}
+    print(f"{'Over the mean of the healthy':34}", *healthy, sep="    ")
+    for label, timed in times.items():
+        pairs = [(timed[name][0] / block, timed[name][1] / model) for name, (block, model) in healthy.items()]
+        errors += [abs(block / model - 1) for block, model in pairs]
+        print(f"{label:34}", *(f"{block:5.2f} / {model:4.2f}" for block, model in pairs), sep="   ")
     close = sum(error <= TOLERANCE for error in errors)
     print(f"block / whole model: {close} of {len(errors)} within {TOLERANCE:.0%}; the worst is {max(errors):.0%} off")
 

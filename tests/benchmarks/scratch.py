@@ -22,7 +22,9 @@ def scratch():
 
 def real_torch(folder, *more):
     venv = Venv(folder / "app" / "venv").link_real("torch", "numpy", *more)
-    subprocess.run([venv.python, "-c", "import torch"], check=True)
+    # Leaves the bytecode that pip would have, for torch and for the parts of it that meet Triton.
+    compiling = "; import triton, torch._inductor.runtime.hints" if (venv.site / "triton").is_dir() else ""
+    subprocess.run([venv.python, "-c", f"import torch{compiling}"], check=True)
     return venv
 
 

@@ -7,7 +7,6 @@ import json
 import os
 import sys
 import time
-from statistics import median
 
 import torch
 from diffusers import AutoencoderKL, FluxTransformer2DModel, UNet2DConditionModel
@@ -70,6 +69,8 @@ def models():
 
 
 def seconds(run):
+    """The best time: SDXL waits on the CPU, whose noise only ever adds."""
+
     def once():
         torch.cuda.synchronize()
         started = time.perf_counter()
@@ -81,7 +82,7 @@ def seconds(run):
     times = [once()]
     while len(times) < 2 or sum(times) < 0.6:
         times.append(once())
-    return median(times)
+    return min(times)
 
 
 if __name__ == "__main__":

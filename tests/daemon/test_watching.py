@@ -1,5 +1,6 @@
 """A real service, real installers, and what it takes to cause exactly one check."""
 
+import contextlib
 import io
 import json
 import os
@@ -9,11 +10,13 @@ import tarfile
 import time
 import zipfile
 
+import psutil
 import pytest
 
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.libraries import cudnn_files
+from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli, idle_python, wait_until, write_settings
 from torchkeeper.daemon import client
 from torchkeeper.daemon.monitor import QUIET_S
@@ -235,6 +238,81 @@ def test_a_running_speed_test_yields_to_the_app(service, machine, cpu_venv, tmp_
         machine.set(knobs={})
         app.communicate(b"\n")
     wait_until(lambda: [check for check in service.checks(cpu_venv) if check.measurement], "the speed test")
+
+
+APP = """
+import sys, threading
+working = threading.Event()
+def work():
+    while working.wait(): pass
+threading.Thread(target=work, daemon=True).start()
+for line in sys.stdin:
+    working.set() if line.startswith("work") else working.clear()
+    print(flush=True)
+"""
+
+
+@contextlib.contextmanager
+def open_app(venv):
+    """Yields a function that tells it to "work" or to "rest"."""
+    with subprocess.Popen([venv.python, "-c", APP], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as app:
+
+        def tell(what):
+            print(what, file=app.stdin, flush=True)
+            app.stdout.readline()
+
+        yield tell
+
+
+def timed(service, venv):
+    return [check for check in service.checks(venv) if check.measurement]
+
+
+@pytest.mark.wine
+def test_an_open_and_idle_app_is_timed_and_a_working_one_is_not(service, make_venv, wheel_folder):
+    write_settings(app_idle_s=2)
+    idle, busy = (make_venv(f"{name}/venv", wheels.torch(wheel_folder)) for name in ("idle", "busy"))
+    with open_app(idle) as tell_idle, open_app(busy) as tell_busy:
+        tell_idle("rest")
+        tell_busy("work")
+        cli("watch", idle, busy, expect=0)
+        service.start()
+        wait_until(lambda: timed(service, idle), "the idle app's timing")
+        time.sleep(4)
+        assert [check.depth for check in service.checks(busy)] == ["quick"]
+        assert "is running" in client.view().watched[0].waiting
+        tell_busy("rest")
+        wait_until(lambda: timed(service, busy), "the timing once its job is done")
+
+
+@linux_only
+def test_a_speed_test_is_ended_and_discarded_when_the_open_app_wakes(service, machine, cpu_venv, tmp_path):
+    write_settings(app_idle_s=1)
+    noted = tmp_path / "pid"
+    machine.set(knobs={"on_import": f"print(os.getpid(), file=open({str(noted)!r}, 'w'), flush=True); time.sleep(300)"})
+    with open_app(cpu_venv) as tell:
+        cli("watch", cpu_venv, expect=0)
+        service.start()
+        probe = int(wait_until(lambda: noted.exists() and noted.read_text(), "the probe"))
+        tell("work")
+        wait_until(lambda: not psutil.pid_exists(probe), "the probe to be ended")
+        assert [check.depth for check in service.checks(cpu_venv)] == ["quick"]
+        machine.set(knobs={})
+        tell("rest")
+        assert wait_until(lambda: timed(service, cpu_venv), "the speed test")[0].findings == ()
+
+
+@linux_only
+def test_the_first_healthy_verdict_is_told_once(service, machine, make_venv, wheel_folder):
+    machine.nvidia(**RATED, knobs=PACE_OF_4090)
+    venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
+    watching(service, venv)
+    said = "This RTX 4090 runs at 99% of its rated speed."
+    assert service.next_notice().body.startswith(said)
+    assert client.view().watched[0].speed == said
+    (venv.site / "new.pth").touch()
+    service.wait_for_checks(venv, 2)
+    assert service.take_notices() == []
 
 
 @linux_only

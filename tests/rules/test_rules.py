@@ -6,7 +6,8 @@ import pytest
 
 from tests.rules.cases import CASES, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZLUDA
 from tests.rules.machines import machine
-from torchkeeper.model import Change, Comparison, Facts, RestorePoint
+from torchkeeper.environments.scripts import parse_shell
+from torchkeeper.model import Change, Comparison, Facts, FailedFix, RestorePoint
 from torchkeeper.rules.engine import diagnose
 from torchkeeper.rules.registry import RULE_NAMES
 
@@ -112,6 +113,48 @@ def test_a_slowdown_becomes_evidence_of_its_cause():
         "CUDA_LAUNCH_BLOCKING=1 is set in run.sh, line 3.",
         "Measured: attention: 1.0 ms -> 2.5 ms (2.5x slower)",
     )
+
+
+REPLACED = {"own_libraries": OWN_CUDNN, "loaded": [OWN_CUDNN[0], "/usr/lib/libcudnn_ops.so.9.14.0"], "cudnn": "9.14.0"}
+
+
+def test_replaced_cudnn_files_that_take_their_parts_from_the_system_are_not_shadowed():
+    """As on an H100: the stub of 9.14 asks for its parts by full version, and the system has that release."""
+    assert rules_of(machine(**REPLACED, cudnn_compiled="9.19.0")) == ["cudnn-incompatible"]
+    assert "library-shadowed" not in rules_of(machine(**REPLACED, cudnn_compiled="9.13.0"))
+    unnumbered = REPLACED | {"loaded": [OWN_CUDNN[0], "/opt/cudnn/libcudnn_ops.so.9"]}
+    assert rules_of(machine(**unnumbered, cudnn_compiled="9.19.0")) == ["cudnn-incompatible"]
+
+
+def test_the_only_fix_gives_way_to_steps_when_it_fails_and_comes_back_with_other_facts():
+    facts = machine(torch="1.13.1+cu117")
+    finding = only_finding(facts)
+    failed = FailedFix(finding.rule, finding.basis, finding.fixes[0].summary, "It crashed.")
+    after = only_finding(replace(facts, failed_fixes=(failed,)))
+    assert [fix.safety for fix in after.fixes] == ["manual", "ask"]
+    assert after.evidence[-1].endswith("was tried. It crashed.")
+    other = replace(machine(torch="1.13.1+cu117", cudnn="8.6.0"), failed_fixes=(failed,))
+    assert [fix.safety for fix in only_finding(other).fixes] == ["safe"]
+
+
+@pytest.mark.parametrize(
+    ("app", "command", "noted"),
+    [
+        ("comfyui", "--fast --listen", "--fast"),
+        ("comfyui", "--fast fp16_accumulation autotune --port 1", "--fast autotune"),
+        ("comfyui", "--fast fp16_accumulation --use-sage-attention", None),
+        ("comfyui", "--cpu-vae --lowvram", "--lowvram and --cpu-vae"),
+        ("comfyui", "--cpu --lowvram", None),
+        ("a1111", "--medvram --no-half-vae --gradio-auth me:secret", "--medvram"),
+        ("kohya", "--lowvram", None),
+    ],
+)
+def test_a_switch_that_costs_speed_is_a_note_with_steps(app, command, noted):
+    options = parse_shell(f"python main.py {command}\n", {}).app_options
+    findings = diagnose(machine(app=app, options=options)).findings
+    assert [item.title for item in findings] == [f"The app starts with {noted}, which can cost speed"] * bool(noted)
+    assert all((item.severity, [fix.safety for fix in item.fixes]) == ("info", ["manual"]) for item in findings)
+    assert "secret" not in repr(options)
 
 
 def test_the_basis_follows_the_facts_behind_a_finding_and_no_others():

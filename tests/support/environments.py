@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import importlib.util
 import os
 import py_compile
 import shutil
@@ -78,13 +79,12 @@ class Venv:
             done.add((wanted.name.lower(), frozenset(wanted.extras)))
             distribution = real_distribution(wanted.name)
             root = str(distribution.locate_file(""))
-            for line in distribution.read_text("RECORD").splitlines():
-                path = line.rsplit(",", 2)[0]
-                if (
-                    not path.startswith("..")
-                    and (headers or "/include/" not in path)
-                    and os.path.isfile(f"{root}/{path}")
-                ):
+            listed = [line.rsplit(",", 2)[0] for line in distribution.read_text("RECORD").splitlines()]
+            listed = [path for path in listed if not path.startswith("..") and (headers or "/include/" not in path)]
+            # uv lists no bytecode, even where there is some.
+            compiled = (importlib.util.cache_from_source(path) for path in listed if path.endswith(".py"))
+            for path in {*map(os.path.normpath, listed), *map(os.path.normpath, compiled)}:
+                if os.path.isfile(f"{root}/{path}"):
                     link_or_copy(f"{root}/{path}", self.site / path)
             needs = map(Requirement, distribution.requires or ())
             extras = {"", *wanted.extras}

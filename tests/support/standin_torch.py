@@ -186,7 +186,7 @@ nn = SimpleNamespace(
         conv2d=_operation("conv"),
         conv3d=_operation("conv"),
         linear=_operation("matmul", 0.2),
-        **dict.fromkeys(("group_norm", "layer_norm", "silu", "gelu"), _operation("norm")),
+        **dict.fromkeys(("group_norm", "layer_norm", "silu", "gelu", "dropout"), _operation("norm")),
         scaled_dot_product_attention=_operation("attention"),
     )
 )

@@ -57,7 +57,7 @@ def _apply_fix(job: Job, before: Check, finding: Finding, fix: Fix, options: Opt
     if finding.rule == FIX_REVERTED:
         finding = next(item for item in before.result.findings if item.rule in finding.covers)
     try:
-        return change.apply(job, before, fix, options, finding)
+        return change.apply(job, before, replace(fix, summary=fix.summary.removeprefix(offers.AGAIN)), options, finding)
     except change.NoGain:
         if not options.dry_run:
             dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here

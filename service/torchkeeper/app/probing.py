@@ -67,7 +67,7 @@ def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> P
     rest = companions[steps.index(fatal) + 1 :] if fatal else ()
     if not rest:
         return probe
-    later, _ = bench.timing_only().changed(benchmark=False, companions=rest).run()
+    later, _ = bench.changed(benchmark=False).timing_only().changed(companions=rest).run()
     return _with_extras(probe, _after_crashes(bench, later, rest))
 
 
@@ -82,8 +82,7 @@ def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement
     fingerprint, key = facts.fingerprint, digest(*setup_key(job, facts), bench.request.use_card)
     known = history.memo(Extras, "extras", job.environment.id)
     if known and known.key == key:
-        is_timed_on_cuda = bench.request.benchmark and bench.request.backend == "cuda" and bench.card is not None
-        probe, measurement = bench.changed(head_start=is_timed_on_cuda).run()
+        probe, measurement = bench.with_head_start().run()
         return _with_extras(probe, known.probe), measurement
     companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()

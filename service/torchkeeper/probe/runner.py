@@ -119,9 +119,17 @@ def run_probe(request: Request) -> Transcript:
     return result
 
 
+def _working_folder() -> Path:
+    """Always the same: with a new one, cuDNN compiles its attention afresh, which takes half a second a shape."""
+    folder = paths.subfolder("scratch") / f"{paths.OWN_PREFIX}probe"
+    folder.mkdir(exist_ok=True)
+    os.utime(folder)  # the service clears out old scratch folders
+    return folder
+
+
 def _attempt(request: Request) -> tuple[Transcript, int | None]:
     environment, folder = request.environment, paths.new_scratch()
-    output, noise = folder / "answers", folder / "noise"
+    output, noise, home = folder / "answers", folder / "noise", _working_folder()
     try:
         output.touch()
         (folder / "request").write_text(_request_text(request, output), encoding="ascii")
@@ -130,7 +138,7 @@ def _attempt(request: Request) -> tuple[Transcript, int | None]:
         try:
             with (
                 noise.open("wb") as stream,
-                children.child(command, output=stream, env=_variables(request, folder), cwd=folder) as process,
+                children.child(command, output=stream, env=_variables(request, folder), cwd=home) as process,
             ):
                 status = _wait(process, output, request)
         except OSError as error:

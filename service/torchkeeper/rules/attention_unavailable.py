@@ -3,7 +3,7 @@
 from torchkeeper.knowledge import derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, slow_start_in
 from torchkeeper.timing import rating
 
 _NAME = "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL"
@@ -38,5 +38,5 @@ def judge(facts: Facts) -> Outcome:
         (line or "Flash and memory-efficient attention both failed when they were tried.",),
         (fix,),
         basis=card.name,
-        covers=("slow-from-start",),
+        covers=slow_start_in(facts, "attention"),
     )

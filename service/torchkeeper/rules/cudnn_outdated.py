@@ -6,7 +6,7 @@ from torchkeeper.knowledge import cudnn, derive, releases
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Cudnn, Facts, Finding
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, slow_start_in
 
 
 def _as_shipped(facts: Facts) -> str | None:
@@ -47,5 +47,8 @@ def judge(facts: Facts) -> Outcome:
         ),
         (fix,),
         basis=f"{cudnn.short(version)} {card.name} {torch.version}",
-        covers=("slow-from-start", *(("slowdown",) if derive.has_changed(facts, "cudnn") else ())),
+        covers=(
+            *slow_start_in(facts, "convolution", "attention"),
+            *(("slowdown",) if derive.has_changed(facts, "cudnn") else ()),
+        ),
     )

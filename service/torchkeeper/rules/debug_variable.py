@@ -4,7 +4,7 @@ from torchkeeper.knowledge import derive
 from torchkeeper.knowledge.variables import Harm, harms
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import gpu_use, offers
-from torchkeeper.rules.outcome import NO_GPU, PASS, RANK, SLOWNESS, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import NO_GPU, PASS, RANK, SLOWNESS, UNKNOWN, Outcome, slow_start_in
 from torchkeeper.wording import listing
 
 
@@ -46,5 +46,5 @@ def judge(facts: Facts) -> Outcome:
         tuple(evidence),
         (offers.drop_variables(names),),
         basis=repr([(harm.name, harm.value) for harm in found]),
-        covers=NO_GPU if worst.severity == "error" else SLOWNESS if is_new else ("slow-from-start", "launch-bound"),
+        covers=NO_GPU if worst.severity == "error" else SLOWNESS if is_new else (*slow_start_in(facts), "launch-bound"),
     )

@@ -6,7 +6,7 @@ from torchkeeper.knowledge import cudnn, derive, libraries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding, Fix, Severity
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, lines, slow_start_in
 from torchkeeper.wording import listing
 
 _SIGNS = {
@@ -92,7 +92,7 @@ def judge(facts: Facts) -> Outcome:
             evidence.append(f"{name} leads there; it is set in {facts.launch.sources.get(name, 'an unknown place')}.")
     severity = _severity(facts, foreign) if foreign else "error"
     failed = ("torch-broken", "companion-mismatch") if severity == "error" else ()
-    slowed = SLOWNESS if derive.has_changed(facts, "library") else ("slow-from-start",)
+    slowed = SLOWNESS if derive.has_changed(facts, "library") else slow_start_in(facts)
     return Finding(
         severity,
         f"Another {listing(families)} {'is' if foreign else 'seems to be'} loaded instead of torch's own",

@@ -3,7 +3,7 @@
 from torchkeeper.knowledge import amd, derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, slow_start_in
 from torchkeeper.wording import duration
 
 _LONG_SEARCH_S = 10.0
@@ -35,5 +35,5 @@ def judge(facts: Facts) -> Outcome:
         (evidence,),
         (offers.miopen_trial("Find faster MIOpen settings"),),
         basis=f"{card.gfx} {torch.version}",
-        covers=("slow-from-start",),
+        covers=slow_start_in(facts, "convolution"),
     )

@@ -3,7 +3,7 @@
 from torchkeeper.knowledge import amd, derive
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
-from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, slow_start_in
 
 
 def judge(facts: Facts) -> Outcome:
@@ -22,5 +22,5 @@ def judge(facts: Facts) -> Outcome:
         (line or f"ComfyUI does that on this chip unless {amd.MIOPEN_SWITCH}=1, which is not set.",),
         (offers.miopen_trial("Turn MIOpen on, if that is faster"),),
         basis=f"{card and card.gfx} {derive.torch_variant(facts)}",
-        covers=("miopen-defaults", "slow-from-start"),
+        covers=("miopen-defaults", *slow_start_in(facts, "convolution")),
     )

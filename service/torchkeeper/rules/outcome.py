@@ -2,7 +2,8 @@
 
 from enum import Enum
 
-from torchkeeper.model import Finding
+from torchkeeper.model import Facts, Finding
+from torchkeeper.timing import rating
 
 
 class Verdict(Enum):
@@ -18,6 +19,13 @@ SLOWNESS = ("slowdown", "slow-from-start", "launch-bound")
 # What follows when torch cannot run on the card, and when it cannot run at all.
 NO_GPU = ("gpu-unavailable", "torch-broken", "wrong-results", "attention-unavailable", "old-cuda-build", *SLOWNESS)
 NO_TORCH = (*NO_GPU, "numpy-abi", "companion-mismatch", "library-shadowed", "cudnn-incompatible", "vc-runtime")
+
+
+def slow_start_in(facts: Facts, *parts: rating.Part) -> tuple[str, ...]:
+    """What a cause covers if it slows those parts, or whatever a trial cures. It must not hide another slow part."""
+    trial, shortfalls = rating.best_trial(facts), rating.assess(facts).shortfalls
+    left = (item for item in shortfalls if item.part not in parts and not rating.is_explained_by(item, trial))
+    return () if any(item.is_certain for item in left) else ("slow-from-start",)
 
 
 def lines(*candidates: str | None) -> tuple[str, ...]:

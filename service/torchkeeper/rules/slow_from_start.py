@@ -58,7 +58,7 @@ def _torch_version(facts: Facts) -> str:
 def _from_shortfall(facts: Facts, assessment: Assessment, shortfall: Shortfall, trial: Trial | None) -> Finding:
     """`trial` is one that cures it."""
     losses = [reversed_shift(shift) for shift in felt.felt(trial.faster, trial.blocks)] if trial else []
-    feel = felt_line(losses[0]) if losses else _FEELS[shortfall.part]
+    feel = felt_line(losses[0], "they should") if losses else _FEELS[shortfall.part]
     slow = f"{shortfall.part} is slow"
     if shortfall.part == "matrix maths":
         slow = f"matrix maths runs at {assessment.share or 0:.0%} of its rated speed"
@@ -90,7 +90,7 @@ def _from_trial(facts: Facts, trial: Trial, matters: bool) -> Finding:
 def _from_peer(facts: Facts, peer: Comparison) -> Finding:
     return Finding(
         "warning" if rating.is_far_behind(facts, peer) else "info",
-        felt_line(felt.headline(peer.slower, peer.blocks), peer.against),
+        felt_line(felt.headline(peer.slower, peer.blocks), f"in {peer.against}"),
         "The same hardware is faster in your other environment, so the cause is in this one's software.",
         (
             *felt.evidence(peer.slower, peer.blocks),

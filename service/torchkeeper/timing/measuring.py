@@ -30,8 +30,12 @@ class Bench:
     def changed(self, **fields: object) -> "Bench":
         return replace(self, request=replace(self.request, **fields))  # type: ignore[arg-type]
 
+    def with_head_start(self) -> "Bench":
+        """For a setup that has run before."""
+        return self.changed(head_start=self.request.benchmark and self.request.backend == "cuda" and bool(self.card))
+
     def timing_only(self) -> "Bench":
-        return self.changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
+        return self.with_head_start().changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
 
     def run(self) -> tuple[Probe, Measurement | None]:
         """Noise often lasts only a moment, so an uneven timing gets one more try."""

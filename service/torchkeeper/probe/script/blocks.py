@@ -37,7 +37,7 @@ class Blocks:
                 except RuntimeError as error:
                     if at_once == 1 or not self.kernels.is_out_of_memory(error):
                         raise
-                    at_once //= 2
+                    at_once = max(at_once // 6, 1)  # well within the limit, where the allocator need not keep freeing
 
         return run
 
@@ -59,17 +59,22 @@ class Blocks:
     def unet(self, tokens: int, heads: int, side: int, dtype: Any, layers: int = 4) -> Run:
         """As in SDXL: transformer layers that also attend to a prompt, and a ResNet block."""
         functional, linear, width = self.functional, self.functional.linear, heads * 64
-        latent, prompt = self.random((2, tokens, width), dtype), self.random((2, 77, width), dtype)
+        latent, prompt = self.random((1, tokens, width), dtype), self.random((1, 77, width), dtype)
         square, scale = self.weight(width, width, dtype), self.random((width,), dtype)
         up, down = self.weight(width * 8, width, dtype), self.weight(width, width * 4, dtype)
-        attend, resnet = self.attention(heads, 64), self.resnet((2, width // 2, side, side), dtype)
+        up_bias = self.random((width * 8,), dtype)
+        attend, resnet = self.attention(heads, 64), self.resnet((1, width // 2, side, side), dtype)
 
         def norm(hidden: Any) -> Any:
             return functional.layer_norm(hidden, (width,), scale, scale)
 
+        def output(hidden: Any, weight: Any) -> Any:
+            """The calls that change nothing here count too: on a fast card, SDXL waits for the CPU."""
+            return functional.dropout(linear(hidden.to(dtype).contiguous(), weight, scale), training=False)
+
         def attention(hidden: Any, source: Any) -> Any:
-            inputs = (linear(item, square).view(2, -1, heads, 64).transpose(1, 2) for item in (hidden, source, source))
-            return linear(attend(*inputs).transpose(1, 2).reshape(2, -1, width), square)
+            inputs = (linear(item, square).view(1, -1, heads, 64).transpose(1, 2) for item in (hidden, source, source))
+            return output(attend(*inputs).transpose(1, 2).reshape(1, -1, width), square)
 
         def run() -> Any:
             resnet()
@@ -78,8 +83,8 @@ class Blocks:
                 normed = norm(hidden)
                 hidden = hidden + attention(normed, normed)
                 hidden = hidden + attention(norm(hidden), prompt)
-                expanded = linear(norm(hidden), up)
-                hidden = hidden + linear(expanded[..., : width * 4] * functional.gelu(expanded[..., width * 4 :]), down)
+                expanded = linear(norm(hidden), up, up_bias)
+                hidden = hidden + output(expanded[..., : width * 4] * functional.gelu(expanded[..., width * 4 :]), down)
             return hidden
 
         return run
@@ -89,7 +94,7 @@ class Blocks:
         functional, linear, width = self.functional, self.functional.linear, heads * 128
         latent, modulation = self.random((1, tokens, width), dtype), self.random((1, 1, width), dtype)
         turn, square = self.random((tokens, 128), self.torch.float32), self.weight(width, width, dtype)
-        up, down = self.weight(width * 2, width, dtype), self.weight(width, width * 2, dtype)
+        up, down = self.weight(width * 3, width, dtype), self.weight(width, width * 3, dtype)
         attend = self.attention(heads, 128)
 
         def modulated(hidden: Any) -> Any:
@@ -119,7 +124,7 @@ class Blocks:
         """`half` and `brain` are what apps use on this card for fp16 and bf16 models."""
         work = self.kernels.Work
         return {
-            "block-unet": lambda: work(self.unet(1024 // shrink, 20, 64 // shrink, half)),
+            "block-unet": lambda: work(self.unet(1280 // shrink, 20, 72 // shrink, half)),
             "block-vae": lambda: work(self.resnet((1, 256, 320 // shrink, 320 // shrink), half)),
             "block-dit": lambda: work(self.dit(4608 // shrink, 12, brain)),
         }
@@ -127,26 +132,27 @@ class Blocks:
     def attention_calls(self, shrink: int, half: Any, brain: Any) -> dict[str, Run]:
         """The attention in `for_card`'s blocks alone, with the same shapes and layouts."""
 
-        def calls(batch: int, tokens: int, heads: int, size: int, dtype: Any, *other_sources: int) -> None:
+        def calls(tokens: int, heads: int, size: int, dtype: Any, *other_sources: int) -> None:
             for count in (tokens, *other_sources):
-                query, source = (self.random((batch, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
+                query, source = (self.random((1, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
                 self.functional.scaled_dot_product_attention(query, source, source)
 
         return {
-            "block-unet": lambda: calls(2, 1024 // shrink, 20, 64, half, 77),
-            "block-dit": lambda: calls(1, 4608 // shrink, 12, 128, brain),
+            "block-unet": lambda: calls(1280 // shrink, 20, 64, half, 77),
+            "block-dit": lambda: calls(4608 // shrink, 12, 128, brain),
         }
 
     def elementwise(self, *dtypes: Any) -> None:
         """One call of each small operation in the transformer blocks."""
         for dtype in dtypes:
             item = self.functional.gelu(self.functional.layer_norm(self.random((8, 64), dtype), (64,)))
+            self.functional.linear(item, item, self.random((8,), dtype))
             (item * item + item).neg_().float().mean(-1).rsqrt().to(dtype)
 
     def for_cpu(self) -> dict[str, Callable[[], Any]]:
         work, single = self.kernels.Work, self.torch.float32
         return {
-            "block-unet": lambda: work(self.unet(64, 2, 8, single, layers=1)),
+            "block-unet": lambda: work(self.unet(64, 2, 10, single, layers=1)),
             "block-vae": lambda: work(self.resnet((1, 64, 24, 24), single)),
-            "block-dit": lambda: work(self.dit(128, 1, single)),
+            "block-dit": lambda: work(self.dit(96, 1, single)),
         }

@@ -105,17 +105,19 @@ class Kernels:
         return Work(lambda: self.torch.empty((2**20,), dtype=self.torch.uint8, device=self.device), on_host=True)
 
     def for_card(self) -> dict[str, Callable[[], Work]]:
+        """Light work follows each large matmul, whose draw of power would lower the clock for the next kernel."""
         torch, shrink = self.torch, self.shrink
         half, single = torch.float16, torch.float32
         video = torch.bfloat16 if self.has_bf16 else half
         small, medium, large = 128 // shrink, 256 // shrink, 512 // shrink
         suite = {
             "launch": self.launch,
-            "allocation": self.allocation,
             "copy-device": lambda: self.copy(128 if shrink < 4 else 64),
-            "matmul-fp16": lambda: self.matmul(4096 // shrink, half),
-            "matmul-bf16": lambda: self.matmul(4096 // shrink, torch.bfloat16),
             "matmul-fp32": lambda: self.matmul(2048 if shrink == 1 else 1024, single),
+            "matmul-fp16": lambda: self.matmul(4096 // shrink, half),
+            "allocation": self.allocation,
+            "matmul-bf16": lambda: self.matmul(4096 // shrink, torch.bfloat16),
+            "copy-to-device": lambda: self.copy(16, from_host=True),
             "conv2d-unet": lambda: self.conv((2, 320, small, small), 320, half),
             "conv2d-unet-nhwc": lambda: self.conv((2, 320, small, small), 320, half, channels_last=True),
             "conv2d-vae": lambda: self.conv((1, 256, medium, medium), 256, half),
@@ -123,7 +125,6 @@ class Kernels:
             "conv2d-upscaler": lambda: self.conv((2, 64, large, large), 32, half),
             "conv3d-video": lambda: self.conv((1, 96, 5, small, small), 96, video),
             "attention": lambda: self.attention((2, 10, 4096 // shrink, 64), half),
-            "copy-to-device": lambda: self.copy(16, from_host=True),
         }
         return {name: build for name, build in suite.items() if self.has_bf16 or name != "matmul-bf16"}
 

@@ -23,6 +23,7 @@ from typing import Any, Callable
 
 FORMAT = 1
 MEMORY_LIMIT_BYTES = 480 * 2**20
+REST_S = 0.006  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -165,12 +166,13 @@ class Probe:
         return {"samples": watch.samples, "median_s": statistics.median(watch.samples), "bound": bound}
 
     def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
+        time.sleep(REST_S)
         self.card.empty_cache()
         self.card.reset_peak_memory_stats()
         work = build()
         inputs_bytes = self.card.max_memory_allocated()
         # The first real work also brings the card up from its idle clocks. Copying does that on little power.
-        watch, data = self.prepare(work, 0.05 if name == "copy-device" else 0.003)
+        watch, data = self.prepare(work, 0.04 if name == "copy-device" else 0.003)
         is_long = name.startswith(("block", "matmul-large"))
         for _ in range(self.stopwatch.FEW_SAMPLES if is_long else self.stopwatch.SAMPLES):
             watch.sample()
@@ -178,12 +180,16 @@ class Probe:
         return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
 
     def time_within_limit(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
+        """A slow fallback is often a hungry one too, and must be timed rather than missed.
+
+        A block gets the higher limit at once. It takes no more when healthy, and would be slowed by nearly fitting.
+        """
         try:
-            return self.time_on_card(name, build)
+            if not name.startswith("block"):
+                return self.time_on_card(name, build)
         except RuntimeError as error:
             if not self.kernels.is_out_of_memory(error):
                 raise
-        # A slow fallback is often a hungry one too, and must be timed rather than missed.
         self.limit_memory(self.card, 2 * MEMORY_LIMIT_BYTES)
         try:
             return self.time_on_card(name, build)
@@ -263,6 +269,7 @@ class Probe:
                 self.benchmark()
             self.step("libraries", lambda: {"libraries": loaded_libraries()})
             if opened:
+                gc.freeze()  # or the first collection would go through all of torch
                 gc.enable()
                 self.run_extras()
         self.say(end=True)
