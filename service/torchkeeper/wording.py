@@ -109,10 +109,12 @@ def felt_line(shift: Shift, compared_to: str | None = None) -> str:
 
 
 def rated_speed(result: Result | None) -> str | None:
-    """The verdict on a card that was timed."""
+    """The verdict on a card that was timed. A good one would only confuse beside a warning that it got slower."""
     measurement = result.measurement if result else None
-    is_timed = measurement is not None and measurement.on_gpu and not measurement.inconclusive
-    return measurement.rating.reason if is_timed and measurement and measurement.rating else None
+    if not (result and measurement and measurement.rating and measurement.on_gpu) or measurement.inconclusive:
+        return None
+    has_slowed = any("slowdown" in (finding.rule, *finding.covers) for finding in result.alarms)
+    return None if has_slowed and measurement.rating.verdict != "slow" else measurement.rating.reason
 
 
 def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:

@@ -108,6 +108,14 @@ def test_the_cause_gets_what_a_trial_measured_and_its_fix_says_what_was_gained(v
     assert baseline(venv)
 
 
+def test_a_debugging_setting_neither_hides_nor_takes_the_blame_for_another_fault(venv, machine):
+    machine.set(knobs=pace() | {"cudnn": False})
+    ran = cli("check", venv, "--json", expect=1, CUDA_LAUNCH_BLOCKING="1")
+    assert ran.rules == ["debug-variable", "slow-from-start"]
+    assert "VAE" not in ran.finding("debug-variable")["effect"]
+    assert ran.finding("slow-from-start")["effect"] == "That is because cuDNN is turned off."
+
+
 def test_a_block_that_does_not_fit_is_unknown_with_the_reason(venv, machine):
     machine.set(knobs=pace() | {"too_large": "norm"})
     assert "unknown: it did not fit in memory" in cli("check", venv, expect=0).out
@@ -127,7 +135,7 @@ def test_a_crash_in_a_repeat_check_still_names_its_step(venv, machine):
 def test_a_laptop_is_judged_at_the_clock_that_its_power_limit_allows(venv, machine):
     knobs = pace() | {"pace": 12, "real_seconds": 0.002}
     machine.set(name="NVIDIA GeForce RTX 4090 Laptop GPU", clock_mhz=900, knobs=knobs)
-    assert "% of its rated speed, as its power limit holds it to 900 of 2520 MHz" in cli("check", venv, expect=0).out
+    assert "% of its rated speed, as it keeps to 900 of 2520 MHz to save power" in cli("check", venv, expect=0).out
 
 
 def test_a_small_card_is_rated_on_full_sized_matrices_and_keeps_its_kernels_size(venv, machine):

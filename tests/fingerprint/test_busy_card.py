@@ -68,6 +68,25 @@ def test_windows_counters_give_each_cards_load_memory_and_users():
     assert load_reader.from_counters("Intel", OTHER_LUID, engines, memory)["utilization"] == 0
 
 
+@linux_only
+def test_an_arcs_load_comes_from_the_programs_that_have_it_open(tmp_path):
+    def client(pid, address, busy, total):
+        for name in ("fd", "fdinfo"):
+            (tmp_path / pid / name).mkdir(parents=True, exist_ok=True)
+        if not (link := tmp_path / pid / "fd/5").is_symlink():
+            link.symlink_to("/dev/dri/renderD128")
+        counts = f"drm-cycles-ccs:\t{busy}\ndrm-total-cycles-ccs:\t{total}\ndrm-engine-capacity-ccs:\t4\n"
+        (tmp_path / pid / "fdinfo/5").write_text(f"pos:\t0\ndrm-client-id:\t{pid}\ndrm-pdev:\t{address}\n{counts}")
+
+    cards = {"10": "0000:03:00.0", "11": "0000:03:00.0", "12": "0000:00:02.0"}
+    for pid, address in cards.items():
+        client(pid, address, 500, 1000)
+    reader = load_reader.DrmClients("Intel Arc", "0000:03:00.0", tmp_path)
+    for (pid, address), busy in zip(cards.items(), (1200, 500, 1500), strict=True):
+        client(pid, address, busy, 2000)
+    assert reader.read().items() >= {"utilization": 70, "users": {"10": 70, "11": 0}}.items()
+
+
 def observer(tmp_path, *moments):
     """Both readers have written a line for each (time, compute processes, users)."""
     cards = (

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.rules.machines import machine
-from torchkeeper.model import Device, Kernel, Load, Measurement, Shift
+from torchkeeper.model import Arm, Device, Kernel, Load, Measurement, Shift, Trial
 from torchkeeper.rules.engine import diagnose
 from torchkeeper.timing import attribution
 from torchkeeper.timing.rating import rate
@@ -149,8 +149,36 @@ def test_a_card_that_its_power_limit_holds_back_is_judged_at_its_real_clock(card
     assert verdict(timed(*card, load=Load(clock_mhz=clock))).endswith(expected)
 
 
-def test_a_desktop_card_with_a_lowered_limit_is_the_owners_choice():
+def test_a_desktop_card_with_a_lowered_limit_is_the_owners_choice_but_no_limit_excuses_an_idle_clock():
     assert verdict(timed(*RTX_4090[:3], 70, load=Load(clock_mhz=1100, power_capped=True))) == "normal"
+    assert verdict(timed(*RTX_4090[:3], 14, load=Load(clock_mhz=210, power_capped=True))).endswith(
+        "8% of its rated speed"
+    )
+
+
+@pytest.mark.parametrize(
+    ("card", "expected"), [(("NVIDIA GeForce RTX 2070", 36, 1620), "unknown"), (RTX_4090[:3], "rated speed")]
+)
+def test_a_battery_makes_a_laptop_only_of_a_card_whose_name_cannot_tell(card, expected):
+    facts = timed(*card, 10)
+    assert verdict(replace(facts, hardware=replace(facts.hardware, has_battery=True))).endswith(expected)
+
+
+def test_half_the_usual_speed_is_a_note_that_claims_no_trial():
+    (note,) = (item for item in diagnose(timed(*RTX_4090[:3], 87)).findings if item.rule == "slow-from-start")
+    assert (note.severity, note.title) == ("info", "Matrix maths may be slower than it should be")
+    assert "tried" not in note.effect
+
+
+def test_cudnn_that_is_off_is_a_warning_whatever_the_ratio_unless_a_trial_gained_nothing():
+    facts = timed(*RTX_4090, conv2d_vae=at(80))
+    facts, arm = replace(facts, probe=replace(facts.probe, cudnn_enabled=False)), Arm("with it", cudnn=True)
+    assert verdict(replace(facts, trials=(Trial(arm, inconclusive="uneven"),))).endswith("convolution is slow")
+    assert verdict(replace(facts, trials=(Trial(arm),))) == "normal"
+
+
+def test_fp16_sums_do_not_make_attention_look_slow():
+    assert verdict(timed(*RTX_4090[:3], 320, attention=at(110))) == "normal"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from torchkeeper.model import Kernel, Measurement
 from torchkeeper.timing import baseline
-from torchkeeper.timing.statistics import as_runs, chance_of_no_shift, is_noisy, shifts
+from torchkeeper.timing.statistics import as_runs, block_shifts, chance_of_no_shift, is_noisy, shifts
 
 NAMES = ("matmul", "conv", "attention", "copy", "video")
 seeds = st.integers(0, 2**32)
@@ -55,6 +55,14 @@ def test_a_ratio_needs_significance_and_a_second_process():
     few = Measurement("card", True, "key", {**slow.kernels, "conv": Kernel(2e-4, (0.5e-4, 2e-4, 3e-4))})
     assert shifts(before, slow)[0]
     assert shifts(before, few)[0] == shifts(before, slow, measure(2))[0] == ()
+
+
+@pytest.mark.parametrize(
+    ("bound", "factor", "known"), [("device", 1.2, 1), ("host", 1.2, 0), ("host", 1.02, 1), ("host", 2, 1)]
+)
+def test_a_small_change_in_a_block_that_waits_on_the_host_stays_unknown(bound, factor, known):
+    before, after = (Measurement("card", True, "key", {"block-unet": Kernel(s, bound=bound)}) for s in (1, factor))
+    assert [shift.ratio for shift in block_shifts(as_runs(before), after)] == [factor] * known
 
 
 def test_uneven_samples_are_noise():

@@ -10,7 +10,6 @@ from torchkeeper.app.check import NoTorch, examine, examine_settled, record
 from torchkeeper.app.job import Job, exclusive, refuse_if_in_use
 from torchkeeper.errors import BadInput, Cancelled, Refused, Unworkable
 from torchkeeper.fixes import cudnn_swap, executor, hook, journal, restore_points
-from torchkeeper.fixes.sources import NotAvailable
 from torchkeeper.knowledge import cudnn, derive
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Check, Cudnn, Event, Finding, Fix, Hook, Move, Plan, RestorePoint
@@ -63,8 +62,8 @@ def _apply_fix(job: Job, before: Check, finding: Finding, fix: Fix, options: Opt
             dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here
         raise
     except Unworkable as error:
-        if options.dry_run or (options.source and isinstance(error, NotAvailable)):
-            raise
+        if options.dry_run or (options.source and fix.kind in _TAKE_WHEELS):
+            raise  # the user's own wheels say nothing of those that would be downloaded
         following = failed_fixes.record(job.environment, before.facts, finding, fix, str(error))
         steps = following.steps if following.safety == "manual" else ()
         raise type(error)("\n  ".join((f"{error}\nNext to try: {following.summary}.", *steps))) from error

@@ -45,6 +45,7 @@ class _CheckProgress(Progress):
 
     def yield_to_app(self) -> None:
         if self._app and self._app.look() and self._app.process:
+            self._app.interruptions += 1
             raise Later(f"The speed test waits: {activity.describe(self._app.process)} is running.")
         self._looked = time.monotonic()
 
@@ -109,7 +110,7 @@ class Checker:
                 self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
             # Asking the card costs a process, so that is done less and less often.
             return Later(f"The speed test waits: {busy}.", min(pause_s, 120))
-        if app.process and app.quiet_s() < settings.app_idle_s:
+        if app.process and app.quiet_s() < settings.app_idle_s * 2 ** min(app.interruptions, 3):
             return Later(f"The speed test waits: {activity.describe(app.process)} is running.", soon)
         return None
 

@@ -15,6 +15,7 @@ from torchkeeper.system.processes import Process
 WORKING_SHARE = 0.15  # of one core. A web server that is only asked for its status takes far less
 # The share is taken over no less, so that one clock tick is no work, and no more, so that a short job still is.
 _MOMENT_S, _WHILE_S = 1.0, 30.0
+_BURST_S = 5  # an idle app may do this many seconds' housekeeping in one go
 _SEARCH_S = 0.5
 
 
@@ -28,6 +29,8 @@ class AppWatch:
         self._searched = -_SEARCH_S
         self.process: Process | None = None  # None while the app is closed
         self._quiet_since = time.monotonic()
+        self._idle_share = 0.0
+        self.interruptions = 0  # how often it has cut a speed test short
 
     def _search(self) -> None:
         found = activity.app_processes(self._environment)
@@ -44,7 +47,12 @@ class AppWatch:
         then, earlier = self._looks[0] if self._looks else (now, {})
         spent = sum(seconds - earlier.get(pid, 0) for pid, seconds in used.items())
         has_opened = bool(used) and not earlier
-        is_working = has_opened or spent > WORKING_SHARE * min(max(now - then, _MOMENT_S), _WHILE_S)
+        allowed = WORKING_SHARE * min(max(now - then, _MOMENT_S), _WHILE_S)
+        if now - then < _BURST_S:
+            allowed = max(allowed, self._idle_share * _BURST_S)
+        elif spent <= allowed:
+            self._idle_share = spent / (now - then)
+        is_working = has_opened or spent > allowed
         if is_working:
             self.start_over()
             self._looks.clear()

@@ -1,9 +1,11 @@
 """Run as a child. Prints JSON lines on how busy the cards are, as the operating system tells it for any maker's.
 
-On Linux its arguments are the name and sysfs folder of each AMD card. On Windows it reads the counters behind Task
-Manager, whose providers are other people's code.
+On Linux its arguments are the folder that lists ROCm's processes, and then each card's name with its sysfs folder
+(AMD) or its PCI address (Intel). On Windows it reads the counters behind Task Manager, whose providers are other
+people's code.
 """
 
+import contextlib
 import ctypes
 import json
 import os
@@ -11,11 +13,13 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 _ENGINE = re.compile(r"pid_(\d+)_(luid_0x[0-9a-f]+_0x[0-9a-f]+)_(phys_\d+_eng_\d+)_engtype_(.*)")
+_DRM_ENGINES = ("engine-render", "engine-compute", "cycles-rcs", "cycles-ccs")
 _AS_DOUBLE, _VALID = 0x200, (0, 1)
 
 
@@ -33,6 +37,45 @@ def from_sysfs(name: str, device: Path, contexts: Path) -> dict[str, Any]:
         "memory_used": _number(device / "mem_info_vram_used"),
         "compute_processes": len(list(contexts.glob("*"))) if contexts.is_dir() else None,
     }
+
+
+class DrmClients:
+    """The load of an Intel card, from the running totals that Linux keeps for each program that has it open.
+
+    The format is Documentation/gpu/drm-usage-stats.rst: the i915 driver counts nanoseconds, and xe counts cycles.
+    """
+
+    def __init__(self, name: str, address: str, processes: Path = Path("/proc")) -> None:
+        self._name, self._address, self._processes = name, address, processes
+        self._before = self._totals()
+
+    def _clients(self) -> Iterator[tuple[str, dict[str, str]]]:
+        for folder in self._processes.glob("[0-9]*"):
+            with contextlib.suppress(OSError):  # it has ended, or is another user's
+                for link in (entry for entry in (folder / "fd").iterdir() if os.readlink(entry).startswith("/dev/dri")):
+                    text = (folder / "fdinfo" / link.name).read_text(encoding="ascii", errors="replace")
+                    yield folder.name, dict(re.findall(r"^drm-([\w-]+):\s*(\S+)", text, re.MULTILINE))
+
+    def _totals(self) -> dict[tuple[str, str, str], tuple[int, int]]:
+        """By process, client and engine: the time that it was busy, and the time now."""
+        return {
+            (pid, client.get("client-id", ""), key): (int(busy), int(client.get(f"total-{key}", time.monotonic_ns())))
+            for pid, client in self._clients()
+            for key, busy in client.items()
+            if client.get("pdev") == self._address and key in _DRM_ENGINES
+        }
+
+    def read(self) -> dict[str, Any]:
+        before, self._before = self._before, self._totals()
+        by_engine: Counter[str] = Counter()
+        users: dict[str, int] = {}
+        for key, (busy, now) in self._before.items():
+            (pid, _, engine), (busy_then, then) = key, before.get(key, (busy, now))
+            percent = round(100 * (busy - busy_then) / max(now - then, 1))
+            by_engine[engine] += percent
+            users[pid] = max(users.get(pid, 0), percent)
+        load = min(max(by_engine.values(), default=0), 100)
+        return {"name": self._name, "utilization": load, "memory_used": None, "compute_processes": None, "users": users}
 
 
 def from_counters(name: str, luid: str, engines: Mapping[str, float], memory: Mapping[str, float]) -> dict[str, Any]:
@@ -131,8 +174,11 @@ else:
 
     def _reader() -> tuple[Callable[[], list[dict[str, Any]]], float]:
         contexts, *cards = sys.argv[1:]
-        pairs = list(zip(cards[::2], cards[1::2], strict=True))
-        return lambda: [from_sysfs(name, Path(folder), Path(contexts)) for name, folder in pairs], 0.1
+        readers = [
+            partial(from_sysfs, name, Path(place), Path(contexts)) if "/" in place else DrmClients(name, place).read
+            for name, place in zip(cards[::2], cards[1::2], strict=True)
+        ]
+        return lambda: [read() for read in readers], 0.2
 
 
 def main() -> None:

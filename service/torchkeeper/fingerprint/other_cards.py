@@ -46,17 +46,18 @@ def _kfd_cards() -> list[tuple[Gpu, Path]]:
     return cards
 
 
-def _pci_cards() -> list[Gpu]:
+def _pci_cards() -> list[tuple[Gpu, str]]:
+    """Each with its address."""
     cards = []
     for entry in files.entries(SYSFS / "bus/pci/devices"):
         if (_number(Path(entry.path, "class"), 16) or 0) >> 16 != 3:
             continue
         vendor = _number(Path(entry.path, "vendor"), 16)
         if vendor == 0x10DE:
-            cards.append(Gpu("nvidia", "NVIDIA card"))
+            cards.append((Gpu("nvidia", "NVIDIA card"), entry.name))
         elif vendor == 0x8086:
             built_in = entry.name[5:7] == "00"  # the CPU's own graphics sit on bus 0
-            cards.append(Gpu("intel", "Intel graphics" if built_in else "Intel Arc", integrated=built_in))
+            cards.append((Gpu("intel", "Intel graphics" if built_in else "Intel Arc", integrated=built_in), entry.name))
     return cards
 
 
@@ -99,7 +100,7 @@ def read_cards() -> tuple[list[Gpu], str | None]:
     """The cards, and AMD's driver version if there is one."""
     if sys.platform == "win32":
         return _registry_cards()
-    cards = [card for card, _ in _kfd_cards()] + _pci_cards()
+    cards = [card for card, _ in (*_kfd_cards(), *_pci_cards())]
     return cards, files.read_text(SYSFS / "module/amdgpu/version").strip() or None
 
 
@@ -107,7 +108,8 @@ def load_reader_arguments() -> list[str] | None:
     """For load_reader.py. None if it would have no card to read."""
     if sys.platform == "win32":
         return [] if _registry_cards()[0] else None
-    cards = [word for card, folder in _kfd_cards() for word in (card.name, str(folder))]
+    arcs = ((card, address) for card, address in _pci_cards() if card.vendor == "intel" and not card.integrated)
+    cards = [word for card, place in (*_kfd_cards(), *arcs) for word in (card.name, str(place))]
     return [str(SYSFS / "class/kfd/kfd/proc"), *cards] if cards else None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.environments import layout
-from torchkeeper.errors import BadInput, Unworkable
+from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.fingerprint.torch_files import library_folders
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
@@ -92,9 +92,7 @@ def _merged(present: Hook, fix: Fix) -> Hook:
 def _refuse_if_hooks_do_not_run(environment: Environment) -> None:
     path_file = layout.path_file(environment.prefix)
     if path_file and "import site" not in map(str.strip, files.read_text(path_file).splitlines()):
-        raise Unworkable(
-            f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.'
-        )
+        raise Refused(f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.')
 
 
 def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:

@@ -38,13 +38,18 @@ def judge(facts: Facts) -> Outcome:
     for harm in found:
         source = derive.source_of(facts, harm.name)
         evidence.append(f"{harm.name}={harm.value} is set{f' in {source}' if source else ''}.")
+    fix = offers.drop_variables(names)
     is_new = any(derive.has_changed(facts, "variable", name) for name in names)
     return Finding(
         worst.severity,
         f"{worst.name} hides your graphics card" if hidden else f"A debugging setting is on: {listing(names)}",
         worst.effect,
         tuple(evidence),
-        (offers.drop_variables(names),),
+        (fix,),
         basis=repr([(harm.name, harm.value) for harm in found]),
-        covers=NO_GPU if worst.severity == "error" else SLOWNESS if is_new else (*slow_start_in(facts), "launch-bound"),
+        covers=NO_GPU
+        if worst.severity == "error"
+        else SLOWNESS
+        if is_new
+        else (*slow_start_in(facts, fix=fix), "launch-bound"),
     )

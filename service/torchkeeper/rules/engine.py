@@ -46,11 +46,12 @@ def _offering(facts: Facts, rule: Rule, found: Finding) -> Finding:
     return finding
 
 
-def _measured(facts: Facts, rule: str) -> tuple[Sequence[Shift], Sequence[Shift]]:
+def _measured(facts: Facts, rule: str, cause: Finding) -> tuple[Sequence[Shift], Sequence[Shift]]:
     """The kernels and blocks behind a finding of that rule, from how they should be to how they are."""
     if rule == "slowdown" and facts.baseline:
         return facts.baseline.slower, facts.baseline.blocks
-    if rule == "slow-from-start" and (trial := rating.best_trial(facts)):
+    trial = rating.best_trial(facts) if rule == "slow-from-start" else None
+    if trial and any(offers.is_trial_of(fix, trial.arm) for fix in cause.fixes):
         return list(map(reversed_shift, trial.faster)), list(map(reversed_shift, trial.blocks))
     return (), ()
 
@@ -78,7 +79,7 @@ def diagnose(facts: Facts) -> Diagnosis:
         if cause == len(findings):
             findings.append(_offering(facts, rule, outcome))
         else:
-            findings[cause] = _with_measured(findings[cause], *_measured(facts, rule.name))
+            findings[cause] = _with_measured(findings[cause], *_measured(facts, rule.name, findings[cause]))
     if reverted := fix_reverted.judge(facts, findings):
         findings.insert(0, replace(reverted, rule=FIX_REVERTED))
     return Diagnosis(by_severity(findings), tuple(unknown))

@@ -92,7 +92,7 @@ def judge(facts: Facts) -> Outcome:
             evidence.append(f"{name} leads there; it is set in {facts.launch.sources.get(name, 'an unknown place')}.")
     severity = _severity(facts, foreign) if foreign else "error"
     failed = ("torch-broken", "companion-mismatch") if severity == "error" else ()
-    slowed = SLOWNESS if derive.has_changed(facts, "library") else slow_start_in(facts)
+    slowed = SLOWNESS if derive.has_changed(facts, "library") else slow_start_in(facts, fix=offers.OWN_LIBRARIES_FIRST)
     return Finding(
         severity,
         f"Another {listing(families)} {'is' if foreign else 'seems to be'} loaded instead of torch's own",

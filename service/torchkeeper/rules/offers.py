@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchkeeper.knowledge import amd, cudnn, derive, releases
 from torchkeeper.knowledge.tables import numbers, variant_of
-from torchkeeper.model import Facts, FailedFix, Finding, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
+from torchkeeper.model import Arm, Facts, FailedFix, Finding, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
 from torchkeeper.wording import listing, local_time
 
 _BUILDS_TO_TRY = 12
@@ -184,6 +184,11 @@ def as_commands(facts: Facts, fix: Fix) -> Fix:
         if fix.install or not commands:
             commands.append(_reinstall_command(facts, fix.install or ("torch",)))
     return manual(fix.summary, "With the app closed, and the rights to change that folder, run:", *commands)
+
+
+def is_trial_of(fix: Fix, arm: Arm) -> bool:
+    hook = fix.hook or Hook()
+    return bool(set(arm.dropped) & set(hook.dropped) or (arm.preload and hook.preload))
 
 
 def after_failure(finding: Finding, failed: FailedFix) -> Finding:

@@ -2,7 +2,8 @@
 
 from enum import Enum
 
-from torchkeeper.model import Facts, Finding
+from torchkeeper.model import Facts, Finding, Fix
+from torchkeeper.rules.offers import is_trial_of
 from torchkeeper.timing import rating
 
 
@@ -21,11 +22,15 @@ NO_GPU = ("gpu-unavailable", "torch-broken", "wrong-results", "attention-unavail
 NO_TORCH = (*NO_GPU, "numpy-abi", "companion-mismatch", "library-shadowed", "cudnn-incompatible", "vc-runtime")
 
 
-def slow_start_in(facts: Facts, *parts: rating.Part) -> tuple[str, ...]:
-    """What a cause covers if it slows those parts, or whatever a trial cures. It must not hide another slow part."""
+def slow_start_in(facts: Facts, *parts: rating.Part, fix: Fix | None = None) -> tuple[str, ...]:
+    """What a cause covers if it slows those parts, or what a trial of its `fix` cures. It must hide nothing else."""
     trial, shortfalls = rating.best_trial(facts), rating.assess(facts).shortfalls
-    left = (item for item in shortfalls if item.part not in parts and not rating.is_explained_by(item, trial))
-    return () if any(item.is_certain for item in left) else ("slow-from-start",)
+    others = [item for item in shortfalls if item.part not in parts]
+    if trial and fix and is_trial_of(fix, trial.arm):
+        others = [item for item in others if not rating.is_explained_by(item, trial)]
+    elif trial and not any(rating.is_explained_by(item, trial) for item in shortfalls if item.part in parts):
+        return ()
+    return () if any(item.is_certain for item in others) else ("slow-from-start",)
 
 
 def lines(*candidates: str | None) -> tuple[str, ...]:

@@ -103,11 +103,11 @@ def _from_peer(facts: Facts, peer: Comparison) -> Finding:
 
 
 def _from_suspicion(facts: Facts, assessment: Assessment) -> Finding:
-    first = assessment.shortfalls[0]
+    first, was_tried = assessment.shortfalls[0], any(not trial.inconclusive for trial in facts.trials)
     return Finding(
         "info",
         f"{first.part.capitalize()} may be slower than it should be",
-        "No setting that torchkeeper knows made it faster, and it may be normal for this card.",
+        f"{'No setting that was tried made it faster' if was_tried else 'No cause shows'}, so it may be normal here.",
         tuple(item.evidence for item in assessment.shortfalls),
         (_remedy(facts, first, None),),
         basis=f"odd {first.part} {_torch_version(facts)}",

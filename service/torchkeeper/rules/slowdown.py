@@ -34,7 +34,7 @@ def judge(facts: Facts) -> Outcome:
     if is_unfelt:
         effect = "Whole models lose under 5% by it, so you will hardly notice."
     elif felt.felt(slower, blocks):
-        effect = "Every job that includes them takes longer."
+        effect = "Pictures take longer to make than they did."
     else:
         effect = "Jobs take longer, by less than this figure: it is one step of many."
     return Finding(

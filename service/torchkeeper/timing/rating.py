@@ -8,7 +8,7 @@ from typing import Literal
 from torchkeeper.knowledge import cudnn, derive, peaks
 from torchkeeper.knowledge.peaks import Peak
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Comparison, Facts, Kernel, Measurement, Rating, Trial
+from torchkeeper.model import Comparison, Facts, Kernel, Load, Measurement, Rating, Trial
 from torchkeeper.timing import felt
 from torchkeeper.wording import listing
 
@@ -16,6 +16,8 @@ Part = Literal["matrix maths", "memory", "convolution", "attention"]
 _KERNELS = {"matrix maths": "matmul", "memory": "copy", "convolution": "conv", "attention": "attention"}
 
 _FAR_BELOW = 0.6  # of the least that a healthy card of the class reaches
+_BELOW = 0.8  # of the same: worth a note
+_STUCK = 0.3  # of the rated clock. No power limit holds a card this low
 _ATTENTION_FAR_BELOW = 0.5  # the published figures are for flash attention, and Windows builds use a slower kind
 _IMPOSSIBLE = 2.5  # of the peak: laptops run far above their listed clock, and fp16 sums double a GeForce's rate
 # Over the matmul's rate. An H100's convolution reaches 0.54, and 0.17 without cuDNN; its attention 0.59, and 0.015.
@@ -73,35 +75,45 @@ def _peak(facts: Facts) -> Peak | str:
 
 
 def _is_portable(facts: Facts, measurement: Measurement) -> bool:
-    return peaks.is_mobile(measurement.device) or bool(facts.hardware and facts.hardware.has_battery)
+    """A battery may be a mouse's, so it counts only if the name cannot tell: before the RTX 30s, or with no model."""
+    card, name = derive.torch_card(facts), measurement.device
+    is_ambiguous = card.capability < (8, 0) if card and card.capability else not re.search(r"\d{3}", name)
+    return peaks.is_mobile(name) or bool(is_ambiguous and facts.hardware and facts.hardware.has_battery)
+
+
+def _is_limited_by_choice(facts: Facts, measurement: Measurement) -> bool:
+    card = derive.torch_card(facts)
+    is_lowered = card and card.power_limit_w and card.power_limit_w < 0.9 * (card.default_power_limit_w or 0)
+    return bool(is_lowered or (measurement.key.endswith("/battery") and _is_portable(facts, measurement)))
 
 
 def _is_held_back(facts: Facts, measurement: Measurement, peak: Peak) -> bool:
     """Whether a power limit may be keeping the card below its rated clock."""
-    card, load = derive.torch_card(facts), measurement.load
-    lowered = card and card.power_limit_w and card.power_limit_w < 0.9 * (card.default_power_limit_w or 0)
-    return bool(peak.is_power_limited or _is_portable(facts, measurement) or lowered or (load and load.power_capped))
+    is_capped = measurement.load is not None and measurement.load.power_capped
+    is_small = peak.is_power_limited or _is_portable(facts, measurement)
+    return is_capped or is_small or _is_limited_by_choice(facts, measurement)
 
 
 def _judge_matmul(facts: Facts, measurement: Measurement, peak: Peak, flops: float) -> Assessment:
-    share, least = flops / peak.flops, peak.healthy * _FAR_BELOW
-    clock = measurement.load.clock_mhz if measurement.load else None
+    share, least, load = flops / peak.flops, peak.healthy * _FAR_BELOW, measurement.load or Load()
     if share >= peak.healthy:
         return Assessment(share, ", which is normal for such a card" if share < 0.9 else "")
-    is_held_back = _is_held_back(facts, measurement, peak)
-    if is_held_back and clock and share * peak.clock_mhz / clock >= least and clock < peak.clock_mhz:
-        return Assessment(share, f", as its power limit holds it to {clock} of {peak.clock_mhz} MHz")
-    if share >= least:
-        return Assessment(share, f"; such cards usually reach {peak.healthy:.0%} or more")
-    if is_held_back and not clock:
-        return Assessment(share, unknown="its speed depends on a power limit that could not be read")
+    pace = (load.clock_mhz or 0) / peak.clock_mhz  # 0 if the clock was not read
+    is_held_back = _is_held_back(facts, measurement, peak) and not load.throttles
+    if is_held_back and _STUCK <= pace < 1 and share / pace >= peak.healthy * _BELOW:
+        return Assessment(share, f", as it keeps to {load.clock_mhz} of {peak.clock_mhz} MHz to save power")
+    usually = f"; such cards usually reach {peak.healthy:.0%} or more"
+    if share >= peak.healthy * _BELOW:
+        return Assessment(share, usually)
+    if is_held_back and (not pace or (pace < _STUCK and _is_limited_by_choice(facts, measurement))):
+        return Assessment(share, unknown="its speed depends on a power limit or a power mode")
     evidence = (
         f"Matrix maths reaches {flops / 1e12:.3g} of the card's rated {peak.flops / 1e12:.4g} TFLOP/s. "
         f"Healthy cards of its kind reach {peak.healthy:.0%} of theirs or more."
     )
-    is_stuck = clock and clock < peak.clock_mhz * _FAR_BELOW
-    cause = f"the card stays at {clock} of its {peak.clock_mhz} MHz" if is_stuck else None
-    return Assessment(share, shortfalls=(Shortfall("matrix maths", evidence, True, cause),))
+    cause = f"the card stays at {load.clock_mhz} of its {peak.clock_mhz} MHz" if 0 < pace < _FAR_BELOW else None
+    at_real_clock = share / pace if is_held_back and _STUCK <= pace < 1 else share
+    return Assessment(share, usually, shortfalls=(Shortfall("matrix maths", evidence, at_real_clock < least, cause),))
 
 
 def _memory(facts: Facts, measurement: Measurement, peak: Peak) -> Shortfall | None:
@@ -130,8 +142,12 @@ def _convolution(facts: Facts, measurement: Measurement, matmul: float | None) -
     cause = "cuDNN is turned off" if is_off else "cuDNN is too old for the card" if _has_old_cudnn(facts) else None
     if flops and matmul and flops / matmul < _ODD_CONVOLUTION:
         return Shortfall("convolution", _against_matmul("convolution", flops / matmul), cause is not None, cause)
+    if not is_off:
+        return None
     # Where matrix maths is slower than on an H100, doing without cuDNN barely shows in the ratio.
-    return Shortfall("convolution", "torch.backends.cudnn.enabled is False.", False, cause) if is_off else None
+    with_it = (trial for trial in facts.trials if trial.arm.cudnn and not trial.inconclusive)
+    is_no_loss = any(not any(shift.kernel.startswith("conv") for shift in trial.faster) for trial in with_it)
+    return Shortfall("convolution", "torch.backends.cudnn.enabled is False.", not is_no_loss, cause)
 
 
 def _attention(facts: Facts, measurement: Measurement, peak: Peak | None, matmul: float | None) -> Shortfall | None:
@@ -149,7 +165,7 @@ def _attention(facts: Facts, measurement: Measurement, peak: Peak | None, matmul
             return Shortfall("attention", f"{evidence} Such cards reach {peak.healthy_attention:.0%}.", True, cause)
         if ratio < (_ODD_UNFUSED_ATTENTION if is_unfused else _ODD_ATTENTION):
             return Shortfall("attention", evidence, is_unfused, cause)
-    return Shortfall("attention", "Every fused attention back end is switched off.", False, cause) if is_off else None
+    return Shortfall("attention", "Every fused attention back end is switched off.", True, cause) if is_off else None
 
 
 def assess(facts: Facts) -> Assessment:
@@ -168,7 +184,8 @@ def assess(facts: Facts) -> Assessment:
         assessment = Assessment(unknown=f"it timed at {flops / found.flops:.0%} of its rated speed, which cannot be")
     else:
         peak, assessment = found, _judge_matmul(facts, measurement, found, flops)
-        matmul = None if peaks.is_slow_at_fp16(measurement.device) else flops  # fp32, and the others are fp16
+        if not peaks.is_slow_at_fp16(measurement.device):  # there it is fp32, and the others are fp16
+            matmul = min(flops, peak.flops * 1.15)  # fp16 sums would double it, and nothing else
         memory = _memory(facts, measurement, peak)
     others = (memory, _convolution(facts, measurement, matmul), _attention(facts, measurement, peak, matmul))
     return replace(assessment, shortfalls=(*assessment.shortfalls, *filter(None, others)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 from torchkeeper.model import Kernel, Measurement, Shift
+from torchkeeper.timing.felt import NOTICEABLE
 from torchkeeper.wording import is_block
 
 Runs = Mapping[str, Sequence[Kernel]]  # kernel name -> its timings from one or more processes
@@ -99,8 +100,8 @@ def block_shifts(reference: Runs, *measurements: Measurement) -> tuple[Shift, ..
     for name in (name for name in pooled if is_block(name) and reference.get(name) and measurements[0].on_gpu):
         before = level(reference[name])
         after = min((run.median_s for run in pooled[name]), key=lambda seconds: abs(seconds - before))
-        # While a block waits on the host, small changes are the CPU's and not the card's.
+        # While a block waits on the host, a small change may be the CPU's, and stays unknown.
         waits = any(run.bound == "host" for run in (pooled[name] if after > before else reference[name]))
-        is_noise = waits and max(before, after) < GPU.together * min(before, after)
-        found.append(Shift(name, before, before if is_noise else after))
+        if not (waits and NOTICEABLE <= max(before, after) / min(before, after) < GPU.together):
+            found.append(Shift(name, before, after))
     return tuple(found)
