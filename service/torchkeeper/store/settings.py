@@ -16,7 +16,7 @@ def _setting(default: Any, comment: str, least: float = 0) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    notify_healthy: bool = _setting(True, "Show a short note when torch changed and all is well.")
+    notify_healthy: bool = _setting(True, "Show a short note when all is well after a new torch or a first timing.")
     scan: bool = _setting(True, "Look for new PyTorch installs at the first start and then daily.")
     recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001)
     benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.")
