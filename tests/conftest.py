@@ -33,9 +33,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    under_wine = wheels.WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
     for item in () if config.getoption("--large") else items:
-        is_slow_here = under_wine and item.path.parent.name in MANY_PROCESSES and not item.get_closest_marker("wine")
+        is_slow_here = wheels.WINE and item.path.parent.name in MANY_PROCESSES and not item.get_closest_marker("wine")
         if item.get_closest_marker("large") or is_slow_here:
             item.add_marker(pytest.mark.skip(reason="add --large to run it"))
 

@@ -268,7 +268,7 @@ def timed(service, venv):
     return [check for check in service.checks(venv) if check.measurement]
 
 
-@pytest.mark.wine
+@pytest.mark.skipif(wheels.WINE, reason="Wine 8 answers for every process with the CPU time of the one that asks")
 def test_an_open_and_idle_app_is_timed_and_a_working_one_is_not(service, make_venv, wheel_folder):
     write_settings(app_idle_s=2)
     idle, busy = (make_venv(f"{name}/venv", wheels.torch(wheel_folder)) for name in ("idle", "busy"))

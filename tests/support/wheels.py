@@ -1,6 +1,7 @@
 """Builds small wheels. Each function takes the folder to write to, and returns the wheel's path."""
 
 import base64
+import ctypes
 import hashlib
 import json
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from tests.support.libraries import cudnn_files
 
 WINDOWS = sys.platform == "win32"
+WINE = WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 ARCHS = {"cu117": "sm_37 sm_50 sm_60 sm_70 sm_75 sm_80 sm_86", "rocm": "gfx1030 gfx1100 gfx1101"}
 
 

@@ -58,11 +58,18 @@ def test_a_ratio_needs_significance_and_a_second_process():
 
 
 @pytest.mark.parametrize(
-    ("bound", "factor", "known"), [("device", 1.2, 1), ("host", 1.2, 0), ("host", 1.02, 1), ("host", 2, 1)]
+    ("bounds", "factor", "ratios"),
+    [
+        (("device", "device"), 1.2, [1.2]),
+        (("device", "host"), 1.2, []),
+        (("host", "host"), 1.2, [1]),
+        (("host", "host"), 2, [2]),
+    ],
 )
-def test_a_small_change_in_a_block_that_waits_on_the_host_stays_unknown(bound, factor, known):
-    before, after = (Measurement("card", True, "key", {"block-unet": Kernel(s, bound=bound)}) for s in (1, factor))
-    assert [shift.ratio for shift in block_shifts(as_runs(before), after)] == [factor] * known
+def test_a_small_change_in_a_block_that_waits_on_the_host_is_not_put_down_to_the_card(bounds, factor, ratios):
+    kernels = (Kernel(seconds, bound=bound) for seconds, bound in zip((1, factor), bounds, strict=True))
+    before, after = (Measurement("card", True, "key", {"block-unet": kernel}) for kernel in kernels)
+    assert [shift.ratio for shift in block_shifts(as_runs(before), after)] == ratios
 
 
 def test_uneven_samples_are_noise():

@@ -100,8 +100,9 @@ def block_shifts(reference: Runs, *measurements: Measurement) -> tuple[Shift, ..
     for name in (name for name in pooled if is_block(name) and reference.get(name) and measurements[0].on_gpu):
         before = level(reference[name])
         after = min((run.median_s for run in pooled[name]), key=lambda seconds: abs(seconds - before))
-        # While a block waits on the host, a small change may be the CPU's, and stays unknown.
-        waits = any(run.bound == "host" for run in (pooled[name] if after > before else reference[name]))
-        if not (waits and NOTICEABLE <= max(before, after) / min(before, after) < GPU.together):
+        waits = [run.bound == "host" for run in (*reference[name], *pooled[name])]
+        if not (any(waits) and NOTICEABLE <= max(before, after) / min(before, after) < GPU.together):
             found.append(Shift(name, before, after))
+        elif all(waits):  # it never waited for the card, so a small change is the CPU's; otherwise it stays unknown
+            found.append(Shift(name, before, before))
     return tuple(found)
