@@ -240,12 +240,14 @@ def test_a_running_speed_test_yields_to_the_app(service, machine, cpu_venv, tmp_
     wait_until(lambda: [check for check in service.checks(cpu_venv) if check.measurement], "the speed test")
 
 
+# It works on three threads, to get its share of a machine that other tests keep busy.
 APP = """
-import sys, threading
-working = threading.Event()
+import hashlib, sys, threading
+working, block = threading.Event(), bytes(10**7)
 def work():
-    while working.wait(): pass
-threading.Thread(target=work, daemon=True).start()
+    while working.wait(): hashlib.sha256(block)
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
 for line in sys.stdin:
     working.set() if line.startswith("work") else working.clear()
     print(flush=True)

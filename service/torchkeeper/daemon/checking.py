@@ -106,7 +106,7 @@ class Checker:
         card, busy = schedule.look_at_card(environment, settings.ignore_card_load)
         if card and busy:
             app.start_over()
-            if advice := busy_card.stuck_advice(card):
+            if card.vendor == "amd" and (advice := busy_card.stuck_advice(card)):  # elsewhere it is a long job
                 self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
             # Asking the card costs a process, so that is done less and less often.
             return Later(f"The speed test waits: {busy}.", min(pause_s, 120))

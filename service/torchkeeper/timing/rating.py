@@ -214,7 +214,7 @@ def is_far_behind(facts: Facts, peer: Comparison) -> bool:
 
 def rate(facts: Facts) -> Rating:
     assessment, trial, measurement = assess(facts), best_trial(facts), facts.measurement
-    name = short_name(measurement.device) if measurement else "card"
+    name = "card" if measurement is None else short_name(measurement.device) if measurement.on_gpu else "CPU"
     share = None if assessment.share is None else round(assessment.share, 3)
     runs_at = f"This {name} runs at {assessment.share or 0:.0%} of its rated speed"
     slow: list[str] = [item.part for item in assessment.shortfalls if item.is_certain or is_explained_by(item, trial)]
