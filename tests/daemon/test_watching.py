@@ -174,7 +174,8 @@ def test_a_watch_survives_a_venv_that_is_renamed_deleted_and_rebuilt(service, cp
     wait_until(lambda: "gone" in (client.view().watched[0].waiting or ""), "the folder to be missed")
     app.with_name("unplugged").rename(app)
     wait_until(lambda: client.view().watched[0].waiting is None, "the folder to be back")
-    shutil.rmtree(app)
+    # On Windows a file that the service is reading at this moment keeps its folder for that long.
+    wait_until(lambda: shutil.rmtree(app, ignore_errors=True) or not app.exists(), "the folder to be deleted")
     Venv(cpu_venv.prefix).install(wheels.torch(wheel_folder, "2.14.1+cpu"))
     wait_until(lambda: client.view().watched[0].torch == "2.14.1+cpu", "the rebuilt venv's check")
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.12.1+cpu"))
