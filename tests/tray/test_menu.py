@@ -88,3 +88,9 @@ def test_a_running_fix_shows_its_progress_and_can_be_cancelled():
 )
 def test_the_tooltip(shown, status):
     assert menu.face(shown, False).tooltip == f"torchkeeper: {status}"
+
+
+def test_a_long_verdict_on_the_speed_is_shown_whole():
+    said = "This RTX 4090 Laptop runs at 35% of its rated speed, as it keeps to 900 of 2520 MHz to save power."
+    (submenu,) = (item for item in menu.face(view(entry(speed=said)), False).menu if item.label == "ComfyUI")
+    assert said in " ".join(item.label for item in submenu.children)

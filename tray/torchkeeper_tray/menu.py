@@ -1,5 +1,6 @@
 """What the tray shows for a view of the service: icon, tooltip and menu. Labels are plain text."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -151,7 +152,9 @@ def _about(entry: Entry) -> list[Item]:
 
 def _environment(entry: Entry) -> Item:
     checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
-    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (entry.speed, entry.waiting) if text)]
+    # Cut short, "35% of its rated speed" would lose the half that says why that is fine.
+    speed = textwrap.wrap(entry.speed or "", LABEL_LENGTH, max_lines=2)
+    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (*speed, entry.waiting) if text)]
     problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
     if entry.fix_waits:
