@@ -55,7 +55,7 @@ def _expects_torch(fingerprint: Fingerprint) -> bool:
 
 def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
     environment = job.environment
-    with hardware.observe(job.settings.ignore_card_load) as observer:
+    with hardware.observe(job.settings.ignore_card_load, identify_only=depth == "quick") as observer:
         job.progress.say("reading files")
         fingerprint = read_fingerprint(environment, job.launch)
         if not had_torch and not _expects_torch(fingerprint):

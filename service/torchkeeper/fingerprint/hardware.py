@@ -35,6 +35,12 @@ def _lines(output: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in whole_lines if line.startswith(b'{"') and line.rstrip().endswith(b"}")]
 
 
+def _wait_for_first_line(reader: subprocess.Popen[bytes], output: Path, timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while reader.poll() is None and not _lines(output) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
 def _states_in(readings: list[dict[str, Any]], card: Gpu, since: float, until: float) -> list[dict[str, Any]]:
     return [
         state
@@ -71,9 +77,7 @@ class Observer:
     @cached_property
     def hardware(self) -> Hardware:
         others, amd_driver = other_cards.read_cards()
-        deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-        while self._process.poll() is None and not self._readings() and time.monotonic() < deadline:
-            time.sleep(0.005)
+        _wait_for_first_line(self._process, self._output, _ANSWER_TIMEOUT_S)
         silence: dict[str, Any] = {"cards": [], "error": "NVIDIA's management library gave no answer"}
         first = next(iter(self._readings()), silence)
         nvidia = [codec.from_plain(Gpu, {"vendor": "nvidia", **card}) for card in first["cards"]]
@@ -87,9 +91,7 @@ class Observer:
 
     def _current(self, card: Gpu) -> Gpu:
         if card.vendor != "nvidia" and self._load_reader:
-            (reader, output), deadline = self._load_reader, time.monotonic() + _FIRST_LOAD_TIMEOUT_S
-            while reader.poll() is None and not _lines(output) and time.monotonic() < deadline:
-                time.sleep(0.02)
+            _wait_for_first_line(*self._load_reader, _FIRST_LOAD_TIMEOUT_S)
         states = self._states(card, 0, float("inf"))
         if not states:
             return card
@@ -162,7 +164,8 @@ class Observer:
 
 
 @contextmanager
-def observe(ignore_load: bool = False) -> Iterator[Observer]:
+def observe(ignore_load: bool = False, identify_only: bool = False) -> Iterator[Observer]:
+    """`identify_only` spares the second reader's process, for a caller that will not ask how busy a card is."""
     with ExitStack() as stack:
         folder = paths.new_scratch()
         stack.callback(files.remove_tree, folder)
@@ -172,12 +175,12 @@ def observe(ignore_load: bool = False) -> Iterator[Observer]:
             command = [paths.own_python(), str(script), *arguments]
             return stack.enter_context(children.child(command, output=output)), folder / script.stem
 
-        nvml, arguments = start(NVML_READER), other_cards.load_reader_arguments()
+        nvml, arguments = start(NVML_READER), None if identify_only else other_cards.load_reader_arguments()
         yield Observer(*nvml, None if arguments is None else start(LOAD_READER, *arguments), ignore_load)
 
 
 def read_hardware() -> Hardware:
-    with observe() as observer:
+    with observe(identify_only=True) as observer:
         return observer.hardware
 
 

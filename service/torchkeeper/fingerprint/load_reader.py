@@ -13,7 +13,7 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,16 @@ def from_sysfs(name: str, device: Path, contexts: Path) -> dict[str, Any]:
         "memory_used": _number(device / "mem_info_vram_used"),
         "compute_processes": len(list(contexts.glob("*"))) if contexts.is_dir() else None,
     }
+
+
+def _load(shares: Iterable[tuple[str, str, int]]) -> dict[str, Any]:
+    """From each process's percentage of each engine. A card is as busy as its busiest engine."""
+    by_engine: Counter[str] = Counter()
+    users: dict[str, int] = {}
+    for pid, engine, percent in shares:
+        by_engine[engine] += percent
+        users[pid] = max(users.get(pid, 0), percent)
+    return {"utilization": min(max(by_engine.values(), default=0), 100), "users": users}
 
 
 class DrmClients:
@@ -67,33 +77,23 @@ class DrmClients:
 
     def read(self) -> dict[str, Any]:
         before, self._before = self._before, self._totals()
-        by_engine: Counter[str] = Counter()
-        users: dict[str, int] = {}
+        shares = []
         for key, (busy, now) in self._before.items():
             (pid, _, engine), (busy_then, then) = key, before.get(key, (busy, now))
-            percent = round(100 * (busy - busy_then) / max(now - then, 1))
-            by_engine[engine] += percent
-            users[pid] = max(users.get(pid, 0), percent)
-        load = min(max(by_engine.values(), default=0), 100)
-        return {"name": self._name, "utilization": load, "memory_used": None, "compute_processes": None, "users": users}
+            shares.append((pid, engine, round(100 * (busy - busy_then) / max(now - then, 1))))
+        return {"name": self._name, "memory_used": None, "compute_processes": None, **_load(shares)}
 
 
 def from_counters(name: str, luid: str, engines: Mapping[str, float], memory: Mapping[str, float]) -> dict[str, Any]:
-    """A card is as busy as its busiest engine. Playing a video keeps one of its own busy, and costs us nothing."""
-    by_engine: Counter[str] = Counter()
-    users: dict[str, int] = {}
+    """Playing a video keeps an engine of its own busy, and costs us nothing."""
+    shares = []
     for instance, percent in engines.items():
         found = _ENGINE.fullmatch(instance.lower())
         if found and found[2] == luid and not found[4].startswith("video") and percent >= 1:
-            by_engine[found[3]] += round(percent)
-            users[found[1]] = max(users.get(found[1], 0), round(percent))
+            shares.append((found[1], found[3], round(percent)))
     used = [count for instance, count in memory.items() if instance.lower().startswith(luid)]
-    return {
-        "name": name,
-        "utilization": min(max(by_engine.values(), default=0), 100) if engines else None,
-        "memory_used": int(sum(used)) if used else None,
-        "users": users,
-    }
+    load = _load(shares) if engines else {"utilization": None, "users": {}}
+    return {"name": name, "memory_used": int(sum(used)) if used else None, **load}
 
 
 class _Item(ctypes.Structure):  # PDH_FMT_COUNTERVALUE_ITEM_W

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -100,8 +100,7 @@ def _printed(path: Path) -> list[str]:
         return [line for line in stream.read().decode("utf-8", "replace").splitlines() if line.strip()]
 
 
-def _last_words(path: Path) -> str:
-    lines = _printed(path)
+def _last_words(lines: Sequence[str]) -> str:
     return f" Its last words: {one_line(lines[-1])}" if lines else ""
 
 
@@ -147,7 +146,7 @@ def _attempt(request: Request) -> tuple[Transcript, int | None]:
         if result.running and status is None:
             result.failures.append(Failure(result.running, "hang", f"No answer after {duration(request.timeout_s)}."))
         elif result.running and status is not None:
-            message = f"Python ended with {children.describe_exit(status)}.{_last_words(noise)}"
+            message = f"Python ended with {children.describe_exit(status)}.{_last_words(result.printed)}"
             result.failures.append(Failure(result.running, "crash", message))
         return result, status
     finally:

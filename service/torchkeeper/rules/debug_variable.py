@@ -39,7 +39,13 @@ def judge(facts: Facts) -> Outcome:
         source = derive.source_of(facts, harm.name)
         evidence.append(f"{harm.name}={harm.value} is set{f' in {source}' if source else ''}.")
     fix = offers.drop_variables(names)
-    is_new = any(derive.has_changed(facts, "variable", name) for name in names)
+    covers: tuple[str, ...]
+    if worst.severity == "error":
+        covers = NO_GPU
+    elif any(derive.has_changed(facts, "variable", name) for name in names):
+        covers = SLOWNESS
+    else:
+        covers = (*slow_start_in(facts, fix=fix), "launch-bound")
     return Finding(
         worst.severity,
         f"{worst.name} hides your graphics card" if hidden else f"A debugging setting is on: {listing(names)}",
@@ -47,9 +53,5 @@ def judge(facts: Facts) -> Outcome:
         tuple(evidence),
         (fix,),
         basis=repr([(harm.name, harm.value) for harm in found]),
-        covers=NO_GPU
-        if worst.severity == "error"
-        else SLOWNESS
-        if is_new
-        else (*slow_start_in(facts, fix=fix), "launch-bound"),
+        covers=covers,
     )

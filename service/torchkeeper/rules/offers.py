@@ -32,7 +32,7 @@ def run_apps_installer() -> Fix:
 def ask_for_help() -> Fix:
     return manual(
         "Repair it with the app's own tools",
-        "Run your app's own installer or updater, and let it finish.",
+        *run_apps_installer().steps,
         "If the problem stays, ask in the app's forum, and paste what `torchkeeper report --markdown` prints.",
     )
 

@@ -13,7 +13,7 @@ _FEELS: dict[Part, str] = {
     "convolution": "VAE decoding and upscaling take too long",
     "attention": "Flux-like and SDXL-like steps take too long",
 }
-_ORDINARY_STARTUP_FILES = {"setuptools", "pywin32", "protobuf", "coloredlogs", "cuda-bindings", "virtualenv"}
+_ORDINARY_PTH_OWNERS = {"setuptools", "pywin32", "protobuf", "coloredlogs", "cuda-bindings", "virtualenv"}
 _CHECK_THE_CARD = offers.manual(
     "Check the card's power and driver",
     "Restart the PC, and turn off any power-saving mode. Plug a laptop in.",
@@ -25,7 +25,7 @@ _UPDATE_TORCH = offers.manual("Update torch", "A newer torch brings newer librar
 
 def _find_the_switch(facts: Facts, what: str) -> Fix:
     fingerprint = facts.fingerprint
-    suspects = sorted(set(fingerprint.startup_owners.values()) - _ORDINARY_STARTUP_FILES)
+    suspects = sorted(set(fingerprint.startup_owners.values()) - _ORDINARY_PTH_OWNERS)
     suspects += [name for name in fingerprint.startup_files if name == "sitecustomize.py"]
     return offers.manual(
         f"Remove what turns {what} off",
