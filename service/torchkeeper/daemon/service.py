@@ -7,12 +7,9 @@ import signal
 import sys
 import threading
 import time
-from datetime import timezone
-
-from apscheduler.executors.debug import DebugExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from torchkeeper import __version__
+from torchkeeper.daemon._timers import Timers
 from torchkeeper.daemon.keeper import Keeper
 from torchkeeper.daemon.requests import Requests
 from torchkeeper.daemon.watcher import GLANCE_S
@@ -47,27 +44,21 @@ def _clear_old_scratch() -> None:
             files.remove_tree(folder)
 
 
-def _timers(keeper: Keeper) -> BackgroundScheduler:
-    # Jobs run one at a time on the scheduler's own thread; after sleep, each runs once.
-    scheduler = BackgroundScheduler(
-        executors={"default": DebugExecutor()},
-        job_defaults={"coalesce": True, "misfire_grace_time": None},
-        timezone=timezone.utc,
-    )
-    interval = keeper.settings.rescan_minutes
+def _timers(keeper: Keeper) -> Timers:
+    timers, minutes = Timers(), keeper.settings.rescan_minutes
 
     def glance() -> None:
-        nonlocal interval
+        nonlocal minutes
         keeper.glance()
-        if keeper.settings.rescan_minutes != interval:
-            interval = keeper.settings.rescan_minutes
-            scheduler.reschedule_job("rescan", trigger="interval", minutes=interval)
+        if keeper.settings.rescan_minutes != minutes:
+            minutes = keeper.settings.rescan_minutes
+            timers.repeat(keeper.rescan, minutes * 60)
 
-    scheduler.add_job(glance, "interval", seconds=GLANCE_S)
-    scheduler.add_job(keeper.sweep, "interval", seconds=_SWEEP_S)
-    scheduler.add_job(keeper.rescan, "interval", minutes=interval, id="rescan")
-    scheduler.add_job(keeper.scan_if_due, "interval", hours=1)
-    return scheduler
+    timers.repeat(glance, GLANCE_S)
+    timers.repeat(keeper.sweep, _SWEEP_S)
+    timers.repeat(keeper.rescan, minutes * 60)
+    timers.repeat(keeper.scan_if_due, 3600)
+    return timers
 
 
 def serve() -> None:
@@ -84,12 +75,12 @@ def serve() -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
         keeper.begin()
-        server, scheduler = ipc.Server(Requests(keeper, stopping.set)), _timers(keeper)
-        scheduler.start()
+        server, timers = ipc.Server(Requests(keeper, stopping.set)), _timers(keeper)
+        timers.start()
         log.info("torchkeeper %s is running", __version__)
         while not stopping.wait(1 if paths.WINDOWS else None):  # Windows delivers Ctrl+C only between waits
             pass
-        scheduler.shutdown(wait=False)
+        timers.stop()
         keeper.end()
         time.sleep(0.2)  # lets the last replies go out
         server.close()

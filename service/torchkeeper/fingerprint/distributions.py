@@ -31,7 +31,7 @@ class Distribution:
     @cached_property
     def record(self) -> dict[str, int | None]:
         """Each file it installed, relative to site-packages with forward slashes, and its size if that was noted."""
-        text = files.read_text(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
+        text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
         try:
             rows = [row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0]]
         except csv.Error:
@@ -40,20 +40,20 @@ class Distribution:
 
     @cached_property
     def installer(self) -> str:
-        return files.read_text(self.folder / "INSTALLER").strip()
+        return files.read_utf8(self.folder / "INSTALLER").strip()
 
     def is_finished(self) -> bool:
         """pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that."""
         if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
             return True
-        record = files.read_text(self.folder / "RECORD", 50_000_000).replace("\\", "/")
+        record = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\\", "/")
         if record or (self.folder / "WHEEL").exists():
             return "/INSTALLER," in record
         return (self.folder / "METADATA").exists()  # not from a wheel, so no installer will add to it
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
-        return parse_requirements(files.read_text(self.folder / "METADATA", 200_000))
+        return parse_requirements(files.read_utf8(self.folder / "METADATA", 200_000))
 
 
 def parse_requirements(metadata: str) -> tuple[Requirement, ...]:

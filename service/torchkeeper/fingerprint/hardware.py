@@ -194,7 +194,7 @@ def driver_signature() -> str:
     ]
     libraries = [Path(folder, "libnvidia-ml.so.1") for folder in folders if folder]
     libraries += [Path(os.environ.get("SYSTEMROOT", ""), "System32", name) for name in ("nvml.dll", "amdhip64_6.dll")]
-    modules = [files.read_text(other_cards.SYSFS / "module" / name / "version") for name in ("nvidia", "amdgpu")]
+    modules = [files.read_utf8(other_cards.SYSFS / "module" / name / "version") for name in ("nvidia", "amdgpu")]
     cards = [entry.name for entry in files.entries(other_cards.SYSFS / "class" / "drm") if "-" not in entry.name]
     return digest(
         [files.signature(path) for path in libraries], modules, sorted(cards), sorted(other_cards.present_adapters())

@@ -17,7 +17,7 @@ DISPLAY_CLASS: tuple[registry.Hive, str] = (
 
 def _number(path: Path, base: int = 10) -> int | None:
     try:
-        return int(files.read_text(path, 100), base)
+        return int(files.read_utf8(path, 100), base)
     except ValueError:
         return None
 
@@ -27,7 +27,7 @@ def _kfd_cards() -> list[tuple[Gpu, Path]]:
     nodes = files.entries(SYSFS / "class/kfd/kfd/topology/nodes")
     cards = []
     for node in sorted(nodes, key=lambda entry: entry.name.zfill(4)):
-        properties = dict(re.findall(r"(\w+) (\d{1,20})", files.read_text(Path(node.path, "properties"))))
+        properties = dict(re.findall(r"(\w+) (\d{1,20})", files.read_utf8(Path(node.path, "properties"))))
         target = int(properties.get("gfx_target_version", 0))
         if not target:
             continue  # a CPU
@@ -35,7 +35,7 @@ def _kfd_cards() -> list[tuple[Gpu, Path]]:
         device = SYSFS / "class/drm" / f"renderD{properties.get('drm_render_minor')}" / "device"
         card = Gpu(
             "amd",
-            files.read_text(device / "product_name").strip() or f"AMD Radeon ({gfx})",
+            files.read_utf8(device / "product_name").strip() or f"AMD Radeon ({gfx})",
             gfx=gfx,
             integrated=amd.is_integrated(gfx),
             memory_total=_number(device / "mem_info_vram_total"),
@@ -101,7 +101,7 @@ def read_cards() -> tuple[list[Gpu], str | None]:
     if sys.platform == "win32":
         return _registry_cards()
     cards = [card for card, _ in (*_kfd_cards(), *_pci_cards())]
-    return cards, files.read_text(SYSFS / "module/amdgpu/version").strip() or None
+    return cards, files.read_utf8(SYSFS / "module/amdgpu/version").strip() or None
 
 
 def load_reader_arguments() -> list[str] | None:
@@ -115,5 +115,5 @@ def load_reader_arguments() -> list[str] | None:
 
 def cpu_name() -> str | None:
     values = registry.values("HKEY_LOCAL_MACHINE", r"HARDWARE\DESCRIPTION\System\CentralProcessor\0")
-    found = re.search(r"^model name\s*: (.+)", files.read_text(Path("/proc/cpuinfo"), 4000), re.MULTILINE)
+    found = re.search(r"^model name\s*: (.+)", files.read_utf8(Path("/proc/cpuinfo"), 4000), re.MULTILINE)
     return str(values.get("ProcessorNameString") or (found[1] if found else "")).strip() or None

@@ -69,7 +69,7 @@ def _startup_owners(names: dict[str, str], packages: dict[str, Distribution]) ->
         if not unowned:
             break
         # Parsing every RECORD would take longer than the rest of the fingerprint.
-        text = "\n" + files.read_text(distribution.folder / "RECORD", 20_000) if name != "torch" else ""
+        text = "\n" + files.read_utf8(distribution.folder / "RECORD", 20_000) if name != "torch" else ""
         for file in [file for file in unowned if f"\n{file}," in text]:
             owners[file] = name
             unowned.remove(file)

@@ -43,7 +43,7 @@ def _archs(site: Path, backend: Backend, packages: dict[str, Distribution]) -> t
 
 
 def _nhwc_default(site: Path) -> bool | None:
-    header = files.read_text(site / "torch/include/ATen/native/ConvUtils.h")
+    header = files.read_utf8(site / "torch/include/ATen/native/ConvUtils.h")
     found = re.search(r'check_env\("PYTORCH_MIOPEN_SUGGEST_NHWC"\)\s*(?:\.value_or\((\w+))?', header)
     return None if found is None else found[1] not in (None, "false")
 
@@ -83,7 +83,7 @@ def _compiled_against(torch: TorchBuild, distribution: Distribution | None, plat
 
 
 def _version_in_header(folder: Path) -> str | None:
-    header = files.read_text(folder.parent / "include" / "cudnn_version.h")
+    header = files.read_utf8(folder.parent / "include" / "cudnn_version.h")
     return ".".join(re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) +(\d+)", header)) or None
 
 

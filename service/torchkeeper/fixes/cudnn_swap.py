@@ -103,7 +103,7 @@ def _write_record(folder: Path, rows: list[list[str]]) -> None:
 
 def _stage_torch_record(torch: Distribution, site: Path, new_files: list[Path]) -> None:
     """So that pip uninstalls the new files, and finds none missing."""
-    rows = csv.reader(io.StringIO(files.read_text(torch.folder / "RECORD", 50_000_000)))
+    rows = csv.reader(io.StringIO(files.read_utf8(torch.folder / "RECORD", 50_000_000)))
     kept = [row for row in rows if row and libraries.family(re.split(r"[\\/]", row[0])[-1]) != "cuDNN"]
     _write_record(site / torch.folder.name, kept + [_record_row(site, file) for file in new_files])
 

@@ -122,7 +122,7 @@ class Index:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(0.2)
             self._progress.tick()
-            if counts := re.findall(r"Progress (\d+) of ([1-9]\d*)", files.read_text(log, 10**8)[-200:]):
+            if counts := re.findall(r"Progress (\d+) of ([1-9]\d*)", files.read_utf8(log, 10**8)[-200:]):
                 done, total = map(int, counts[-1])
                 self._progress.say(f"downloading {name} ({size(total)})", done / total)
 
@@ -144,7 +144,7 @@ class Index:
         wheel = next(folder.glob("*.whl"), None)
         if status == 0 and wheel:
             return wheel
-        said = files.read_text(log, 10**8)
+        said = files.read_utf8(log, 10**8)
         if re.search("No matching distribution|ResolutionImpossible", said) and "Retrying" not in said:
             raise NotAvailable(f"The package index has no {wanted} for this Python.")
         if "Retrying" in said:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import json
+import math
 import os
 import shutil
 import stat
@@ -15,6 +16,9 @@ from pathlib import Path
 from typing import Any
 
 _RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
+# Latin-1 takes any bytes, so a script in another code page keeps its commands. UTF-16 with no byte order mark is left
+# out, as such scripts would pass for it; it reads as 8-bit text with NULs between the letters.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def extended(path: Path) -> Path:
@@ -134,32 +138,35 @@ def signature(path: Path | str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-def decode_text(raw: bytes) -> str:
-    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, else Windows-1252."""
-    head = raw[:400]
-    if raw.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        text = raw.decode("utf-32", "replace")
-    elif raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        text = raw.decode("utf-16", "replace")
-    elif head.count(0) > len(head) // 3:
-        text = raw.decode("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be", "replace")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.removeprefix(b"\xef\xbb\xbf").decode("cp1252", "replace")
+def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def decode_text(raw: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, UTF-16 or Windows-1252. NUL characters are dropped."""
+    import charset_normalizer  # the tray hardly ever needs its 4 MB
+
+    # No threshold: a log full of colour codes and progress bars is text too.
+    found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    return _with_plain_line_ends(str(found.best()).replace("\0", ""))
+
+
+def _first_bytes(path: Path, most: int) -> bytes:
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return stream.read(most)
+    return b""
+
+
 def read_text(path: Path, most: int = 2_000_000) -> str:
-    """A small text file of someone else's; empty if it cannot be read."""
-    try:
-        if not path.is_file():
-            return ""
-        with path.open("rb") as stream:
-            return decode_text(stream.read(most))
-    except OSError:
-        return ""
+    """A small text file that a person may have edited; empty if it cannot be read."""
+    return decode_text(_first_bytes(path, most))
+
+
+def read_utf8(path: Path, most: int = 2_000_000) -> str:
+    """A file that only programs write, such as a package's metadata; empty if it cannot be read."""
+    return _with_plain_line_ends(_first_bytes(path, most).decode("utf-8-sig", "replace"))
 
 
 def read_json(path: Path) -> Any:
