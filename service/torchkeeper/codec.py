@@ -23,4 +23,7 @@ def loads(kind: type[T], text: str) -> T:
 
 def from_plain(kind: type[T], data: Any) -> T:
     """Unknown keys are ignored and missing ones take their defaults. Raises ValueError for any other misfit."""
-    return msgspec.convert(data, kind, dec_hook=lambda path_type, text: path_type(text))
+    try:
+        return msgspec.convert(data, kind, dec_hook=lambda path_type, text: path_type(text))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"not a valid {kind.__name__}: {error}") from error

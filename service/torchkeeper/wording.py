@@ -4,28 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 
 from torchkeeper.model import Change, Measurement, Result, Shift
+from torchkeeper.probe.script import blocks, kernels
 
-KERNEL_LABELS = {
-    "block-unet": "SDXL-like steps",
-    "block-vae": "VAE decodes",
-    "block-dit": "Flux-like steps",
-    "matmul-fp16": "matrix maths (fp16)",
-    "matmul-bf16": "matrix maths (bf16)",
-    "matmul-fp32": "matrix maths (fp32)",
-    "matmul-large": "matrix maths (large)",
-    "conv2d-unet": "UNet convolution",
-    "conv2d-unet-nhwc": "UNet convolution (channels last)",
-    "conv2d-vae": "VAE convolution",
-    "conv2d-vae-fp32": "VAE convolution (fp32)",
-    "conv2d-upscaler": "upscaler convolution",
-    "conv3d-video": "video convolution",
-    "attention": "attention",
-    "copy-device": "memory copy",
-    "copy-to-device": "upload to the card",
-    "launch": "starting small operations",
-    "allocation": "memory allocation",
-    "all": "the speed test",
-}
+KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
+KERNEL_LABELS["all"] = "the speed test"
 
 
 def now() -> str:

@@ -70,6 +70,7 @@ def _gather(job: Job, depth: Depth, had_torch: bool) -> Facts:
             observer.hardware,
             had_torch=had_torch,
             failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
+            origin="environment",
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts

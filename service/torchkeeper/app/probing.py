@@ -46,7 +46,7 @@ def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
         job.settings.probe_timeout_s,
         job.progress.tick,
         numpy="numpy" in facts.fingerprint.packages,
-        miopen_switch=amd.MIOPEN_SWITCH if amd.app_disables_miopen(facts, card.gfx if card else None) else None,
+        miopen_switch=amd.miopen_switch_of_app(facts, card.gfx if card else None),
     )
     return Bench(request, observer, card)
 

@@ -102,7 +102,7 @@ def accept_present_speed(job: Job, facts: Facts, at: str) -> None:
 def miopen_arms(facts: Facts) -> list[Arm]:
     """A value that the user has set stays as it is in every arm."""
     card, variables = derive.torch_card(facts), derive.variables(facts)
-    switch = {amd.MIOPEN_SWITCH: "1"} if amd.app_disables_miopen(facts, card.gfx if card else None) else {}
+    switch = {name: "1"} if (name := amd.miopen_switch_of_app(facts, card.gfx if card else None)) else {}
     plain_layout = {"PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
     candidates = {"with MIOpen's quick search": amd.FAST_DEFAULTS, "with MIOpen's full search": plain_layout}
     arms = {}

@@ -8,12 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from torchkeeper.environments.locate import prefix_of
+from torchkeeper.knowledge._apps import APPS
 from torchkeeper.model import Environment
 from torchkeeper.system import loaded, processes
 from torchkeeper.system.processes import Process
 
 _CHANGING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create"}
-_ENTRY_SCRIPTS = ("main.py", "launch.py", "webui.py", "server.py", "kohya_gui.py")
+_ENTRY_SCRIPTS = {script for app in APPS for script in app.entry_scripts}
 _TARGET_OPTIONS = ("--python", "-p", "--prefix", "--target", "-t")
 
 

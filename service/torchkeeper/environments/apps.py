@@ -1,48 +1,24 @@
 """Which app an environment belongs to, and the name its owner knows it by."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from torchkeeper.knowledge._apps import APPS, by_id
+from torchkeeper.knowledge._apps.profile import App
 
-@dataclass(frozen=True)
-class App:
-    id: str
-    name: str
-    markers: tuple[tuple[str, ...], ...]  # any one group, whose files must all be in the app's folder
-    scripts: tuple[str, ...] = ()  # launcher scripts without their ending, in the order they run
+__all__ = ["APPS", "ENVIRONMENT_FOLDERS", "App", "by_id", "identify", "is_pinokio", "is_stability_matrix"]
 
-
-_WEBUI_SCRIPTS = ("environment", "webui-user", "webui.settings")
-# Forks come before what they were forked from.
-APPS = (
-    App("comfyui", "ComfyUI", (("main.py", "comfy"), ("ComfyUI/main.py",), ("custom_nodes", "models"))),
-    App("forge", "Forge", (("modules_forge",), ("webui/modules_forge",)), _WEBUI_SCRIPTS),
-    App("sdnext", "SD.Next", (("installer.py", "webui.py"),), _WEBUI_SCRIPTS),
-    App("a1111", "A1111", (("launch.py", "webui.py"), ("webui-user.bat",), ("webui-user.sh",)), _WEBUI_SCRIPTS),
-    App("kohya", "kohya_ss", (("kohya_gui.py",), ("kohya_gui",), ("gui.bat", "setup.bat")), ("gui",)),
-    App(
-        "textgen",
-        "text-generation-webui",
-        (("one_click.py",), ("installer_files",), ("portable_env",)),
-        ("start_windows", "start_linux"),
-    ),
+_OF_APPS = [folder for app in APPS for folder in app.environment_folders]
+_OF_PINOKIO = ("env", "app/env", "app/venv")
+# Where apps keep their environment, from the app's folder. The nearest comes first, as apps use that by default.
+ENVIRONMENT_FOLDERS = tuple(
+    sorted(dict.fromkeys(("venv", ".venv", *_OF_APPS, *_OF_PINOKIO)), key=lambda folder: folder.count("/"))
 )
-
-# Where apps keep their environment, from the app's folder; the one the app uses by default comes first.
-ENVIRONMENT_FOLDERS = (
-    *("venv", ".venv", "python_embeded", "python_standalone", "python_env", "env", "portable_env"),
-    *("installer_files/env", "system/python", "ComfyUI/.venv", "ComfyUI/venv", "app/env", "app/venv"),
-    "dlbackend/comfy/python_embeded",
-)
-_GENERIC_NAMES = {part.lower() for folder in ENVIRONMENT_FOLDERS for part in folder.split("/")} - {"comfyui"} | {
-    ".env",
-    "server",
+# Apps that are often unpacked as a folder of their own name, inside the one that the user names.
+_OWN_FOLDERS = [app.name for app in APPS if any(folder.startswith(f"{app.name}/") for folder in _OF_APPS)]
+_GENERIC_NAMES = {".env", "server"} | {
+    part.lower() for folder in ENVIRONMENT_FOLDERS for part in folder.split("/") if part not in _OWN_FOLDERS
 }
-
-
-def by_id(app_id: str | None) -> App | None:
-    return next((app for app in APPS if app.id == app_id), None)
 
 
 def _app_in(folder: Path) -> App | None:
@@ -62,13 +38,10 @@ def is_pinokio(folder: Path) -> bool:
 
 def identify(prefix: Path) -> tuple[App | None, Path | None, str]:
     """The app, its folder, and a name for the environment."""
-    nested = f"{prefix.parent.name}/{prefix.name}" in ENVIRONMENT_FOLDERS and prefix.parent.name not in (
-        "app",
-        "ComfyUI",
-    )
-    folder = prefix.parent.parent if nested else prefix.parent
+    is_listed = f"{prefix.parent.name}/{prefix.name}" in ENVIRONMENT_FOLDERS
+    folder = prefix.parent.parent if is_listed and prefix.parent.name not in ("app", *_OWN_FOLDERS) else prefix.parent
     # A home folder that happens to hold ComfyUI does not make every venv in it ComfyUI's.
-    owned = prefix.name.lower() in _GENERIC_NAMES or not (folder / "ComfyUI").is_dir()
+    owned = prefix.name.lower() in _GENERIC_NAMES or not any((folder / name).is_dir() for name in _OWN_FOLDERS)
     app = _app_in(folder) if owned and folder != Path.home() else None
     if is_stability_matrix(folder):
         name = f"{folder.name} (Stability Matrix)"

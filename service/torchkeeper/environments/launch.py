@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchkeeper.environments import apps, layout, scripts
+from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.variables import watched_names, watched_only
 from torchkeeper.model import Environment, Launch
 from torchkeeper.system import files, registry
@@ -86,10 +87,10 @@ def _launcher_scripts(environment: Environment) -> Iterator[Path]:
     if environment.kind == "conda":
         hooks = files.entries(environment.prefix / "etc" / "conda" / "activate.d")
         yield from sorted(Path(entry.path) for entry in hooks if entry.name.endswith(ending))
-    folder, app = environment.app_dir, apps.by_id(environment.app)
+    folder, app = environment.app_dir, profile_of(environment.app)
     if folder is None or apps.is_stability_matrix(folder):  # it does not run the app's scripts
         return
-    if app and app.scripts:
+    if app.scripts:
         yield from (place / (name + ending) for name in app.scripts for place in (folder, folder / "webui"))
         return
     starters = [
@@ -124,9 +125,9 @@ def launcher_files(environment: Environment) -> list[Path]:
 
 
 def through_launcher(environment: Environment, start: Launch) -> Launch:
-    launch = start
-    if environment.app == "comfyui" and environment.kind == "embedded":
-        launch = Launch(start.variables, start.sources, ("-s",))
+    launch, flags = start, profile_of(environment.app).embedded_flags
+    if flags and environment.kind == "embedded":
+        launch = Launch(start.variables, start.sources, flags)
     for path in _launcher_scripts(environment):
         launch = _after_script(launch, path)
     for path, key in _settings_files(environment):
@@ -147,6 +148,4 @@ def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
     if environment.kind == "conda" and layout.platform_of(environment) == "windows":
         folders = [environment.prefix, environment.prefix / "Library" / "bin", *folders]
     inherited["PATH"] = os.pathsep.join([*map(str, folders), inherited.get("PATH", os.defpath)])
-    if environment.app == "comfyui":  # its main.py sets this before it imports torch
-        inherited["TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL"] = "1"
-    return {**inherited, **launch.variables}
+    return {**inherited, **profile_of(environment.app).sets, **launch.variables}

@@ -97,8 +97,8 @@ def of_interpreter(interpreter: Path) -> Environment | None:
 def inside(folder: Path) -> list[Environment]:
     """The environments that an app's folder holds, those with torch first."""
     names = list(apps.ENVIRONMENT_FOLDERS)
-    if (folder / "main.py").is_file():  # the inner folder of a portable ComfyUI
-        names.append("../python_embeded")
+    portable = filter(None, (app.portable_layout for app in apps.APPS))
+    names += [way for inner_file, way in portable if (folder / inner_file).is_file()]
     names += sorted(entry.name for entry in files.entries(folder) if os.path.isfile(Path(entry.path, "pyvenv.cfg")))
     found = {environment.id: environment for name in names if (environment := at_prefix(folder / name))}
     return sorted(found.values(), key=lambda environment: not has_torch(environment.site_packages))

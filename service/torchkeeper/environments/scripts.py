@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from torchkeeper.knowledge.app_options import FAST, OTHER_DEVICE, ZLUDA, as_fast, slow_switches
+from torchkeeper.knowledge.app_options import OTHER_DEVICE, READERS, SLOW_SWITCHES, ZLUDA
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _PYTHON = re.compile(r"(^|[\\/])pythonw?[\d.]*(\.exe)?$", re.IGNORECASE)
@@ -44,11 +44,11 @@ def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
 
 def app_options(words: Iterable[str]) -> tuple[str, ...]:
     """Only those that a rule reads: others can hold a password."""
-    given, known = list(words), {*OTHER_DEVICE, ZLUDA, *slow_switches()}
+    given, known = list(words), {*OTHER_DEVICE, ZLUDA, *SLOW_SWITCHES}
     options: list[str] = []
     for index, word in enumerate(given, 1):
         if word in known:
-            options += as_fast(given[index : index + 8]) if word == FAST else [word]
+            options += READERS[word](given[index : index + 8]) if word in READERS else [word]
     return tuple(options)
 
 

@@ -2,10 +2,11 @@
 
 import re
 
+from torchkeeper.knowledge._apps import comfyui, profile_of
 from torchkeeper.knowledge.tables import numbers, table
 from torchkeeper.model import Facts, TorchBuild
 
-MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
+MIOPEN_SWITCH = comfyui.MIOPEN_SWITCH
 FAST_DEFAULTS = {"MIOPEN_FIND_MODE": "FAST", "PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
 
 
@@ -35,9 +36,14 @@ def first_rocm(gfx: str) -> tuple[int, ...] | None:
     return next((numbers(rocm) for prefix, rocm in table("amd")["first_rocm"].items() if gfx.startswith(prefix)), None)
 
 
+def miopen_switch_of_app(facts: Facts, gfx: str | None) -> str | None:
+    """The variable that has to be 1 for the app to leave MIOpen on, if it turns MIOpen off on this chip."""
+    is_affected = gfx is not None and gfx not in table("amd")["comfyui_keeps_miopen"]
+    return profile_of(facts.app).miopen_switch if is_affected else None
+
+
 def app_disables_miopen(facts: Facts, gfx: str | None) -> bool:
-    """Whether the app turns MIOpen off on this chip unless MIOPEN_SWITCH is 1."""
-    return facts.app == "comfyui" and gfx is not None and gfx not in table("amd")["comfyui_keeps_miopen"]
+    return miopen_switch_of_app(facts, gfx) is not None
 
 
 def prefers_nhwc(torch: TorchBuild) -> bool:

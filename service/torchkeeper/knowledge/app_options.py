@@ -1,21 +1,8 @@
-"""The apps' command-line options that change which device torch should use, or that cost speed."""
+"""The command-line options that a rule reads, over all apps: a script is read before its app is known."""
 
-from collections.abc import Iterable
-from itertools import takewhile
-from typing import Any
+from torchkeeper.knowledge._apps import APPS
 
-from torchkeeper.knowledge.tables import table
-
-OTHER_DEVICE = frozenset({"--cpu", "--use-cpu", "--always-cpu", "--directml", "--use-directml"})
+OTHER_DEVICE = frozenset(option for app in APPS for option in app.other_device_options)
+SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches)
+READERS = {option: read for app in APPS for option, read in app.option_readers.items()}
 ZLUDA = "--use-zluda"
-FAST, AUTOTUNE = "--fast", "--fast=autotune"
-
-
-def slow_switches() -> dict[str, dict[str, Any]]:
-    return table("switches")
-
-
-def as_fast(values: Iterable[str]) -> tuple[str, ...]:
-    """ComfyUI's --fast, given the words after it. With no feature named, it turns them all on."""
-    named = list(takewhile(lambda word: word[:1].isalpha(), values))
-    return (FAST,) if not named else (AUTOTUNE,) if "autotune" in named else ()

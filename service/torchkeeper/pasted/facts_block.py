@@ -10,7 +10,7 @@ from typing import Any
 
 from torchkeeper import codec
 from torchkeeper.errors import BadInput
-from torchkeeper.knowledge.app_options import slow_switches
+from torchkeeper.knowledge.app_options import SLOW_SWITCHES
 from torchkeeper.model import Facts
 from torchkeeper.pasted.packages import matters
 
@@ -38,7 +38,7 @@ def _needed(facts: Facts) -> Facts:
         kernels = {name: replace(kernel, samples=()) for name, kernel in measurement.kernels.items()}
         measurement = replace(measurement, kernels=kernels)
     given = (option for option in facts.launch.app_options if option.startswith("--"))
-    options = tuple(option if option in slow_switches() else option.partition("=")[0] for option in given)
+    options = tuple(option if option in SLOW_SWITCHES else option.partition("=")[0] for option in given)
     launch = replace(facts.launch, app_options=options)
     return replace(
         facts,
@@ -48,6 +48,7 @@ def _needed(facts: Facts) -> Facts:
         environment=None,
         restore_point=None,
         log="",
+        origin="report",
     )
 
 

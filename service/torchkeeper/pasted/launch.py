@@ -2,16 +2,12 @@
 
 import re
 
+from torchkeeper.knowledge._apps import APPS
 from torchkeeper.knowledge.variables import watched_only
 from torchkeeper.model import Gpu, Launch
 from torchkeeper.pasted.machine import reported_gfx
 from torchkeeper.pasted.search import every, has
 
-_APPS = {
-    "forge": r"^Version: (?:f\d\.\d|neo)",
-    "a1111": r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}",
-    "comfyui": r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
-}
 _OPTION_LINES = r"(?:\b(?:main|launch)\.py|with arguments:|COMMANDLINE_ARGS=)(.{1,1000})"
 # Only a line that starts so sets a variable: torch's own error text advises CUDA_LAUNCH_BLOCKING=1 in mid-sentence.
 _ASSIGNMENT = re.compile(
@@ -22,7 +18,8 @@ _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
 def read_app(text: str) -> str | None:
-    return next((app for app, pattern in _APPS.items() if has(text, pattern)), None)
+    hosts_first = sorted(APPS, key=lambda app: app.runs_inside_others)
+    return next((app.id for app in hosts_first if app.log_signs and has(text, app.log_signs)), None)
 
 
 def _variables(text: str) -> dict[str, str]:

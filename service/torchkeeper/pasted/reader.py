@@ -42,4 +42,5 @@ def read_facts(output: str) -> Facts:
         launch=launch.read_launch(output, hardware.gpus if hardware else ()),
         hardware=hardware,
         log=output,
+        origin="log",
     )

@@ -125,7 +125,7 @@ def judge(facts: Facts) -> Outcome:
         problems["onnxruntime-gpu"] = ("onnxruntime and onnxruntime-gpu are both installed, in the same files.",)
         broken = list(dict.fromkeys([*broken, "onnxruntime-gpu"]))
     if not problems:
-        return PASS if torch and (facts.fingerprint.stamp or packages.keys() & COMPANIONS) else UNKNOWN
+        return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
     names = broken or list(problems)
     return Finding(
         "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",

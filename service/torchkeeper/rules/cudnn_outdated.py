@@ -12,7 +12,7 @@ from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, slow_start_in
 def _as_shipped(facts: Facts) -> str | None:
     """For pasted text that names a release but not its cuDNN. From CUDA 11.8 on, Windows builds may carry another."""
     torch = facts.fingerprint.torch
-    if torch is None or facts.fingerprint.stamp or "dev" in torch.version:
+    if torch is None or not facts.is_from_log or "dev" in torch.version:
         return None
     if facts.platform == "windows" and numbers(torch.cuda) >= (11, 8):
         return None

@@ -30,7 +30,7 @@ def judge(facts: Facts) -> Outcome:
     hidden = _hides_card(facts, variables)
     found = hidden + harms(variables, facts.fingerprint.torch, card.capability if card else None)
     if not found:
-        return PASS if facts.fingerprint.stamp else UNKNOWN
+        return UNKNOWN if facts.is_from_log else PASS
     found.sort(key=lambda harm: RANK[harm.severity])
     worst = found[0]
     names = [harm.name for harm in found if harm.severity != "info" or worst.severity == "info"]

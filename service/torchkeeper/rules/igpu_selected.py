@@ -1,6 +1,7 @@
 """ROCm uses the CPU's built-in graphics although there is a real card."""
 
 from torchkeeper.knowledge import amd, derive
+from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import offers
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome
@@ -11,9 +12,9 @@ def judge(facts: Facts) -> Outcome:
         return PASS if derive.backend(facts) else UNKNOWN
     gpus, variables = derive.cards(facts, "amd"), derive.variables(facts)
     discrete = next((index for index, gpu in enumerate(gpus) if not gpu.integrated and derive.is_usable(gpu)), None)
-    if discrete is None or (facts.app == "comfyui" and facts.platform == "windows"):  # ComfyUI skips it there
+    if discrete is None or (facts.platform == "windows" and profile_of(facts.app).skips_igpu_on_windows):
         return PASS if gpus else UNKNOWN
-    if "ROCR_VISIBLE_DEVICES" in variables or (facts.fingerprint.stamp is None and len(gpus) < 2):
+    if "ROCR_VISIBLE_DEVICES" in variables or (facts.is_from_log and len(gpus) < 2):
         return UNKNOWN  # the devices are renumbered, or not all listed
     first = variables.get("HIP_VISIBLE_DEVICES", variables.get("CUDA_VISIBLE_DEVICES", "0")).split(",")[0].strip()
     chosen = next((gpu for index, gpu in enumerate(gpus) if first == str(index)), None)

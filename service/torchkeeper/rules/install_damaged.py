@@ -41,7 +41,7 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
 def judge(facts: Facts) -> Outcome:
     damage, line = facts.fingerprint.damage, derive.error_line(facts, _PARTIAL)
     if not damage and not line:
-        return PASS if facts.fingerprint.stamp else UNKNOWN
+        return UNKNOWN if facts.is_from_log else PASS
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
     only_records = bool(damage) and all(item.kind == "duplicate" for item in damage)
     only_companions = all(name in COMPANIONS for name in names)

@@ -13,8 +13,8 @@ def judge(facts: Facts) -> Outcome:
     line = derive.error_line(facts, r"Set: torch\.backends\.cudnn\.enabled = False")
     # A value other than 1 is the user's own choice.
     by_default = card and amd.app_disables_miopen(facts, card.gfx) and amd.MIOPEN_SWITCH not in derive.variables(facts)
-    if not line and not (by_default and facts.fingerprint.stamp):
-        return PASS if card and facts.fingerprint.stamp else UNKNOWN
+    if not line and (facts.is_from_log or not by_default):
+        return PASS if card and not facts.is_from_log else UNKNOWN
     return Finding(
         "warning",
         "ComfyUI has turned off AMD's convolution library (MIOpen)",

@@ -12,7 +12,7 @@ _SIGNS = r"compiled using NumPy 1\.x cannot be run in NumPy|_ARRAY_API not found
 def judge(facts: Facts) -> Outcome:
     torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
     numpy = packages.get("numpy")
-    if (facts.probe and "numpy" in facts.probe.passed) or (numpy is None and facts.fingerprint.stamp):
+    if (facts.probe and "numpy" in facts.probe.passed) or (numpy is None and not facts.is_from_log):
         return PASS  # torch runs without NumPy
     failure = facts.probe.failure("numpy") if facts.probe else None
     line = derive.error_line(facts, _SIGNS)

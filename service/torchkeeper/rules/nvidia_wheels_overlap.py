@@ -33,7 +33,7 @@ def judge(facts: Facts) -> Outcome:
     if derive.backend(facts) not in ("cuda", None):
         return PASS
     line = derive.error_line(facts, r"undefined symbol:? nccl\w")
-    if facts.fingerprint.stamp is None:
+    if facts.is_from_log:
         return _from_names(facts, line)
     if torch is None or not numbers(torch.cuda):
         return UNKNOWN

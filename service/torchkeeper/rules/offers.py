@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from torchkeeper.knowledge import amd, cudnn, derive, releases
+from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Arm, Facts, FailedFix, Finding, Fix, Gpu, Hardware, Hook, RestorePoint, Safety
 from torchkeeper.wording import listing, local_time
@@ -51,9 +52,9 @@ def pip_command(facts: Facts, *arguments: str) -> str:
 
 
 def build_command(facts: Facts, build: str) -> str:
-    companions = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
-    if facts.app and facts.fingerprint.stamp is None and not companions:  # a start-up log lists no packages
-        companions = ["torchvision", "torchaudio"] if facts.app == "comfyui" else ["torchvision"]
+    companions: list[str] = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
+    if facts.app and facts.is_from_log and not companions:  # a start-up log lists no packages
+        companions = list(profile_of(facts.app).companions)
     index = releases.index_for(variant_of(build))
     return pip_command(facts, "install", "--upgrade", f"torch=={build}", *companions, "--index-url", index)
 
@@ -146,7 +147,7 @@ def _cudnn_copy_step(facts: Facts) -> list[str]:
 def as_settings(facts: Facts, fix: Fix) -> Fix:
     """A fix to variables as steps to take, for a machine that torchkeeper cannot reach."""
     if fix.kind == "miopen":
-        switch = {amd.MIOPEN_SWITCH: "1"} if facts.app == "comfyui" else {}
+        switch = {name: "1"} if (name := profile_of(facts.app).miopen_switch) else {}
         hook, last = Hook(switch | amd.FAST_DEFAULTS), ["Time a job both ways, and keep the faster."]
     elif fix.hook and (fix.hook.defaults or fix.hook.dropped):
         hook, last = fix.hook, []

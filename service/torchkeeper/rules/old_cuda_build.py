@@ -13,7 +13,7 @@ def judge(facts: Facts) -> Outcome:
     if derive.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
     if torch is None or not torch.cuda or not (line or "comfy-kitchen" in facts.fingerprint.packages):
-        return PASS if facts.fingerprint.stamp else UNKNOWN
+        return UNKNOWN if facts.is_from_log else PASS
     can_move = card.capability >= (7, 5) if card and card.capability else bool(line)  # CUDA 13 dropped older cards
     if numbers(torch.cuda) >= (13,) or not can_move:
         return PASS

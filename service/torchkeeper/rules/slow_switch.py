@@ -1,6 +1,7 @@
 """The app is started with a switch that gives up speed. People set these on purpose, so it is only a note."""
 
-from torchkeeper.knowledge import app_options, derive, peaks
+from torchkeeper.knowledge import derive, peaks
+from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import gpu_use, offers
 from torchkeeper.rules.outcome import PASS, Outcome
@@ -8,15 +9,14 @@ from torchkeeper.wording import listing
 
 
 def judge(facts: Facts) -> Outcome:
-    if facts.fingerprint.stamp is None:
+    if facts.is_from_log:
         return PASS  # whoever pastes a log has another question
     card = derive.torch_card(facts)
     wants_fp32 = card is not None and (peaks.is_slow_at_fp16(card.name) or (card.capability or (7, 0)) < (7, 0))
     found = {
         option.replace("=", " "): switch
-        for option, switch in app_options.slow_switches().items()
-        if option in facts.launch.app_options and facts.app in switch["apps"]
-        if not (wants_fp32 and switch.get("for_fp32_cards"))
+        for option, switch in profile_of(facts.app).slow_switches.items()
+        if option in facts.launch.app_options and not (wants_fp32 and switch.for_fp32_cards)
     }
     if not found or gpu_use.is_declined(facts) or derive.backend(facts) == "cpu":
         return PASS
@@ -24,7 +24,7 @@ def judge(facts: Facts) -> Outcome:
         "info",
         f"The app starts with {listing(list(found))}, which can cost speed",
         "Jobs may take longer than they need to. The speed test cannot see this, so time a job both ways.",
-        tuple(f"{option} {switch['cost']}." for option, switch in found.items()),
-        (offers.manual("Change how the app starts", *(switch["advice"] for switch in found.values())),),
+        tuple(f"{option} {switch.cost}." for option, switch in found.items()),
+        (offers.manual("Change how the app starts", *(switch.advice for switch in found.values())),),
         basis=repr(sorted(found)),
     )

@@ -38,7 +38,7 @@ def judge(facts: Facts) -> Outcome:
             "If the Python it was made from was removed or upgraded, install that version again.",
             "Otherwise rename the environment's folder and start the app, so that it builds a new one.",
         )
-    elif step == "import" and torch and facts.fingerprint.stamp:
+    elif step == "import" and torch and not facts.is_from_log:
         fix = offers.install("Install torch again", f"torch=={torch.version}")
     elif step == "import":
         fix = offers.run_apps_installer()

@@ -17,7 +17,7 @@ def judge(facts: Facts) -> Outcome:
     if "torch" not in facts.fingerprint.packages:
         line = line or derive.error_line(facts, r"PyTorch version: N/A")
     dependants = [name for name in BUILT_ON_TORCH if name in facts.fingerprint.packages]
-    if facts.fingerprint.stamp is None and not line:
+    if facts.is_from_log and not line:
         return UNKNOWN
     if not (line or facts.had_torch or dependants):
         return PASS

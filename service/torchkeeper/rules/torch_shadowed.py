@@ -8,7 +8,7 @@ from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome
 def judge(facts: Facts) -> Outcome:
     other = facts.fingerprint.other_torch
     if other is None:
-        return PASS if facts.fingerprint.stamp else UNKNOWN
+        return UNKNOWN if facts.is_from_log else PASS
     by_path = str(other.parent) in facts.launch.variables.get("PYTHONPATH", "")
     where = facts.launch.sources.get("PYTHONPATH")
     if by_path:

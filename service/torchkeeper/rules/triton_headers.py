@@ -17,7 +17,7 @@ def judge(facts: Facts) -> Outcome:
     has_triton = bool({"triton", "triton-windows"} & facts.fingerprint.packages.keys())
     line = _in_log(facts)
     if not line and not (has_triton and facts.fingerprint.python_headers is False):
-        return PASS if facts.fingerprint.stamp else UNKNOWN
+        return UNKNOWN if facts.is_from_log else PASS
     if facts.platform == "linux":
         fix = offers.manual("Install Python's headers", "Install your system's python3-dev or python3-devel package.")
     else:

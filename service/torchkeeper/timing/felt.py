@@ -4,23 +4,12 @@ import math
 from collections.abc import Sequence
 
 from torchkeeper.model import Shift
+from torchkeeper.probe.script.kernels import SPECS
 from torchkeeper.wording import felt_line, is_block, sentence, shift_line
 
 NOTICEABLE = 1.05
-_UNET, _VAE, _DIT = _ALL = ("block-unet", "block-vae", "block-dit")
 # No block does the work of the other kernels: upscalers, video, fp32 and uploads.
-_USED_BY = {
-    "matmul-fp16": (_UNET, _DIT),
-    "matmul-large": (_UNET, _DIT),
-    "matmul-bf16": (_DIT,),
-    "attention": (_UNET, _DIT),
-    "conv2d-unet": (_UNET,),
-    "conv2d-unet-nhwc": (_UNET,),
-    "conv2d-vae": (_VAE,),
-    "copy-device": _ALL,
-    "launch": _ALL,
-    "allocation": _ALL,
-}
+_USED_BY = {spec.name: spec.used_by for spec in SPECS if spec.used_by}
 
 
 def _size(shift: Shift) -> float:

@@ -2,15 +2,31 @@
 
 import time
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypedDict
 
 from torchkeeper.fingerprint.hardware import Observer
-from torchkeeper.model import Gpu, Measurement, Probe
+from torchkeeper.model import Arm, Gpu, Measurement, Probe
 from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.probe.transcript import Transcript
 from torchkeeper.system import processes
 from torchkeeper.timing.statistics import is_noisy
 
-_UNEVEN = "the timings were too uneven"
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _RequestChanges(TypedDict, total=False):
+    """The fields of a Request that differ between the runs of one check."""
+
+    use_card: bool
+    benchmark: bool
+    numpy: bool
+    attention_backends: bool
+    companions: tuple[str, ...]
+    accelerators: bool
+    arm: Arm
+    own_miopen_files: bool
+    head_start: bool
 
 
 def _skipped(transcript: Transcript) -> dict[str, str]:
@@ -27,8 +43,8 @@ class Bench:
     observer: Observer
     card: Gpu | None
 
-    def changed(self, **fields: object) -> "Bench":
-        return replace(self, request=replace(self.request, **fields))  # type: ignore[arg-type]
+    def changed(self, **fields: "Unpack[_RequestChanges]") -> "Bench":
+        return replace(self, request=replace(self.request, **fields))
 
     def with_head_start(self) -> "Bench":
         """For a setup that has run before."""
@@ -40,12 +56,14 @@ class Bench:
     def run(self) -> tuple[Probe, Measurement | None]:
         """Noise often lasts only a moment, so an uneven timing gets one more try."""
         probe, measurement = self._run_once()
-        if measurement is None or measurement.inconclusive != _UNEVEN:
+        if measurement is None or measurement.inconclusive or not is_noisy(measurement):
             return probe, measurement
-        if any(kernel.wrong for kernel in measurement.kernels.values()):
-            return probe, measurement  # a second run might hide a fault that comes and goes
-        _, again = self.timing_only()._run_once()
-        return probe, again if again and not again.inconclusive and again.key == measurement.key else measurement
+        # After a wrong result, a second run might hide a fault that comes and goes.
+        if not any(kernel.wrong for kernel in measurement.kernels.values()):
+            _, again = self.timing_only()._run_once()
+            if again and not again.inconclusive and not is_noisy(again) and again.key == measurement.key:
+                return probe, again
+        return probe, replace(measurement, inconclusive="the timings were too uneven")
 
     def _run_once(self) -> tuple[Probe, Measurement | None]:
         started = time.time()
@@ -77,6 +95,4 @@ class Bench:
             reason = reason or "the card ran out of memory"
         if not (finished and transcript.kernels):
             reason = reason or "the speed test did not finish"
-        elif is_noisy(measurement):
-            reason = reason or _UNEVEN
         return probe, replace(measurement, inconclusive=reason)

@@ -6,7 +6,8 @@ Layers share their weights to save memory. Changing the work means a new kernels
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from functools import partial
+from typing import Any, Callable, NamedTuple
 
 Run = Callable[[], Any]
 
@@ -120,27 +121,23 @@ class Blocks:
 
         return run
 
+    def _work(self, build: Callable[..., Run], *size: Any) -> Callable[[], Any]:
+        return lambda: self.kernels.Work(build(self, *size))
+
     def for_card(self, shrink: int, half: Any, brain: Any) -> dict[str, Callable[[], Any]]:
         """`half` and `brain` are what apps use on this card for fp16 and bf16 models."""
-        work = self.kernels.Work
-        return {
-            "block-unet": lambda: work(self.unet(1280 // shrink, 20, 72 // shrink, half)),
-            "block-vae": lambda: work(self.resnet((1, 256, 320 // shrink, 320 // shrink), half)),
-            "block-dit": lambda: work(self.dit(4608 // shrink, 12, brain)),
-        }
+        return {spec.name: self._work(spec.on_card, shrink, half, brain) for spec in SPECS}
+
+    def for_cpu(self) -> dict[str, Callable[[], Any]]:
+        return {spec.name: self._work(spec.on_cpu, self.torch.float32) for spec in SPECS}
 
     def attention_calls(self, shrink: int, half: Any, brain: Any) -> dict[str, Run]:
-        """The attention in `for_card`'s blocks alone, with the same shapes and layouts."""
+        return {spec.name: partial(spec.attends, self, shrink, half, brain) for spec in SPECS if spec.attends}
 
-        def calls(tokens: int, heads: int, size: int, dtype: Any, *other_sources: int) -> None:
-            for count in (tokens, *other_sources):
-                query, source = (self.random((1, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
-                self.functional.scaled_dot_product_attention(query, source, source)
-
-        return {
-            "block-unet": lambda: calls(1280 // shrink, 20, 64, half, 77),
-            "block-dit": lambda: calls(4608 // shrink, 12, 128, brain),
-        }
+    def attend_once(self, tokens: int, heads: int, size: int, dtype: Any, *other_sources: int) -> None:
+        for count in (tokens, *other_sources):
+            query, source = (self.random((1, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
+            self.functional.scaled_dot_product_attention(query, source, source)
 
     def elementwise(self, *dtypes: Any) -> None:
         """One call of each small operation in the transformer blocks."""
@@ -149,10 +146,38 @@ class Blocks:
             self.functional.linear(item, item, self.random((8,), dtype))
             (item * item + item).neg_().float().mean(-1).rsqrt().to(dtype)
 
-    def for_cpu(self) -> dict[str, Callable[[], Any]]:
-        work, single = self.kernels.Work, self.torch.float32
-        return {
-            "block-unet": lambda: work(self.unet(64, 2, 10, single, layers=1)),
-            "block-vae": lambda: work(self.resnet((1, 64, 24, 24), single)),
-            "block-dit": lambda: work(self.dit(96, 1, single)),
-        }
+
+class Spec(NamedTuple):
+    name: str  # begins with block-
+    label: str
+    on_card: Callable[[Blocks, int, Any, Any], Run]  # takes the arguments of `Blocks.for_card`
+    on_cpu: Callable[[Blocks, Any], Run]
+    attends: Callable[[Blocks, int, Any, Any], None] | None = None  # its attention alone, in the same shapes
+    loads: str | None = None  # the rest is as in kernels.Spec
+    warm_up_s: float = 0.003
+    is_long: bool = True
+
+
+SPECS = (
+    Spec(
+        "block-unet",
+        "SDXL-like steps",
+        on_card=lambda b, shrink, half, brain: b.unet(1280 // shrink, 20, 72 // shrink, half),
+        on_cpu=lambda b, single: b.unet(64, 2, 10, single, layers=1),
+        attends=lambda b, shrink, half, brain: b.attend_once(1280 // shrink, 20, 64, half, 77),
+    ),
+    Spec(
+        "block-vae",
+        "VAE decodes",
+        on_card=lambda b, shrink, half, brain: b.resnet((1, 256, 320 // shrink, 320 // shrink), half),
+        on_cpu=lambda b, single: b.resnet((1, 64, 24, 24), single),
+        loads="other convolution",
+    ),
+    Spec(
+        "block-dit",
+        "Flux-like steps",
+        on_card=lambda b, shrink, half, brain: b.dit(4608 // shrink, 12, brain),
+        on_cpu=lambda b, single: b.dit(96, 1, single),
+        attends=lambda b, shrink, half, brain: b.attend_once(4608 // shrink, 12, 128, brain),
+    ),
+)

@@ -13,15 +13,6 @@ from typing import Any, Callable
 
 Job = Callable[[], Any]
 
-# Each row loads its own part of cuBLAS or cuDNN.
-_REHEARSALS = (
-    ("matmul-fp16",),
-    ("matmul-bf16",),
-    ("matmul-fp32",),
-    ("conv2d-vae", "conv2d-unet", "conv2d-unet-nhwc", "conv2d-upscaler"),
-    ("conv2d-vae-fp32", "conv3d-video", "block-vae"),
-)
-
 
 def _attempt(*jobs: Job) -> None:
     for job in jobs:
@@ -42,18 +33,13 @@ class HeadStart:
         self._threads: dict[str, ThreadPoolExecutor] = {}
         ThreadPoolExecutor(1).submit(_attempt, open_card)
 
-    def rehearse(self, small: dict[str, Job], accuracy: Any, elementwise: Job, attention: dict[str, Job]) -> None:
-        """`small` builds each piece of work at a small size. `attention` makes its attention calls at full size."""
-
-        def once(name: str) -> Job:
-            return lambda: accuracy(work := small[name](), work.run())
-
+    def rehearse(self, loaders: list[list[Job]], attention: dict[str, Job]) -> None:
+        """Each list of `loaders` gets a thread. `attention` makes each kernel's attention calls at full size."""
         self._threads = {name: ThreadPoolExecutor(1) for name in attention}
         planning = [self._threads[name].submit(_attempt, job) for name, job in attention.items()]
-        with ThreadPoolExecutor(len(_REHEARSALS) + 1) as pool:
-            pool.submit(_attempt, elementwise)
-            for names in _REHEARSALS:
-                pool.submit(_attempt, *map(once, names))
+        with ThreadPoolExecutor(len(loaders)) as pool:
+            for jobs in loaders:
+                pool.submit(_attempt, *jobs)
         for future in planning:
             future.result()
 

@@ -1,8 +1,12 @@
-"""The work that is timed, shaped like the parts of an image or video model. Changing it means a new VERSION."""
+"""The work that is timed, shaped like the parts of an image or video model: one Spec for each kernel.
+
+Changing a kernel's work means a new VERSION, which starts new baselines.
+"""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Callable, NamedTuple
 
 VERSION = 1
@@ -26,10 +30,18 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 class Kernels:
-    """`shrink` divides the image's sides: 1 for large cards, 2 and 4 for smaller ones."""
+    """Builds each kind of work, with its FLOPs, its bytes and its reference result.
+
+    `shrink` divides the image's sides: 1 for large cards, 2 and 4 for smaller ones.
+    """
 
     def __init__(self, torch: Any, device: str, shrink: int, has_bf16: bool) -> None:
         self.torch, self.device, self.shrink, self.has_bf16 = torch, device, shrink, has_bf16
+        self.half, self.single = torch.float16, torch.float32
+        self.brain = torch.bfloat16 if has_bf16 else self.half
+        self.small, self.medium, self.large = 128 // shrink, 256 // shrink, 512 // shrink
+        # A smaller card's rating needs one matmul at full size, in the precision that apps use on that card.
+        self.needs_full_size, self.apps_half = False, self.half
 
     def random(self, shape: tuple[int, ...], dtype: Any, scale: float = 1.0) -> Any:
         return self.torch.empty(shape, dtype=dtype, device=self.device).normal_(0, scale)
@@ -105,40 +117,135 @@ class Kernels:
         return Work(lambda: self.torch.empty((2**20,), dtype=self.torch.uint8, device=self.device), on_host=True)
 
     def for_card(self) -> dict[str, Callable[[], Work]]:
-        """Light work follows each large matmul, whose draw of power would lower the clock for the next kernel."""
-        torch, shrink = self.torch, self.shrink
-        half, single = torch.float16, torch.float32
-        video = torch.bfloat16 if self.has_bf16 else half
-        small, medium, large = 128 // shrink, 256 // shrink, 512 // shrink
-        suite = {
-            "launch": self.launch,
-            "copy-device": lambda: self.copy(128 if shrink < 4 else 64),
-            "matmul-fp32": lambda: self.matmul(2048 if shrink == 1 else 1024, single),
-            "matmul-fp16": lambda: self.matmul(4096 // shrink, half),
-            "allocation": self.allocation,
-            "matmul-bf16": lambda: self.matmul(4096 // shrink, torch.bfloat16),
-            "copy-to-device": lambda: self.copy(16, from_host=True),
-            "conv2d-unet": lambda: self.conv((2, 320, small, small), 320, half),
-            "conv2d-unet-nhwc": lambda: self.conv((2, 320, small, small), 320, half, channels_last=True),
-            "conv2d-vae": lambda: self.conv((1, 256, medium, medium), 256, half),
-            "conv2d-vae-fp32": lambda: self.conv((1, 512, small, small), 512, single),
-            "conv2d-upscaler": lambda: self.conv((2, 64, large, large), 32, half),
-            "conv3d-video": lambda: self.conv((1, 96, 5, small, small), 96, video),
-            "attention": lambda: self.attention((2, 10, 4096 // shrink, 64), half),
-        }
-        return {name: build for name, build in suite.items() if self.has_bf16 or name != "matmul-bf16"}
+        return {spec.name: partial(spec.on_card, self) for spec in in_turn() if spec.runs_if(self)}
 
     def for_cpu(self) -> dict[str, Callable[[], Work]]:
-        single = self.torch.float32
-        return {
-            "launch": self.launch,
-            "allocation": self.allocation,
-            "matmul-fp32": lambda: self.matmul(320, single),
-            "conv2d-unet": lambda: self.conv((2, 96, 16, 16), 96, single),
-            "conv2d-unet-nhwc": lambda: self.conv((2, 96, 16, 16), 96, single, channels_last=True),
-            "conv2d-vae": lambda: self.conv((1, 64, 32, 32), 64, single),
-            "conv2d-upscaler": lambda: self.conv((2, 64, 32, 32), 32, single),
-            "conv3d-video": lambda: self.conv((2, 32, 4, 16, 16), 32, single),
-            "attention": lambda: self.attention((1, 4, 256, 64), single),
-            "copy-device": lambda: self.copy(4),
-        }
+        return {spec.name: partial(spec.on_cpu, self) for spec in in_turn() if spec.on_cpu}
+
+
+class Spec(NamedTuple):
+    name: str  # begins with matmul, conv, attention or copy if the rating counts it as that part
+    label: str
+    on_card: Callable[[Kernels], Work]
+    on_cpu: Callable[[Kernels], Work] | None = None
+    used_by: tuple[str, ...] = ()  # the blocks that do this work too
+    # Light work follows each large matmul, whose draw of power would lower the clock for the next kernel.
+    turn: float = math.inf
+    loads: str | None = None  # kernels that name the same part of cuBLAS or cuDNN load it in one thread
+    runs_if: Callable[[Kernels], bool] = lambda k: True
+    warm_up_s: float = 0.003
+    is_long: bool = False  # it takes milliseconds, so fewer samples will do
+
+
+def in_turn() -> list[Spec]:
+    return sorted(SPECS, key=lambda spec: spec.turn)
+
+
+UNET, VAE, DIT = EVERY_BLOCK = ("block-unet", "block-vae", "block-dit")
+# In the order in which they are shown.
+SPECS = (
+    Spec(
+        "matmul-fp16",
+        "matrix maths (fp16)",
+        on_card=lambda k: k.matmul(4096 // k.shrink, k.half),
+        used_by=(UNET, DIT),
+        turn=4,
+        loads="fp16 matmul",
+    ),
+    Spec(
+        "matmul-bf16",
+        "matrix maths (bf16)",
+        on_card=lambda k: k.matmul(4096 // k.shrink, k.brain),
+        used_by=(DIT,),
+        turn=6,
+        loads="bf16 matmul",
+        runs_if=lambda k: k.has_bf16,
+    ),
+    Spec(
+        "matmul-fp32",
+        "matrix maths (fp32)",
+        on_card=lambda k: k.matmul(2048 if k.shrink == 1 else 1024, k.single),
+        on_cpu=lambda k: k.matmul(320, k.single),
+        turn=3,
+        loads="fp32 matmul",
+    ),
+    Spec(
+        "matmul-large",
+        "matrix maths (large)",
+        on_card=lambda k: k.matmul(4096, k.apps_half),
+        used_by=(UNET, DIT),
+        turn=15,
+        runs_if=lambda k: k.needs_full_size,
+        is_long=True,
+    ),
+    Spec(
+        "conv2d-unet",
+        "UNet convolution",
+        on_card=lambda k: k.conv((2, 320, k.small, k.small), 320, k.half),
+        on_cpu=lambda k: k.conv((2, 96, 16, 16), 96, k.single),
+        used_by=(UNET,),
+        turn=8,
+        loads="fp16 convolution",
+    ),
+    Spec(
+        "conv2d-unet-nhwc",
+        "UNet convolution (channels last)",
+        on_card=lambda k: k.conv((2, 320, k.small, k.small), 320, k.half, channels_last=True),
+        on_cpu=lambda k: k.conv((2, 96, 16, 16), 96, k.single, channels_last=True),
+        used_by=(UNET,),
+        turn=9,
+        loads="fp16 convolution",
+    ),
+    Spec(
+        "conv2d-vae",
+        "VAE convolution",
+        on_card=lambda k: k.conv((1, 256, k.medium, k.medium), 256, k.half),
+        on_cpu=lambda k: k.conv((1, 64, 32, 32), 64, k.single),
+        used_by=(VAE,),
+        turn=10,
+        loads="fp16 convolution",
+    ),
+    Spec(
+        "conv2d-vae-fp32",
+        "VAE convolution (fp32)",
+        on_card=lambda k: k.conv((1, 512, k.small, k.small), 512, k.single),
+        turn=11,
+        loads="other convolution",
+    ),
+    Spec(
+        "conv2d-upscaler",
+        "upscaler convolution",
+        on_card=lambda k: k.conv((2, 64, k.large, k.large), 32, k.half),
+        on_cpu=lambda k: k.conv((2, 64, 32, 32), 32, k.single),
+        turn=12,
+        loads="fp16 convolution",
+    ),
+    Spec(
+        "conv3d-video",
+        "video convolution",
+        on_card=lambda k: k.conv((1, 96, 5, k.small, k.small), 96, k.brain),
+        on_cpu=lambda k: k.conv((2, 32, 4, 16, 16), 32, k.single),
+        turn=13,
+        loads="other convolution",
+    ),
+    Spec(
+        "attention",
+        "attention",
+        on_card=lambda k: k.attention((2, 10, 4096 // k.shrink, 64), k.half),
+        on_cpu=lambda k: k.attention((1, 4, 256, 64), k.single),
+        used_by=(UNET, DIT),
+        turn=14,
+    ),
+    Spec(
+        "copy-device",
+        "memory copy",
+        on_card=lambda k: k.copy(128 if k.shrink < 4 else 64),
+        on_cpu=lambda k: k.copy(4),
+        used_by=EVERY_BLOCK,
+        turn=2,
+        warm_up_s=0.04,  # the first real work brings the card up from its idle clocks, and this takes little power
+    ),
+    Spec("copy-to-device", "upload to the card", on_card=lambda k: k.copy(16, from_host=True), turn=7),
+    Spec("launch", "starting small operations", Kernels.launch, Kernels.launch, used_by=EVERY_BLOCK, turn=1),
+    Spec("allocation", "memory allocation", Kernels.allocation, Kernels.allocation, used_by=EVERY_BLOCK, turn=5),
+)

@@ -58,6 +58,8 @@ class Probe:
         self.request = request
         self.output = open(request["output"], "a", encoding="ascii")  # noqa: SIM115
         self.kernels, self.stopwatch, self.cards = sibling("kernels"), sibling("stopwatch"), sibling("card")
+        self.blocks = sibling("blocks")
+        self.specs = {spec.name: spec for spec in (*self.kernels.SPECS, *self.blocks.SPECS)}
         self.torch: Any = None
         self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
         self.device, self.shrink, self.has_bf16 = "cpu", 1, False
@@ -171,10 +173,8 @@ class Probe:
         self.card.reset_peak_memory_stats()
         work = build()
         inputs_bytes = self.card.max_memory_allocated()
-        # The first real work also brings the card up from its idle clocks. Copying does that on little power.
-        watch, data = self.prepare(work, 0.04 if name == "copy-device" else 0.003)
-        is_long = name.startswith(("block", "matmul-large"))
-        for _ in range(self.stopwatch.FEW_SAMPLES if is_long else self.stopwatch.SAMPLES):
+        watch, data = self.prepare(work, self.specs[name].warm_up_s)
+        for _ in range(self.stopwatch.FEW_SAMPLES if self.specs[name].is_long else self.stopwatch.SAMPLES):
             watch.sample()
         memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
         return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
@@ -196,28 +196,36 @@ class Probe:
         finally:
             self.limit_memory(self.card, MEMORY_LIMIT_BYTES)
 
+    def rehearse(self, blocks: Any, size: tuple[int, Any, Any], attention: dict[str, Callable[[], Any]]) -> None:
+        """Runs each piece of work once at a small size, which loads its libraries."""
+        small = self.kernels.Kernels(self.torch, self.device, 4, self.has_bf16).for_card()
+        small.update(blocks.for_card(4, *size[1:]))
+
+        def once(name: str) -> None:
+            self.stopwatch.accuracy(work := small[name](), work.run())
+
+        loaders = {"elementwise": [partial(blocks.elementwise, *size[1:])]}
+        for name in (name for name in small if self.specs[name].loads):
+            loaders.setdefault(self.specs[name].loads, []).append(partial(once, name))
+        self.say(begin="kernel:all")
+        self.head_start.rehearse(list(loaders.values()), {**attention, **blocks.attention_calls(*size)})
+
     def benchmark_card(self, suite: Any, blocks: Any) -> None:
         torch, pattern = self.torch, self.request.get("slow_at_fp16")
         half = torch.float32 if pattern and re.search(pattern, self.described["name"]) else torch.float16
         size = (self.cards.true_shrink(self.described), half, torch.bfloat16 if self.has_bf16 else half)
-        builders = suite.for_card()
         # Smaller matrices read low against a card's rating. The tiniest chips have no rating, and would take seconds.
-        if self.shrink > 1 and (self.described["units"] or 32) >= 5:
-            builders["matmul-large"] = partial(suite.matmul, 4096, half)
-        builders.update(blocks.for_card(*size))
+        suite.needs_full_size, suite.apps_half = self.shrink > 1 and (self.described["units"] or 32) >= 5, half
+        builders = {**suite.for_card(), **blocks.for_card(*size)}
         if self.head_start:
-            small = self.kernels.Kernels(torch, self.device, 4, self.has_bf16).for_card()
-            small.update(blocks.for_card(4, *size[1:]))
-            attention = {"attention": lambda: builders["attention"]().run(), **blocks.attention_calls(*size)}
-            self.say(begin="kernel:all")
-            self.head_start.rehearse(small, self.stopwatch.accuracy, partial(blocks.elementwise, *size[1:]), attention)
+            self.rehearse(blocks, size, {"attention": lambda: builders["attention"]().run()})
         for name, build in builders.items():
             timing = partial(self.time_within_limit, name, build)
             self.step(f"kernel:{name}", partial(self.head_start.run, name, timing) if self.head_start else timing)
 
     def benchmark(self) -> None:
         suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
-        blocks = sibling("blocks").Blocks(self.kernels, suite)
+        blocks = self.blocks.Blocks(self.kernels, suite)
         self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
         self.torch.set_num_threads(1)  # keeps out of other programs' way
         if self.card:

@@ -1,0 +1,68 @@
+"""ComfyUI. Sources: its main.py and comfy/cli_args.py, and its issues 9779, 9810 and 9914."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from torchkeeper.knowledge._apps.profile import (
+    App,
+    Switch,
+    full_precision,
+    nothing_on_card,
+    piece_by_piece,
+    try_without,
+)
+
+MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
+_FAST, _AUTOTUNE = "--fast", "--fast=autotune"
+
+
+def _read_fast(following: Iterable[str]) -> tuple[str, ...]:
+    """With no feature named, --fast turns them all on."""
+    named = list(takewhile(lambda word: word[:1].isalpha(), following))
+    return (_FAST,) if not named else (_AUTOTUNE,) if "autotune" in named else ()
+
+
+APP = App(
+    "comfyui",
+    "ComfyUI",
+    markers=(("main.py", "comfy"), ("ComfyUI/main.py",), ("custom_nodes", "models")),
+    entry_scripts=("main.py",),
+    environment_folders=(
+        *("python_embeded", "python_standalone", "python_env", "ComfyUI/.venv", "ComfyUI/venv"),
+        "dlbackend/comfy/python_embeded",
+    ),
+    portable_layout=("main.py", "../python_embeded"),
+    embedded_flags=("-s",),
+    companions=("torchvision", "torchaudio"),
+    other_device_options=("--cpu", "--directml"),
+    slow_switches={
+        _FAST: Switch(
+            "turns on every experiment, autotune among them: the first job at each size stalls, and can fill the card",
+            "Name only the features that you want, as in --fast fp16_accumulation. That one changes pictures slightly.",
+        ),
+        _AUTOTUNE: Switch(
+            "makes the first job at each size stall, and can fill the card; later jobs may gain",
+            "Take autotune out, unless you make many pictures of one size.",
+        ),
+        **piece_by_piece("--lowvram"),
+        **nothing_on_card("--novram"),
+        "--cpu-vae": Switch(
+            "decodes every picture on the CPU",
+            "Try without --cpu-vae. A tiled VAE decode saves memory too, and stays on the card.",
+        ),
+        **full_precision("--force-fp32"),
+        "--deterministic": Switch(
+            "makes torch use slower methods, so that results repeat more exactly",
+            "Take --deterministic out, unless you compare pictures pixel by pixel.",
+        ),
+        **try_without(
+            "--cache-none", "runs every node again for each job, model loading included", "the PC runs out of memory"
+        ),
+    },
+    option_readers={_FAST: _read_fast},
+    sets={"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1"},
+    miopen_switch=MIOPEN_SWITCH,
+    skips_igpu_on_windows=True,
+    log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
+    runs_inside_others=True,
+)

@@ -1,0 +1,23 @@
+"""Forge, a fork of A1111. Source: its backend/args.py."""
+
+from torchkeeper.knowledge._apps import a1111
+from torchkeeper.knowledge._apps.profile import App, full_precision, nothing_on_card, try_without
+
+APP = App(
+    "forge",
+    "Forge",
+    markers=(("modules_forge",), ("webui/modules_forge",)),
+    scripts=a1111.SCRIPTS,
+    entry_scripts=a1111.ENTRY_SCRIPTS,
+    environment_folders=("system/python",),
+    other_device_options=("--always-cpu", "--directml"),
+    slow_switches={
+        **try_without(
+            "--always-low-vram", "moves the model to the card piece by piece at every step", "jobs run out of memory"
+        ),
+        **nothing_on_card("--always-no-vram"),
+        **try_without("--vae-in-cpu", "decodes every picture on the CPU", "decoding runs out of memory"),
+        **full_precision("--all-in-fp32"),
+    },
+    log_signs=r"^Version: (?:f\d\.\d|neo)",
+)

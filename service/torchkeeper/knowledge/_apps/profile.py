@@ -1,0 +1,56 @@
+"""What torchkeeper has to know about an app."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A command-line option that gives up speed."""
+
+    cost: str  # follows the option's name in a sentence
+    advice: str
+    for_fp32_cards: bool = False  # a GTX 16 card needs it
+
+
+@dataclass(frozen=True)
+class App:
+    id: str
+    name: str
+    markers: tuple[tuple[str, ...], ...]  # any one group, whose files must all be in the app's folder
+    scripts: tuple[str, ...] = ()  # launcher scripts without their ending, in the order they run
+    entry_scripts: tuple[str, ...] = ()  # the Python files that start it
+    environment_folders: tuple[str, ...] = ()  # besides venv, .venv and env, the likeliest first
+    portable_layout: tuple[str, str] | None = None  # a file in its inner folder, and the way from there to its Python
+    embedded_flags: tuple[str, ...] = ()  # what its launchers pass to an embedded Python
+    companions: tuple[str, ...] = ("torchvision",)  # installed along with torch
+
+    other_device_options: tuple[str, ...] = ()  # with one of these, torch is not meant to use the card
+    slow_switches: dict[str, Switch] = field(default_factory=dict, hash=False)
+    # For an option whose meaning depends on the words after it: from those words to the switches that they make.
+    option_readers: dict[str, Callable[[Sequence[str]], tuple[str, ...]]] = field(default_factory=dict, hash=False)
+
+    sets: dict[str, str] = field(default_factory=dict, hash=False)  # variables, before it imports torch
+    miopen_switch: str | None = None  # on newer Radeons it turns MIOpen off unless this variable is 1
+    skips_igpu_on_windows: bool = False
+
+    log_signs: str | None = None  # a pattern that its log matches
+    runs_inside_others: bool = False  # so its signs also show in other apps' logs
+
+
+def try_without(option: str, cost: str, needed_if: str, for_fp32_cards: bool = False) -> dict[str, Switch]:
+    return {option: Switch(cost, f"Try without {option}. Put it back if {needed_if}.", for_fp32_cards)}
+
+
+def piece_by_piece(option: str) -> dict[str, Switch]:
+    cost = "moves the model to the card piece by piece at every step"
+    return try_without(option, cost, "jobs run out of memory or get slower")
+
+
+def nothing_on_card(option: str) -> dict[str, Switch]:
+    return try_without(option, "keeps almost nothing on the card between steps", "jobs run out of memory")
+
+
+def full_precision(option: str) -> dict[str, Switch]:
+    cost = "runs models in full precision, which is slower and takes twice the memory"
+    return try_without(option, cost, "pictures come out black", for_fp32_cards=True)

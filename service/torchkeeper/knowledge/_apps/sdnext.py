@@ -1,0 +1,14 @@
+"""SD.Next, a fork of A1111."""
+
+from torchkeeper.knowledge._apps import a1111
+from torchkeeper.knowledge._apps.profile import App
+
+APP = App(
+    "sdnext",
+    "SD.Next",
+    markers=(("installer.py", "webui.py"),),
+    scripts=a1111.SCRIPTS,
+    entry_scripts=a1111.ENTRY_SCRIPTS,
+    other_device_options=("--use-cpu", "--use-directml"),
+    slow_switches=a1111.LOW_MEMORY_SWITCHES,
+)

@@ -1,0 +1,13 @@
+"""text-generation-webui."""
+
+from torchkeeper.knowledge._apps.profile import App
+
+APP = App(
+    "textgen",
+    "text-generation-webui",
+    markers=(("one_click.py",), ("installer_files",), ("portable_env",)),
+    scripts=("start_windows", "start_linux"),
+    entry_scripts=("server.py",),
+    environment_folders=("portable_env", "installer_files/env"),
+    other_device_options=("--cpu",),
+)

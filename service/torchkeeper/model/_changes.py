@@ -1,0 +1,80 @@
+"""Changes that torchkeeper offers, plans and has made."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchkeeper.model._setup import Hook
+
+Safety = Literal["safe", "ask", "manual"]
+
+
+@dataclass(frozen=True)
+class Fix:
+    """An offer. `kind` picks the planner, which reads the fields below `steps`."""
+
+    kind: Literal["cudnn", "hook", "miopen", "restore", "build", "packages", "tidy", "manual"]
+    summary: str
+    safety: Safety
+    steps: tuple[str, ...] = ()
+    download_bytes: int | None = None  # an estimate
+    minimum_cudnn: str | None = None
+    exact_cudnn: str | None = None
+    hook: Hook | None = None  # merged into the present hook
+    unset: tuple[str, ...] = ()  # names taken out of the present hook
+    builds: tuple[str, ...] = ()  # torch versions with their variant, best first
+    install: tuple[str, ...] = ()  # requirements
+    remove: tuple[str, ...] = ()  # packages, or for "tidy" metadata folders
+    has_failed: bool = False  # it is then applied only when asked for by name
+
+
+@dataclass(frozen=True)
+class FailedFix:
+    """A fix that was refused or rolled back for a reason that still holds."""
+
+    rule: str
+    basis: str
+    summary: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Move:
+    """One file or folder, relative to the prefix, that leaves, arrives or both."""
+
+    path: str
+    has_old: bool
+    has_new: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    summary: str
+    details: tuple[str, ...]
+    moves: tuple[Move, ...]
+    cautions: tuple[str, ...] = ()  # what no offer could foresee, and so must be confirmed
+    rule: str | None = None
+    basis: str = ""  # of the finding it fixes
+    depends_on: tuple[str, ...] = ()  # untouched files that must be the same for an undo to make sense
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change torchkeeper made or took back, for the timeline."""
+
+    at: str
+    kind: Literal["fixed", "rolled-back", "undone"]
+    summary: str
+    lines: tuple[str, ...] = ()  # before and after, or the reason
+    rule: str | None = None
+    change_id: str | None = None
+
+
+@dataclass(frozen=True)
+class RestorePoint:
+    saved_at: str
+    torch: str
+    packages: dict[str, str]
+    content: str  # equal for equal stacks
+    linked: bool = True  # False on a volume without hard links: going back reinstalls `packages`
+    size_bytes: int = 0
+    by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out

@@ -1,0 +1,111 @@
+"""What goes into a check, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint
+from torchkeeper.model._runs import Comparison, Measurement, Probe, Trial
+from torchkeeper.model._setup import Change, Environment, Fingerprint, Hardware, Launch, Platform, TorchBuild
+
+Severity = Literal["error", "warning", "info"]
+Depth = Literal["quick", "full", "deep"]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All a rule may look at. None means not known."""
+
+    fingerprint: Fingerprint = Fingerprint()
+    platform: Platform | None = None
+    python_version: str | None = None
+    app: str | None = None
+    environment: Environment | None = None
+    launch: Launch = Launch()
+    hardware: Hardware | None = None
+    probe: Probe | None = None
+    measurement: Measurement | None = None
+    baseline: Comparison | None = None
+    peer: Comparison | None = None
+    trials: tuple[Trial, ...] = ()
+    had_torch: bool = False
+    restore_point: RestorePoint | None = None  # only one that differs from what is installed
+    reverted: dict[str, int] = field(default_factory=dict)  # rule -> how often something undid its fix
+    log: str = ""  # pasted text
+    failed_fixes: tuple[FailedFix, ...] = ()
+    # Read on this machine; read on another and pasted as our report; or picked out of a pasted log.
+    origin: Literal["environment", "report", "log"] | None = None
+
+    @property
+    def is_from_log(self) -> bool:
+        """No file was read, so what the facts do not show may still be there."""
+        # Programs written for release 0.1 name no origin, and leave out the stamp instead.
+        return self.origin == "log" if self.origin else self.fingerprint.stamp is None
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    title: str  # what is wrong
+    effect: str  # what the user will notice
+    evidence: tuple[str, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    basis: str = ""  # the facts behind it: a dismissal holds while these stay the same
+    rule: str = ""
+    covers: tuple[str, ...] = ()  # rules whose findings are symptoms of this one
+    dismissed: bool = False
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.severity != "info" and not self.dismissed
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one check: small enough to list hundreds of."""
+
+    environment: Environment | None
+    checked_at: str
+    depth: Depth
+    torch: TorchBuild | None = None
+    cudnn: str | None = None
+    measurement: Measurement | None = None  # without samples
+    findings: tuple[Finding, ...] = ()
+    unknown: tuple[str, ...] = ()  # rules that lacked the facts to decide
+    notes: tuple[str, ...] = ()
+    launch: Launch = Launch()
+    changes: tuple[Change, ...] = ()  # since the check before
+    trigger: str = ""  # the service checks again when this differs
+
+    @property
+    def alarms(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.is_alarm)
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The alarms as a person counts them: a fix that was undone and the problem that came back are one."""
+        folded = {rule for finding in self.alarms if finding.rule == "fix-reverted" for rule in finding.covers}
+        return tuple(finding for finding in self.alarms if finding.rule not in folded)
+
+    @property
+    def listed(self) -> tuple[Finding, ...]:
+        """The problems, then the notes and what was dismissed."""
+        return (*self.problems, *(finding for finding in self.findings if not finding.is_alarm))
+
+
+@dataclass(frozen=True)
+class Check:
+    result: Result
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class Details:
+    """All that a report shows about one environment."""
+
+    environment: Environment
+    latest: Check | None
+    history: tuple[Result, ...] = ()  # oldest first
+    events: tuple[Event, ...] = ()  # oldest first
+    since_last_good: tuple[Change, ...] = ()  # empty while the latest check raises no alarm
+    restore_points: tuple[RestorePoint, ...] = ()  # newest first
+    undo: str | None = None  # the change that undo would take back

@@ -1,0 +1,137 @@
+"""What is installed, how it is started, and what it runs on."""
+
+import hashlib
+import os.path
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Backend = Literal["cpu", "cuda", "rocm", "xpu"]
+Vendor = Literal["nvidia", "amd", "intel"]
+Platform = Literal["linux", "windows"]
+Capability = tuple[int, int]
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of values whose repr is stable."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Environment:
+    prefix: Path
+    python: Path
+    site_packages: Path
+    name: str
+    kind: Literal["venv", "conda", "embedded", "system", "user"] = "venv"
+    python_version: str | None = None
+    app: str | None = None
+    app_dir: Path | None = None
+
+    @property
+    def id(self) -> str:
+        # One user prefix serves every Python version, so there the packages folder is the identity.
+        return digest(os.path.normcase(self.site_packages if self.kind == "user" else self.prefix))
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How the app starts Python. `variables` holds allow-listed names only; `sources` says where each is set."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    app_options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Hook:
+    """What torchkeeper's .pth file does when the environment's Python starts."""
+
+    defaults: dict[str, str] = field(default_factory=dict)
+    dropped: tuple[str, ...] = ()
+    preload: bool = False
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    version: str
+    backend: Backend | None
+    cuda: str | None = None
+    hip: str | None = None
+    archs: tuple[str, ...] | None = None  # "sm_86", "compute_90", "gfx1100"
+    nhwc_default: bool | None = None
+
+
+@dataclass(frozen=True)
+class Cudnn:
+    version: str | None
+    layout: Literal["wheel", "bundled", "conda", "static"] | None = None
+    folder: Path | None = None
+    listed: str | None = None  # what package metadata claims
+    compiled: str | None = None  # what torch was built against
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Damage:
+    package: str
+    kind: Literal["interrupted", "duplicate", "unlisted", "missing", "truncated"]
+    paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    torch: TorchBuild | None = None
+    cudnn: Cudnn | None = None
+    packages: dict[str, str] = field(default_factory=dict)  # canonical name -> version
+    requires: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of the torch stack, markers resolved
+    built_for: dict[str, str] = field(default_factory=dict)  # extension -> the torch it was compiled against
+    extension_archs: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    damage: tuple[Damage, ...] = ()
+    overlaps: tuple[tuple[str, str], ...] = ()  # (package, the package whose files replaced its own)
+    libraries: tuple[Path, ...] = ()  # the environment's own cuDNN, cuBLAS and nvJitLink, links resolved
+    startup_files: dict[str, str] = field(default_factory=dict)  # .pth name -> content hash
+    startup_owners: dict[str, str] = field(default_factory=dict)  # .pth name -> package
+    hook: Hook = Hook()
+    other_torch: Path | None = None  # a torch that Python finds before this environment's
+    owner: Literal["conda", "system"] | None = None  # who else manages torch's files
+    zluda: bool = False
+    python_headers: bool | None = None
+    stamp: str | None = None  # a hash that changes when the torch stack's files do
+
+
+@dataclass(frozen=True)
+class Gpu:
+    vendor: Vendor
+    name: str
+    capability: Capability | None = None
+    gfx: str | None = None
+    integrated: bool = False
+    uuid: str | None = None
+    memory_total: int | None = None
+    memory_used: int | None = None
+    utilization: int | None = None
+    compute_processes: int | None = None
+    power_limit_w: int | None = None
+    default_power_limit_w: int | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    driver_cuda: str | None = None
+    driver_error: str | None = None
+    amd_driver: str | None = None
+    cpu: str | None = None
+    complete: bool = True  # False when there may be cards that are not listed
+    has_battery: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["package", "library", "driver", "variable", "power-limit", "startup-file", "cudnn", "hook"]
+    name: str
+    before: str | None
+    after: str | None
