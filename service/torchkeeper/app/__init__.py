@@ -1,1 +1,1 @@
-"""The use cases that the command line and the service share."""
+"""What `torchkeeper.api` does: checks in `_check`, changes in `_change`, and what the two share."""

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from torchkeeper.app import marks, speed
-from torchkeeper.app.job import Job, exclusive
+from torchkeeper.app._check import speed
+from torchkeeper.app._context import Job
+from torchkeeper.app._exclusive_use import exclusive
 from torchkeeper.errors import BadInput
 from torchkeeper.model import Finding
 from torchkeeper.rules.engine import by_severity
 from torchkeeper.rules.registry import FIX_REVERTED, RULE_NAMES
-from torchkeeper.store import database, history
+from torchkeeper.rules.speed_and_results import slowdown
+from torchkeeper.store import database, finding_status, history
 from torchkeeper.wording import now
 
 
@@ -25,11 +27,11 @@ def dismiss_locked(job: Job, rule: str) -> Finding:
         raise BadInput(f"The last check of {job.environment.name} did not report {rule}.")
     rules = (rule, *finding.covers) if rule == FIX_REVERTED else (rule,)
     bases = {item.rule: item.basis for item in latest.result.findings if item.rule in rules}
-    old = marks.load(environment)
+    old = finding_status.load(environment)
     new = replace(old, dismissed=old.dismissed | bases)
-    result = replace(latest.result, findings=by_severity(marks.with_dismissals(latest.result.findings, new)))
-    database.run(marks.saving(environment, new), history.replacing_latest(environment, result))
-    if rule == "slowdown" or "slowdown" in finding.covers:
+    result = replace(latest.result, findings=by_severity(finding_status.with_dismissals(latest.result.findings, new)))
+    database.run(finding_status.saving(environment, new), history.replacing_latest(environment, result))
+    if slowdown.RULE.name in (rule, *finding.covers):
         speed.accept_present_speed(job, latest.facts, now())
     return finding
 

@@ -1,22 +1,20 @@
 """Commands that change an environment."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from torchkeeper.app import actions, dismissing
-from torchkeeper.app.change import Options, Outcome
-from torchkeeper.app.job import Job, recover, user_of, wait_until_free
+from torchkeeper import api
+from torchkeeper.api import Job, Outcome, PlannedChange, PlanOptions, overview
 from torchkeeper.cli import console
 from torchkeeper.cli.jobs import job_for
-from torchkeeper.errors import BadInput, InUse
-from torchkeeper.fingerprint.reader import read_hook
-from torchkeeper.fixes.hook import PRELOAD
-from torchkeeper.model import Fix, Plan, Result
+from torchkeeper.errors import BadInput, Cancelled, InUse
+from torchkeeper.model import Fix, Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.wording import size
@@ -38,40 +36,66 @@ def change_options(function: Command) -> Command:
     return click.option("--dry-run", is_flag=True, help="Show exactly what would change, and stop.")(function)
 
 
-@contextmanager
-def _session(
-    environment: str, source: Path | None, yes: bool, wait: bool, dry_run: bool
-) -> Iterator[tuple[Job, Options, Callable[[Outcome], None]]]:
-    with job_for(environment) as (job, progress):
+@dataclass(frozen=True)
+class _Dialogue:
+    """What the terminal shows and asks around a change."""
 
-        def confirm(plan: Plan) -> bool:
-            progress.clear()
-            console.say(terminal.plan(plan, job.environment, with_files=False))
-            return yes or console.ask("Go ahead?")
+    job: Job
+    progress: console.TerminalProgress
+    source: Path | None
+    yes: bool
+    dry_run: bool
 
-        def confirm_download(fix: Fix) -> bool:
-            if yes or not fix.download_bytes or not sys.stdin.isatty():
-                return True
-            progress.clear()
-            return console.ask(f"{plain(fix.summary)}: download about {size(fix.download_bytes)} to prepare it?")
+    @property
+    def options(self) -> PlanOptions:
+        return PlanOptions(self.source.absolute() if self.source else None, self.dry_run, self._confirm_download)
 
-        def report(outcome: Outcome) -> None:
-            progress.clear()
-            if outcome.change_id is None:
-                console.say(terminal.plan(outcome.plan, job.environment, with_files=True))
-                console.say("This was a dry run: nothing was changed.")
-                return
+    def _confirm_download(self, fix: Fix) -> bool:
+        if self.yes or not fix.download_bytes or not sys.stdin.isatty():
+            return True
+        self.progress.clear()
+        return console.ask(f"{plain(fix.summary)}: download about {size(fix.download_bytes)} to prepare it?")
+
+    def ask_and_apply(self, planned: PlannedChange) -> Outcome:
+        self.progress.clear()
+        console.say(terminal.plan(planned.plan, self.job.environment, with_files=self.dry_run))
+        if self.dry_run:
+            console.say("This was a dry run: nothing was changed.")
+            return Outcome(planned.plan)
+        if not (self.yes or console.ask("Go ahead?")):
+            raise Cancelled
+        return api.apply(planned)
+
+    def carry_out(self, planned: PlannedChange) -> Outcome:
+        outcome = self.ask_and_apply(planned)
+        if not self.dry_run:
+            self.progress.clear()
             console.say(f"{click.style('Done', fg='green', bold=True)}: {plain(outcome.plan.summary)}")
             console.say("\n".join(f"  {plain(line)}" for line in outcome.lines))
-            console.say(f"To take it back: {command('undo', job.environment.prefix)}")
+            console.say(f"To take it back: {command('undo', self.job.environment.prefix)}")
+        return outcome
 
-        recover(job.environment)
-        if not dry_run and (user := user_of(job.environment)):
+
+@contextmanager
+def _dialogue(environment: str, source: Path | None, yes: bool, wait: bool, dry_run: bool) -> Iterator[_Dialogue]:
+    with job_for(environment) as (job, progress):
+        overview.recover(job.environment)
+        if not dry_run and (user := overview.user_of(job.environment)):
             in_use = f"{job.environment.name} is in use by {user}."
             if not (wait or (not yes and sys.stdin.isatty() and console.ask(f"{in_use} Go ahead when it exits?"))):
                 raise InUse(f"{in_use} Close it first, or add --wait to go ahead when it exits.")
-            wait_until_free(job)
-        yield job, Options(source.absolute() if source else None, dry_run, confirm, confirm_download), report
+            overview.wait_until_free(job)
+        yield _Dialogue(job, progress, source, yes, dry_run)
+
+
+def _fix_one(talk: _Dialogue, rule: str, choice: int | None) -> Result | None:
+    try:
+        with api.plan(talk.job, rule, choice, talk.options) as planned:
+            after = talk.carry_out(planned).check
+    except api.NothingToFix as gone:
+        console.say(plain(gone))
+        return None
+    return after.result if after else None
 
 
 def _mention_the_rest(result: Result) -> None:
@@ -87,32 +111,19 @@ def _mention_the_rest(result: Result) -> None:
 @change_options
 def fix(environment: str, rule: str | None, source: Path | None, choice: int | None, **how: bool) -> int:
     """Fix one finding, or with no RULE every one that has a safe fix."""
-
-    def choose(fixes: Sequence[Fix]) -> Fix:
-        if choice is None or choice > len(fixes):
-            raise BadInput(f"There is no choice {choice}: {rule} has {len(fixes)}.")
-        return fixes[choice - 1]
-
     if choice and not rule:
         raise click.UsageError("--choice needs a RULE.")
-    with _session(environment, source, **how) as (job, options, report):
+    with _dialogue(environment, source, **how) as talk:
         if rule:
-            outcome = actions.fix(job, rule, options, choose if choice else None)
-            if outcome is None:
-                console.say(f"Nothing to fix: {plain(job.environment.name)} does not have {rule}.")
-                return 0
-            report(outcome)
-            latest = outcome.check
+            latest = _fix_one(talk, rule, choice)
         else:
-            latest, count = actions.fix_all_safe(job, options, report)
+            latest, count = api.fix_all_safe(talk.job, talk.carry_out, talk.options)
             if not count:
-                alarms = latest.result.alarms
-                console.say(
-                    f"None of these has a safe fix.\n\n{terminal.check(latest.result)}" if alarms else "Nothing to fix."
-                )
-                return int(bool(alarms))
-    if latest and not options.dry_run:
-        _mention_the_rest(latest.result)
+                unfixed = f"None of these has a safe fix.\n\n{terminal.check(latest)}"
+                console.say(unfixed if latest.alarms else "Nothing to fix.")
+                return int(bool(latest.alarms))
+    if latest and not talk.dry_run:
+        _mention_the_rest(latest)
     return 0
 
 
@@ -122,11 +133,9 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
 @change_options
 def undo(environment: str, earlier: bool, **how: bool) -> None:
     """Take back the last change."""
-    with _session(environment, None, **how) as (job, options, report):
-        outcome = actions.undo(job, options, earlier=earlier)
-    if options.dry_run:
-        report(outcome)
-    else:
+    with _dialogue(environment, None, **how) as talk, api.plan_undo(talk.job, None, earlier, talk.options) as planned:
+        talk.ask_and_apply(planned)
+    if not talk.dry_run:
         console.say(f"{click.style('Done', fg='green', bold=True)}: the old files are back.")
 
 
@@ -138,11 +147,11 @@ def undo(environment: str, earlier: bool, **how: bool) -> None:
 def cudnn(environment: str, version: str | None, source: Path | None, **how: bool) -> None:
     """Swap cuDNN. With neither VERSION nor --from, list the versions that fit."""
     if version or source:
-        with _session(environment, source, **how) as (job, options, report):
-            report(actions.swap_cudnn(job, version, options))
+        with _dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
+            talk.carry_out(planned)
         return
     with job_for(environment) as (job, _):
-        choices = actions.cudnn_choices(job)
+        choices = api.cudnn_choices(job)
     console.say(plain(f"cuDNN {choices.present.version or '(version unknown)'} is in {choices.present.folder}"))
     if choices.candidates:
         console.say(f"These fit this torch and your card: {', '.join(choices.candidates)}")
@@ -164,15 +173,18 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
     if wrong := [text for text in settings if "=" not in text]:
         raise BadInput(f"{wrong[0]} has no value. Write NAME=VALUE, or --unset NAME to remove one.")
     if settings or unset:
-        with _session(environment, None, **how) as (job, options, report):
-            report(actions.set_defaults(job, dict(text.split("=", 1) for text in settings), unset, options))
+        values = dict(text.split("=", 1) for text in settings)
+        with (
+            _dialogue(environment, None, **how) as talk,
+            api.plan_defaults(talk.job, values, unset, talk.options) as planned,
+        ):
+            talk.carry_out(planned)
         return
     with job_for(environment) as (job, _):
-        recover(job.environment)
-        hook = read_hook(job.environment)
+        hook = overview.defaults(job.environment)
     lines = [f"{name}={value}" for name, value in hook.defaults.items()]
     lines += [f"{name} is ignored" for name in hook.dropped if name not in hook.defaults]
-    lines += [f"{PRELOAD}: torch's own NVIDIA libraries load first"] if hook.preload else []
+    lines += [f"{overview.PRELOAD}: torch's own NVIDIA libraries load first"] if hook.preload else []
     console.say(plain("\n".join(lines) or f"{job.environment.name} has no defaults."))
 
 
@@ -181,7 +193,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 def keep(environment: str) -> None:
     """Save a restore point of the torch that is installed now."""
     with job_for(environment) as (job, _):
-        point = actions.keep(job)
+        point = api.keep(job)
     console.say(f"Saved torch {plain(point.torch)} and its companions.")
     if point.linked:
         console.say("It takes no extra space until an update replaces these files.")
@@ -196,8 +208,8 @@ def keep(environment: str) -> None:
 @change_options
 def restore(environment: str, source: Path | None, **how: bool) -> None:
     """Go back to the last good torch."""
-    with _session(environment, source, **how) as (job, options, report):
-        report(actions.restore(job, options))
+    with _dialogue(environment, source, **how) as talk, api.plan_restore(talk.job, talk.options) as planned:
+        talk.carry_out(planned)
 
 
 @click.command()
@@ -206,5 +218,5 @@ def restore(environment: str, source: Path | None, **how: bool) -> None:
 def dismiss(environment: str, rule: str) -> None:
     """Stop reporting a finding until the facts behind it change."""
     with job_for(environment) as (job, _):
-        finding = dismissing.dismiss(job, rule)
+        finding = api.dismiss(job, rule)
     console.say(f"Dismissed: {plain(finding.title)}")

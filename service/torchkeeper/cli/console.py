@@ -45,9 +45,12 @@ class TerminalProgress(Progress):
     def say(self, text: str, fraction: float | None = None) -> None:
         if sys.stderr.isatty():
             self._draw(f"{self._name}: {plain(text)}", fraction)
-        elif text != self._said and text.startswith(("waiting", "downloading")):
-            complain(f"{sentence(text)}...")
         self._said = text
+
+    def say_slow(self, text: str, fraction: float | None = None) -> None:
+        if text != self._said and not sys.stderr.isatty():
+            complain(f"{sentence(text)}...")
+        self.say(text, fraction)
 
     def _draw(self, text: str, fraction: float | None) -> None:
         from rich import progress

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import click
 
-from torchkeeper.app import overview, watching
-from torchkeeper.app.check import NoTorch
-from torchkeeper.app.check import check as run_check
-from torchkeeper.app.job import recover
+from torchkeeper import api
+from torchkeeper.api import overview, watch_list
 from torchkeeper.cli import console
 from torchkeeper.cli.jobs import current_settings, job_for
 from torchkeeper.daemon import client
@@ -47,15 +45,15 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
     if quick and deep:
         raise click.UsageError("Choose one of --quick and --deep.")
     depth: Depth = "quick" if quick else "deep" if deep else "full"
-    chosen = [watching.resolve(text) for text in environments] or _default_environments()
+    chosen = [watch_list.resolve(text) for text in environments] or _default_environments()
     results, status = [], 0
     for environment in {item.id: item for item in chosen}.values():
         try:
             with job_for(environment) as (job, _):
-                results.append(run_check(job, depth).result)
+                results.append(api.check(job, depth))
         except TorchkeeperError as error:
             console.complain(error)
-            is_waiting_for_torch = isinstance(error, NoTorch) and not environments and len(chosen) > 1
+            is_waiting_for_torch = isinstance(error, api.NoTorch) and not environments and len(chosen) > 1
             status = max(status, 0 if is_waiting_for_torch else error.exit_status)
             continue
         if not as_json:
@@ -90,7 +88,7 @@ def status(as_json: bool) -> int:
 
 
 def _details(environment: Environment) -> Details:
-    recover(environment)
+    overview.recover(environment)
     return overview.details(environment)
 
 
@@ -99,7 +97,7 @@ def _details(environment: Environment) -> Details:
 @console.json_option
 def history(environment: str, as_json: bool) -> None:
     """Show one environment's changes, fixes and timings."""
-    details = _details(watching.resolve(environment))
+    details = _details(watch_list.resolve(environment))
     if as_json:
         console.print_json(public.timeline(details))
     else:
@@ -114,7 +112,7 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
     """Write up what the last check found, for one environment or all watched ones."""
     if page and markdown:
         raise click.UsageError("Choose one of --html and --markdown.")
-    chosen = [watching.resolve(environment)] if environment else watchlist.load().watched.values()
+    chosen = [watch_list.resolve(environment)] if environment else watchlist.load().watched.values()
     details = [_details(item) for item, _ in overview.latest(chosen)]
     if page:
         from torchkeeper.report import html
@@ -139,14 +137,11 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
 @console.json_option
 def explain(file: str, as_json: bool) -> int:
     """Judge pasted text: collect_env output or an app's start-up log. FILE may be - for standard input."""
-    from torchkeeper.app.explain import MAX_BYTES, explain_all
-
     try:
         with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
-            raw = stream.read(MAX_BYTES + 1)
+            results = api.explain(stream)
     except OSError as error:
         raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
-    results = [item.result for item in explain_all(raw)]
     if as_json:
         console.print_json(public.document((None, result) for result in results))
     else:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from torchkeeper.app import watching
-from torchkeeper.app.job import Job, caller_launch
+from torchkeeper import api
+from torchkeeper.api import Job, watch_list
 from torchkeeper.cli import console
-from torchkeeper.daemon import client
 from torchkeeper.model import Environment
 from torchkeeper.store import settings
 from torchkeeper.store.settings import Settings
@@ -23,9 +22,6 @@ def current_settings() -> Settings:
 
 @contextmanager
 def job_for(named: str | Environment) -> Iterator[tuple[Job, console.TerminalProgress]]:
-    environment = watching.present(watching.resolve(named) if isinstance(named, str) else named)
-    try:
-        with console.progress_of(environment.name) as progress:
-            yield Job(environment, caller_launch(environment), current_settings(), progress), progress
-    finally:
-        client.refresh()
+    environment = watch_list.resolve(named) if isinstance(named, str) else named
+    with console.progress_of(environment.name) as progress, api.job(environment, progress, current_settings()) as job:
+        yield job, progress

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from torchkeeper.app import watching
+from torchkeeper.api import watch_list
 from torchkeeper.cli import console
 from torchkeeper.daemon import client
 from torchkeeper.errors import BadInput
@@ -24,10 +24,10 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
     """Find PyTorch installs, everywhere usual or in the given folders. Nothing found is run."""
     with console.progress_of("torchkeeper") as progress:
         progress.say("looking for PyTorch installs")
-        found, _ = watching.discover(folders)
+        found, _ = watch_list.discover(folders)
     client.refresh()
     watched = watchlist.load().watched
-    rows = [(environment, watching.torch_version(environment)) for environment in found.environments]
+    rows = [(environment, watch_list.torch_version(environment)) for environment in found.environments]
     if as_json:
         entries = [
             {"prefix": str(item.prefix), "name": item.name, "torch": {"version": torch}, "watched": item.id in watched}
@@ -55,11 +55,11 @@ def watch(places: tuple[str, ...], everything: bool) -> None:
     """Check these environments whenever their torch changes."""
     if not places and not everything:
         raise click.UsageError("Name a PATH, or use --all.")
-    chosen = [environment for place in places for environment in watching.in_folder(place)]
+    chosen = [environment for place in places for environment in watch_list.in_folder(place)]
     chosen += watchlist.load().found.values() if everything else ()
     if not chosen:
         raise BadInput("No unwatched install has been found. Run `torchkeeper scan` first.")
-    watching.watch(chosen)
+    watch_list.watch(chosen)
     client.refresh()
     for environment in chosen:
         console.say(plain(f"Watching {environment.name} ({environment.prefix})"))
@@ -71,8 +71,8 @@ def watch(places: tuple[str, ...], everything: bool) -> None:
 @click.argument("place", metavar="PATH")
 def unwatch(place: str) -> None:
     """Stop watching an environment. Its history stays."""
-    environment = watching.resolve(place)
-    watching.unwatch(environment)
+    environment = watch_list.resolve(place)
+    watch_list.unwatch(environment)
     client.refresh()
     console.say(plain(f"No longer watching {environment.name} ({environment.prefix})"))
 
@@ -107,7 +107,7 @@ def stop() -> None:
 @click.command()
 def pause() -> None:
     """Hold all automatic checks."""
-    watching.set_paused(True)
+    watch_list.set_paused(True)
     client.refresh()
     console.say(f"Checks are paused. To go on: {command('resume')}")
 
@@ -115,7 +115,7 @@ def pause() -> None:
 @click.command()
 def resume() -> None:
     """Go on with automatic checks."""
-    watching.set_paused(False)
+    watch_list.set_paused(False)
     client.refresh()
     console.say("Checks go on.")
 
@@ -135,7 +135,7 @@ def autostart(choice: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def purge(yes: bool) -> int:
     """Remove restore points, backups, defaults, history and settings. Environments keep working."""
-    from torchkeeper.app.purge import purge_all, traces
+    from torchkeeper.api.purge import purge_all, traces
 
     environments = traces()
     console.say(plain(f"This removes {paths.home()}"))

@@ -4,12 +4,10 @@ import logging
 import time
 from collections.abc import Callable
 
-from torchkeeper.app import busy_card, schedule
-from torchkeeper.app.check import NoTorch, examine_settled, record
-from torchkeeper.app.job import Job, app_launch, exclusive
+from torchkeeper.api import Job, NoTorch, schedule
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.protocol import Activity, Notice
+from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.environments import activity, locate
 from torchkeeper.environments.idleness import AppWatch
@@ -25,10 +23,14 @@ _LOOK_S = 0.1
 log = logging.getLogger(__name__)
 
 
+class _NoLongerDue(Exception):
+    pass
+
+
 class _CheckProgress(Progress):
     """Steps aside instead of waiting, so that one environment never holds up the others."""
 
-    def __init__(self, task: Task, environment: Environment, board: Board, app: AppWatch | None) -> None:
+    def __init__(self, task: Task, environment: Environment, board: StatusBoard, app: AppWatch | None) -> None:
         self._task, self._environment, self._board, self._app = task, environment, board, app
         self._looked = time.monotonic()
 
@@ -51,7 +53,7 @@ class _CheckProgress(Progress):
 
 
 class Checker:
-    def __init__(self, board: Board, settings: Callable[[], Settings], is_stirred: Callable[[str], bool]) -> None:
+    def __init__(self, board: StatusBoard, settings: Callable[[], Settings], is_stirred: Callable[[str], bool]) -> None:
         self._board, self._settings, self._is_stirred = board, settings, is_stirred
         self.cards = ""  # the hardware's identity when it was last read
         self.on_new_hardware: Callable[[], None] = lambda: None
@@ -72,17 +74,25 @@ class Checker:
         progress = _CheckProgress(
             task, environment, self._board, self._apps.get(environment.id) if only_if_due else None
         )
-        job = Job(environment, app_launch(environment), self._settings(), progress)
-        with exclusive(job):
+
+        def before_start() -> None:
             # The command line may have held the lock for a check or a fix of its own.
             if only_if_due and not self.is_due(environment, schedule.current_trigger(environment, self.cards)):
-                return None
+                raise _NoLongerDue
             log.info("Checking %s (%s)", environment.prefix, depth)
-            check = examine_settled(job, depth)
+
+        def before_recording(found: Check) -> None:
             progress.yield_to_app()
-            if check.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
+            if found.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
                 raise Later("Waiting for an installer to finish.", 1)
-            record(job, check, announced=task.by_user)
+
+        job = Job(environment, schedule.app_launch(environment), self._settings(), progress)
+        try:
+            check = schedule.supervised_check(
+                job, depth, announced=task.by_user, before_start=before_start, before_recording=before_recording
+            )
+        except _NoLongerDue:
+            return None
         self.to_announce.add(environment.id)
         if check.facts.hardware and hardware.identity(check.facts.hardware) != self.cards:
             self.cards = hardware.identity(check.facts.hardware)
@@ -106,7 +116,7 @@ class Checker:
         card, busy = schedule.look_at_card(environment, settings.ignore_card_load)
         if card and busy:
             app.start_over()
-            if card.vendor == "amd" and (advice := busy_card.stuck_advice(card)):  # elsewhere it is a long job
+            if card.vendor == "amd" and (advice := schedule.stuck_advice(card)):  # elsewhere it is a long job
                 self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
             # Asking the card costs a process, so that is done less and less often.
             return Later(f"The speed test waits: {busy}.", min(pause_s, 120))
@@ -129,7 +139,7 @@ class Checker:
         trigger = schedule.current_trigger(environment, self.cards)
         if self._is_stirred(environment.id) or not self.is_due(environment, trigger):
             self._apps.pop(environment.id, None)
-            return  # if it is being changed, the monitor will call again
+            return  # if it is being changed, the rest detector will call again
         latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
         later = self._hold_up(task, environment) if is_watched else None
         try:

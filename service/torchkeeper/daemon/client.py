@@ -1,17 +1,22 @@
 """Reaching, starting and stopping the service. Light enough for the tray to import."""
 
 import time
+from typing import TYPE_CHECKING
 
 from torchkeeper import codec
-from torchkeeper.daemon.protocol import View
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.system import children, ipc, paths
+
+if TYPE_CHECKING:
+    from torchkeeper.daemon.protocol import View
 
 _PATIENCE_S = 60
 
 
-def view(after: int | None = None) -> View:
+def view(after: int | None = None) -> "View":
     """With `after`, blocks until there is something newer. Raises ServiceDown as soon as the service ends."""
+    from torchkeeper.daemon.protocol import View  # no command needs it, and it takes a while to load
+
     return codec.from_plain(View, ipc.request("view", timeout=10 if after is None else None, after=after)["view"])
 
 
@@ -25,10 +30,7 @@ def is_running() -> bool:
 
 def refresh() -> None:
     """Tells the service, if there is one, to read its files again."""
-    try:
-        ipc.request("refresh", timeout=2)
-    except TorchkeeperError:
-        return
+    ipc.tell("refresh")
 
 
 def start() -> bool:

@@ -1,18 +1,17 @@
 """Changes that the user asked the service for. Each ends in a notice."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
-from torchkeeper.app import actions, watching
-from torchkeeper.app.change import Options, Outcome
-from torchkeeper.app.job import Job, app_launch, user_of
+from torchkeeper import api
+from torchkeeper.api import Job, Outcome, overview, schedule, watch_list
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.board import Board
 from torchkeeper.daemon.protocol import Activity, Notice, Offer, Undo
+from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
-from torchkeeper.errors import BadInput, Refused, TorchkeeperError
-from torchkeeper.model import Environment, Fix, Plan, digest
+from torchkeeper.errors import BadInput, TorchkeeperError
+from torchkeeper.model import Environment, Plan, digest
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
@@ -23,13 +22,8 @@ log = logging.getLogger(__name__)
 Kind = Literal["fix", "undo"]
 
 
-class _Unconfirmed(Exception):
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-
-
 class _ChangeProgress(Progress):
-    def __init__(self, task: Task, kind: Kind, environment: Environment, board: Board) -> None:
+    def __init__(self, task: Task, kind: Kind, environment: Environment, board: StatusBoard) -> None:
         self._task, self._kind, self._environment, self._board = task, kind, environment, board
 
     def say(self, text: str, fraction: float | None = None) -> None:
@@ -42,9 +36,14 @@ class _ChangeProgress(Progress):
         self._task.stop_if_cancelled()
 
 
-def _done(environment: Environment, outcome: Outcome | None) -> Notice:
-    if outcome is None or outcome.change_id is None:
-        return Notice("healthy", f"{environment.name}: nothing to fix", "That problem is gone already.", environment.id)
+def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notice:
+    offer = Offer(f"{offer_id}+{digest(plan.cautions)}", plan.summary, "ask", (*plan.cautions, *plan.details))
+    body = f"Nothing has changed yet. The fix would also do this: {listing(plan.cautions)}."
+    return Notice("problem", f"{environment.name}: the fix needs your OK", body, environment.id, offer)
+
+
+def _done(environment: Environment, outcome: Outcome) -> Notice:
+    assert outcome.change_id
     left = outcome.check.result.problems if outcome.check else ()
     body = (f"{outcome.plan.summary}: done.", *outcome.lines[:2], *(f"Still open: {item.title}." for item in left[:1]))
     undo = Undo(outcome.change_id, outcome.plan.summary)
@@ -52,7 +51,7 @@ def _done(environment: Environment, outcome: Outcome | None) -> Notice:
 
 
 class Fixer:
-    def __init__(self, board: Board, settings: Callable[[], Settings]) -> None:
+    def __init__(self, board: StatusBoard, settings: Callable[[], Settings]) -> None:
         self._board, self._settings = board, settings
 
     def fix(self, environment: Environment, clicked: str, wait: bool) -> Task:
@@ -66,40 +65,30 @@ class Fixer:
             raise BadInput("That fix is out of date: the problem has changed or is gone.")
         finding, shown = offered[offer_id]
 
-        def choose(fixes: Sequence[Fix]) -> Fix:
-            same = [
-                fix for fix in fixes if (fix.kind, fix.summary, fix.safety) == (shown.kind, shown.summary, shown.safety)
-            ]
-            if not same:
-                raise Refused("Things have changed since that fix was offered. The menu has the present one.")
-            return same[0]
-
-        def confirm(plan: Plan) -> bool:
-            unforeseen = [line for line in plan.cautions if line.split()[1] not in shown.remove]
-            if unforeseen and digest(plan.cautions) != confirmed:
-                raise _Unconfirmed(plan)
-            return True
-
         def work(job: Job) -> Notice:
             try:
-                return _done(environment, actions.fix(job, finding.rule, Options(confirm=confirm), choose))
-            except _Unconfirmed as stop:
-                plan = stop.plan
-                offer = Offer(
-                    f"{offer_id}+{digest(plan.cautions)}", plan.summary, "ask", (*plan.cautions, *plan.details)
-                )
-                body = f"Nothing has changed yet. The fix would also do this: {listing(plan.cautions)}."
-                return Notice("problem", f"{environment.name}: the fix needs your OK", body, environment.id, offer)
+                with api.plan(job, finding.rule, shown) as planned:
+                    if planned.has_surprises and digest(planned.cautions) != confirmed:
+                        return _needs_consent(environment, offer_id, planned.plan)
+                    return _done(environment, api.apply(planned))
+            except api.NothingToFix:
+                title = f"{environment.name}: nothing to fix"
+                return Notice("healthy", title, "That problem is gone already.", environment.id)
 
         offer = Offer(clicked, shown.summary, shown.safety, shown.steps, shown.download_bytes)
         return self._task("fix", environment, work, wait, offer)
 
     def restore(self, environment: Environment) -> Task:
-        return self._task("fix", environment, lambda job: _done(environment, actions.restore(job, Options())))
+        def work(job: Job) -> Notice:
+            with api.plan_restore(job) as planned:
+                return _done(environment, api.apply(planned))
+
+        return self._task("fix", environment, work)
 
     def undo(self, environment: Environment, change_id: str) -> Task:
         def work(job: Job) -> Notice:
-            summary = actions.undo(job, Options(), change_id).plan.summary
+            with api.plan_undo(job, change_id) as planned:
+                summary = api.apply(planned).plan.summary
             return Notice("undone", f"{environment.name}: undone", f'"{summary}" was taken back.', environment.id)
 
         return self._task("undo", environment, work)
@@ -113,8 +102,8 @@ class Fixer:
         offer: Offer | None = None,
     ) -> Task:
         def attempt(task: Task) -> Notice:
-            present = watching.present(environment)
-            if user := user_of(present):
+            present = watch_list.present(environment)
+            if user := overview.user_of(present):
                 if wait:
                     self._board.set_waiting(environment.id, "fix", f"The fix waits for {user} to exit.")
                     raise Later(user, 1)
@@ -124,7 +113,7 @@ class Fixer:
             self._board.set_waiting(environment.id, "fix", None)
             # The settings of the check that found the problem, which may have been run from a terminal.
             latest = history.latest_result(environment.id)
-            launch = latest.launch if latest else app_launch(present)
+            launch = latest.launch if latest else schedule.app_launch(present)
             progress = _ChangeProgress(task, kind, environment, self._board)
             progress.say("starting")
             return work(Job(present, launch, self._settings(), progress))

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from torchkeeper import codec
-from torchkeeper.app import marks
 from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
-from torchkeeper.store import database, history
+from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
 from torchkeeper.wording import counted, listing, rated_speed, to_download
 
@@ -61,8 +60,7 @@ def about_health(environment: Environment, result: Result) -> Notice:
         state = f"{torch} works. Its speed was not measured: {measurement.inconclusive}."
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
-    faster = [note for note in result.notes if note.startswith("Faster")]
-    body = " ".join(filter(None, [rated_speed(result), *faster[:1], state]))
+    body = " ".join(filter(None, [rated_speed(result), result.speedup, state]))
     return Notice("healthy", f"{environment.name}: all is well", body, environment.id)
 
 
@@ -81,10 +79,10 @@ def announce_problems(environments: Iterable[Environment]) -> bool:
     """One notice for each environment, or one for all that share a cause. Posting and marking are one transaction."""
     by_rule: dict[str, list[tuple[Environment, list[Finding], Statement]]] = {}
     for environment in environments:
-        result, known = history.latest_result(environment.id), marks.load(environment.id)
-        news = [item for item in marks.unannounced(known, result) if item in result.problems] if result else []
+        result, known = history.latest_result(environment.id), finding_status.load(environment.id)
+        news = [item for item in finding_status.unannounced(known, result) if item in result.problems] if result else []
         if result and news:
-            marking = marks.saving(environment.id, marks.announcing(known, result))
+            marking = finding_status.saving(environment.id, finding_status.announcing(known, result))
             by_rule.setdefault(news[0].rule, []).append((environment, news, marking))
     for group in by_rule.values():
         first, news, _ = group[0]

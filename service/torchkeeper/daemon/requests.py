@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from torchkeeper import codec
-from torchkeeper.app import dismissing, watching
-from torchkeeper.app.job import Job
+from torchkeeper import api, codec
+from torchkeeper.api import Job, watch_list
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.keeper import Keeper
+from torchkeeper.daemon.coordinator import Coordinator
+from torchkeeper.daemon.fixing import Fixer
 from torchkeeper.daemon.worker import Task
 from torchkeeper.errors import BadInput, Refused
 from torchkeeper.model import Environment, Launch
 from torchkeeper.progress import Progress
 from torchkeeper.system.ipc import Message
-
-if TYPE_CHECKING:
-    from torchkeeper.daemon.fixing import Fixer
 
 T = TypeVar("T")
 
@@ -34,8 +31,9 @@ class _Impatient(Progress):
 
 
 class Requests:
-    def __init__(self, keeper: Keeper, stop: Callable[[], None]) -> None:
-        self._keeper, self._stop = keeper, stop
+    def __init__(self, keeper: Coordinator, stop: Callable[[], None]) -> None:
+        self._coordinator, self._stop = keeper, stop
+        self._fixer = Fixer(keeper.board, lambda: keeper.settings)
 
     def __call__(self, message: Message) -> Message:
         operation = _field(message, "op", str)
@@ -44,14 +42,8 @@ class Requests:
             raise BadInput(f"There is no request called {operation[:40]!r}.")
         return answer(message) or {}
 
-    @property
-    def _fixer(self) -> "Fixer":
-        from torchkeeper.daemon.fixing import Fixer  # most days no fix is asked for, and its libraries take 2 MB
-
-        return Fixer(self._keeper.board, lambda: self._keeper.settings)
-
     def _watched(self, message: Message) -> Environment:
-        environment = self._keeper.board.listed.watched.get(_field(message, "environment", str))
+        environment = self._coordinator.board.listed.watched.get(_field(message, "environment", str))
         if environment is None:
             raise BadInput("That environment is not being watched.")
         return environment
@@ -65,59 +57,59 @@ class Requests:
 
     def on_view(self, message: Message) -> Message:
         after = None if message.get("after") is None else _field(message, "after", int)
-        return {"view": codec.to_plain(self._keeper.board.view(after))}
+        return {"view": codec.to_plain(self._coordinator.board.view(after))}
 
     def on_refresh(self, message: Message) -> None:
-        self._keeper.refresh()
+        self._coordinator.refresh()
 
     def on_shown(self, message: Message) -> None:
         notices.forget(number for number in _field(message, "notices", list) if isinstance(number, int))
 
     def on_check(self, message: Message) -> None:
-        self._keeper.worker.add(self._keeper.checker.task(self._watched(message), by_user=True))
+        self._coordinator.worker.add(self._coordinator.checker.task(self._watched(message), by_user=True))
 
     def on_fix(self, message: Message) -> None:
         wait = bool(message.get("wait"))
-        self._keeper.worker.add(self._fixer.fix(self._watched(message), _field(message, "fix", str), wait))
+        self._coordinator.worker.add(self._fixer.fix(self._watched(message), _field(message, "fix", str), wait))
 
     def on_undo(self, message: Message) -> None:
-        self._keeper.worker.add(self._fixer.undo(self._watched(message), _field(message, "change", str)))
+        self._coordinator.worker.add(self._fixer.undo(self._watched(message), _field(message, "change", str)))
 
     def on_restore(self, message: Message) -> None:
-        self._keeper.worker.add(self._fixer.restore(self._watched(message)))
+        self._coordinator.worker.add(self._fixer.restore(self._watched(message)))
 
     def on_cancel(self, message: Message) -> None:
-        for task in self._keeper.worker.cancel(lambda task: task.key.startswith("fix ")):
-            self._keeper.board.set_waiting(task.key.split()[1], "fix", None)
+        for task in self._coordinator.worker.cancel(lambda task: task.key.startswith("fix ")):
+            self._coordinator.board.set_waiting(task.key.split()[1], "fix", None)
 
     def on_dismiss(self, message: Message) -> None:
-        job = Job(self._watched(message), Launch(), self._keeper.settings, _Impatient())
-        dismissing.dismiss(job, _field(message, "rule", str))
-        self._keeper.board.update(job.environment)
+        job = Job(self._watched(message), Launch(), self._coordinator.settings, _Impatient())
+        api.dismiss(job, _field(message, "rule", str))
+        self._coordinator.board.update(job.environment)
 
     def on_accept(self, message: Message) -> None:
-        found = self._keeper.board.listed.found
+        found = self._coordinator.board.listed.found
         keys = list(found) if message.get("environments") is None else _field(message, "environments", list)
-        watching.watch(environment for key, environment in found.items() if key in keys)
-        self._keeper.refresh()
+        watch_list.watch(environment for key, environment in found.items() if key in keys)
+        self._coordinator.refresh()
 
     def on_add(self, message: Message) -> Message:
-        environments = watching.in_folder(_field(message, "path", str))
-        watching.watch(environments)
-        self._keeper.refresh()
+        environments = watch_list.in_folder(_field(message, "path", str))
+        watch_list.watch(environments)
+        self._coordinator.refresh()
         return {"added": [environment.name for environment in environments]}
 
     def on_unwatch(self, message: Message) -> None:
-        watching.unwatch(self._keeper.find(_field(message, "environment", str)) or self._watched(message))
-        self._keeper.refresh()
+        watch_list.unwatch(self._coordinator.find(_field(message, "environment", str)) or self._watched(message))
+        self._coordinator.refresh()
 
     def on_scan(self, message: Message) -> None:
-        self._keeper.worker.add(Task("scan", self._keeper.scan, by_user=True))
+        self._coordinator.worker.add(Task("scan", self._coordinator.scan, by_user=True))
 
     def on_pause(self, message: Message) -> None:
-        watching.set_paused(True)
-        self._keeper.refresh()
+        watch_list.set_paused(True)
+        self._coordinator.refresh()
 
     def on_resume(self, message: Message) -> None:
-        watching.set_paused(False)
-        self._keeper.refresh()
+        watch_list.set_paused(False)
+        self._coordinator.refresh()

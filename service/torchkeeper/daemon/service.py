@@ -10,9 +10,9 @@ import time
 
 from torchkeeper import __version__
 from torchkeeper.daemon._timers import Timers
-from torchkeeper.daemon.keeper import Keeper
+from torchkeeper.daemon.coordinator import Coordinator
+from torchkeeper.daemon.file_watcher import GLANCE_S
 from torchkeeper.daemon.requests import Requests
-from torchkeeper.daemon.watcher import GLANCE_S
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.store import watchlist
 from torchkeeper.system import files, ipc, locks, memory, paths
@@ -44,20 +44,20 @@ def _clear_old_scratch() -> None:
             files.remove_tree(folder)
 
 
-def _timers(keeper: Keeper) -> Timers:
-    timers, minutes = Timers(), keeper.settings.rescan_minutes
+def _timers(coordinator: Coordinator) -> Timers:
+    timers, minutes = Timers(), coordinator.settings.rescan_minutes
 
     def glance() -> None:
         nonlocal minutes
-        keeper.glance()
-        if keeper.settings.rescan_minutes != minutes:
-            minutes = keeper.settings.rescan_minutes
-            timers.repeat(keeper.rescan, minutes * 60)
+        coordinator.glance()
+        if coordinator.settings.rescan_minutes != minutes:
+            minutes = coordinator.settings.rescan_minutes
+            timers.repeat(coordinator.rescan, minutes * 60)
 
     timers.repeat(glance, GLANCE_S)
-    timers.repeat(keeper.sweep, _SWEEP_S)
-    timers.repeat(keeper.rescan, minutes * 60)
-    timers.repeat(keeper.scan_if_due, 3600)
+    timers.repeat(coordinator.sweep, _SWEEP_S)
+    timers.repeat(coordinator.rescan, minutes * 60)
+    timers.repeat(coordinator.scan_if_due, 3600)
     return timers
 
 
@@ -71,17 +71,17 @@ def serve() -> None:
         memory.use_one_heap()
         _start_logging()
         _clear_old_scratch()
-        stopping, keeper = threading.Event(), Keeper()
+        stopping, coordinator = threading.Event(), Coordinator()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
-        keeper.begin()
-        server, timers = ipc.Server(Requests(keeper, stopping.set)), _timers(keeper)
+        coordinator.begin()
+        server, timers = ipc.Server(Requests(coordinator, stopping.set)), _timers(coordinator)
         timers.start()
         log.info("torchkeeper %s is running", __version__)
         while not stopping.wait(1 if paths.WINDOWS else None):  # Windows delivers Ctrl+C only between waits
             pass
         timers.stop()
-        keeper.end()
+        coordinator.end()
         time.sleep(0.2)  # lets the last replies go out
         server.close()
         log.info("Stopped")

@@ -17,7 +17,7 @@ from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.hook import own_library_folders
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.fixes.sources import Folder, Source, name_and_version
-from torchkeeper.knowledge import cudnn, derive, libraries
+from torchkeeper.knowledge import cudnn, fact_queries, libraries
 from torchkeeper.knowledge.cudnn import Needs
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Arm, Cudnn, Facts, Fix, Move, Plan
@@ -27,7 +27,7 @@ from torchkeeper.system import files
 
 def swappable(facts: Facts) -> tuple[Cudnn, Path, Needs]:
     """The present cuDNN, its folder, and what a replacement must fit. Refuses if there can be none."""
-    torch, present, needs = facts.fingerprint.torch, facts.fingerprint.cudnn, derive.cudnn_needs(facts)
+    torch, present, needs = facts.fingerprint.torch, facts.fingerprint.cudnn, fact_queries.cudnn_needs(facts)
     if torch is None or present is None:
         raise Unworkable(f"torch {torch.version if torch else ''} is not a CUDA build, so it uses no cuDNN.")
     if present.layout == "static":

@@ -11,7 +11,7 @@ from torchkeeper.fingerprint.torch_files import library_folders
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.knowledge import derive
+from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Arm, Environment, Facts, Fix, Hook, Plan
 from torchkeeper.probe.runner import SCRIPT
@@ -117,7 +117,7 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
     preloads = hook.preload and not present.preload
     details += ["Load this environment's own NVIDIA libraries first"] if preloads else []
     details += ["No longer load NVIDIA's libraries first"] if present.preload and not hook.preload else []
-    seen, after = derive.variables(facts), derive.after_hook(facts.launch.variables, hook)
+    seen, after = fact_queries.variables(facts), fact_queries.after_hook(facts.launch.variables, hook)
     touched = {*asked_to_drop, *(fix.hook.defaults if fix.hook else ())}
     expected = {
         name: after.get(name) for name in touched & watched_names() if name not in seen or name in asked_to_drop

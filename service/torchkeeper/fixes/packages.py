@@ -20,7 +20,7 @@ from torchkeeper.fixes import conflicts, moves, wheels
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.fixes.sources import Folder, NotAvailable, Source, Unreachable, name_and_version
-from torchkeeper.knowledge import derive, releases
+from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Facts, Fix, Plan
@@ -39,7 +39,7 @@ class Selection:
         self._mirror, self._environment = mirror, transaction.environment
         self._everything = distributions.in_folder(self._environment.site_packages)
         self._installed = distributions.by_name(self._everything)
-        self._variant = derive.torch_variant(facts)
+        self._variant = fact_queries.torch_variant(facts)
         self._wheels: dict[str, Path] = {}
         self._removed: set[str] = set()
         self._needed: set[str] = set()
@@ -205,9 +205,9 @@ def prepare(
     staged = torch_files.read_build(transaction.site, distributions.by_name(distributions.in_folder(transaction.site)))
     if fix.builds and staged:
         wanted = releases.backend_of(variant_of(fix.builds[0]))
-        card = derive.best_usable_card(facts)
+        card = fact_queries.best_usable_card(facts)
         lacks_chip = wanted == "rocm" and card and staged.archs and card.gfx not in staged.archs
-        if staged.backend != wanted or (lacks_chip and derive.backend(facts) == "rocm"):
+        if staged.backend != wanted or (lacks_chip and fact_queries.backend(facts) == "rocm"):
             raise Unworkable(
                 f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
             )

@@ -1,8 +1,8 @@
-"""What a planner hands back."""
+"""What a planner hands back: the plan, and what must be true once it is applied."""
 
 from dataclasses import dataclass, field
 
-from torchkeeper.model import Arm, Plan
+from torchkeeper.model import Arm, Plan, Trial
 
 
 @dataclass(frozen=True)
@@ -12,3 +12,4 @@ class Prepared:
     cudnn: str | None = None  # what a fresh process must load afterwards
     variables: dict[str, str | None] = field(default_factory=dict)  # what it must see; None: not set
     removed: tuple[str, ...] = ()  # packages that are meant to stop working
+    trial: Trial | None = None  # its timing, if planning took one

@@ -124,7 +124,7 @@ class Index:
             self._progress.tick()
             if counts := re.findall(r"Progress (\d+) of ([1-9]\d*)", files.read_utf8(log, 10**8)[-200:]):
                 done, total = map(int, counts[-1])
-                self._progress.say(f"downloading {name} ({size(total)})", done / total)
+                self._progress.say_slow(f"downloading {name} ({size(total)})", done / total)
 
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
         wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
@@ -134,7 +134,7 @@ class Index:
             *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
         )
         command = [paths.own_python(), "-m", "pip", "download", *options, "--dest", files.ordinary(folder), wanted]
-        self._progress.say(f"downloading {requirement.name}")
+        self._progress.say_slow(f"downloading {requirement.name}")
         log = folder / "log"
         with (
             log.open("wb") as output,

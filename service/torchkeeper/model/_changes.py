@@ -10,9 +10,9 @@ Safety = Literal["safe", "ask", "manual"]
 
 @dataclass(frozen=True)
 class Fix:
-    """An offer. `kind` picks the planner, which reads the fields below `steps`."""
+    """An offer. `kind` names a module in `_fix_kinds`, which reads the fields below `steps`."""
 
-    kind: Literal["cudnn", "hook", "miopen", "restore", "build", "packages", "tidy", "manual"]
+    kind: str
     summary: str
     safety: Safety
     steps: tuple[str, ...] = ()
@@ -25,6 +25,7 @@ class Fix:
     install: tuple[str, ...] = ()  # requirements
     remove: tuple[str, ...] = ()  # packages, or for "tidy" metadata folders
     has_failed: bool = False  # it is then applied only when asked for by name
+    retry_of: str | None = None  # the summary that it had before it failed
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,8 @@ class Result:
     launch: Launch = Launch()
     changes: tuple[Change, ...] = ()  # since the check before
     trigger: str = ""  # the service checks again when this differs
+    speedup: str | None = None  # the note on the largest gain since the baseline
+    failed_rules: tuple[str, ...] = ()  # those of `unknown` that raised an exception
 
     @property
     def alarms(self) -> tuple[Finding, ...]:

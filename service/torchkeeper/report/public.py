@@ -1,29 +1,106 @@
-"""The JSON that programs may rely on. Keys can be added; none may change or go."""
+"""The JSON that programs may rely on. Keys can be added; none may change or go.
+
+Each key is written out here, so that no change to a dataclass can reach it.
+"""
 
 from collections.abc import Iterable
 from typing import Any
 
-from torchkeeper import codec
-from torchkeeper.model import Details, Environment, Finding, Measurement, Rating, Result
+from torchkeeper.model import (
+    Change,
+    Details,
+    Environment,
+    Event,
+    Finding,
+    Fix,
+    Kernel,
+    Launch,
+    Measurement,
+    Rating,
+    RestorePoint,
+    Result,
+    TorchBuild,
+)
 
 SCHEMA = 1
 
 
+def _fix(fix: Fix) -> dict[str, Any]:
+    return {"summary": fix.summary, "safety": fix.safety, "steps": fix.steps, "download_bytes": fix.download_bytes}
+
+
 def _finding(finding: Finding) -> dict[str, Any]:
-    fixes = [
-        {"summary": fix.summary, "safety": fix.safety, "steps": fix.steps, "download_bytes": fix.download_bytes}
-        for fix in finding.fixes
-    ]
-    keys = ("rule", "severity", "title", "effect", "evidence", "dismissed")
-    return {key: getattr(finding, key) for key in keys} | {"fixes": fixes}
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "title": finding.title,
+        "effect": finding.effect,
+        "evidence": finding.evidence,
+        "dismissed": finding.dismissed,
+        "fixes": [_fix(fix) for fix in finding.fixes],
+    }
+
+
+def _torch(torch: TorchBuild) -> dict[str, Any]:
+    return {
+        "version": torch.version,
+        "backend": torch.backend,
+        "cuda": torch.cuda,
+        "hip": torch.hip,
+        "archs": torch.archs,
+    }
+
+
+def _kernel(kernel: Kernel) -> dict[str, Any]:
+    return {
+        "median_s": kernel.median_s,
+        "first_call_s": kernel.first_call_s,
+        "bound": kernel.bound,
+        "peak_bytes": kernel.peak_bytes,
+    }
+
+
+def _change(change: Change) -> dict[str, Any]:
+    return {"kind": change.kind, "name": change.name, "before": change.before, "after": change.after}
+
+
+def _launch(launch: Launch) -> dict[str, Any]:
+    return {
+        "variables": launch.variables,
+        "sources": launch.sources,
+        "flags": launch.flags,
+        "app_options": launch.app_options,
+    }
+
+
+def _event(event: Event) -> dict[str, Any]:
+    return {
+        "at": event.at,
+        "kind": event.kind,
+        "summary": event.summary,
+        "lines": list(event.lines),
+        "rule": event.rule,
+        "change_id": event.change_id,
+    }
+
+
+def _restore_point(point: RestorePoint) -> dict[str, Any]:
+    return {
+        "saved_at": point.saved_at,
+        "torch": point.torch,
+        "packages": point.packages,
+        "content": point.content,
+        "linked": point.linked,
+        "size_bytes": point.size_bytes,
+        "by_user": point.by_user,
+    }
 
 
 def _benchmark(measurement: Measurement) -> dict[str, Any]:
     rating = measurement.rating or Rating("unknown", "This check did not rate the card.")
-    keys = ("median_s", "first_call_s", "bound", "peak_bytes")
     return {
         "device": measurement.device,
-        "kernels": {name: {key: getattr(kernel, key) for key in keys} for name, kernel in measurement.kernels.items()},
+        "kernels": {name: _kernel(kernel) for name, kernel in measurement.kernels.items()},
         "inconclusive": measurement.inconclusive,
         "reserved_bytes": measurement.reserved_bytes,
         "skipped": measurement.skipped,
@@ -32,22 +109,19 @@ def _benchmark(measurement: Measurement) -> dict[str, Any]:
 
 
 def entry(environment: Environment | None, result: Result | None) -> dict[str, Any]:
-    torch = result.torch if result else None
     return {
         "prefix": str(environment.prefix) if environment else None,
         "name": environment.name if environment else None,
         "checked_at": result.checked_at if result else None,
         "depth": result.depth if result else None,
-        "torch": {key: getattr(torch, key) for key in ("version", "backend", "cuda", "hip", "archs")}
-        if torch
-        else None,
+        "torch": _torch(result.torch) if result and result.torch else None,
         "cudnn": {"version": result.cudnn} if result and result.cudnn else None,
         "benchmark": _benchmark(result.measurement) if result and result.measurement else None,
         "findings": [_finding(finding) for finding in result.findings] if result else [],
         "unknown": result.unknown if result else [],
         "notes": result.notes if result else [],
-        "changes": codec.to_plain(result.changes) if result and result.changes else [],
-        "launch": vars(result.launch) if result else None,
+        "changes": [_change(change) for change in result.changes] if result else [],
+        "launch": _launch(result.launch) if result else None,
     }
 
 
@@ -62,6 +136,6 @@ def timeline(details: Details) -> dict[str, Any]:
         "prefix": str(details.environment.prefix),
         "name": details.environment.name,
         "checks": [entry(details.environment, result) for result in details.history],
-        "events": codec.to_plain(details.events),
-        "restore_points": codec.to_plain(details.restore_points),
+        "events": [_event(event) for event in details.events],
+        "restore_points": [_restore_point(point) for point in details.restore_points],
     }

@@ -1,59 +1,35 @@
-"""Runs every rule, and reports each cause once."""
+"""Runs every rule once, reports each cause once, and then attaches the offers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import logging
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from torchkeeper.model import Facts, Finding, Fix, Shift
-from torchkeeper.rules import fix_reverted, offers
-from torchkeeper.rules.outcome import RANK, UNKNOWN
-from torchkeeper.rules.registry import FIX_REVERTED, RULES, Rule
-from torchkeeper.timing import felt, rating
-from torchkeeper.wording import felt_line, is_block, reversed_shift, shift_line
+from torchkeeper.model import Facts, Finding, Shift
+from torchkeeper.rules._offering import with_offers
+from torchkeeper.rules.install_and_settings import fix_reverted
+from torchkeeper.rules.outcome import PASS, RANK, UNKNOWN, Outcome
+from torchkeeper.rules.registry import RULES
+from torchkeeper.timing import felt
+from torchkeeper.wording import felt_line, is_block, shift_line
 
-_CHANGES_PACKAGES = ("cudnn", "build", "packages", "tidy")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     findings: tuple[Finding, ...]
     unknown: tuple[str, ...]
+    errors: dict[str, Exception] = field(default_factory=dict, compare=False)  # of the unknown rules that raised
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.errors)
 
 
 def by_severity(findings: list[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: (finding.dismissed, RANK[finding.severity])))
-
-
-def _fixes(facts: Facts, rule: Rule, finding: Finding) -> tuple[Fix, ...]:
-    fixes = finding.fixes
-    if facts.environment is None or facts.fingerprint.owner:
-        return tuple(_by_hand(facts, fix) for fix in fixes)
-    if facts.restore_point and rule.restorable and finding.severity != "info":
-        return (offers.restore(facts.restore_point), *fixes)
-    return fixes
-
-
-def _by_hand(facts: Facts, fix: Fix) -> Fix:
-    if fix.kind in _CHANGES_PACKAGES:
-        return offers.as_commands(facts, fix)
-    return fix if facts.environment else offers.as_settings(facts, fix)
-
-
-def _offering(facts: Facts, rule: Rule, found: Finding) -> Finding:
-    finding = replace(found, rule=rule.name, fixes=_fixes(facts, rule, found))
-    for failed in facts.failed_fixes:
-        if (failed.rule, failed.basis) == (finding.rule, finding.basis):
-            finding = offers.after_failure(finding, failed)
-    return finding
-
-
-def _measured(facts: Facts, rule: str, cause: Finding) -> tuple[Sequence[Shift], Sequence[Shift]]:
-    """The kernels and blocks behind a finding of that rule, from how they should be to how they are."""
-    if rule == "slowdown" and facts.baseline:
-        return facts.baseline.slower, facts.baseline.blocks
-    trial = rating.best_trial(facts) if rule == "slow-from-start" else None
-    if trial and any(offers.is_trial_of(fix, trial.arm) for fix in cause.fixes):
-        return list(map(reversed_shift, trial.faster)), list(map(reversed_shift, trial.blocks))
-    return (), ()
 
 
 def _with_measured(cause: Finding, slower: Sequence[Shift], blocks: Sequence[Shift]) -> Finding:
@@ -63,12 +39,25 @@ def _with_measured(cause: Finding, slower: Sequence[Shift], blocks: Sequence[Shi
     return replace(cause, effect=" ".join([*feels, cause.effect]), evidence=(*cause.evidence, *kernels))
 
 
-def diagnose(facts: Facts) -> Diagnosis:
+def _outcome(rule: str, ask: Callable[[], Outcome | None], errors: dict[str, Exception]) -> Outcome:
+    """A mistake in one rule must not cost the user the other rules' answers."""
+    try:
+        return ask() or PASS
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        log.error("The rule %s failed: %r, in %s, line %s", rule, error, place.filename, place.lineno)
+        errors[rule] = error
+        return UNKNOWN
+
+
+def judge(facts: Facts) -> Diagnosis:
+    """The findings in the rules' order, each with only the fixes that its rule named."""
     findings: list[Finding] = []
     unknown = []
+    errors: dict[str, Exception] = {}
     causes: dict[str, int] = {}  # rule -> the finding that already explains it
     for rule in RULES:
-        outcome = rule.judge(facts)
+        outcome = _outcome(rule.name, partial(rule.judge, facts), errors)
         if outcome is UNKNOWN:
             unknown.append(rule.name)
         if not isinstance(outcome, Finding):
@@ -77,9 +66,21 @@ def diagnose(facts: Facts) -> Diagnosis:
         if outcome.severity != "info":
             causes = dict.fromkeys(outcome.covers, cause) | causes
         if cause == len(findings):
-            findings.append(_offering(facts, rule, outcome))
-        else:
-            findings[cause] = _with_measured(findings[cause], *_measured(facts, rule.name, findings[cause]))
-    if reverted := fix_reverted.judge(facts, findings):
-        findings.insert(0, replace(reverted, rule=FIX_REVERTED))
-    return Diagnosis(by_severity(findings), tuple(unknown))
+            findings.append(replace(outcome, rule=rule.name))
+        elif rule.measured:
+            findings[cause] = _with_measured(findings[cause], *rule.measured(facts, findings[cause]))
+    return Diagnosis(tuple(findings), tuple(unknown), errors)
+
+
+def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
+    """Reads `facts.restore_point`, `reverted` and `failed_fixes`, which no rule does. The worst finding comes first."""
+    restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
+    findings = [with_offers(facts, finding, finding.rule in restorable) for finding in judged.findings]
+    reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)
+    if isinstance(reverted, Finding):
+        findings.insert(0, reverted)
+    return Diagnosis(by_severity(findings), tuple(dict.fromkeys((*judged.unknown, *errors))), errors)
+
+
+def diagnose(facts: Facts) -> Diagnosis:
+    return attach_offers(facts, judge(facts))

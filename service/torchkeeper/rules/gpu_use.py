@@ -1,6 +1,6 @@
 """Shared by the rules about reaching the card: whether torch does, and whether the user wants it to."""
 
-from torchkeeper.knowledge import app_options, derive
+from torchkeeper.knowledge import app_options, fact_queries
 from torchkeeper.model import Facts
 
 
@@ -15,6 +15,6 @@ def is_available(facts: Facts) -> bool | None:
     """What torch.cuda.is_available() said, in the probe or in pasted text."""
     if facts.probe:
         return facts.probe.gpu_available
-    if derive.error_line(facts, r'CUDA[ _]available"?: "?False') and derive.backend(facts) != "xpu":
+    if fact_queries.error_line(facts, r'CUDA[ _]available"?: "?False') and fact_queries.backend(facts) != "xpu":
         return False
-    return True if derive.error_line(facts, r'(CUDA|XPU)[ _]available"?: "?True|Device: (cuda|xpu):\d') else None
+    return True if fact_queries.error_line(facts, r'(CUDA|XPU)[ _]available"?: "?True|Device: (cuda|xpu):\d') else None

@@ -1,19 +1,19 @@
 """Shared by arch-unsupported and ptx-jit: how torch and its extensions cover the NVIDIA card."""
 
-from torchkeeper.knowledge import derive, releases
+from torchkeeper._fix_kinds.packages import install
+from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.architectures import Coverage, coverage
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Facts, Fix, Gpu
-from torchkeeper.rules import offers
 
 
 def of_torch(facts: Facts) -> Coverage | None:
-    card = derive.torch_card(facts)
-    return coverage(derive.torch_archs(facts) or (), card.capability) if card and card.capability else None
+    card = fact_queries.torch_card(facts)
+    return coverage(fact_queries.torch_archs(facts) or (), card.capability) if card and card.capability else None
 
 
 def extension_with(facts: Facts, wanted: Coverage) -> str | None:
-    card = derive.torch_card(facts)
+    card = fact_queries.torch_card(facts)
     if card is None or card.capability is None:
         return None
     lists = facts.fingerprint.extension_archs
@@ -28,7 +28,7 @@ def evidence(card: Gpu, package: str, archs: tuple[str, ...] | None) -> tuple[st
 def extension_fixes(facts: Facts, name: str) -> tuple[Fix, ...]:
     torch = facts.fingerprint.torch
     wanted = releases.companion_specifier(name, torch.version) if torch else None
-    remove = offers.install(f"Remove {name}", remove=[name])
+    remove = install(f"Remove {name}", remove=[name])
     if wanted is None or wanted == f"=={facts.fingerprint.packages.get(name)}":
         return (remove,)
-    return (offers.install(f"Install the {name} made for this torch", name + wanted), remove)
+    return (install(f"Install the {name} made for this torch", name + wanted), remove)

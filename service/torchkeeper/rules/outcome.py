@@ -1,9 +1,12 @@
-"""What a rule can answer."""
+"""What a rule is, and what it can answer."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum
+from typing import Literal
 
-from torchkeeper.model import Facts, Finding, Fix
-from torchkeeper.rules.offers import is_trial_of
+from torchkeeper._fix_kinds.hook import is_trial_of
+from torchkeeper.model import Facts, Finding, Fix, Shift
 from torchkeeper.timing import rating
 
 
@@ -14,6 +17,20 @@ class Verdict(Enum):
 
 PASS, UNKNOWN = Verdict.PASS, Verdict.UNKNOWN
 Outcome = Finding | Verdict
+Measured = tuple[Sequence[Shift], Sequence[Shift]]  # kernels and blocks, from how they should be to how they are
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    judge: Callable[[Facts], Outcome]
+    restorable: bool = False  # an update can cause it, so going back is the first offer
+    about_cudnn: bool = False  # a swap that the user asks for outright counts as its fix
+    # The timings to hand to the finding that explains this one.
+    measured: Callable[[Facts, Finding], Measured] | None = None
+    # Whether its last finding stands after a check that got no timing.
+    stands_untimed: Literal["never", "while-unchanged", "always"] = "never"
+
 
 RANK = {"error": 0, "warning": 1, "info": 2}
 SLOWNESS = ("slowdown", "slow-from-start", "launch-bound")

@@ -7,54 +7,54 @@ from contextlib import closing
 from typing import Any
 
 from torchkeeper.errors import BadInput, TorchkeeperError
+from torchkeeper.store import _migrations
 from torchkeeper.system import files, locks, paths
 
-FORMAT = 1
+FORMAT = len(_migrations.STEPS)
 Statement = tuple[str, Sequence[object]]
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS checks (id INTEGER PRIMARY KEY, environment TEXT NOT NULL, result TEXT NOT NULL);
-CREATE INDEX IF NOT EXISTS checks_by_environment ON checks (environment, id);
-CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, environment TEXT NOT NULL, event TEXT NOT NULL);
-CREATE INDEX IF NOT EXISTS events_by_environment ON events (environment, id);
-CREATE TABLE IF NOT EXISTS memos (
-    name TEXT NOT NULL, environment TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name, environment));
-CREATE TABLE IF NOT EXISTS notices (id INTEGER PRIMARY KEY AUTOINCREMENT, notice TEXT NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+
+def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:
+    with connection:
+        return [row for sql, values in statements for row in connection.execute(sql, values).fetchall()]
 
 
 def _attempt(statements: Sequence[Statement]) -> list[Any]:
     path = paths.home() / "history.sqlite"
     with closing(sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")) as connection:
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT:
+        found = _migrations.format_of(connection)
+        if found > FORMAT:
             raise BadInput(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
-        if version == 0:
-            connection.executescript(_SCHEMA)
+        if found < FORMAT:
+            _migrations.migrate(connection, path)
+        try:
+            return _transaction(connection, statements)
+        except sqlite3.OperationalError as error:
+            if "no such table" not in str(error):
+                raise
         with connection:
-            return [row for sql, values in statements for row in connection.execute(sql, values).fetchall()]
+            connection.execute("BEGIN IMMEDIATE")
+            _migrations.add_missing_tables(connection)
+        return _transaction(connection, statements)
 
 
-def _is_corruption(error: sqlite3.DatabaseError) -> bool:
-    signs = ("malformed", "not a database", "no such table", "no such column", "unsupported file format", "decode")
-    return any(sign in str(error) for sign in signs)
+def _rows_unless_corrupt(statements: Sequence[Statement]) -> list[Any] | None:
+    try:
+        return _attempt(statements)
+    except sqlite3.DatabaseError as error:
+        if any(sign in str(error) for sign in ("malformed", "not a database", "unsupported file format", "decode")):
+            return None
+        raise TorchkeeperError(f"Cannot use the history in {paths.home()}: {error}.") from error
 
 
 def run(*statements: Statement) -> list[Any]:
     """Runs the statements as one transaction and returns their rows. A corrupt file is set aside for a new one."""
-    try:
-        return _attempt(statements)
-    except sqlite3.DatabaseError as error:
-        if not _is_corruption(error):
-            raise TorchkeeperError(f"Cannot use the history in {paths.home()}: {error}.") from error
+    if (rows := _rows_unless_corrupt(statements)) is not None:
+        return rows
     with locks.hold("database"):
-        try:
-            return _attempt(statements)  # another process may have replaced it meanwhile
-        except sqlite3.DatabaseError:
-            kept = files.set_aside(paths.home() / "history.sqlite")
-            (paths.home() / "history.sqlite-journal").unlink(missing_ok=True)
-            logging.getLogger(__name__).warning("The history was unreadable; it is kept as %s", kept)
-            return _attempt(statements)
+        if (rows := _rows_unless_corrupt(statements)) is not None:  # another process may have replaced it meanwhile
+            return rows
+        kept = files.set_aside(paths.home() / "history.sqlite")
+        (paths.home() / "history.sqlite-journal").unlink(missing_ok=True)
+        logging.getLogger(__name__).warning("The history was unreadable; it is kept as %s", kept)
+        return _attempt(statements)

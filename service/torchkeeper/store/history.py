@@ -1,4 +1,4 @@
-"""Checks, fixes, and the small values remembered about each environment."""
+"""Checks, fixes, and the table behind the typed values of `_memos`."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -9,6 +9,7 @@ from torchkeeper.store.database import Statement, run
 
 T = TypeVar("T")
 _EVENTS_KEPT = 200
+_FACTS = "facts"
 
 
 def _readable(kind: type[T], rows: Iterable[tuple[str]]) -> list[T]:
@@ -57,7 +58,7 @@ def add_check(environment: str, check: Check, keep: int, *also: Statement) -> No
     """Results are kept as history; the much larger facts only for the latest check."""
     run(
         ("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment, codec.dumps(check.result))),
-        remembering("facts", environment, check.facts),
+        remembering(_FACTS, environment, check.facts),
         _trimming("checks", environment, keep),
         *also,
     )
@@ -81,8 +82,12 @@ def latest_result(environment: str) -> Result | None:
     return latest_results([environment]).get(environment)
 
 
+def latest_facts(environment: str) -> Facts | None:
+    return memo(Facts, _FACTS, environment)
+
+
 def latest_check(environment: str) -> Check | None:
-    result, facts = latest_result(environment), memo(Facts, "facts", environment)
+    result, facts = latest_result(environment), latest_facts(environment)
     return Check(result, facts) if result and facts else None
 
 

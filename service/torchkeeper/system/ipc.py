@@ -155,6 +155,12 @@ def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> M
     return reply
 
 
+def tell(operation: str) -> None:
+    """For a request that needs no answer, and no service."""
+    with contextlib.suppress(TorchkeeperError):
+        request(operation, timeout=2)
+
+
 class Server:
     """Answers each request with `handle(message)`, on a thread of its own. Hold the instance lock first."""
 

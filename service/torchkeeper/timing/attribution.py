@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import get_args, get_type_hints
 
 from torchkeeper.environments.layout import HOOK_NAME
-from torchkeeper.knowledge import derive, libraries
+from torchkeeper.knowledge import fact_queries, libraries
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Change, Facts, Shift
@@ -14,8 +14,8 @@ _DYNAMIC_BOOST_W = 25  # how far a laptop moves its limit by itself
 
 
 def state_of(facts: Facts) -> State:
-    fingerprint, hardware, watts = facts.fingerprint, facts.hardware, derive.power_limit_w(facts)
-    cudnn = derive.cudnn_version(facts)
+    fingerprint, hardware, watts = facts.fingerprint, facts.hardware, fact_queries.power_limit_w(facts)
+    cudnn = fact_queries.cudnn_version(facts)
     drivers = {"the NVIDIA driver": hardware.driver, "the AMD driver": hardware.amd_driver} if hardware else {}
     state = {
         "package": fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {}),
@@ -27,7 +27,7 @@ def state_of(facts: Facts) -> State:
     }
     if facts.probe and facts.environment and "libraries" in facts.probe.passed:
         prefix = facts.environment.prefix
-        outside = [path for path in derive.foreign_libraries(facts) if not path.is_relative_to(prefix)]
+        outside = [path for path in fact_queries.foreign_libraries(facts) if not path.is_relative_to(prefix)]
         # One entry a family: cuDNN's eight files moving together are one change.
         state["library"] = {libraries.family(p.name) or libraries.soname(p.name): str(p.parent) for p in outside}
         state["variable"] = facts.probe.variables

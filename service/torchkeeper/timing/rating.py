@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from torchkeeper.knowledge import cudnn, derive, peaks
+from torchkeeper.knowledge import cudnn, fact_queries, peaks
 from torchkeeper.knowledge.peaks import Peak
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Comparison, Facts, Kernel, Load, Measurement, Rating, Trial
@@ -66,23 +66,23 @@ def _matmul_flops(measurement: Measurement) -> float | None:
 
 
 def _peak(facts: Facts) -> Peak | str:
-    device, card = facts.probe.device if facts.probe else None, derive.torch_card(facts)
+    device, card = facts.probe.device if facts.probe else None, fact_queries.torch_card(facts)
     if device is None or card is None:
         return "torch did not describe it"
-    if "HSA_OVERRIDE_GFX_VERSION" in derive.variables(facts):
+    if "HSA_OVERRIDE_GFX_VERSION" in fact_queries.variables(facts):
         device = replace(device, gfx=card.gfx)
     return peaks.peak_of(card.vendor, device)
 
 
 def _is_portable(facts: Facts, measurement: Measurement) -> bool:
     """A battery may be a mouse's, so it counts only if the name cannot tell: before the RTX 30s, or with no model."""
-    card, name = derive.torch_card(facts), measurement.device
+    card, name = fact_queries.torch_card(facts), measurement.device
     is_ambiguous = card.capability < (8, 0) if card and card.capability else not re.search(r"\d{3}", name)
     return peaks.is_mobile(name) or bool(is_ambiguous and facts.hardware and facts.hardware.has_battery)
 
 
 def _is_limited_by_choice(facts: Facts, measurement: Measurement) -> bool:
-    card = derive.torch_card(facts)
+    card = fact_queries.torch_card(facts)
     is_lowered = card and card.power_limit_w and card.power_limit_w < 0.9 * (card.default_power_limit_w or 0)
     return bool(is_lowered or (measurement.key.endswith("/battery") and _is_portable(facts, measurement)))
 
@@ -131,13 +131,13 @@ def _against_matmul(part: Part, ratio: float) -> str:
 
 
 def _has_old_cudnn(facts: Facts) -> bool:
-    card, version = derive.torch_card(facts), derive.cudnn_version(facts)
+    card, version = fact_queries.torch_card(facts), fact_queries.cudnn_version(facts)
     return bool(card and card.capability and version and cudnn.is_too_old_for(version, card.capability))
 
 
 def _convolution(facts: Facts, measurement: Measurement, matmul: float | None) -> Shortfall | None:
     flops, is_off = _flops(measurement, "conv2d-vae"), facts.probe is not None and facts.probe.cudnn_enabled is False
-    if is_off and derive.backend(facts) != "cuda":
+    if is_off and fact_queries.backend(facts) != "cuda":
         return None  # MIOpen is off on purpose, and miopen-disabled times that
     cause = "cuDNN is turned off" if is_off else "cuDNN is too old for the card" if _has_old_cudnn(facts) else None
     if flops and matmul and flops / matmul < _ODD_CONVOLUTION:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from torchkeeper.knowledge.derive import core_failures
+from torchkeeper.knowledge.fact_queries import core_failures
 from torchkeeper.model import Arm, Facts, Measurement, Shift, Trial
 from torchkeeper.probe.runner import AS_IT_IS
 from torchkeeper.progress import Progress

@@ -1,0 +1,197 @@
+"""The Python interface to torchkeeper, and the only way in for its command line and its service. See docs/api.md.
+
+    from torchkeeper import api
+
+    for finding in api.check("~/ComfyUI").problems:
+        with api.plan("~/ComfyUI", finding.rule) as plan:
+            print(plan.summary, *plan.cautions)
+            api.apply(plan)
+
+Errors that are meant for the user derive from `torchkeeper.errors.TorchkeeperError`.
+"""
+
+# Each function imports what it needs: most commands use little of it, and the idle service never loads the fixes.
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, BinaryIO, get_args
+
+from torchkeeper.api import watch_list
+from torchkeeper.app._change.planned import Outcome, PlannedChange, PlanOptions
+from torchkeeper.app._context import Job
+from torchkeeper.app._errors import NothingToFix, NoTorch
+from torchkeeper.errors import BadInput
+from torchkeeper.model import Depth, Environment, Finding, Fix, RestorePoint, Result
+from torchkeeper.progress import Progress
+from torchkeeper.store.settings import Settings
+from torchkeeper.store.settings import load as _load_settings
+from torchkeeper.system import ipc
+
+if TYPE_CHECKING:
+    from torchkeeper.app._change.actions import CudnnChoices
+
+__all__ = [
+    "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
+    "cudnn_choices", "dismiss", "explain", "fix_all_safe", "history", "job", "keep", "plan", "plan_cudnn",
+    "plan_defaults", "plan_restore", "plan_undo", "undo",
+]  # fmt: skip
+
+Env = str | os.PathLike[str] | Environment | Job
+"""A path or a watched name, as on the command line. A Job, from `job`, also carries progress and settings."""
+
+_PLAIN = PlanOptions()
+
+
+def _environment(env: Env) -> Environment:
+    if isinstance(env, Job):
+        return env.environment
+    return env if isinstance(env, Environment) else watch_list.resolve(os.fspath(env))
+
+
+@contextmanager
+def job(env: Env, progress: Progress | None = None, settings: Settings | None = None) -> Iterator[Job]:
+    """Work with this process's variables and the launcher's. Afterwards a running service reads the results."""
+    from torchkeeper.app._launch_settings import caller_launch
+
+    if isinstance(env, Job):
+        yield env
+        return
+    environment = watch_list.present(_environment(env))
+    if settings is None:
+        settings, mistake = _load_settings()
+        if mistake:
+            logging.getLogger(__name__).warning(mistake)
+    try:
+        yield Job(environment, caller_launch(environment), settings, progress or Progress())
+    finally:
+        ipc.tell("refresh")
+
+
+def check(env: Env, depth: Depth = "full") -> Result:
+    """Finds what is broken or slow, and stores the result. "quick" runs nothing; "deep" also times other settings."""
+    from torchkeeper.app._check import pipeline
+
+    if depth not in get_args(Depth):
+        raise BadInput(f"{depth!r} is not a depth. Choose quick, full or deep.")
+    with job(env) as work:
+        return pipeline.check(work, depth).result
+
+
+@contextmanager
+def plan(env: Env, rule: str, choice: int | Fix | None = 1, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """Checks again, and stages a fix for that finding. Leaving the block without `apply` cleans up.
+
+    `choice` is the fix's number from 1, a Fix that was shown earlier, or None for the first that torchkeeper can make
+    itself. Raises NothingToFix if the finding is gone.
+    """
+    from torchkeeper.app._change import offered
+
+    with job(env) as work, offered.plan_fix(work, rule, options, offered.chooser(rule, choice)) as planned:
+        yield planned
+
+
+def apply(plan: PlannedChange) -> Outcome:
+    """Makes the change and verifies it. If it raises Refused, the environment is as it was."""
+    return plan.apply()
+
+
+def undo(env: Env) -> Outcome:
+    """Takes back the last change. It needs no network."""
+    with plan_undo(env) as planned:
+        return apply(planned)
+
+
+def explain(text: str | bytes | BinaryIO) -> Sequence[Result]:
+    """Judges a pasted log or report. There is one result for each environment in it."""
+    from torchkeeper.app.explain import MAX_BYTES, explain_all
+
+    if isinstance(text, str):
+        text = text.encode("utf-8-sig", "replace")
+    return [item.result for item in explain_all(text if isinstance(text, bytes) else text.read(MAX_BYTES + 1))]
+
+
+def history(env: Env) -> Sequence[Result]:
+    """The stored checks, oldest first."""
+    from torchkeeper.store.history import results
+
+    return results(_environment(env).id)
+
+
+@contextmanager
+def plan_undo(
+    env: Env, change_id: str | None = None, earlier: bool = False, options: PlanOptions = _PLAIN
+) -> Iterator[PlannedChange]:
+    """With `change_id`, only if that is still the last change: a stale button must not undo another.
+
+    `earlier` passes over the latest changes whose files have been replaced since.
+    """
+    from torchkeeper.app._change import actions
+
+    with job(env) as work, actions.plan_undo(work, options, change_id, earlier) as planned:
+        yield planned
+
+
+@contextmanager
+def plan_restore(env: Env, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """Going back to the last good torch."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work, actions.plan_restore(work, options) as planned:
+        yield planned
+
+
+@contextmanager
+def plan_cudnn(env: Env, version: str | None, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """A swap to that cuDNN, or with no version to the one in `options.source`."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work, actions.plan_cudnn(work, version, options) as planned:
+        yield planned
+
+
+@contextmanager
+def plan_defaults(
+    env: Env, values: Mapping[str, str], unset: Sequence[str] = (), options: PlanOptions = _PLAIN
+) -> Iterator[PlannedChange]:
+    """A change to the variables that the environment's Python starts with."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work, actions.plan_defaults(work, values, unset, options) as planned:
+        yield planned
+
+
+def fix_all_safe(
+    env: Env, carry_out: Callable[[PlannedChange], Outcome] = apply, options: PlanOptions = _PLAIN
+) -> tuple[Result, int]:
+    """Plans each problem's safe fix in turn, and hands it to `carry_out`. Returns the last result and their number."""
+    from torchkeeper.app._change import offered
+
+    with job(env) as work:
+        latest, count = offered.fix_all_safe(work, options, carry_out)
+    return latest.result, count
+
+
+def cudnn_choices(env: Env) -> "CudnnChoices":
+    """The cuDNN that is there, and the published versions that fit this torch and card."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work:
+        return actions.cudnn_choices(work)
+
+
+def keep(env: Env) -> RestorePoint:
+    """Saves a restore point, if torch works."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work:
+        return actions.keep(work)
+
+
+def dismiss(env: Env, rule: str) -> Finding:
+    """Silences a finding until the facts behind it change."""
+    from torchkeeper.app import dismissing
+
+    with job(env) as work:
+        return dismissing.dismiss(work, rule)

@@ -1,0 +1,66 @@
+"""For the service's own checks: whether one is due, and whether now is a good moment to time the card."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
+from torchkeeper.app._check import busy_card
+from torchkeeper.app._check.busy_card import stuck_advice
+from torchkeeper.app._check.pipeline import check as supervised_check
+from torchkeeper.app._check.probing import expected_card
+from torchkeeper.app._launch_settings import app_launch, launch_digest, remember_launch, trigger_of
+from torchkeeper.environments import activity
+from torchkeeper.environments.idleness import AppWatch
+from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint.stamp import stamp
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Environment, Facts, Gpu, Launch
+from torchkeeper.store import history
+from torchkeeper.store._memos import LAST_RUN
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import processes
+
+__all__ = [
+    "age", "app_launch", "current_trigger", "is_due", "look_at_card", "reason_card_is_busy", "reason_to_wait",
+    "remember_launch", "stuck_advice", "supervised_check",
+]  # fmt: skip
+
+_RETRY_INCONCLUSIVE = timedelta(hours=6)
+
+
+def age(timestamp: str) -> timedelta:
+    return datetime.now(timezone.utc) - datetime.fromisoformat(timestamp)
+
+
+def current_trigger(environment: Environment, cards: str, of_user: Launch | None = None) -> str:
+    return trigger_of(stamp(environment), launch_digest(app_launch(environment, of_user)), cards)
+
+
+def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
+    last = LAST_RUN.load(environment.id)
+    if last is None or last.trigger != trigger:
+        return True
+    return age(last.at) > min(
+        timedelta(settings.recheck_days), _RETRY_INCONCLUSIVE if last.inconclusive else timedelta.max
+    )
+
+
+def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:
+    """With `app`, which has just looked, an open app is no reason for as long as it does no work."""
+    process = app.process if app else activity.app_process(environment)
+    if process and not (app and app.quiet_s()):
+        return f"{activity.describe(process)} is running"
+    if not settings.benchmark_on_battery and processes.on_battery():
+        return "the laptop is on battery"
+    return None
+
+
+def look_at_card(environment: Environment, ignore_load: bool = False) -> tuple[Gpu | None, str | None]:
+    """The card that would be timed, and the reason to leave it alone."""
+    with hardware.observe(ignore_load) as observer:
+        facts = replace(history.latest_facts(environment.id) or Facts(), hardware=observer.hardware)
+        card = expected_card(environment, facts) or fact_queries.best_usable_card(facts)
+        return card, busy_card.reason_to_leave(observer, card) if card else None
+
+
+def reason_card_is_busy(environment: Environment) -> str | None:
+    return look_at_card(environment)[1]

@@ -1,0 +1,82 @@
+"""The first half of every change: lock, look at the environment as it is now, and stage the new files beside it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+from torchkeeper._fix_kinds import kind_of
+from torchkeeper._fix_kinds.base import Staging
+from torchkeeper._fix_kinds.manual import ManualFix
+from torchkeeper.app._change import applying, speed_effect
+from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
+from torchkeeper.app._check.pipeline import examine_settled
+from torchkeeper.app._check.recording import record
+from torchkeeper.app._context import Job
+from torchkeeper.app._exclusive_use import exclusive, refuse_if_in_use
+from torchkeeper.errors import BadInput, Cancelled
+from torchkeeper.fixes import executor, sources
+from torchkeeper.fixes.executor import Transaction
+from torchkeeper.fixes.prepared import Prepared
+from torchkeeper.model import Check, Facts, Fix
+
+Guard = Callable[[], AbstractContextManager[None]]
+
+
+@contextmanager
+def locked(job: Job, options: PlanOptions) -> Iterator[None]:
+    if options.source and not options.source.exists():
+        raise BadInput(f"{options.source} does not exist.")
+    with exclusive(job):
+        if not options.dry_run:
+            refuse_if_in_use(job.environment)
+        yield
+
+
+def look(job: Job, options: PlanOptions) -> Check:
+    """What is wrong now decides, not what an older check found."""
+    before = examine_settled(job, "full")
+    if not options.dry_run:
+        record(job, before, announced=True)
+    return before
+
+
+def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: PlanOptions) -> Prepared:
+    def confirm_download(wanted: Fix) -> None:
+        if not (options.source or options.confirm_download(wanted)):
+            raise Cancelled
+
+    source: sources.Source = (
+        sources.Folder(options.source, job.environment)
+        if options.source
+        else sources.Index(job.environment, transaction.scratch, job.progress)
+    )
+    timer = partial(speed_effect.time_arms, job, facts)
+    staging = Staging(facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer)
+    return kind_of(fix).stage(fix, staging)
+
+
+@contextmanager
+def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> Iterator[PlannedChange]:
+    """The caller holds the environment's lock. `guard` sees the errors of staging and of applying, and no others."""
+    job, fix, finding = intent.job, intent.fix, intent.finding
+    if fix.safety == "manual":
+        raise ManualFix(fix)
+    with guard(), ExitStack() as opening:
+        transaction = opening.enter_context(executor.transaction(job.environment))
+        prepared = prepare(job, fix, intent.before.facts, transaction, options)
+        if finding:
+            prepared = replace(prepared, plan=replace(prepared.plan, rule=finding.rule, basis=finding.basis))
+        ending = opening.pop_all()
+
+    def carry_out() -> Outcome:
+        with guard():
+            return applying.apply(intent, prepared, transaction, ending)
+
+    # Each removal is one caution, and those that the offer named are no surprise.
+    has_surprises = len(prepared.plan.cautions) > len(set(prepared.removed) & set(fix.remove))
+    with (
+        closing(ending),
+        closing(PlannedChange(prepared.plan, None if options.dry_run else carry_out, has_surprises)) as planned,
+    ):
+        yield planned

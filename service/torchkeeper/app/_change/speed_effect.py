@@ -1,0 +1,67 @@
+"""Measures what a change does to the speed: in a trial before any file moves, or else across the swap."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from torchkeeper.app._change import verifying
+from torchkeeper.app._check import probing
+from torchkeeper.app._context import Job
+from torchkeeper.app._exclusive_use import waiting_for
+from torchkeeper.errors import Refused, Unworkable
+from torchkeeper.fingerprint import hardware
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Arm, Facts, Measurement, Shift, Trial
+from torchkeeper.timing.measuring import Bench
+from torchkeeper.timing.statistics import as_runs, block_shifts, shifts
+from torchkeeper.timing.trials import run_trials
+
+
+class SpeedEffect(NamedTuple):
+    slower: tuple[Shift, ...]
+    faster: tuple[Shift, ...]
+    blocks: tuple[Shift, ...]
+
+
+@contextmanager
+def _bench(job: Job, facts: Facts) -> Iterator[Bench]:
+    with waiting_for("benchmark", job.progress), hardware.observe(job.settings.ignore_card_load) as observer:
+        yield probing.bench_for(job, facts, observer).changed(own_miopen_files=fact_queries.backend(facts) == "rocm")
+
+
+def time_arms(job: Job, facts: Facts, arms: Sequence[Arm]) -> tuple[Trial, ...]:
+    if not verifying.can_time(facts):
+        why = verifying.untimed_line(facts, facts)
+        raise Refused(f"Nothing was changed, because this fix has to be timed. {why}")
+    with _bench(job, facts) as bench:
+        return run_trials(bench, arms, job.progress)
+
+
+def of_trial(trial: Trial) -> SpeedEffect:
+    return SpeedEffect(trial.slower, trial.faster, trial.blocks)
+
+
+def rehearse(job: Job, facts: Facts, arm: Arm | None) -> SpeedEffect | None:
+    if arm is None or not verifying.can_time(facts) or fact_queries.core_failures(facts):
+        return None
+    (trial,) = time_arms(job, facts, [arm])
+    if trial.failure:
+        raise Unworkable(f"Nothing was changed, because torch fails with it. {trial.failure}")
+    return None if trial.inconclusive else of_trial(trial)
+
+
+def _between(old: Measurement, *new: Measurement) -> SpeedEffect:
+    return SpeedEffect(*shifts(as_runs(old), *new), block_shifts(as_runs(old), *new))
+
+
+def across(job: Job, before: Facts, after: Facts) -> SpeedEffect | None:
+    """For changes that cannot be rehearsed. A slowdown must show in a second process too."""
+    old, new = before.measurement, after.measurement
+    if not (old and new and verifying.can_time(before) and verifying.can_time(after) and old.key == new.key):
+        return None
+    if not shifts(as_runs(old), new)[0]:
+        return _between(old, new)
+    job.progress.say("timing again to be sure")
+    with _bench(job, after) as bench:
+        _, again = bench.timing_only().changed(own_miopen_files=False).run()
+    return _between(old, new, again) if again and not again.inconclusive and again.key == old.key else None

@@ -1,0 +1,72 @@
+"""The tests that every change must pass: nothing that worked broke, its finding is gone, and nothing got slower.
+
+Each gives the reason to take the change back, or None.
+"""
+
+from collections.abc import Sequence
+
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Finding, Result, Shift
+from torchkeeper.timing import felt
+from torchkeeper.wording import felt_line, is_block, kernel_label, shift_line
+
+
+def can_time(facts: Facts) -> bool:
+    """A GPU build that is timed on the CPU, for want of a card, says nothing about a fix."""
+    measurement = facts.measurement
+    if measurement is None or measurement.inconclusive:
+        return False
+    return measurement.on_gpu or fact_queries.backend(facts) == "cpu"
+
+
+def _step_name(step: str) -> str:
+    kind, _, name = step.partition(":")
+    names = {"import": "loading torch", "start": "starting Python", "numpy": "NumPy", "device": "opening the card"}
+    return kernel_label(name) if name else names.get(kind, kind)
+
+
+def what_broke(before: Facts, after: Facts, removed: Sequence[str]) -> str | None:
+    if after.probe is None:
+        return "torch is no longer there" if before.fingerprint.torch else None
+    worked = {step for step in (before.probe.passed if before.probe else ()) if step.partition(":")[2] not in removed}
+    if failure := next((item for item in after.probe.failures if item.step in worked), None):
+        return f"it broke {_step_name(failure.step)}. {failure.message}"
+    if before.probe and before.probe.gpu_available and after.probe.gpu_available is False:
+        return "torch could no longer use the card"
+    wrong = [
+        {name for name, kernel in (facts.measurement.kernels if facts.measurement else {}).items() if kernel.wrong}
+        for facts in (before, after)
+    ]
+    return f"{kernel_label(min(wrong[1] - wrong[0]))} gave wrong results" if wrong[1] - wrong[0] else None
+
+
+def still_there(finding: Finding | None, after: Result) -> str | None:
+    if finding and finding.rule in after.failed_rules:
+        return f"a mistake in torchkeeper kept it from checking {finding.rule} again"
+    if finding is None or finding.rule in after.unknown:
+        return None
+    # A note may remain of a warning: say, a harmless variable beside the harmful one that was dropped.
+    left = [item for item in after.findings if item.rule == finding.rule]
+    remains = left and (left[0].severity != "info" or (finding.severity == "info" and left[0].basis == finding.basis))
+    return f"the problem was still there: {left[0].title}" if remains else None
+
+
+def too_slow(slower: Sequence[Shift], blocks: Sequence[Shift] = ()) -> str | None:
+    if not slower:
+        return None
+    lead = felt.headline(slower, blocks)
+    return f"it made things slower: {felt_line(lead) if is_block(lead.kernel) else shift_line(lead)}"
+
+
+def speed_lines(slower: Sequence[Shift], faster: Sequence[Shift], blocks: Sequence[Shift] = ()) -> tuple[str, ...]:
+    if not (slower or faster):
+        return ("Timed before and after: the speed is the same.",)
+    unfelt = ("Whole models take as long as before, to within 5%.",) * felt.goes_unfelt((*slower, *faster), blocks)
+    return (*unfelt, *felt.evidence(slower, blocks, 3), *felt.evidence(faster, blocks, 3))
+
+
+def untimed_line(before: Facts, after: Facts) -> str:
+    if can_time(after) and after.measurement:
+        return f"It now runs on {after.measurement.device}; there is no timing from before to compare with."
+    reasons = (facts.measurement.inconclusive for facts in (after, before) if facts.measurement)
+    return f"Speed was not measured: {next(filter(None, reasons), 'there is no usable GPU')}."

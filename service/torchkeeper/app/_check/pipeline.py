@@ -1,0 +1,54 @@
+"""The steps of a check, in order."""
+
+from collections.abc import Callable
+
+from torchkeeper.app._check.gathering import gather
+from torchkeeper.app._check.recording import record
+from torchkeeper.app._check.summary import result_of
+from torchkeeper.app._check.ways_back import with_ways_back
+from torchkeeper.app._context import Job
+from torchkeeper.app._exclusive_use import exclusive, wait_for_installer
+from torchkeeper.environments import activity
+from torchkeeper.errors import InUse
+from torchkeeper.fingerprint.stamp import stamp
+from torchkeeper.model import Check, Depth
+from torchkeeper.rules import engine
+from torchkeeper.store import history
+
+_ATTEMPTS = 3
+
+
+def examine(job: Job, depth: Depth = "full") -> Check:
+    """Everything but recording. The caller holds the environment's lock."""
+    previous = history.latest_result(job.environment.id)
+    facts = gather(job, depth, was_checked=previous is not None)
+    judged = engine.judge(facts)
+    facts = with_ways_back(facts, judged.findings)
+    return Check(result_of(facts, engine.attach_offers(facts, judged), depth, previous), facts)
+
+
+def examine_settled(job: Job, depth: Depth) -> Check:
+    """A result from the middle of an install would be a false alarm, so it is thrown away."""
+    for _ in range(_ATTEMPTS):
+        wait_for_installer(job)
+        check = examine(job, depth)
+        if stamp(job.environment) == check.facts.fingerprint.stamp and not activity.installer(job.environment):
+            return check
+    raise InUse(f"{job.environment.name} keeps changing. Check again when it is at rest.")
+
+
+def check(
+    job: Job,
+    depth: Depth = "full",
+    *,
+    announced: bool = True,
+    before_start: Callable[[], None] = lambda: None,
+    before_recording: Callable[[Check], None] = lambda found: None,
+) -> Check:
+    """The two callbacks run under the environment's lock, and can raise to call the check off."""
+    with exclusive(job):
+        before_start()
+        found = examine_settled(job, depth)
+        before_recording(found)
+        record(job, found, announced)
+    return found

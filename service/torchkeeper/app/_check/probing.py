@@ -1,0 +1,89 @@
+"""Runs the probe for a check. Answers that depend only on the installed files are asked once and remembered."""
+
+from dataclasses import replace
+
+from torchkeeper.app._check import busy_card
+from torchkeeper.app._context import Job
+from torchkeeper.app._launch_settings import launch_digest
+from torchkeeper.fingerprint import hardware
+from torchkeeper.knowledge import amd, fact_queries
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.model import Environment, Facts, Gpu, Measurement, Probe, digest
+from torchkeeper.probe.runner import Request
+from torchkeeper.rules import kernel_coverage
+from torchkeeper.store import history
+from torchkeeper.store._memos import EXTRAS, Extras
+from torchkeeper.timing.measuring import Bench
+
+_EXTRA_STEPS = ("companion:", "attention-backends")
+
+
+def expected_card(environment: Environment, facts: Facts) -> Gpu | None:
+    """With several cards, only torch knows which comes first, so the one it used last time is the best guess."""
+    earlier = history.latest_facts(environment.id) if len(fact_queries.cards(facts)) > 1 else None
+    used = fact_queries.torch_card(replace(facts, probe=earlier.probe)) if earlier and earlier.probe else None
+    return used if used in fact_queries.cards(facts) else fact_queries.torch_card(facts)
+
+
+def reason_to_spare_card(facts: Facts, bench: Bench) -> str | None:
+    if facts.fingerprint.zluda:
+        return "only the app's launcher can start ZLUDA"
+    if kernel_coverage.of_torch(facts) == "ptx":
+        return "the first run on this card could compile for half an hour"
+    return busy_card.reason_to_leave(bench.observer, bench.card) if bench.card else None
+
+
+def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
+    card = expected_card(job.environment, facts)
+    request = Request(
+        job.environment,
+        job.launch,
+        fact_queries.backend(facts),
+        job.settings.probe_timeout_s,
+        job.progress.tick,
+        numpy="numpy" in facts.fingerprint.packages,
+        miopen_switch=amd.miopen_switch_of_app(facts, card.gfx if card else None),
+    )
+    return Bench(request, observer, card)
+
+
+def _with_extras(probe: Probe, other: Probe) -> Probe:
+    return replace(
+        probe,
+        passed=(*probe.passed, *(step for step in other.passed if step.startswith(_EXTRA_STEPS))),
+        failures=(*probe.failures, *(item for item in other.failures if item.step.startswith(_EXTRA_STEPS))),
+        attention_backends=other.attention_backends or probe.attention_backends,
+    )
+
+
+def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> Probe:
+    """A companion that kills the process must not hide those after it."""
+    steps = [f"companion:{name}" for name in companions]
+    fatal = next((item.step for item in probe.failures if item.kind != "error" and item.step in steps), None)
+    rest = companions[steps.index(fatal) + 1 :] if fatal else ()
+    if not rest:
+        return probe
+    later, _ = bench.changed(benchmark=False).timing_only().changed(companions=rest).run()
+    return _with_extras(probe, _after_crashes(bench, later, rest))
+
+
+def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
+    """While this stays the same, so do the answers that are slow to get."""
+    assert facts.hardware
+    packages = sorted(facts.fingerprint.packages.items())
+    return facts.fingerprint.stamp, packages, launch_digest(job.launch), hardware.identity(facts.hardware)
+
+
+def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
+    fingerprint, key = facts.fingerprint, digest(*setup_key(job, facts), bench.request.use_card)
+    known = EXTRAS.load(job.environment.id)
+    if known and known.key == key:
+        probe, measurement = bench.with_head_start().run()
+        return _with_extras(probe, known.probe), measurement
+    companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
+    probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
+    probe = _after_crashes(bench, probe, companions)
+    # A failure can be mended from outside the environment, so only a clean run's answers are kept.
+    if not probe.failures and (probe.gpu_available or bench.card is None):
+        EXTRAS.save(job.environment.id, Extras(key, _with_extras(Probe(), probe)))
+    return probe, measurement

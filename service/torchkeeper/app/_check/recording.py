@@ -1,0 +1,73 @@
+"""Step 4 of a check: stores the result, moves the baseline on, and saves a restore point of a good state."""
+
+import logging
+from dataclasses import replace
+
+from torchkeeper.app._check import speed
+from torchkeeper.app._check.gathering import saw_everything
+from torchkeeper.app._context import Job
+from torchkeeper.errors import Refused
+from torchkeeper.fingerprint.stamp import stamp
+from torchkeeper.fixes import restore_points
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.variables import watched_only
+from torchkeeper.model import Check
+from torchkeeper.rules.registry import RULES
+from torchkeeper.rules.speed_and_results import slow_from_start
+from torchkeeper.store import finding_status, history, watchlist
+from torchkeeper.store._memos import LAST_RUN, STATES, LastRun, States, states_of
+from torchkeeper.timing import attribution
+
+_RESTORABLE = {rule.name for rule in RULES if rule.restorable}
+
+
+def _keep_if_good(job: Job, check: Check) -> None:
+    facts, environment = check.facts, job.environment
+    runs_well = facts.measurement and not facts.measurement.inconclusive and not fact_queries.core_failures(facts)
+    suspect = _RESTORABLE & {*(finding.rule for finding in check.result.alarms), *check.result.failed_rules}
+    if not runs_well or suspect or facts.fingerprint.owner or environment.id not in watchlist.load().watched:
+        return
+    try:
+        if job.settings.restore_points and stamp(environment) == facts.fingerprint.stamp:
+            job.progress.say("saving a restore point")
+            restore_points.save(environment, facts.fingerprint)
+            restore_points.prune(environment, job.settings.restore_limit_gb * 1e9)
+    except (Refused, OSError) as error:
+        logging.getLogger(__name__).warning("No restore point for %s: %s", environment.name, error)
+
+
+def _without_private_defaults(check: Check) -> Check:
+    fingerprint = check.facts.fingerprint
+    hook = replace(fingerprint.hook, defaults=watched_only(fingerprint.hook.defaults))
+    return replace(check, facts=replace(check.facts, fingerprint=replace(fingerprint, hook=hook)))
+
+
+def _is_slow_from_the_start(check: Check) -> bool:
+    """Such a speed is nothing to hold later checks to, unless the user has dismissed the finding."""
+    measurement = check.result.measurement
+    is_rated_slow = measurement and measurement.rating and measurement.rating.verdict == "slow"
+    return check.facts.baseline is None and any(
+        item.rule == slow_from_start.RULE.name or (is_rated_slow and slow_from_start.RULE.name in item.covers)
+        for item in check.result.alarms
+    )
+
+
+def record(job: Job, check: Check, announced: bool) -> None:
+    """`announced`: the user is seeing this result now, so it needs no notification."""
+    environment, result = job.environment.id, check.result
+    marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts))
+    states = states_of(job.environment)
+    latest = states.latest | attribution.state_of(check.facts)
+    measurement = result.measurement
+    last_run = LastRun(result.trigger, result.checked_at, bool(measurement and measurement.inconclusive))
+    is_good = not result.alarms and saw_everything(check.facts)
+    history.add_check(
+        environment,
+        _without_private_defaults(check),
+        job.settings.history_checks,
+        finding_status.saving(environment, finding_status.announcing(marks, result) if announced else marks),
+        STATES.saving(environment, States(latest, latest if is_good else states.last_good)),
+        *([] if _is_slow_from_the_start(check) else speed.baseline_update(job, check.facts, result.checked_at)),
+        *([] if result.depth == "quick" else [LAST_RUN.saving(environment, last_run)]),
+    )
+    _keep_if_good(job, check)

@@ -1,0 +1,146 @@
+"""Compares a measurement with the baseline, with other environments, and with other settings."""
+
+from dataclasses import replace
+
+from torchkeeper._fix_kinds.miopen import miopen_arms
+from torchkeeper.app._check.probing import setup_key
+from torchkeeper.app._context import Job
+from torchkeeper.fixes.hook import own_library_folders
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.variables import harms
+from torchkeeper.model import Arm, Comparison, Facts, Measurement, digest
+from torchkeeper.store import _memos, database
+from torchkeeper.store._memos import TRIALS, PastTrials
+from torchkeeper.store.database import Statement
+from torchkeeper.timing import attribution, baseline, rating
+from torchkeeper.timing.baseline import Baseline
+from torchkeeper.timing.measuring import Bench
+from torchkeeper.timing.statistics import block_shifts, shifts
+from torchkeeper.timing.trials import run_trials
+
+_PEER_RATIO = 1.5  # two healthy torch versions differ by less
+
+
+def _slower_than_peer(job: Job, facts: Facts, *measurements: Measurement) -> Comparison | None:
+    found, state = [], attribution.state_of(facts)
+    for peer in _memos.baseline(measurements[0].key).of_others(job.environment.id):
+        if not (peer.state.get("driver") == state["driver"] and peer.prefix and peer.prefix.is_dir()):
+            continue
+        on_device = {name: runs for name, runs in peer.runs.items() if all(run.bound == "device" for run in runs)}
+        slower = tuple(shift for shift in shifts(on_device, *measurements)[0] if shift.ratio >= _PEER_RATIO)
+        changes = attribution.changes_since(peer.state, facts, slower) if slower else ()
+        if slower and not any(change.kind == "power-limit" for change in changes):
+            found.append(Comparison(peer.name, slower, (), changes, block_shifts(peer.runs, *measurements)))
+    return max(found, key=lambda comparison: comparison.slower[0].ratio, default=None)
+
+
+def _shortfalls(facts: Facts, measurement: Measurement | None) -> set[tuple[str, bool]]:
+    return {(item.part, item.is_certain) for item in rating.assess(replace(facts, measurement=measurement)).shortfalls}
+
+
+def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
+    """Nothing counts until a second, fresh process shows it too."""
+    first = facts.measurement
+    if first is None or first.inconclusive:
+        return facts
+    own = _memos.baseline(first.key).load(job.environment.id)
+    measurements = [first]
+    # An environment that meets its own baseline has shown the same speed before.
+    if any(shifts(own.runs, first)) if own else _shortfalls(facts, first) or _slower_than_peer(job, facts, first):
+        job.progress.say("timing again to be sure")
+        _, second = bench.timing_only().run()
+        if second is None or second.inconclusive or second.key != first.key:
+            reason = second.inconclusive if second else None
+            return replace(facts, measurement=replace(first, inconclusive=reason or "a second run did not finish"))
+        measurements.append(second)
+        if own and shifts(own.runs, first)[0] and not shifts(own.runs, *measurements)[0]:
+            if shifts(own.runs, second)[0]:
+                return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
+            facts = replace(facts, measurement=second)  # the first was a fluke, and must not join the baseline
+        elif _shortfalls(facts, first) - _shortfalls(facts, second):
+            if _shortfalls(facts, second) - _shortfalls(facts, first):
+                return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
+            facts = replace(facts, measurement=second)
+    if own:
+        slower, faster = shifts(own.runs, *measurements)
+        changes, blocks = attribution.changes_since(own.state, facts, slower), block_shifts(own.runs, *measurements)
+        facts = replace(facts, baseline=Comparison(own.at, slower, faster, changes, blocks))
+        if slower:
+            return facts
+    return replace(facts, peer=_slower_than_peer(job, facts, *measurements))
+
+
+def baseline_update(job: Job, facts: Facts, at: str) -> list[Statement]:
+    measurement = facts.measurement
+    if measurement is None or measurement.inconclusive:
+        return []
+    throttled = measurement.load and measurement.load.throttles
+    unsound = throttled or fact_queries.core_failures(facts) or any(item.wrong for item in measurement.kernels.values())
+    if unsound or (facts.baseline and facts.baseline.slower):
+        return []
+    old = _memos.baseline(measurement.key).load(job.environment.id)
+    runs = baseline.advanced(old, measurement, facts.baseline.faster if facts.baseline else ())
+    new = Baseline(job.environment.name, at, attribution.state_of(facts), runs, job.environment.prefix)
+    return [_memos.baseline(measurement.key).saving(job.environment.id, new)]
+
+
+def accept_present_speed(job: Job, facts: Facts, at: str) -> None:
+    """If the latest check has no sound timing, the next one that has becomes the baseline."""
+    _memos.forget_baselines(job.environment.id)
+    database.run(*baseline_update(job, replace(facts, baseline=None), at))
+
+
+def _arms(facts: Facts, doubts_convolution: bool) -> list[Arm]:
+    assert facts.measurement and facts.probe
+    variables, card, backend = (
+        fact_queries.variables(facts),
+        fact_queries.torch_card(facts),
+        fact_queries.backend(facts),
+    )
+    names = [harm.name for harm in harms(variables, facts.fingerprint.torch, card.capability if card else None)]
+    if not facts.measurement.on_gpu:
+        names += [name for name in variables if name.endswith(("_CPU_ISA", "_CPU_CAPABILITY", "_INSTRUCTIONS"))]
+    arms = [Arm(f"without {name}", dropped=(name,)) for name in names]
+    if not facts.measurement.on_gpu or backend not in ("cuda", "rocm"):
+        return arms
+    if facts.probe.attention_enabled is False:
+        arms.append(Arm("with fast attention turned on", fused_attention=True))
+    if doubts_convolution and backend == "rocm":
+        arms += [Arm("with MIOpen turned off", cudnn=False), *miopen_arms(facts)]
+    elif doubts_convolution:
+        is_off = facts.probe.cudnn_enabled is False
+        arms.append(Arm(f"with cuDNN turned {'on' if is_off else 'off'}", cudnn=is_off))
+    if backend == "cuda" and attribution.state_of(facts).get("library"):
+        arms.append(Arm("with torch's own libraries", preload=tuple(own_library_folders(facts))))
+    return arms
+
+
+def _trials_key(job: Job, facts: Facts) -> str:
+    assert facts.measurement
+    doubts = [(item.part, item.cause) for item in rating.assess(facts).shortfalls]
+    return digest(*setup_key(job, facts), facts.measurement.key, doubts)
+
+
+def try_alternatives(job: Job, facts: Facts, bench: Bench, doubts_convolution: bool = True) -> Facts:
+    if facts.measurement is None or facts.measurement.inconclusive:
+        return facts
+    own_files = bench.changed(own_miopen_files=fact_queries.backend(facts) == "rocm")
+    trials = run_trials(own_files, _arms(facts, doubts_convolution), job.progress)
+    if not any(trial.inconclusive for trial in trials):
+        TRIALS.save(job.environment.id, PastTrials(_trials_key(job, facts), trials))
+    return replace(facts, trials=trials)
+
+
+def explain_slowness(job: Job, facts: Facts, bench: Bench) -> Facts:
+    """Runs the trials that could explain a doubtful speed. They take long, so they hold until the setup changes."""
+    if facts.measurement is None or facts.measurement.inconclusive or (facts.baseline and facts.baseline.slower):
+        return facts
+    doubts = {item.part for item in rating.assess(facts).shortfalls}
+    is_behind_peer = facts.peer is not None and facts.baseline is None
+    past = TRIALS.load(job.environment.id)
+    if past and past.key == _trials_key(job, facts):
+        recalled = replace(facts, trials=past.trials)
+        return recalled if doubts or is_behind_peer or rating.best_trial(recalled) else facts
+    if doubts or is_behind_peer:
+        return try_alternatives(job, facts, bench, is_behind_peer or "convolution" in doubts)
+    return facts

@@ -1,0 +1,17 @@
+"""What every check and change is given."""
+
+from dataclasses import dataclass
+
+from torchkeeper.model import Environment, Launch
+from torchkeeper.progress import Progress
+from torchkeeper.store.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """An environment, how to start its Python, the user's settings, and where to report progress."""
+
+    environment: Environment
+    launch: Launch
+    settings: Settings
+    progress: Progress

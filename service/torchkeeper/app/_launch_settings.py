@@ -1,0 +1,58 @@
+"""The variables and flags to check an environment with, including what was learnt from the running app."""
+
+from dataclasses import replace
+
+from torchkeeper.environments import launch
+from torchkeeper.fingerprint.reader import read_hook
+from torchkeeper.model import Environment, Launch, digest
+from torchkeeper.store._memos import SEEN_LAUNCH, SeenLaunch
+from torchkeeper.system import paths
+
+_SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LOADING", "CUDA_VISIBLE_DEVICES")
+
+
+def caller_launch(environment: Environment) -> Launch:
+    """The terminal's variables and the launcher's. What only the running app showed is added, or it would go unseen."""
+    own = launch.through_launcher(environment, launch.of_caller())
+    if SEEN_LAUNCH.load(environment.id) is None:
+        return own
+    app = app_launch(environment)
+    seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launch.RUNNING_APP}
+    return replace(own, variables=seen | own.variables, sources=dict.fromkeys(seen, launch.RUNNING_APP) | own.sources)
+
+
+def launch_digest(settings: Launch) -> str:
+    return digest(sorted(settings.variables.items()), settings.flags, settings.app_options)
+
+
+def _basis(environment: Environment, scripted: Launch) -> str:
+    return digest(launch_digest(scripted), read_hook(environment))
+
+
+def app_launch(environment: Environment, of_user: Launch | None = None) -> Launch:
+    """The settings that the service checks with."""
+    scripted = launch.through_launcher(environment, of_user or launch.of_user())
+    seen = SEEN_LAUNCH.load(environment.id)
+    return seen.launch if seen and seen.based_on == _basis(environment, scripted) else scripted
+
+
+def remember_launch(environment: Environment, seen: Launch) -> None:
+    scripted, hook = launch.through_launcher(environment, launch.of_user()), read_hook(environment)
+    # Windows shows a process's variables as they are now: with our own defaults, and those that the app has set.
+    variables = {
+        name: value
+        for name, value in seen.variables.items()
+        if hook.defaults.get(name) != value
+        if not (paths.WINDOWS and name in _SET_BY_APPS and scripted.variables.get(name) != value)
+    }
+    sources = {
+        name: scripted.sources[name] if scripted.variables.get(name) == value else seen.sources[name]
+        for name, value in variables.items()
+    }
+    observed = Launch(variables, sources, seen.flags, seen.app_options)
+    SEEN_LAUNCH.save(environment.id, SeenLaunch(observed, _basis(environment, scripted)))
+
+
+def trigger_of(files_stamp: str | None, launch: str, cards: str) -> str:
+    """All that calls for a new check when it changes."""
+    return f"{files_stamp} {launch} {cards}"

@@ -1,0 +1,171 @@
+"""Answers questions about Facts, such as which card torch uses and which cuDNN is loaded.
+
+Where the sources disagree, what was seen running outranks the files, and the files outrank the tables.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from torchkeeper.knowledge import amd, cudnn, releases
+from torchkeeper.knowledge.tables import numbers, variant_of
+from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
+from torchkeeper.wording import one_line
+
+VENDOR_OF: dict[Backend | None, Vendor] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
+VENDOR_NAMES: dict[Vendor, str] = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
+
+
+def backend(facts: Facts) -> Backend | None:
+    return facts.fingerprint.torch.backend if facts.fingerprint.torch else None
+
+
+def torch_variant(facts: Facts) -> str:
+    torch = facts.fingerprint.torch
+    if torch is None:
+        return ""
+    from_files = releases.cuda_variant(torch.cuda) if torch.cuda else "cpu" if torch.backend == "cpu" else ""
+    return variant_of(torch.version) or from_files
+
+
+def torch_name(facts: Facts) -> str:
+    """Pasted text may show a build without its version."""
+    torch = facts.fingerprint.torch
+    return f"torch {torch.version}" if torch and torch.version else "torch"
+
+
+def after_hook(variables: Mapping[str, str], hook: Hook) -> dict[str, str]:
+    return {**hook.defaults, **{name: value for name, value in variables.items() if name not in hook.dropped}}
+
+
+def variables(facts: Facts) -> dict[str, str]:
+    """The variables as torch sees them."""
+    if facts.probe and "start" in facts.probe.passed:
+        return facts.probe.variables
+    return after_hook(facts.launch.variables, facts.fingerprint.hook)
+
+
+def source_of(facts: Facts, name: str) -> str | None:
+    if name in facts.launch.variables and name not in facts.fingerprint.hook.dropped:
+        return facts.launch.sources.get(name)
+    if name in facts.fingerprint.hook.defaults:
+        return "this environment's torchkeeper defaults"
+    return "a package's start-up file (.pth)" if facts.probe else None
+
+
+def cards(facts: Facts, vendor: Vendor | None = None) -> list[Gpu]:
+    return [gpu for gpu in (facts.hardware.gpus if facts.hardware else ()) if vendor in (None, gpu.vendor)]
+
+
+def is_usable(gpu: Gpu) -> bool:
+    """Whether some torch build would clearly beat the CPU on it."""
+    if gpu.vendor == "nvidia":
+        return gpu.capability is not None and gpu.capability >= (5, 0)
+    if gpu.vendor == "amd":
+        strong = not gpu.integrated or gpu.gfx == "gfx1151"  # Strix Halo is bought for this work
+        return strong and amd.first_rocm(gpu.gfx or "") is not None
+    return not gpu.integrated
+
+
+def _strongest(gpus: list[Gpu]) -> Gpu | None:
+    return max(
+        gpus, key=lambda gpu: (not gpu.integrated, gpu.capability or (0, 0), gpu.memory_total or 0), default=None
+    )
+
+
+def best_usable_card(facts: Facts) -> Gpu | None:
+    return _strongest([gpu for gpu in cards(facts) if is_usable(gpu)])
+
+
+def torch_card(facts: Facts) -> Gpu | None:
+    """The card this torch runs on, or should."""
+    vendor = VENDOR_OF.get(backend(facts))
+    if vendor is None:
+        return None
+    own, seen = cards(facts, vendor), facts.probe.device if facts.probe else None
+    if vendor == "amd" and own:
+        return _strongest(own)  # torch may see an override or the iGPU; other rules judge that
+    if seen:
+        same = [gpu for gpu in own if seen.uuid and seen.uuid in (gpu.uuid or "")]
+        same = same or [gpu for gpu in own if gpu.name == seen.name]
+        return same[0] if same else Gpu(vendor, seen.name, seen.capability, seen.gfx)
+    first = variables(facts).get("CUDA_VISIBLE_DEVICES", "").split(",")[0].strip()
+    chosen = [gpu for index, gpu in enumerate(own) if first and (first == str(index) or first == gpu.uuid)]
+    return _strongest(chosen or own)
+
+
+def torch_archs(facts: Facts) -> tuple[str, ...] | None:
+    torch = facts.fingerprint.torch
+    if facts.probe and facts.probe.archs:
+        return facts.probe.archs
+    if torch is None:
+        return None
+    return torch.archs or releases.shipped_archs(torch.version, torch_variant(facts), facts.platform)
+
+
+def cudnn_version(facts: Facts) -> str | None:
+    """None for ROCm, where torch's cuDNN calls answer for MIOpen."""
+    if backend(facts) not in ("cuda", None):
+        return None
+    if facts.probe and facts.probe.cudnn_runtime:
+        return facts.probe.cudnn_runtime
+    return facts.fingerprint.cudnn.version if facts.fingerprint.cudnn else None
+
+
+def foreign_libraries(facts: Facts) -> list[Path]:
+    """The GPU libraries that were loaded and are not the environment's own.
+
+    Some cuDNN releases ask for their parts by full version, and get them from the system if it has that very release.
+    That is the same code, so whatever is wrong with it is wrong with the environment's own files.
+    """
+    own, loaded = facts.fingerprint.cudnn, facts.probe.libraries if facts.probe else ()
+    same_release = f"libcudnn*.so.{cudnn.short(own.version)}" if own and own.version else None
+    others = (path for path in loaded if path not in facts.fingerprint.libraries)
+    return [path for path in others if not (same_release and path.match(same_release))]
+
+
+def power_limit_w(facts: Facts) -> int | None:
+    """Under load if it was read then, since a laptop's limit moves."""
+    load, card = facts.measurement.load if facts.measurement else None, torch_card(facts)
+    return (load.power_limit_w if load else None) or (card.power_limit_w if card else None)
+
+
+def cudnn_compiled(facts: Facts) -> str | None:
+    if facts.probe and facts.probe.cudnn_compiled:
+        return facts.probe.cudnn_compiled
+    return facts.fingerprint.cudnn.compiled if facts.fingerprint.cudnn else None
+
+
+def cudnn_needs(facts: Facts) -> cudnn.Needs | None:
+    torch, compiled = facts.fingerprint.torch, cudnn_compiled(facts) or cudnn_version(facts)
+    if torch is None or not numbers(torch.cuda) or compiled is None:
+        return None
+    card = torch_card(facts)
+    capabilities = (card.capability,) if card and card.capability else ()
+    return cudnn.Needs(numbers(torch.cuda)[0], compiled, capabilities, facts.platform)
+
+
+def core_failures(facts: Facts) -> list[Failure]:
+    """Failures of torch itself, as opposed to those of a companion or an optional extra."""
+    core = ("start", "import", "cudnn", "device", "kernel")
+    return [failure for failure in (facts.probe.failures if facts.probe else ()) if failure.step.startswith(core)]
+
+
+def error_line(facts: Facts, pattern: str) -> str | None:
+    """The first line that matches among torch's own errors and warnings, or in the pasted text.
+
+    A space in the pattern also matches a line break, because consoles wrap long messages.
+    """
+    messages = [failure.message for failure in core_failures(facts)]
+    text = "\n".join([*messages, *(facts.probe.warnings if facts.probe else ()), facts.log])
+    found = re.search(pattern.replace(" ", r"\s"), text, re.IGNORECASE)
+    if found is None:
+        return None
+    start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 150)
+    return one_line(text[start : found.end()] + text[found.end() : found.end() + 300].partition("\n")[0], 500)
+
+
+def has_changed(facts: Facts, kind: str, name: str | None = None) -> bool:
+    """Whether such a thing changed since the speed baseline."""
+    changes = facts.baseline.changes if facts.baseline else ()
+    return any(change.kind == kind and name in (None, change.name) for change in changes)

@@ -1,0 +1,1 @@
+"""The rules under "AMD" in docs/findings.md."""

@@ -1,0 +1,25 @@
+"""torch prefers hipBLASLt on a card that it does not serve."""
+
+from torchkeeper._fix_kinds.hook import set_defaults
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule
+
+_NAME = "TORCH_BLAS_PREFER_HIPBLASLT"
+
+
+def judge(facts: Facts) -> Outcome:
+    line = fact_queries.error_line(facts, r"HIPBLAS_STATUS_NOT_SUPPORTED|Error: Attempting to use hipBLASLt")
+    if line is None:
+        return PASS if facts.probe else UNKNOWN
+    return Finding(
+        "error",
+        "torch uses a maths library (hipBLASLt) that your card does not support",
+        "Generating fails with a HIPBLAS error.",
+        (line,),
+        (set_defaults("Use the plain maths library", {_NAME: "0"}, overrule=_NAME in fact_queries.variables(facts)),),
+        covers=NO_GPU,
+    )
+
+
+RULE = Rule("hipblaslt-unsupported", judge, restorable=True)

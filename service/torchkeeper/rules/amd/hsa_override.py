@@ -1,0 +1,65 @@
+"""HSA_OVERRIDE_GFX_VERSION is needed and missing, or set for another chip."""
+
+from torchkeeper._fix_kinds.hook import drop_variables, set_defaults
+from torchkeeper._fix_kinds.manual import manual
+from torchkeeper.knowledge import amd, fact_queries
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule, lines
+
+_NAME = "HSA_OVERRIDE_GFX_VERSION"
+_COVERS = (*NO_GPU, "arch-unsupported", "miopen-crash")
+
+
+def judge(facts: Facts) -> Outcome:
+    if fact_queries.backend(facts) not in ("rocm", None) or facts.platform == "windows":
+        return PASS
+    card, archs = fact_queries.torch_card(facts), fact_queries.torch_archs(facts)
+    if card is None or card.gfx is None:
+        return UNKNOWN
+    value, advised = fact_queries.variables(facts).get(_NAME), amd.override_for(card.gfx)
+    native = card.gfx in archs if archs else None
+    crash = fact_queries.error_line(facts, r"Segmentation fault|invalid device function|HSA_STATUS_ERROR")
+    failed = bool(crash or fact_queries.core_failures(facts))
+    if value is None:
+        helps = advised is not None and (not archs or amd.override_target(advised) in archs)
+        if advised is None or not helps or native or (native is None and not failed):
+            return UNKNOWN if native is None else PASS
+        return Finding(
+            "error",
+            f"Your {card.name} needs a setting to work with this torch",
+            "The card is found, but the app crashes as soon as it uses it.",
+            lines(f"This build has no code for {card.gfx}, and {_NAME} is not set.", crash),
+            (set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}),),
+            basis=card.gfx,
+            covers=_COVERS,
+        )
+    target = amd.override_target(value)
+    if target == card.gfx or (value.strip() == advised and not (failed and native)):
+        return PASS
+    same_generation = target is not None and target[:-1] == card.gfx[:-1]
+    same_family = target is not None and target[:-2] == card.gfx[:-2]
+    if not failed and (same_generation or (same_family and not native)):
+        return PASS  # a stand-in that people use, and nothing shows it failing
+    if native:
+        fix = drop_variables([_NAME])
+    elif advised:
+        fix = set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}, "ask", overrule=True)
+    else:
+        fix = manual(f"Remove {_NAME}", f"Remove the variable, then install a torch built for {card.gfx}.")
+    source = fact_queries.source_of(facts, _NAME)
+    return Finding(
+        "error" if failed else "warning",
+        f"{_NAME} is set for another card than your {card.name}",
+        "The card runs code made for another chip, which can crash the app or freeze the screen.",
+        lines(
+            f"{_NAME}={value} means {target or 'no known chip'}; the chip is {card.gfx}.",
+            source and f"It is set in {source}.",
+            crash,
+        ),
+        (fix,),
+        basis=f"{card.gfx} {value}",
+        covers=_COVERS,
+    )
+
+
+RULE = Rule("hsa-override", judge)

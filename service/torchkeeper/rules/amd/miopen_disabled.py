@@ -1,0 +1,31 @@
+"""ComfyUI turns MIOpen off on RDNA3 and later."""
+
+from torchkeeper._fix_kinds.miopen import miopen_trial
+from torchkeeper.knowledge import amd, fact_queries
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, slow_start_in
+
+
+def judge(facts: Facts) -> Outcome:
+    if fact_queries.backend(facts) not in ("rocm", None):
+        return PASS
+    card = fact_queries.torch_card(facts)
+    line = fact_queries.error_line(facts, r"Set: torch\.backends\.cudnn\.enabled = False")
+    # A value other than 1 is the user's own choice.
+    by_default = (
+        card and amd.app_disables_miopen(facts, card.gfx) and amd.MIOPEN_SWITCH not in fact_queries.variables(facts)
+    )
+    if not line and (facts.is_from_log or not by_default):
+        return PASS if card and not facts.is_from_log else UNKNOWN
+    return Finding(
+        "warning",
+        "ComfyUI has turned off AMD's convolution library (MIOpen)",
+        "Upscaling and VAE decoding can take 3x as long or more. On some cards off is better, so the fix measures.",
+        (line or f"ComfyUI does that on this chip unless {amd.MIOPEN_SWITCH}=1, which is not set.",),
+        (miopen_trial("Turn MIOpen on, if that is faster"),),
+        basis=f"{card and card.gfx} {fact_queries.torch_variant(facts)}",
+        covers=("miopen-defaults", *slow_start_in(facts, "convolution")),
+    )
+
+
+RULE = Rule("miopen-disabled", judge)

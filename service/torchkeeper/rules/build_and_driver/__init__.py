@@ -1,0 +1,1 @@
+"""The rules under "Build and driver" in docs/findings.md."""

@@ -1,0 +1,26 @@
+"""The asynchronous allocator, which ComfyUI turns on, is refused by the card."""
+
+from torchkeeper._fix_kinds.hook import drop_variables
+from torchkeeper._fix_kinds.manual import manual
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule
+
+
+def judge(facts: Facts) -> Outcome:
+    line = fact_queries.error_line(facts, r"CUDA error: operation not supported")
+    chosen = [name for name, value in fact_queries.variables(facts).items() if "cudaMallocAsync" in value]
+    if line is None or not (chosen or "cudaMallocAsync" in facts.log):
+        return PASS if facts.probe else UNKNOWN
+    by_option = manual("Turn the allocator off", "Add --disable-cuda-malloc to ComfyUI's launch options.")
+    return Finding(
+        "error",
+        "Your card does not support the cudaMallocAsync memory allocator",
+        'Generating fails with "operation not supported".',
+        (line,),
+        (drop_variables(chosen) if chosen else by_option,),
+        covers=NO_GPU,
+    )
+
+
+RULE = Rule("allocator-unsupported", judge)

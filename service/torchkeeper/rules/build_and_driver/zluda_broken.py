@@ -1,0 +1,31 @@
+"""ZLUDA, which runs CUDA builds on AMD cards, is there but failing."""
+
+from torchkeeper._fix_kinds.manual import manual
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, Rule
+
+
+def judge(facts: Facts) -> Outcome:
+    if not facts.fingerprint.zluda:
+        return PASS
+    line = fact_queries.error_line(facts, r"CUBLAS_STATUS_NOT_SUPPORTED|CUDNN_STATUS_\w|CUDA unknown error")
+    if line is None:
+        return UNKNOWN  # the launcher sets ZLUDA up, so torch is not run on the card here
+    return Finding(
+        "error",
+        "ZLUDA does not work with this torch or driver",
+        "Generating fails with a CUDA error.",
+        (line,),
+        (
+            manual(
+                "Run your app's ZLUDA patch script again",
+                "Run the patch script that came with the app. Installing torch again would undo it.",
+                "If the error began with a torch or Adrenalin update, go back to the version before.",
+            ),
+        ),
+        covers=NO_TORCH,
+    )
+
+
+RULE = Rule("zluda-broken", judge, restorable=True)

@@ -1,0 +1,1 @@
+"""The rules under "Install and settings" in docs/findings.md."""

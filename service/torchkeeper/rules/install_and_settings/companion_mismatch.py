@@ -1,0 +1,140 @@
+"""A compiled companion of torch was made for another torch, or does not load."""
+
+import re
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion
+
+from torchkeeper._fix_kinds.manual import manual
+from torchkeeper._fix_kinds.packages import install
+from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
+from torchkeeper.model import Facts, Finding, Fix, TorchBuild
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
+from torchkeeper.wording import listing
+
+_SIGNS = {
+    "torchvision": r"operator torchvision::\w{1,40} does not exist|Could not run 'torchvision::"
+    r"|torchvision were compiled with different CUDA",
+    "torchaudio": r"_?torchaudio\w{0,9}(\.abi3)?\.(so|pyd)(: undefined symbol|' \(or one of its dependencies)"
+    r"|Could not load this library: .{0,200}torchaudio|TorchAudio were compiled with different CUDA",
+    "xformers": r"xFormers can't load C\+\+/CUDA extensions|xformers[\\/]_C\w{0,30}\.(pyd|so)"
+    r"|CUDA error \([^(\n]{0,200}flash-attention[\\/]hopper",
+    "flash-attn": r"flash_attn\w{0,9}_cuda[\w.-]{0,50}: undefined symbol|DLL load failed while importing flash_attn",
+    "sageattention": r"DLL load failed while importing _(fused|qattn)"
+    r"|sageattention[\\/][\w.-]{1,60}: undefined symbol",
+    "triton": r"cannot import name '\w{1,60}' from 'triton[.']",
+    "bitsandbytes": r"No module named 'triton\.ops'|CUDA Setup failed despite GPU"
+    r"|libbitsandbytes_cuda\d{3}\w{0,20}\.(so|dll).{0,40}not found|CUDA binary not found at .{0,200}bitsandbytes",
+    "torch-tensorrt": r"libtorchtrt\w{0,20}\.so: undefined symbol",
+    "onnxruntime-gpu": r"onnxruntime_providers_cuda.{0,120}(missing|cannot open)"
+    r"|which depends on \"(cu|nv)\w{1,30}\.dll\" which is missing|Failed to create CUDAExecutionProvider",
+}
+
+
+def _is_outside(requirement: str, version: str) -> bool:
+    try:
+        return not Requirement(requirement).specifier.contains(version, prereleases=True)
+    except (InvalidRequirement, InvalidVersion):
+        return False
+
+
+def _pins(facts: Facts, owner: str, wanted: str) -> list[str]:
+    return [item for item in facts.fingerprint.requires.get(owner, ()) if re.match(rf"{wanted}(?![\w-])", item)]
+
+
+def _pinned_to(facts: Facts, name: str) -> str | None:
+    """The torch that the table pairs with this xformers, for text that does not show the package's requirements."""
+    if name != "xformers" or name in facts.fingerprint.requires:
+        return None
+    version = facts.fingerprint.packages[name].partition("+")[0]
+    return next((torch for torch, row in table("releases")["releases"].items() if row.get(name) == version), None)
+
+
+def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    """The package's own word first; the table only for a package that gives none."""
+    version = facts.fingerprint.packages[name]
+    for pin in _pins(facts, name, "torch"):
+        if _is_outside(pin, torch.version):
+            return f"{name} {version} asks for {pin}, but torch is {torch.version}."
+    tag = re.search(r"torch(\d+\.\d+)[\d.]*(andhigher)?", variant_of(version))
+    built_for = numbers(tag[1] if tag else facts.fingerprint.built_for.get(name) or _pinned_to(facts, name))[:2]
+    here = numbers(torch.version)[:2]
+    open_ended = bool(tag and tag[2]) or any(">=" in pin for pin in _pins(facts, name, "torch"))
+    if built_for and (here < built_for or (here > built_for and not open_ended)):
+        return f"{name} {version} was built for torch {dotted(built_for)}, but torch is {torch.version}."
+    is_release = not re.search(r"dev|\da\d", torch.version + version.partition("+")[0]) and "git" not in version
+    # Triton states no torch, and AMD and Intel builds bring a Triton of their own.
+    needs_table = torch.backend == "cuda" if name.startswith("triton") else name not in facts.fingerprint.requires
+    if not (is_release and needs_table):
+        return None
+    expected = releases.companion_specifier(name, torch.version) if releases.release_of(torch.version) else None
+    loose = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected or "") if name != "xformers" else ""
+    if loose and _is_outside(name + loose, version):
+        return f"torch {torch.version} goes with {name}{loose}, not {version}."
+    return None
+
+
+def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    version = facts.fingerprint.packages[name]
+    backend, cuda = releases.backend_of(variant_of(version)), releases.cuda_of(variant_of(version))
+    if backend is None or torch.backend is None or (backend == "cpu" and name != "torchvision"):
+        return None
+    # Before 2.11.1, torchaudio refuses even another minor version of CUDA.
+    compared = 2 if name == "torchaudio" and numbers(version) < (2, 11, 1) else 1
+    if backend != torch.backend or (cuda and torch.cuda and numbers(cuda)[:compared] != numbers(torch.cuda)[:compared]):
+        return f"{name} {version} is another kind of build than torch {torch.version}."
+    return None
+
+
+def _fix(facts: Facts, names: list[str]) -> Fix:
+    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
+    arriving, remove = [], []
+    for name in names:
+        wanted = releases.companion_specifier(name, torch.version) if torch and torch.version else None
+        if name == "onnxruntime-gpu" and {name, "onnxruntime"} <= packages.keys():
+            arriving.append(f"{name}=={packages[name]}")
+            remove.append("onnxruntime")
+        elif wanted is not None:
+            arriving.append(name + wanted)
+        elif name in ("flash-attn", "sageattention", "xformers"):  # optional, and with no wheel to trust
+            remove.append(name)
+    if arriving:
+        return install(f"Install the {listing(names)} made for this torch", *arriving, remove=remove)
+    if remove:
+        return install(f"Remove {listing(remove)}", remove=remove)
+    return manual(f"Install a {listing(names)} that fits", "Pick the release made for your torch and CUDA version.")
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, packages, probe = facts.fingerprint.torch, facts.fingerprint.packages, facts.probe
+    problems: dict[str, tuple[str, ...]] = {}
+    for name in COMPANIONS:
+        failure = probe.failure(f"companion:{name}") if probe else None
+        misfit = None
+        if torch and torch.version and name in packages:
+            misfit = _version_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
+        sign = fact_queries.error_line(facts, _SIGNS[name]) if facts.log and name in _SIGNS else None
+        if found := lines(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
+            problems[name] = found
+    # Working in a real call outranks what the metadata says.
+    broken = [name for name in problems if not (probe and f"companion:{name}" in probe.passed)]
+    if {"onnxruntime", "onnxruntime-gpu"} <= packages.keys():
+        problems["onnxruntime-gpu"] = ("onnxruntime and onnxruntime-gpu are both installed, in the same files.",)
+        broken = list(dict.fromkeys([*broken, "onnxruntime-gpu"]))
+    if not problems:
+        return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
+    names = broken or list(problems)
+    return Finding(
+        "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
+        f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",
+        "The app, or the nodes that use it, fail to load or lose speed." if broken else "It worked when it was tried.",
+        tuple(line for found in problems.values() for line in found),
+        (_fix(facts, names),),
+        basis=repr((torch and torch.version, [(name, packages.get(name)) for name in names])),
+        covers=("torch-broken",) if facts.log else (),
+    )
+
+
+RULE = Rule("companion-mismatch", judge, restorable=True)

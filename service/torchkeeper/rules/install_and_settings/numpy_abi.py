@@ -1,0 +1,47 @@
+"""NumPy 2 under a torch that was compiled for NumPy 1."""
+
+from torchkeeper._fix_kinds.packages import install
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Facts, Finding
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
+
+_SIGNS = r"compiled using NumPy 1\.x cannot be run in NumPy|_ARRAY_API not found|numpy\.dtype size changed"
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
+    numpy = packages.get("numpy")
+    if (facts.probe and "numpy" in facts.probe.passed) or (numpy is None and not facts.is_from_log):
+        return PASS  # torch runs without NumPy
+    failure = facts.probe.failure("numpy") if facts.probe else None
+    line = fact_queries.error_line(facts, _SIGNS)
+    # Windows builds gained NumPy 2 later than Linux builds.
+    first_good = (2, 4, 1) if facts.platform == "windows" else (2, 3)
+    too_new = torch is not None and numbers(numpy) >= (2,) and () < numbers(torch.version) < first_good
+    if not (failure or line or too_new):
+        return PASS if torch and torch.version and numpy else UNKNOWN
+    if numpy is None or (numbers(numpy) >= (2,) and (line or too_new)):
+        fix = install("Go back to NumPy 1", "numpy<2")
+    else:
+        fix = install("Install NumPy again", f"numpy=={numpy}")
+    opencv = [name for name in packages if name.startswith("opencv") and numbers(packages[name]) >= (4, 12)]
+    misfit = "this torch" if too_new or failure else "a package that was made for NumPy 1"
+    return Finding(
+        "error",
+        f"NumPy {numpy} does not work with {misfit}" if numpy else f"NumPy does not work with {misfit}",
+        'The app warns about NumPy at its start, then fails, often with "Numpy is not available".',
+        lines(
+            f"torch {torch.version} was compiled for NumPy 1." if torch and too_new else None,
+            line or (failure.message if failure else None),
+            f"{opencv[0]} asks for NumPy 2, so an update can bring it back; versions below 4.12 do not."
+            if opencv
+            else None,
+        ),
+        (fix,),
+        basis=f"{numpy} {torch and torch.version}",
+        covers=("companion-mismatch", *(("torch-broken",) if line else ())),
+    )
+
+
+RULE = Rule("numpy-abi", judge, restorable=True)

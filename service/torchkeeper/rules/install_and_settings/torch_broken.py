@@ -1,0 +1,63 @@
+"""torch fails, and no other rule knows why."""
+
+from torchkeeper._fix_kinds.manual import manual, run_apps_installer
+from torchkeeper._fix_kinds.packages import install
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Failure, Finding
+from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, Rule, lines
+from torchkeeper.wording import kernel_label
+
+_SIGNS = (
+    r"Fatal Python error: (Segmentation fault|Aborted|Illegal)|Windows fatal exception: access violation"
+    r"|Segmentation fault \(core dumped\)"
+)
+_IMPORT_SIGNS = (
+    r"(?<=from torch\._C import \*)[^\n]{0,30}[\s^~]{1,99}ImportError|Error loading \"[^\"\n]{0,300}torch\\lib\\"
+)
+
+
+def _title(failure: Failure) -> str:
+    if failure.step == "start":
+        return "This environment's Python " + ("hangs at its start" if failure.kind == "hang" else "does not start")
+    step, _, kernel = failure.step.partition(":")
+    doing = {"import": "while loading", "cudnn": "while loading cuDNN", "device": "while opening the card"}
+    verb = {"crash": "crashes", "hang": "hangs"}.get(failure.kind, "fails")
+    return f"torch {verb} {doing.get(step, f'at {kernel_label(kernel)}')}"
+
+
+def judge(facts: Facts) -> Outcome:
+    failures, line = fact_queries.core_failures(facts), fact_queries.error_line(facts, _SIGNS)
+    if not failures and (import_error := fact_queries.error_line(facts, _IMPORT_SIGNS)):
+        failures = [Failure("import", "error", import_error)]
+    if not failures and not line:
+        return PASS if facts.probe else UNKNOWN
+    torch = facts.fingerprint.torch
+    step = failures[0].step if failures else ""
+    if step == "start":
+        fix = manual(
+            "Repair this environment's Python",
+            "If the Python it was made from was removed or upgraded, install that version again.",
+            "Otherwise rename the environment's folder and start the app, so that it builds a new one.",
+        )
+    elif step == "import" and torch and not facts.is_from_log:
+        fix = install("Install torch again", f"torch=={torch.version}")
+    elif step == "import":
+        fix = run_apps_installer()
+    else:
+        fix = manual(
+            "Restart, then update the driver",
+            "Restart the PC. If that does not help, update the graphics driver.",
+            "If this torch is a nightly build, go back to an earlier one.",
+        )
+    return Finding(
+        "error",
+        _title(failures[0]) if failures else "The app crashes outside Python, perhaps in torch or the driver",
+        "The app fails at its start or in the middle of a job.",
+        tuple(dict.fromkeys(failure.message for failure in failures[:3])) or lines(line),
+        (fix,),
+        basis=f"{step} {torch and torch.version}",
+        covers=(*SLOWNESS, "wrong-results"),
+    )
+
+
+RULE = Rule("torch-broken", judge, restorable=True)

@@ -1,0 +1,1 @@
+"""The rules under "Libraries" in docs/findings.md."""

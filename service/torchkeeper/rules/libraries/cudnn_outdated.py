@@ -1,0 +1,58 @@
+"""A combination of cuDNN, torch and card that is known to be slow or wrong."""
+
+from dataclasses import replace
+
+from torchkeeper._fix_kinds.build import install_build
+from torchkeeper._fix_kinds.cudnn import swap_cudnn
+from torchkeeper.knowledge import cudnn, fact_queries, releases
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Cudnn, Facts, Finding
+from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, slow_start_in
+
+
+def _as_shipped(facts: Facts) -> str | None:
+    """For pasted text that names a release but not its cuDNN. From CUDA 11.8 on, Windows builds may carry another."""
+    torch = facts.fingerprint.torch
+    if torch is None or not facts.is_from_log or "dev" in torch.version:
+        return None
+    if facts.platform == "windows" and numbers(torch.cuda) >= (11, 8):
+        return None
+    return releases.shipped_cudnn(torch.version, fact_queries.torch_variant(facts))
+
+
+def judge(facts: Facts) -> Outcome:
+    torch, card, version = facts.fingerprint.torch, fact_queries.torch_card(facts), fact_queries.cudnn_version(facts)
+    if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
+        return PASS
+    assumed = version is None
+    if assumed:
+        version = _as_shipped(facts)
+        facts = replace(facts, fingerprint=replace(facts.fingerprint, cudnn=Cudnn(version)))
+    if torch is None or version is None or card is None or card.capability is None:
+        return UNKNOWN
+    problem = cudnn.known_problem(version, torch.version, card.capability)
+    if problem is None:
+        return PASS
+    if problem.upgrade_torch:
+        fix = install_build(facts, [f"{problem.upgrade_torch}+{fact_queries.torch_variant(facts)}"])
+        remedy = f"A newer cuDNN alone does not help: it takes torch {problem.upgrade_torch}."
+    else:
+        fix, remedy = swap_cudnn(facts, problem.fixed_in), f"It is gone from cuDNN {problem.fixed_in} on."
+    return Finding(
+        problem.severity,
+        problem.title.format(cudnn=cudnn.short(version), card=card.name),
+        problem.effect,
+        (
+            f"{fact_queries.torch_name(facts)} {'comes with' if assumed else 'uses'} cuDNN {cudnn.short(version)}.",
+            f"This is a known problem ({problem.source}). {remedy}",
+        ),
+        (fix,),
+        basis=f"{cudnn.short(version)} {card.name} {torch.version}",
+        covers=(
+            *slow_start_in(facts, "convolution", "attention"),
+            *(("slowdown",) if fact_queries.has_changed(facts, "cudnn") else ()),
+        ),
+    )
+
+
+RULE = Rule("cudnn-outdated", judge, restorable=True, about_cudnn=True)

@@ -1,0 +1,1 @@
+"""The rules under "Speed and results" in docs/findings.md."""

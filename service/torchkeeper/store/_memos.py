@@ -1,0 +1,126 @@
+"""The small values that the history remembers about each environment, each with its stored name and its type."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from torchkeeper.model import Environment, FailedFix, Gpu, Launch, Probe, Trial
+from torchkeeper.store import database, history
+from torchkeeper.store.database import Statement
+from torchkeeper.timing.attribution import State
+from torchkeeper.timing.baseline import Baseline
+
+T = TypeVar("T")
+MACHINE = ""  # stands for the environment's id in a memo about the machine
+_BASELINE = "baseline "
+
+
+@dataclass(frozen=True)
+class Memo(Generic[T]):
+    """`saving` gives a statement, for a caller that writes several things in one transaction."""
+
+    name: str
+    kind: type[T]
+
+    def load(self, environment: str) -> T | None:
+        return history.memo(self.kind, self.name, environment)
+
+    def saving(self, environment: str, value: T) -> Statement:
+        return history.remembering(self.name, environment, value)
+
+    def save(self, environment: str, value: T) -> None:
+        history.remember(self.name, environment, value)
+
+    def forget(self, environment: str) -> None:
+        database.run(history.forgetting(self.name, environment))
+
+    def of_others(self, environment: str) -> list[T]:
+        return history.memos_of_others(self.kind, self.name, environment)
+
+    def environments(self) -> list[Environment]:
+        return history.environments_with(self.name)
+
+
+@dataclass(frozen=True)
+class States:
+    """What was installed and set at the latest check, and at the last one that raised no alarm."""
+
+    latest: State = field(default_factory=dict)
+    last_good: State = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LastRun:
+    """The last check that ran torch."""
+
+    trigger: str
+    at: str
+    inconclusive: bool
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Whether the companions and attention back ends work. It holds while the setup's `key` stays the same."""
+
+    key: str
+    probe: Probe
+
+
+@dataclass(frozen=True)
+class PastTrials:
+    key: str
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True)
+class SeenLaunch:
+    """How the app was started when it was last seen running. It holds until its scripts or defaults change."""
+
+    launch: Launch
+    based_on: str
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The findings that the user has been told of, and those that the user has silenced."""
+
+    announced: tuple[str, ...] = ()  # rules
+    dismissed: dict[str, str] = field(default_factory=dict)  # rule -> the basis it had then
+
+
+@dataclass(frozen=True)
+class Failures:
+    stamp: str | None  # with other files, a fix may well work
+    fixes: tuple[FailedFix, ...]
+
+
+@dataclass(frozen=True)
+class Streak:
+    """The card has been busy at every look."""
+
+    since: str
+    looks: int
+
+
+STATES = Memo("states", States)
+LAST_RUN = Memo("run", LastRun)
+EXTRAS = Memo("extras", Extras)
+TRIALS = Memo("trials", PastTrials)
+SEEN_LAUNCH = Memo("launch", SeenLaunch)
+MARKS = Memo("marks", Marks)
+FAILED_FIXES = Memo("failed-fixes", Failures)
+
+
+def states_of(environment: Environment) -> States:
+    return STATES.load(environment.id) or States()
+
+
+def baseline(measurement_key: str) -> Memo[Baseline]:
+    return Memo(_BASELINE + measurement_key, Baseline)
+
+
+def forget_baselines(environment: str) -> None:
+    history.forget_memos(_BASELINE, environment)
+
+
+def busy_streak(card: Gpu) -> Memo[Streak]:
+    return Memo(f"busy {card.uuid or card.name}", Streak)
