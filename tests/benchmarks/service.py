@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 import psutil
+from torchkeeper.app.check import LastRun
 
 from tests.benchmarks.scratch import scratch, seconds
 from tests.support import wheels
@@ -14,7 +15,6 @@ from tests.support.environments import Venv
 from tests.support.running import Service, cli, command, idle_python, wait_until
 from torchkeeper import codec
 from torchkeeper.app import schedule, watching
-from torchkeeper.app.check import LastRun
 from torchkeeper.daemon import client
 from torchkeeper.fingerprint import hardware
 from torchkeeper.store import database, history

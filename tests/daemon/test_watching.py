@@ -12,6 +12,8 @@ import zipfile
 
 import psutil
 import pytest
+from torchkeeper.daemon.monitor import QUIET_S
+from torchkeeper.daemon.watcher import GLANCE_S, Watcher
 
 from tests.support import wheels
 from tests.support.environments import Venv
@@ -19,8 +21,6 @@ from tests.support.libraries import cudnn_files
 from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli, idle_python, wait_until, write_settings
 from torchkeeper.daemon import client
-from torchkeeper.daemon.monitor import QUIET_S
-from torchkeeper.daemon.watcher import GLANCE_S, Watcher
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.system import ipc, paths
 

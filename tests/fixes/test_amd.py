@@ -3,12 +3,12 @@
 import sys
 
 import pytest
-
-from tests.support import wheels
-from torchkeeper.app import actions
 from torchkeeper.app.change import NoGain, Options
 from torchkeeper.app.check import check
 from torchkeeper.app.job import Job
+
+from tests.support import wheels
+from torchkeeper.app import actions
 from torchkeeper.environments import layout
 from torchkeeper.environments.locate import locate
 from torchkeeper.model import Launch

@@ -3,12 +3,12 @@ import json
 import os
 
 import pytest
+from torchkeeper.app.change import Options
+from torchkeeper.app.job import Job
 
 from tests.support import wheels
 from tests.support.running import cli, write_settings
 from torchkeeper.app import actions
-from torchkeeper.app.change import Options
-from torchkeeper.app.job import Job
 from torchkeeper.fixes import restore_points
 from torchkeeper.model import Launch
 from torchkeeper.progress import Progress

@@ -6,8 +6,9 @@ import pytest
 
 from tests.rules.cases import CASES, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZLUDA
 from tests.rules.machines import machine
+from torchkeeper import rules
 from torchkeeper.environments.scripts import parse_shell
-from torchkeeper.model import Change, Comparison, Facts, FailedFix, RestorePoint
+from torchkeeper.model import Change, Comparison, Facts, FailedFix, Fingerprint, RestorePoint
 from torchkeeper.rules.engine import diagnose
 from torchkeeper.rules.registry import RULE_NAMES
 
@@ -193,3 +194,28 @@ def test_conda_files_get_a_command_instead_of_a_click():
 def test_a_fix_undone_twice_is_no_longer_one_click():
     facts = replace(machine(torch="1.13.1+cu117"), reverted={"cudnn-outdated": 2})
     assert [fix.safety for fix in diagnose(facts).findings[0].fixes] == ["manual", "ask"]
+
+
+def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
+    documented = {
+        f"{section.partition(chr(10))[0].lower().replace(' ', '_')}/{name.replace('-', '_')}.py"
+        for section in page.partition("## Rules")[2].partition("\n## ")[0].split("\n### ")[1:]
+        for name in re.findall(r"^\| `([a-z-]+)` \|", section, re.M)
+    }
+    assert {f"{path.parent.name}/{path.name}" for path in Path(rules.__file__).parent.glob("*/[a-z]*.py")} == documented
+
+
+@pytest.mark.parametrize(
+    ("origin", "stamp", "is_decided"),
+    [
+        ("environment", None, True),
+        ("report", None, True),
+        ("log", "stamp", False),
+        (None, "stamp", True),
+        (None, None, False),
+    ],
+)
+def test_the_origin_of_facts_says_whether_an_absent_fault_is_ruled_out(origin, stamp, is_decided):
+    facts = Facts(Fingerprint(stamp=stamp), origin=origin)
+    assert ("torch-shadowed" not in diagnose(facts).unknown) == is_decided

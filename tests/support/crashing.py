@@ -10,8 +10,9 @@ import signal
 import sys
 from pathlib import Path
 
-from torchkeeper.app import change
 from torchkeeper.app.job import Job
+
+from torchkeeper.app import change
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.fixes import executor, journal
 from torchkeeper.progress import Progress

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from torchkeeper.system import files
 
@@ -9,3 +11,34 @@ from torchkeeper.system import files
 )
 def test_a_long_windows_path_is_shown_in_its_usual_form(long, usual):
     assert files.ordinary(long) == usual
+
+
+COMMANDS = ["@echo off", "set CUDA_LAUNCH_BLOCKING=1", r".\python_embeded\python.exe -s ComfyUI\main.py", "pause"]
+WESTERN = ["rem café", r"set PYTHONPATH=C:\Users\José Müller\lib", "rem “schön”, größer, 5 €", "rem ação, ñ, å"]
+OTHERS = {"gbk": "rem 启动程序", "cp866": "rem Запуск", "shift_jis": "rem 起動します", "cp850": "rem für ì"}
+LOG = ["\x1b[32m[INFO]\x1b[0m 100%|██████████| 20/20", "╭─ Traceback ─╮", "🚀 ready"]
+
+
+def scripts(lines):
+    return st.lists(st.sampled_from(lines), min_size=1, max_size=12).map(lambda chosen: "\r\n".join(["a=1", *chosen]))
+
+
+@given(scripts([*COMMANDS, *WESTERN, *OTHERS.values(), *LOG]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_text_reads_as_it_was_written(text, encoding):
+    assert files.decode_text(text.encode(encoding)) == text.replace("\r\n", "\n")
+
+
+@given(scripts([*COMMANDS, *WESTERN]))
+def test_windows_1252_reads_as_it_was_written(text):
+    assert files.decode_text(text.encode("cp1252")) == text.replace("\r\n", "\n")
+
+
+@given(scripts(COMMANDS), st.sampled_from(sorted(OTHERS)))
+def test_a_comment_in_another_code_page_costs_no_command(text, encoding):
+    read = files.decode_text(f"{OTHERS[encoding]}\r\n{text}".encode(encoding))
+    assert read.split("\n")[1:] == text.split("\r\n")
+
+
+@given(st.binary(max_size=200))
+def test_any_bytes_give_text(raw):
+    assert files.decode_text(b"set A=1\n" + raw).startswith("set A=1\n")
