@@ -24,6 +24,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # one test runs the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

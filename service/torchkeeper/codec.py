@@ -22,7 +22,10 @@ def loads(kind: type[T], text: str) -> T:
 
 
 def from_plain(kind: type[T], data: Any) -> T:
-    """Unknown keys are ignored and missing ones take their defaults. Raises ValueError for any other misfit."""
+    """Builds a `kind` from JSON values.
+
+    Unknown keys are ignored and missing ones take their defaults. Raises ValueError for any other misfit.
+    """
     try:
         return msgspec.convert(data, kind, dec_hook=lambda path_type, text: path_type(text))
     except msgspec.ValidationError as error:

@@ -27,7 +27,7 @@ def is_block(name: str) -> bool:
 
 
 def timing_label(name: str) -> str:
-    """Beside a time, which for a block is that of a small part of one step."""
+    """A kernel's label beside its time. A block is marked as a sample, being a small part of one step."""
     return f"{kernel_label(name)} (a sample)" if is_block(name) else kernel_label(name)
 
 
@@ -76,7 +76,10 @@ def reversed_shift(shift: Shift) -> Shift:
 
 
 def felt_line(shift: Shift, compared_to: str | None = None) -> str:
-    """Such as: Flux-like steps take 1.6x as long. `compared_to` would follow "as" or "than"."""
+    """A change of speed as a sentence.
+
+    Such as: Flux-like steps take 1.6x as long. `compared_to` would follow "as" or "than".
+    """
     label, factor = sentence(kernel_label(shift.kernel)), max(shift.ratio, 1 / shift.ratio)
     amount, than = (f"{factor:.1f}x" if factor >= 1.25 else f"{factor - 1:.0%}"), "than"
     if not is_block(shift.kernel):

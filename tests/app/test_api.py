@@ -17,6 +17,7 @@ from torchkeeper.errors import BadInput, Cancelled, InUse, Refused
 from torchkeeper.fixes import journal, restore_points
 from torchkeeper.progress import Progress
 from torchkeeper.rules import engine
+from torchkeeper.system import locks, paths
 
 ROOT = Path(__file__).parents[2]
 RULE = "install-damaged"
@@ -85,7 +86,7 @@ def test_a_plan_is_applied_once_and_a_dry_run_never(listed_twice):
 def test_a_rollback_is_over_when_apply_raises(cpu_venv, tmp_path):
     cpu_venv.install(wheels.torchvision(tmp_path / "old", "0.20.0", "2.5.0", works=False))
     wheels.torchvision(tmp_path / "new", "0.28.0", "2.13.0", works=False)
-    before, options = cpu_venv.snapshot(), api.PlanOptions(source=tmp_path / "new")
+    before, options = cpu_venv.snapshot(), api.PlanOptions(source=str(tmp_path / "new"))
     with api.plan(cpu_venv, "companion-mismatch", options=options) as plan:
         with pytest.raises(Refused, match="rolled back"):
             api.apply(plan)
@@ -183,6 +184,22 @@ def test_a_rule_that_raises_clears_no_alarm_and_proves_no_fix(listed_twice, monk
             api.apply(plan)
     assert listed_twice.snapshot() == before
     assert rules_of(api.check(listed_twice)) == [RULE]
+    (listed_twice.site / "later.pth").touch()
+    with pytest.raises(Refused, match="kept it from checking") as refusal, api.plan(listed_twice, RULE):
+        pass
+    assert not isinstance(refusal.value, api.NothingToFix)
+
+
+def test_the_lock_is_held_until_the_last_open_plan_is_closed(listed_twice):
+    lock = paths.subfolder("locks") / f"{listed_twice.environment.id}.lock"
+    with contextlib.ExitStack() as first, contextlib.ExitStack() as second:
+        for stack in (first, second):
+            stack.enter_context(api.plan(listed_twice, RULE))
+        first.close()
+        with locks.attempt(lock) as is_free:
+            assert not is_free
+    with locks.attempt(lock) as is_free:
+        assert is_free
 
 
 def test_a_state_that_a_rule_could_not_judge_is_not_saved_as_good(cpu_venv, monkeypatch):

@@ -7,17 +7,17 @@ from dataclasses import replace
 from statistics import median
 
 import psutil
-from torchkeeper.app.check import LastRun
 
 from tests.benchmarks.scratch import scratch, seconds
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import Service, cli, command, idle_python, wait_until
 from torchkeeper import codec
-from torchkeeper.app import schedule, watching
+from torchkeeper.api import schedule, watch_list
 from torchkeeper.daemon import client
 from torchkeeper.fingerprint import hardware
 from torchkeeper.store import database, history
+from torchkeeper.store._memos import LastRun
 
 CHECKS_EACH = 20
 
@@ -37,7 +37,7 @@ def populate(folder, count):
         rows += [("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment.id, stored))] * CHECKS_EACH
         rows.append(history.remembering("run", environment.id, LastRun(trigger, result.checked_at, False)))
     database.run(*rows)
-    watching.watch(venv.environment for venv in venvs)
+    watch_list.watch(venv.environment for venv in venvs)
     return venvs, built[0]
 
 

@@ -12,8 +12,6 @@ import zipfile
 
 import psutil
 import pytest
-from torchkeeper.daemon.monitor import QUIET_S
-from torchkeeper.daemon.watcher import GLANCE_S, Watcher
 
 from tests.support import wheels
 from tests.support.environments import Venv
@@ -21,6 +19,8 @@ from tests.support.libraries import cudnn_files
 from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli, idle_python, wait_until, write_settings
 from torchkeeper.daemon import client
+from torchkeeper.daemon.file_watcher import GLANCE_S, FileWatcher
+from torchkeeper.daemon.rest_detector import QUIET_S
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.system import ipc, paths
 
@@ -189,7 +189,7 @@ def test_with_no_inotify_watch_left_changes_are_still_seen(cpu_venv, monkeypatch
 
     monkeypatch.setattr("watchdog.observers.api.BaseObserver.schedule", exhausted)
     changed = []
-    watcher = Watcher(changed.append)
+    watcher = FileWatcher(changed.append)
     watcher.watch(cpu_venv.environment)
     watcher.glance()
     assert changed == []

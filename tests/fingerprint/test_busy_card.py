@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.running import wait_until
-from torchkeeper.app import busy_card
+from torchkeeper.app._check import busy_card
 from torchkeeper.fingerprint import hardware, load_reader
 from torchkeeper.model import Gpu
 from torchkeeper.store import history

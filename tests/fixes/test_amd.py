@@ -4,11 +4,11 @@ import sys
 
 import pytest
 from torchkeeper.app.change import NoGain, Options
-from torchkeeper.app.check import check
-from torchkeeper.app.job import Job
 
 from tests.support import wheels
+from torchkeeper.api import Job
 from torchkeeper.app import actions
+from torchkeeper.app._check.pipeline import check
 from torchkeeper.environments import layout
 from torchkeeper.environments.locate import locate
 from torchkeeper.model import Launch

@@ -10,12 +10,12 @@ import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torchkeeper.app.check import examine
-from torchkeeper.app.job import Job
 
 from tests.support import crashing, wheels
 from tests.support.environments import Venv, snapshot
 from tests.support.running import cli, command, idle_python, wait_until
+from torchkeeper.api import Job
+from torchkeeper.app._check.pipeline import examine
 from torchkeeper.errors import Refused
 from torchkeeper.fixes import executor, journal, moves, restore_points
 from torchkeeper.model import Environment, Fix, Hook, Launch, Plan

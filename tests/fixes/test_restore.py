@@ -4,10 +4,10 @@ import os
 
 import pytest
 from torchkeeper.app.change import Options
-from torchkeeper.app.job import Job
 
 from tests.support import wheels
 from tests.support.running import cli, write_settings
+from torchkeeper.api import Job
 from torchkeeper.app import actions
 from torchkeeper.fixes import restore_points
 from torchkeeper.model import Launch

@@ -5,11 +5,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from torchkeeper.app.job import caller_launch
 
 from tests.support import faults
 from tests.support.environments import repack
 from tests.support.running import cli, wait_until, write_settings
+from torchkeeper.app._launch_settings import caller_launch
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.hardware import read_hardware
 from torchkeeper.probe.runner import Request

@@ -243,3 +243,12 @@ def test_shuffled_and_cut_lines_give_a_result_or_a_refusal(pieces):
         assert "collect_env" in str(error)
     else:
         assert all(fix.safety == "manual" for c in checks for finding in c.result.findings for fix in finding.fixes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "gbk"])
+def test_an_error_in_chinese_is_found_in_any_encoding_and_quoted_whole_from_unicode(encoding):
+    error = 'OSError: [WinError 126] 找不到指定的模块。 Error loading "C:\\ai\\torch\\lib\\fbgemm.dll"'
+    (check,) = explain_all(f"Traceback (most recent call last):\n{error}\n".encode(encoding))
+    (finding,) = check.result.findings
+    assert finding.rule == "vc-runtime"
+    assert finding.evidence == (error,) or encoding == "gbk"

@@ -10,8 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from torchkeeper.app.job import Job
-
+from torchkeeper.api import Job
 from torchkeeper.app import change
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.fixes import executor, journal

@@ -16,14 +16,15 @@ def test_a_long_windows_path_is_shown_in_its_usual_form(long, usual):
 COMMANDS = ["@echo off", "set CUDA_LAUNCH_BLOCKING=1", r".\python_embeded\python.exe -s ComfyUI\main.py", "pause"]
 WESTERN = ["rem café", r"set PYTHONPATH=C:\Users\José Müller\lib", "rem “schön”, größer, 5 €", "rem ação, ñ, å"]
 OTHERS = {"gbk": "rem 启动程序", "cp866": "rem Запуск", "shift_jis": "rem 起動します", "cp850": "rem für ì"}
-LOG = ["\x1b[32m[INFO]\x1b[0m 100%|██████████| 20/20", "╭─ Traceback ─╮", "🚀 ready"]
+LOG = ["\x1b[32m[INFO]\x1b[0m 100%|██████████| 20/20", "╭─ Traceback ─╮", "🚀 ready", "µs °C", "1." * 99]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
 def scripts(lines):
     return st.lists(st.sampled_from(lines), min_size=1, max_size=12).map(lambda chosen: "\r\n".join(["a=1", *chosen]))
 
 
-@given(scripts([*COMMANDS, *WESTERN, *OTHERS.values(), *LOG]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+@given(scripts([*COMMANDS, *WESTERN, *OTHERS.values(), *LOG]), st.sampled_from(UNICODE))
 def test_unicode_text_reads_as_it_was_written(text, encoding):
     assert files.decode_text(text.encode(encoding)) == text.replace("\r\n", "\n")
 
@@ -42,3 +43,10 @@ def test_a_comment_in_another_code_page_costs_no_command(text, encoding):
 @given(st.binary(max_size=200))
 def test_any_bytes_give_text(raw):
     assert files.decode_text(b"set A=1\n" + raw).startswith("set A=1\n")
+
+
+@pytest.mark.parametrize(
+    "raw", [b"\xef\xbb\xbfset A=1\r\nrem caf\xe9", "set A=1\r\nrem café.".encode("utf-16")[:-1]], ids=["mixed", "cut"]
+)
+def test_a_damaged_file_with_a_bom_keeps_its_first_line(raw):
+    assert files.decode_text(raw).startswith("set A=1\nrem café")

@@ -37,7 +37,10 @@ def does_not_load(after: Facts) -> str | None:
 
 
 class FixKind(ABC):
-    """Every check imports these modules, so `stage` imports the planners that unpack wheels only when it runs."""
+    """How one kind of fix is staged, proven, reported, and turned into steps.
+
+    Every check imports these modules, so `stage` imports the planners that unpack wheels only when it runs.
+    """
 
     changes_packages = False  # so where conda or the system owns them, the user gets `as_manual` instead
     takes_wheels = False  # from the index, or from the user's own folder

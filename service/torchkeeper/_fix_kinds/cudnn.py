@@ -26,7 +26,7 @@ def go_back_to_cudnn(version: str) -> Fix:
 
 
 def chosen_cudnn(version: str | None, cuda_major: int) -> Fix:
-    """With no version, whichever the user's own files hold."""
+    """A swap that the user asks for outright. With no version, whichever the user's own files hold."""
     return Fix("cudnn", "Swap cuDNN", "safe", download_bytes=cudnn.download_bytes(cuda_major), exact_cudnn=version)
 
 
@@ -41,7 +41,10 @@ def other_cudnn_loads(prepared: Prepared, after: Facts) -> str | None:
 
 
 def _cudnn_copy_step(facts: Facts) -> list[str]:
-    """A torch that bundles cuDNN never looks at the package that pip installs."""
+    """The extra step that a bundled cuDNN needs.
+
+    A torch that bundles cuDNN never looks at the package that pip installs.
+    """
     present = facts.fingerprint.cudnn
     if not (present.layout == "bundled" if present and present.layout else facts.platform == "windows"):
         return []

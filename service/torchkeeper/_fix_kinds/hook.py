@@ -44,7 +44,7 @@ class HookEdit(FixKind):
         return hook.prepare(fix, staging.facts, staging.transaction)
 
     def objection(self, prepared: Prepared, after: Facts) -> str | None:
-        """torch need not load: a variable may be one of several things that are wrong."""
+        """Names the variables that did not reach torch. torch need not load: other things may be wrong too."""
         if after.probe is None:
             return None
         expected = {name: value for name, value in prepared.variables.items() if name in watched_names()}

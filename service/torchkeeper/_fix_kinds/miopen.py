@@ -25,7 +25,7 @@ def miopen_trial(summary: str) -> Fix:
 
 
 def miopen_arms(facts: Facts) -> list[Arm]:
-    """A value that the user has set stays as it is in every arm."""
+    """The MIOpen settings that are worth timing. A value that the user has set stays as it is in every arm."""
     card, variables = fact_queries.torch_card(facts), fact_queries.variables(facts)
     switch = {name: "1"} if (name := amd.miopen_switch_of_app(facts, card.gfx if card else None)) else {}
     plain_layout = {"PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}

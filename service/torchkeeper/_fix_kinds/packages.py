@@ -18,7 +18,7 @@ def install(summary: str, *requirements: str, remove: Sequence[str] = ()) -> Fix
 
 
 def _reinstall_command(facts: Facts, requirements: tuple[str, ...]) -> str:
-    """Without torch's own index, pip fetches the CPU build on Windows."""
+    """A pip command that installs these again. Without torch's own index, pip fetches the CPU build on Windows."""
     variant = fact_queries.torch_variant(facts)
     is_torchs = all(re.match(r"torch(vision|audio)?(?![\w-])", requirement) for requirement in requirements)
     index = ("--index-url", releases.index_for(variant)) if is_torchs and releases.backend_of(variant) else ()

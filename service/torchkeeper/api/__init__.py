@@ -52,7 +52,10 @@ def _environment(env: Env) -> Environment:
 
 @contextmanager
 def job(env: Env, progress: Progress | None = None, settings: Settings | None = None) -> Iterator[Job]:
-    """Work with this process's variables and the launcher's. Afterwards a running service reads the results."""
+    """Binds an environment to a Progress and to settings, for use as `env`.
+
+    It is checked with this process's variables and its launcher's. Afterwards a running service reads the results.
+    """
     from torchkeeper.app._launch_settings import caller_launch
 
     if isinstance(env, Job):

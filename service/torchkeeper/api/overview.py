@@ -26,7 +26,7 @@ def latest(environments: Iterable[Environment]) -> list[tuple[Environment, Resul
 
 
 def recover_all(environments: Iterable[Environment]) -> list[str]:
-    """Returns what could not be recovered."""
+    """Takes back every change that a crash left unfinished. Returns what could not be recovered."""
     problems = []
     for environment in environments:
         try:

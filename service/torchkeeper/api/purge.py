@@ -26,7 +26,7 @@ _OWN = (
 
 
 def traces() -> list[Environment]:
-    """Among those that were watched or run from here. One that a scan only found may be in someone else's care."""
+    """The environments that hold files of ours. One that a scan only found is left out: another user may own it."""
     known = {item.id: item for item in LAST_RUN.environments()} | watchlist.load().watched
     return [
         item
@@ -36,7 +36,7 @@ def traces() -> list[Environment]:
 
 
 def purge_all(environments: list[Environment]) -> list[str]:
-    """Returns what could not be removed."""
+    """Removes our files from these environments and from the data folder. Returns what could not be removed."""
     problems = []
     for environment in environments:
         try:

@@ -45,7 +45,7 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
 
 
 def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:
-    """With `app`, which has just looked, an open app is no reason for as long as it does no work."""
+    """Why the speed test should not start now. An open app is a reason, unless `app` has just seen it idle."""
     process = app.process if app else activity.app_process(environment)
     if process and not (app and app.quiet_s()):
         return f"{activity.describe(process)} is running"

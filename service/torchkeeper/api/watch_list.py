@@ -13,7 +13,7 @@ from torchkeeper.wording import now
 
 
 def resolve(text: str) -> Environment:
-    """A path; or, if there is no such path, the name or old place of a watched environment."""
+    """The environment at a path; or, if there is no such path, the watched one with that name or old place."""
     if not text:
         raise BadInput("The path is empty. Name the app's folder or its venv.")
     try:
@@ -54,7 +54,7 @@ def watch(environments: Iterable[Environment]) -> None:
 
 
 def unwatch(environment: Environment) -> None:
-    """Its history stays, and no scan offers it again."""
+    """Stops watching it. Its history stays, and no scan offers it again."""
     with watchlist.editing() as listed:
         if not (listed.watched.pop(environment.id, None) or listed.found.pop(environment.id, None)):
             raise BadInput(f"{environment.prefix} is not being watched.")
@@ -62,7 +62,7 @@ def unwatch(environment: Environment) -> None:
 
 
 def note_found(environments: Iterable[Environment], scanned: bool = False) -> list[Environment]:
-    """Returns those that were not known before."""
+    """Lists environments as found but not yet watched. Returns those that were not known before."""
     with watchlist.editing() as listed:
         known = {*listed.watched, *listed.found, *listed.declined}
         new = {item.id: item for item in environments if item.id not in known}

@@ -1,7 +1,6 @@
 """Makes sure that nobody else is using an environment: no other check or change, no installer, no app."""
 
 import logging
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +14,6 @@ from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.system import locks
 from torchkeeper.wording import now
-
-_held: set[tuple[int, str]] = set()  # thread and environment
 
 
 def recover(environment: Environment) -> None:
@@ -33,18 +30,10 @@ def waiting_for(name: str, progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def exclusive(job: Job) -> Iterator[None]:
-    """Nobody else checks or changes the environment meanwhile. Recovery comes before anything else."""
-    holder = threading.get_ident(), job.environment.id
-    if holder in _held:  # a program that checks while its own plan is open would wait for itself
-        yield
-        return
+    """Holds the environment's lock, and first takes back any change that a crash left unfinished."""
     with waiting_for(job.environment.id, job.progress):
-        _held.add(holder)
-        try:
-            recover(job.environment)
-            yield
-        finally:
-            _held.remove(holder)
+        recover(job.environment)
+        yield
 
 
 def user_of(environment: Environment) -> str | None:

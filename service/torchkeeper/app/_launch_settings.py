@@ -12,7 +12,7 @@ _SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LO
 
 
 def caller_launch(environment: Environment) -> Launch:
-    """The terminal's variables and the launcher's. What only the running app showed is added, or it would go unseen."""
+    """The settings that a command checks with: the terminal's, the launcher's, and any seen only in the running app."""
     own = launch.through_launcher(environment, launch.of_caller())
     if SEEN_LAUNCH.load(environment.id) is None:
         return own
@@ -54,5 +54,5 @@ def remember_launch(environment: Environment, seen: Launch) -> None:
 
 
 def trigger_of(files_stamp: str | None, launch: str, cards: str) -> str:
-    """All that calls for a new check when it changes."""
+    """One value for the files, launch settings and cards. The service checks again when it changes."""
     return f"{files_stamp} {launch} {cards}"

@@ -20,7 +20,7 @@ def require_rule(rule: str) -> None:
 
 
 def dismiss_locked(job: Job, rule: str) -> Finding:
-    """For a caller that holds the environment's lock."""
+    """The same as `dismiss`, for a caller that holds the environment's lock."""
     environment, latest = job.environment.id, history.latest_check(job.environment.id)
     finding = next((item for item in latest.result.findings if item.rule == rule), None) if latest else None
     if latest is None or finding is None:
@@ -37,7 +37,7 @@ def dismiss_locked(job: Job, rule: str) -> Finding:
 
 
 def dismiss(job: Job, rule: str) -> Finding:
-    """Holds until the facts behind the finding change. For a slowdown, the present speed becomes the baseline."""
+    """Silences a finding until the facts behind it change. For a slowdown, the present speed becomes the baseline."""
     require_rule(rule)
     with exclusive(job):
         return dismiss_locked(job, rule)

@@ -10,7 +10,7 @@ from torchkeeper.store._memos import FAILED_FIXES, Failures
 
 
 def _speaks_for(finding: Finding) -> tuple[str, ...]:
-    """A finding that a fix was undone repeats the offers of the one that came back."""
+    """The rules whose offers this finding shows: its own, or for an undone fix those of the problem that is back."""
     return finding.covers if finding.rule == FIX_REVERTED else (finding.rule,)
 
 
@@ -20,7 +20,10 @@ def known(environment: Environment, stamp: str | None) -> tuple[FailedFix, ...]:
 
 
 def record(environment: Environment, facts: Facts, finding: Finding, fix: Fix, reason: str) -> Fix:
-    """Also rewrites the latest result, which the tray takes its offers from. Returns the fix that comes next."""
+    """Remembers that a fix failed.
+
+    Also rewrites the latest result, which the tray takes its offers from. Returns the fix that comes next.
+    """
     failed = FailedFix(finding.rule, finding.basis, fix.retry_of or fix.summary, reason)
     earlier = [item for item in known(environment, facts.fingerprint.stamp) if replace(item, reason=reason) != failed]
     statements = [FAILED_FIXES.saving(environment.id, Failures(facts.fingerprint.stamp, (*earlier, failed)))]

@@ -17,7 +17,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def prepare_streams() -> None:
-    """A cp1252 console cannot show every name; a stand-in beats a crash."""
+    """Makes a console print an escape for a letter that it lacks, instead of crashing."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -1,13 +1,14 @@
 """The torchkeeper command."""
 
+import gc
 import importlib
 import sys
 
 import click
 
 from torchkeeper import __version__
-from torchkeeper.cli import console
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.system import _openssl
 
 # Help heading and command names by module. A module is imported only when one of its commands runs.
 _SECTIONS = {
@@ -46,6 +47,9 @@ def torchkeeper() -> None:
 
 
 def main() -> None:
+    _openssl.put_off()
+    from torchkeeper.cli import console
+
     console.prepare_streams()
     try:
         status = torchkeeper.main(prog_name="torchkeeper", standalone_mode=False, windows_expand_args=False)
@@ -61,4 +65,5 @@ def main() -> None:
     except OSError as error:
         console.complain(f"{error.filename or 'Error'}: {error.strerror or error}.")
         status = 2
+    gc.freeze()  # spares the last collection, a twentieth of a quick check
     sys.exit(status or 0)

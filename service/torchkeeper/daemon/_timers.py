@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class Timers:
-    """They go by the wall clock, so a job that fell due while the PC slept runs once as it wakes."""
+    """Jobs with intervals, by the wall clock: one that fell due while the PC slept runs once as it wakes."""
 
     def __init__(self) -> None:
         self._queue = sched.scheduler(time.time)
@@ -18,7 +18,7 @@ class Timers:
         self._stopping = threading.Event()
 
     def repeat(self, job: Callable[[], None], seconds: float) -> None:
-        """Call it before `start`, or from a job. For a job that repeats already, it sets a new interval."""
+        """Runs a job at this interval from now on. Call it before `start`, or from a job."""
         if job in self._next_runs:
             self._queue.cancel(self._next_runs[job])
         self._next_runs[job] = self._queue.enter(seconds, 0, self._run, (job, seconds))

@@ -28,7 +28,7 @@ class _NoLongerDue(Exception):
 
 
 class _CheckProgress(Progress):
-    """Steps aside instead of waiting, so that one environment never holds up the others."""
+    """Shows a check's progress. Where it would have to wait, it requeues the check, so the others can go on."""
 
     def __init__(self, task: Task, environment: Environment, board: StatusBoard, app: AppWatch | None) -> None:
         self._task, self._environment, self._board, self._app = task, environment, board, app

@@ -14,7 +14,10 @@ _PATIENCE_S = 60
 
 
 def view(after: int | None = None) -> "View":
-    """With `after`, blocks until there is something newer. Raises ServiceDown as soon as the service ends."""
+    """The service's state.
+
+    With `after`, blocks until there is something newer. Raises ServiceDown as soon as the service ends.
+    """
     from torchkeeper.daemon.protocol import View  # no command needs it, and it takes a while to load
 
     return codec.from_plain(View, ipc.request("view", timeout=10 if after is None else None, after=after)["view"])
@@ -34,7 +37,7 @@ def refresh() -> None:
 
 
 def start() -> bool:
-    """Returns once the service answers; False if it was running already."""
+    """Starts the service. Returns once the service answers; False if it was running already."""
     if is_running():
         return False
     command = [paths.own_python(windowless=True), "-m", "torchkeeper", "service"]
@@ -49,7 +52,7 @@ def start() -> bool:
 
 
 def stop() -> bool:
-    """Returns once the service has ended; False if none was running."""
+    """Stops the service. Returns once the service has ended; False if none was running."""
     import psutil
 
     try:

@@ -151,7 +151,7 @@ class Coordinator:
             self.board.set_activity(None)
 
     def _on_idle(self) -> None:
-        """Problems wait for the queue to empty, so that environments with one cause get one notice."""
+        """Announces new problems once the queue is empty, so that environments with one cause get one notice."""
         keys, watched = set(self.checker.to_announce), self.board.listed.watched
         self.checker.to_announce -= keys
         if notices.announce_problems(watched[key] for key in sorted(keys) if key in watched):

@@ -59,7 +59,7 @@ class FileWatcher:
         self._observer: Any = None
 
     def _subscribe(self, environment: Environment) -> Any:
-        """None where there is no watch to be had; glancing then has to do."""
+        """Asks the system for file events. None if it has none to give; `glance` then has to do."""
         if paths.WINDOWS:
             return None
         from watchdog import events, observers, version
@@ -91,7 +91,7 @@ class FileWatcher:
                 self._observer.unschedule(watch.native)
 
     def watch(self, environment: Environment) -> None:
-        """Takes the present state as seen. A watch follows a folder that was renamed, so it is made anew."""
+        """Starts watching from the present state. An old watch is replaced, as it would follow a renamed folder."""
         site = environment.site_packages
         folders = [folder for folder in library_folders(site) if folder.is_dir()]
         libraries = [
@@ -114,7 +114,7 @@ class FileWatcher:
             self._unsubscribe(self._watches.pop(key, None))
 
     def glance(self) -> None:
-        """Catches what raises no event: a renamed venv, a drive that is back, an edited launcher, a copied file."""
+        """Polls for what raises no event: a renamed venv, a drive that is back, an edited launcher, a copied file."""
         with self._lock:
             watches = list(self._watches.items())
         self._turn += 1

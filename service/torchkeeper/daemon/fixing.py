@@ -55,7 +55,10 @@ class Fixer:
         self._board, self._settings = board, settings
 
     def fix(self, environment: Environment, clicked: str, wait: bool) -> Task:
-        """After a plus sign, `clicked` has the hash of the cautions that the user has confirmed."""
+        """The task for an offer that was clicked.
+
+        After a plus sign, `clicked` has the hash of the cautions that the user has confirmed.
+        """
         offer_id, _, confirmed = clicked.partition("+")
         result = history.latest_result(environment.id)
         offered = {

@@ -76,7 +76,10 @@ def about_found(environments: Sequence[Environment]) -> Notice:
 
 
 def announce_problems(environments: Iterable[Environment]) -> bool:
-    """One notice for each environment, or one for all that share a cause. Posting and marking are one transaction."""
+    """Posts the problems that the user has not been told of.
+
+    One notice for each environment, or one for all that share a cause. Posting and marking are one transaction.
+    """
     by_rule: dict[str, list[tuple[Environment, list[Finding], Statement]]] = {}
     for environment in environments:
         result, known = history.latest_result(environment.id), finding_status.load(environment.id)

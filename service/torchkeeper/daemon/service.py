@@ -37,7 +37,7 @@ def _start_logging() -> None:
 
 
 def _clear_old_scratch() -> None:
-    """What a killed check left behind, and the bytecode of environments that are not watched."""
+    """Removes what a killed check left behind, and the bytecode of environments that are not watched."""
     in_use = set(map(paths.bytecode_folder, watchlist.load().watched))
     for folder in set(paths.subfolder("scratch").glob(f"{paths.OWN_PREFIX}*")) - in_use:
         if time.time_ns() - (files.signature(folder) or (0, time.time_ns()))[1] > 86400e9:

@@ -34,7 +34,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
 
 
 def _told_apart(entries: list[Entry]) -> tuple[Entry, ...]:
-    """Two installs of one app go by the first folder in which their paths differ."""
+    """Sorts the entries, and adds to equal names the first folder in which their paths differ."""
     by_name: dict[str, list[list[str]]] = {}
     parts = {entry.id: entry.prefix.replace("\\", "/").split("/") for entry in entries}
     for entry in entries:

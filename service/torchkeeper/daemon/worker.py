@@ -56,14 +56,14 @@ class Worker:
             self._changed.notify()
 
     def cancel(self, wanted: Callable[[Task], bool]) -> list[Task]:
-        """Returns the waiting tasks that were dropped."""
+        """Cancels the running and waiting tasks that match. Returns the waiting tasks that were dropped."""
         with self._changed:
             if self._running and wanted(self._running):
                 self._running.cancelled.set()
             return [self._tasks.pop(key) for key, task in list(self._tasks.items()) if wanted(task)]
 
     def stop(self) -> None:
-        """A change under way is taken back first."""
+        """Ends the worker. A change under way is taken back first."""
         with self._changed:
             self._stopping = True
             self.cancel(lambda task: True)

@@ -27,7 +27,7 @@ def _absolute(process: Process, word: str) -> Path:
 
 
 def interpreter_of(process: Process) -> Path | None:
-    """As it was started. The OS reports the base Python for every venv."""
+    """The process's Python, by the path that started it. The OS reports the base Python for every venv."""
     first = process.command[0] if process.command else ""
     if _stem(first) not in ("python", "pythonw"):
         return process.executable()
@@ -90,7 +90,7 @@ def uses_torch(process: Process, environment: Environment) -> bool:
 
 
 def _is_app(process: Process, environment: Environment) -> bool:
-    """A shared Python counts only once it has loaded this torch."""
+    """Whether the process uses the environment. A shared Python counts only once it has loaded this torch."""
     if _is_ours(process) or _installer_name(process) or is_probe(process):
         return False
     shared = environment.kind in ("system", "user")
@@ -113,7 +113,7 @@ def is_probe(process: Process) -> bool:
 
 
 def is_the_app(process: Process, environment: Environment) -> bool:
-    """Not a side script, and not one of the app's workers: those run with settings of their own."""
+    """Whether this is the app's main process. Side scripts and workers run with settings of their own."""
     if environment.app and not any(os.path.basename(word) in _ENTRY_SCRIPTS for word in process.command):
         return False
     parents = processes.python_processes(process.parent_pids())

@@ -9,13 +9,14 @@ from torchkeeper.knowledge._apps.profile import App
 __all__ = ["APPS", "ENVIRONMENT_FOLDERS", "App", "by_id", "identify", "is_pinokio", "is_stability_matrix"]
 
 _OF_APPS = [folder for app in APPS for folder in app.environment_folders]
+# Apps that are often unpacked as a folder of their own name, inside the one that the user names.
+_OWN_FOLDERS = [app.name for app in APPS if any(folder.startswith(f"{app.name}/") for folder in _OF_APPS)]
+_OF_APPS.sort(key=lambda folder: folder.partition("/")[0] in _OWN_FOLDERS)  # the outer app's environment goes first
 _OF_PINOKIO = ("env", "app/env", "app/venv")
 # Where apps keep their environment, from the app's folder. The nearest comes first, as apps use that by default.
 ENVIRONMENT_FOLDERS = tuple(
     sorted(dict.fromkeys(("venv", ".venv", *_OF_APPS, *_OF_PINOKIO)), key=lambda folder: folder.count("/"))
 )
-# Apps that are often unpacked as a folder of their own name, inside the one that the user names.
-_OWN_FOLDERS = [app.name for app in APPS if any(folder.startswith(f"{app.name}/") for folder in _OF_APPS)]
 _GENERIC_NAMES = {".env", "server"} | {
     part.lower() for folder in ENVIRONMENT_FOLDERS for part in folder.split("/") if part not in _OWN_FOLDERS
 }

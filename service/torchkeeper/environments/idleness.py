@@ -20,7 +20,10 @@ _SEARCH_S = 0.5
 
 
 class AppWatch:
-    """Call `look` now and then. CPU time adds up, so work between two looks is not missed."""
+    """Follows whether an environment's app is working.
+
+    Call `look` now and then. CPU time adds up, so work between two looks is not missed.
+    """
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment

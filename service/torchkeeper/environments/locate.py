@@ -105,7 +105,7 @@ def inside(folder: Path) -> list[Environment]:
 
 
 def locate(path: Path | str) -> Environment:
-    """`path` is a prefix, an interpreter, a site-packages folder or an app's folder."""
+    """Finds the environment. `path` is a prefix, an interpreter, a site-packages folder or an app's folder."""
     given = Path(os.path.abspath(os.path.expanduser(path)))
     if not os.path.lexists(given):
         raise BadInput(f"{given} does not exist.")

@@ -55,7 +55,7 @@ def _strings_under(data: object, keys: Sequence[str]) -> Iterator[str]:
 
 
 def _named_by_launchers(home: Path) -> Iterator[Path]:
-    """Launchers note where they keep things, which may be anywhere."""
+    """The folders that launchers name in their settings, which may be anywhere."""
     roaming = Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming")
     settings = [home / ".local/share/comfyui-desktop-2/installations.json", home / ".pinokio/config.json"]
     for folder in (roaming, home / ".config"):

@@ -43,7 +43,7 @@ def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
 
 
 def app_options(words: Iterable[str]) -> tuple[str, ...]:
-    """Only those that a rule reads: others can hold a password."""
+    """The options among these words that a rule reads. Others are left out, as they can hold a password."""
     given, known = list(words), {*OTHER_DEVICE, ZLUDA, *SLOW_SWITCHES}
     options: list[str] = []
     for index, word in enumerate(given, 1):
@@ -53,7 +53,7 @@ def app_options(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def _expand(value: str, pattern: str, known: Mapping[str, str], own_name: str) -> str | None:
-    """None if the value needs something that only running the script would tell."""
+    """Puts in the values of variables. None if the value needs something that only running the script would tell."""
     unknown = []
 
     def look_up(found: re.Match[str]) -> str:
@@ -94,7 +94,7 @@ def parse_batch(text: str, known: Mapping[str, str], folder: str) -> Script:
 
 @lru_cache(maxsize=500)  # every venv's activate script has the same lines, and each rescan reads them all
 def _shell_words(line: str) -> tuple[str, ...]:
-    """With a closing semicolon. None at all for a line whose quotes do not close."""
+    """A line's words, with a closing semicolon. None at all if its quotes do not close."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|")
     lexer.whitespace_split = True
     try:

@@ -23,7 +23,7 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
 
 
 def arch_list(path: Path) -> tuple[str, ...] | None:
-    """torch_python holds the list of GPU targets as one C string."""
+    """The GPU targets that torch was built for, which torch_python holds as one C string."""
     entry = rb"(?:(?:sm|compute)_\d{2,3}[af]?|gfx[0-9a-f]{3,4}(?:-generic)?)"
     try:
         with _mapped(path) as content:

@@ -52,7 +52,10 @@ def _file_damage(distribution: Distribution, swapped_cudnn: bool) -> Iterator[Da
 
 
 def _lacks_record(site: Path, chosen: dict[str, Distribution]) -> bool:
-    """pip unpacks torch before its metadata, and sets the old install aside as ~orch meanwhile."""
+    """Whether torch's files are there without their metadata.
+
+    pip unpacks torch before its metadata, and sets the old install aside as ~orch meanwhile.
+    """
     if "torch" in chosen:
         return False
     set_aside = any(re.fullmatch(r"~[-o]rch-.*\.dist-info", entry.name) for entry in files.entries(site))

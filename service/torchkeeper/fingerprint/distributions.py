@@ -32,18 +32,21 @@ class Distribution:
     def record(self) -> dict[str, int | None]:
         """Each file it installed, relative to site-packages with forward slashes, and its size if that was noted."""
         text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
+        rows = (row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0])
         try:
-            rows = [row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0]]
+            return {path: int(size) if size.isdecimal() and len(size) < 20 else None for path, _, size in rows}
         except csv.Error:
             return {}
-        return {path: int(size) if size.isdecimal() and len(size) < 20 else None for path, _, size in rows}
 
     @cached_property
     def installer(self) -> str:
         return files.read_utf8(self.folder / "INSTALLER").strip()
 
     def is_finished(self) -> bool:
-        """pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that."""
+        """Whether its installer got to the end.
+
+        pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that.
+        """
         if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
             return True
         record = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\\", "/")
@@ -80,7 +83,7 @@ def applies(requirement: Requirement, platform: Platform, python_version: str | 
 
 
 def in_folder(site: Path, wanted: Callable[[str], bool] = lambda name: True) -> list[Distribution]:
-    """Names that start with ~ are pip's leftovers, and mean nothing."""
+    """The packages with metadata in a folder. Names that start with ~ are pip's leftovers, and mean nothing."""
     found = []
     for entry in files.entries(site):
         stem, ending = os.path.splitext(entry.name)
@@ -92,7 +95,10 @@ def in_folder(site: Path, wanted: Callable[[str], bool] = lambda name: True) -> 
 
 
 def by_name(distributions: list[Distribution], torch_version: str | None = None) -> dict[str, Distribution]:
-    """Of two records for one package, the real one agrees with the code, or else is whole, or else is newer."""
+    """One record for each package.
+
+    Of two records for one package, the real one agrees with the code, or else is whole, or else is newer.
+    """
 
     def credibility(distribution: Distribution) -> tuple[bool, bool, int]:
         public = distribution.version.partition("+")[0]

@@ -52,7 +52,10 @@ def _states_in(readings: list[dict[str, Any]], card: Gpu, since: float, until: f
 
 
 class Observer:
-    """`load_reader` is the child that reads the system's own figures, and its output."""
+    """Tells the cards and their load from what two child processes keep writing.
+
+    `load_reader` is the child that reads the system's own figures, and its output.
+    """
 
     def __init__(
         self,
@@ -120,7 +123,7 @@ class Observer:
             time.sleep(0.1)
 
     def _has_other_user(self, card: Gpu, since: float, until: float, pid: int) -> bool:
-        """This sees a program that had the card open already, such as an idle app that wakes."""
+        """Whether another process took a large share of the card, such as an idle app that woke."""
         states = (self._system_states if paths.WINDOWS else self._states)(card, since, until)
         shares = [state.get("users", {}) for state in states]
         # In a container the driver knows processes by other numbers, and the probe would pass for a stranger.
@@ -165,7 +168,10 @@ class Observer:
 
 @contextmanager
 def observe(ignore_load: bool = False, identify_only: bool = False) -> Iterator[Observer]:
-    """`identify_only` spares the second reader's process, for a caller that will not ask how busy a card is."""
+    """Watches the cards for the length of the block.
+
+    `identify_only` spares the second reader's process, for a caller that will not ask how busy a card is.
+    """
     with ExitStack() as stack:
         folder = paths.new_scratch()
         stack.callback(files.remove_tree, folder)
@@ -185,7 +191,7 @@ def read_hardware() -> Hardware:
 
 
 def driver_signature() -> str:
-    """Changes with the driver, and is read without waking a laptop's sleeping card as NVML would."""
+    """A hash that changes with the driver. Reading it does not wake a laptop's sleeping card, as NVML would."""
     folders = [
         *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep),
         "/usr/lib/x86_64-linux-gnu",
@@ -202,6 +208,6 @@ def driver_signature() -> str:
 
 
 def identity(hardware: Hardware) -> str:
-    """Changes with a new card or driver, and not with load."""
+    """A hash that changes with a new card or driver, and not with load."""
     cards = [(card.name, card.uuid, card.gfx) for card in hardware.gpus]
     return digest(cards, hardware.driver, hardware.amd_driver, hardware.driver_error)

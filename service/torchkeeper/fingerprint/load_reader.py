@@ -85,7 +85,10 @@ class DrmClients:
 
 
 def from_counters(name: str, luid: str, engines: Mapping[str, float], memory: Mapping[str, float]) -> dict[str, Any]:
-    """Playing a video keeps an engine of its own busy, and costs us nothing."""
+    """Each card's load, from Windows' counters.
+
+    Playing a video keeps an engine of its own busy, and costs us nothing.
+    """
     shares = []
     for instance, percent in engines.items():
         found = _ENGINE.fullmatch(instance.lower())
@@ -101,7 +104,10 @@ class _Item(ctypes.Structure):  # PDH_FMT_COUNTERVALUE_ITEM_W
 
 
 class Counters:
-    """`pdh` is Windows' pdh.dll. A rate needs two collections, so the first is made here."""
+    """Reads Windows' GPU counters.
+
+    `pdh` is Windows' pdh.dll. A rate needs two collections, so the first is made here.
+    """
 
     def __init__(self, pdh: Any) -> None:
         self._pdh, self._query, self._counters = pdh, ctypes.c_void_p(), (ctypes.c_void_p(), ctypes.c_void_p())

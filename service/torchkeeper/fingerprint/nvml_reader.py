@@ -9,7 +9,7 @@ import pynvml
 
 
 def _ask(function: str, *arguments: Any) -> Any:
-    """GeForce cards and WSL each lack some calls."""
+    """An NVML call's answer, or None: GeForce cards and WSL each lack some calls."""
     try:
         answer = getattr(pynvml, function)(*arguments)
     except Exception:  # a call that an old driver lacks raises an error that is no NVMLError

@@ -23,7 +23,7 @@ def _number(path: Path, base: int = 10) -> int | None:
 
 
 def _kfd_cards() -> list[tuple[Gpu, Path]]:
-    """In ROCm's own order, and with the real chip, whatever HSA_OVERRIDE_GFX_VERSION says. Each with its folder."""
+    """AMD's cards with their sysfs folders, in ROCm's order. The chip is the real one, whatever an override says."""
     nodes = files.entries(SYSFS / "class/kfd/kfd/topology/nodes")
     cards = []
     for node in sorted(nodes, key=lambda entry: entry.name.zfill(4)):
@@ -47,7 +47,7 @@ def _kfd_cards() -> list[tuple[Gpu, Path]]:
 
 
 def _pci_cards() -> list[tuple[Gpu, str]]:
-    """Each with its address."""
+    """The graphics cards on the PCI bus, each with its address."""
     cards = []
     for entry in files.entries(SYSFS / "bus/pci/devices"):
         if (_number(Path(entry.path, "class"), 16) or 0) >> 16 != 3:
@@ -62,7 +62,7 @@ def _pci_cards() -> list[tuple[Gpu, str]]:
 
 
 def present_adapters() -> set[str]:
-    """The registry also remembers cards that were taken out."""
+    """The adapters that are plugged in now. The registry also remembers cards that were taken out."""
     names: set[str] = set()
     if sys.platform == "win32":
         import ctypes
@@ -105,7 +105,7 @@ def read_cards() -> tuple[list[Gpu], str | None]:
 
 
 def load_reader_arguments() -> list[str] | None:
-    """For load_reader.py. None if it would have no card to read."""
+    """The arguments for load_reader.py, or None if it would have no card to read."""
     if sys.platform == "win32":
         return [] if _registry_cards()[0] else None
     arcs = ((card, address) for card, address in _pci_cards() if card.vendor == "intel" and not card.integrated)

@@ -25,7 +25,10 @@ def startup_files(site: Path) -> dict[str, str]:
 
 
 def stack_state(site: Path) -> list[tuple[str, object]]:
-    """The same for the same files, wherever they are linked. A reinstall differs: it writes a new RECORD."""
+    """The sizes and times of the torch stack's records and libraries.
+
+    The same for the same files, wherever they are linked. A reinstall differs: it writes a new RECORD.
+    """
     state: list[tuple[str, object]] = [
         (item.folder.name, files.signature(item.folder / "RECORD")) for item in distributions.in_folder(site, in_stack)
     ]

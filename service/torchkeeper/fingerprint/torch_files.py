@@ -71,7 +71,10 @@ def cudnn_names(folder: Path) -> tuple[str, ...]:
 
 
 def _compiled_against(torch: TorchBuild, distribution: Distribution | None, platform: Platform) -> str | None:
-    """Windows builds may bundle another cuDNN than the pin, which is for Linux."""
+    """The cuDNN that torch was built against.
+
+    Windows builds may bundle another cuDNN than the pin, which is for Linux.
+    """
     if platform == "windows":
         return None
     for requirement in distribution.requirements if distribution else ():

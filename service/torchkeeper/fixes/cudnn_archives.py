@@ -30,7 +30,7 @@ def described_by_name(path: Path) -> tuple[str | None, int | None]:
 
 @contextmanager
 def _members(source: Path) -> Iterator[Iterator[tuple[str, int, IO[bytes]]]]:
-    """Regular files only: NVIDIA's links just give one file three names."""
+    """Each file's name, size and content. Regular files only: NVIDIA's links just give one file three names."""
 
     def of_folder() -> Iterator[tuple[str, int, IO[bytes]]]:
         for folder in (source, *(source / name for name in ("lib", "lib64", "bin", "bin/x64"))):
@@ -59,7 +59,10 @@ def _members(source: Path) -> Iterator[Iterator[tuple[str, int, IO[bytes]]]]:
 
 
 def extract_libraries(source: Path, target: Path, platform: Platform, transaction: Transaction) -> None:
-    """Each is written under its bare name, so no path in an archive decides where a file goes."""
+    """Copies the cuDNN libraries to `target`.
+
+    Each is written under its bare name, so no path in an archive decides where a file goes.
+    """
     target.mkdir(parents=True, exist_ok=True)
     ending = r"\.dll$" if platform == "windows" else r"\.so\.\d+$"
     with _members(source) as members:

@@ -102,14 +102,17 @@ def _write_record(folder: Path, rows: list[list[str]]) -> None:
 
 
 def _stage_torch_record(torch: Distribution, site: Path, new_files: list[Path]) -> None:
-    """So that pip uninstalls the new files, and finds none missing."""
+    """Rewrites torch's RECORD, so that pip uninstalls the new files and finds none missing."""
     rows = csv.reader(io.StringIO(files.read_utf8(torch.folder / "RECORD", 50_000_000)))
     kept = [row for row in rows if row and libraries.family(re.split(r"[\\/]", row[0])[-1]) != "cuDNN"]
     _write_record(site / torch.folder.name, kept + [_record_row(site, file) for file in new_files])
 
 
 def _stage_metadata(package: str, version: str, site: Path, new_files: list[Path]) -> None:
-    """An archive brings none, and the old package's would claim the old version."""
+    """Writes package metadata for the new cuDNN.
+
+    An archive brings none, and the old package's would claim the old version.
+    """
     folder = site / f"{package.replace('-', '_')}-{version}.dist-info"
     folder.mkdir()
     (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n", encoding="utf-8")

@@ -90,7 +90,7 @@ def _take_back(environment: Environment, change: ChangeFolder) -> None:
 
 
 def _discard(change: ChangeFolder) -> None:
-    """The journal goes first: a backup that is half deleted must never look usable."""
+    """Deletes a change's folder. The journal goes first: a backup that is half deleted must never look usable."""
     with contextlib.suppress(OSError):
         for entry in files.entries(change.path):
             if entry.name.startswith("journal."):
@@ -120,7 +120,10 @@ def recover(environment: Environment) -> list[tuple[str, str]]:
 
 
 class Transaction:
-    """Planners fill `staging`, a mirror of the prefix, and may use `scratch`. Both are on the environment's volume."""
+    """One change in the making.
+
+    Planners fill `staging`, a mirror of the prefix, and may use `scratch`. Both are on the environment's volume.
+    """
 
     def __init__(self, environment: Environment, change: ChangeFolder) -> None:
         self.environment, self._change = environment, change
@@ -157,7 +160,7 @@ class Transaction:
 
 @contextmanager
 def transaction(environment: Environment) -> Iterator[Transaction]:
-    """Unless `keep` is called, the environment is as it was when the block ends, however it ends."""
+    """Opens a change. Unless `keep` is called, the environment is as it was when the block ends, however it ends."""
     earlier = [
         int(item.id.partition("-")[0]) for item in journal.change_folders(environment) if item.id[:6].isdecimal()
     ]

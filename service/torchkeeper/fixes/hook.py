@@ -49,7 +49,10 @@ _TOO_EARLY = re.compile(r"LD_\w+|PYTHON[A-Z]+")
 
 
 def own_library_folders(facts: Facts) -> list[Path]:
-    """The folder with the cuDNN that torch means to use comes first: of two files with one name, the first wins."""
+    """The environment's folders of NVIDIA libraries.
+
+    The folder with the cuDNN that torch means to use comes first: of two files with one name, the first wins.
+    """
     assert facts.environment
     cudnn, site = facts.fingerprint.cudnn, facts.environment.site_packages
     folders = [*([cudnn.folder] if cudnn and cudnn.folder else []), *library_folders(site)]
@@ -57,7 +60,7 @@ def own_library_folders(facts: Facts) -> list[Path]:
 
 
 def render(hook: Hook, folders: list[str]) -> str:
-    """Pure ASCII, whatever the values hold: Python reads .pth files in the system's encoding."""
+    """The hook file's text. Pure ASCII, whatever the values hold: Python reads .pth files in the system's encoding."""
     code = _VARIABLES.format(dropped=list(hook.dropped), defaults=list(hook.defaults.items()))
     if hook.preload:
         source = SCRIPT.with_name("preload.py").read_text(encoding="utf-8")

@@ -30,7 +30,10 @@ class Journal:
 
 
 def seal(path: Path) -> str:
-    """Names, sizes and times of change, which a rename keeps. Python adds bytecode by itself, so that is left out."""
+    """A hash that shows whether a file or folder was altered.
+
+    Names, sizes and times of change, which a rename keeps. Python adds bytecode by itself, so that is left out.
+    """
     if not os.path.lexists(path):
         return "absent"
     is_folder = os.path.isdir(path) and not os.path.islink(path)
@@ -94,7 +97,7 @@ def changes_root(environment: Environment) -> Path:
 
 
 def change_folders(environment: Environment) -> list[ChangeFolder]:
-    """Oldest first."""
+    """The environment's changes, oldest first."""
     names = sorted(entry.name for entry in files.entries(changes_root(environment)) if entry.is_dir())
     return [ChangeFolder(changes_root(environment) / name) for name in names]
 

@@ -45,7 +45,10 @@ class Selection:
         self._needed: set[str] = set()
 
     def _attempts(self, wanted: Requirement) -> Iterator[tuple[str, str | None]]:
-        """The user's own index first, and PyTorch's only if that lacks the variant."""
+        """The requirements and indexes to try.
+
+        The user's own index first, and PyTorch's only if that lacks the variant.
+        """
         name, specifier = canonical(wanted.name), str(wanted.specifier)
         exact = re.fullmatch(r"==([^*,+=]+)(?:\+(.+))?", specifier)
         variant = (exact and exact[2]) or self._variant
@@ -221,7 +224,10 @@ def prepare(
 
 
 def prepare_tidy(fix: Fix, transaction: Transaction) -> Prepared:
-    """Only the leftover metadata folder goes: the files it lists now belong to the real install."""
+    """Plans clearing away a second record of a package.
+
+    Only the leftover metadata folder goes: the files it lists now belong to the real install.
+    """
     environment = transaction.environment
     leaving = [moves.relative(environment, environment.site_packages / name) for name in fix.remove]
     details = tuple(f"Remove {name}" for name in fix.remove)

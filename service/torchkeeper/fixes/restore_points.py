@@ -46,7 +46,10 @@ class Saved:
         return [path for path, noted in manifest.items() if _noted(root / path) != noted and not path.endswith(".pyc")]
 
     def damaged(self) -> list[str]:
-        """A file that was overwritten in place changes under every one of its names, this one too."""
+        """The saved files that have changed.
+
+        A file that was overwritten in place changes under every one of its names, this one too.
+        """
         return self.differing(self.folder / "files") if self.point.linked else []
 
 
@@ -67,7 +70,10 @@ def content_of(environment: Environment) -> str:
 
 
 def saved_points(environment: Environment) -> list[Saved]:
-    """Newest first. Those of another Python version, left by a venv that was rebuilt in place, do not count."""
+    """The environment's restore points.
+
+    Newest first. Those of another Python version, left by a venv that was rebuilt in place, do not count.
+    """
     found = []
     for entry in sorted(files.entries(_root(environment)), key=lambda entry: entry.name, reverse=True):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
@@ -190,7 +196,7 @@ def first_whole(points: list[Saved]) -> Saved | None:
 
 
 def forget_later_points(environment: Environment) -> None:
-    """After going back: the state that was left behind must not be offered as the last good one."""
+    """Deletes the points newer than the installed one, so that a state the user left is not offered as good."""
     points, content = saved_points(environment), content_of(environment)
     here = next((index for index, saved in enumerate(points) if saved.point.content == content), 0)
     for saved in points[:here]:
@@ -202,7 +208,7 @@ def _summary(point: RestorePoint) -> str:
 
 
 def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
-    """A CUDA stack has twenty packages, so those that keep their version share a line."""
+    """The plan's lines. A CUDA stack has twenty packages, so those that keep their version share a line."""
     same = sorted((name for name in saved if present.get(name) == saved[name]), key=lambda name: name != "torch")
     changes = [
         f"Replace {name} {present[name]} with {version}" if name in present else f"Bring back {name} {version}"
@@ -258,7 +264,7 @@ def is_altered(environment: Environment) -> bool:
 
 
 def as_reinstall(point: RestorePoint, fingerprint: Fingerprint) -> Fix:
-    """For a point that could only note versions."""
+    """A fix that downloads a point's versions, for a point that holds no files."""
     installed = fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {})
     broken = {damage.package for damage in fingerprint.damage}
     wanted = point.packages | {"torch": point.torch}

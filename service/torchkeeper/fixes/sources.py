@@ -83,7 +83,7 @@ class Folder:
 
 
 def _uv_index(environment: Environment) -> str | None:
-    """uv keeps its own settings, and its environments have no pip to ask."""
+    """The index in uv's settings. uv keeps its own settings, and its environments have no pip to ask."""
     if "uv" not in layout.venv_settings(environment.prefix):
         return None
     if chosen := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):

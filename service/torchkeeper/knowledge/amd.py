@@ -1,4 +1,4 @@
-"""AMD chips, and what MIOpen and ComfyUI do on them."""
+"""AMD chips, and what MIOpen and the apps do on them."""
 
 import re
 
@@ -38,8 +38,8 @@ def first_rocm(gfx: str) -> tuple[int, ...] | None:
 
 def miopen_switch_of_app(facts: Facts, gfx: str | None) -> str | None:
     """The variable that has to be 1 for the app to leave MIOpen on, if it turns MIOpen off on this chip."""
-    is_affected = gfx is not None and gfx not in table("amd")["comfyui_keeps_miopen"]
-    return profile_of(facts.app).miopen_switch if is_affected else None
+    app = profile_of(facts.app)
+    return app.miopen_switch if gfx is not None and gfx not in app.keeps_miopen_on else None
 
 
 def app_disables_miopen(facts: Facts, gfx: str | None) -> bool:
@@ -47,7 +47,10 @@ def app_disables_miopen(facts: Facts, gfx: str | None) -> bool:
 
 
 def prefers_nhwc(torch: TorchBuild) -> bool:
-    """torch 2.9 and 2.10 default to channels-last from ROCm 7 on. The build's own header outranks that."""
+    """Whether this build uses channels-last by default.
+
+    torch 2.9 and 2.10 default to channels-last from ROCm 7 on. The build's own header outranks that.
+    """
     rocm = numbers(torch.hip)
     by_default = (
         torch.nhwc_default if torch.nhwc_default is not None else numbers(torch.version)[:2] in ((2, 9), (2, 10))

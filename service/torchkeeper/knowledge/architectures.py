@@ -33,7 +33,10 @@ def _runs(entry: re.Match[str], card: Capability) -> bool:
 
 
 def coverage(archs: Iterable[str], card: Capability) -> Coverage | None:
-    """None when the list holds no NVIDIA code at all."""
+    """Whether the list has ready-made code, PTX or nothing for a card.
+
+    None when the list holds no NVIDIA code at all.
+    """
     entries = [entry for entry in map(_ENTRY.fullmatch, archs) if entry]
     if not entries:
         return None
@@ -47,7 +50,10 @@ def driver_floor(cuda: str, platform: Platform | None) -> str | None:
 
 
 def driver_runs(cuda: str, hardware: Hardware, platform: Platform | None) -> bool | None:
-    """Only the CUDA major version counts: a driver also runs the later minors of its own."""
+    """Whether the driver can run this CUDA version.
+
+    Only the CUDA major version counts: a driver also runs the later minors of its own.
+    """
     if numbers(hardware.driver_cuda) and numbers(cuda):
         return numbers(hardware.driver_cuda)[0] >= numbers(cuda)[0]
     floor, driver = driver_floor(cuda, platform), numbers(hardware.driver)

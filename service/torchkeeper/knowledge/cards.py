@@ -27,7 +27,7 @@ def _named_vendor(words: str) -> Vendor | None:
 
 
 def capability_of(name: str) -> Capability | None:
-    """None for a name that is not in the table, or not NVIDIA's."""
+    """A card's compute capability. None for a name that is not in the table, or not NVIDIA's."""
     words = _words(name)
     if _named_vendor(words) not in ("nvidia", None):
         return None
@@ -39,7 +39,7 @@ def capability_of(name: str) -> Capability | None:
 
 
 def from_name(name: str) -> Gpu | None:
-    """None when not even the maker can be told."""
+    """What a card's name tells. None when not even the maker can be told."""
     words, capability, gfx = _words(name), capability_of(name), amd.gfx_from_name(name[:200])
     vendor = _named_vendor(words) or ("amd" if gfx else "nvidia" if capability else None)
     if vendor == "nvidia":

@@ -29,7 +29,7 @@ def torch_variant(facts: Facts) -> str:
 
 
 def torch_name(facts: Facts) -> str:
-    """Pasted text may show a build without its version."""
+    """torch with its version, which pasted text may lack."""
     torch = facts.fingerprint.torch
     return f"torch {torch.version}" if torch and torch.version else "torch"
 
@@ -104,7 +104,7 @@ def torch_archs(facts: Facts) -> tuple[str, ...] | None:
 
 
 def cudnn_version(facts: Facts) -> str | None:
-    """None for ROCm, where torch's cuDNN calls answer for MIOpen."""
+    """The cuDNN in use. None for ROCm, where torch's cuDNN calls answer for MIOpen."""
     if backend(facts) not in ("cuda", None):
         return None
     if facts.probe and facts.probe.cudnn_runtime:
@@ -125,7 +125,7 @@ def foreign_libraries(facts: Facts) -> list[Path]:
 
 
 def power_limit_w(facts: Facts) -> int | None:
-    """Under load if it was read then, since a laptop's limit moves."""
+    """The card's power limit. Under load if it was read then, since a laptop's limit moves."""
     load, card = facts.measurement.load if facts.measurement else None, torch_card(facts)
     return (load.power_limit_w if load else None) or (card.power_limit_w if card else None)
 

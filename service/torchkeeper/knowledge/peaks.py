@@ -61,7 +61,7 @@ def _nvidia(device: Device) -> Peak | str:
 
 
 def peak_of(vendor: Vendor, device: Device) -> Peak | str:
-    """Or the reason that it is not known."""
+    """The card's rated speed, or the reason that it is not known."""
     if vendor == "nvidia":
         return _nvidia(device)
     keys = [device.gfx] if vendor == "amd" else re.findall(r"\b[AB]\d{3}\b", device.name)

@@ -49,7 +49,10 @@ def shipped_cudnn(version: str, variant: str) -> str | None:
 
 
 def shipped_archs(version: str, variant: str, platform: Platform | None) -> tuple[str, ...] | None:
-    """None for a build that the table does not know. With no platform, what either platform has."""
+    """The GPU targets of a release.
+
+    None for a build that the table does not know. With no platform, what either platform has.
+    """
     if shipped_cudnn(version, variant) is None:
         return None
     minor = numbers(version)[:2]

@@ -37,7 +37,10 @@ class Facts:
 
     @property
     def is_from_log(self) -> bool:
-        """No file was read, so what the facts do not show may still be there."""
+        """Whether the facts were picked out of pasted text.
+
+        No file was read, so what the facts do not show may still be there.
+        """
         # Programs written for release 0.1 name no origin, and leave out the stamp instead.
         return self.origin == "log" if self.origin else self.fingerprint.stamp is None
 

@@ -87,7 +87,7 @@ def _backend_from_behaviour(text: str, version: str, archs: tuple[str, ...] | No
 
 
 def read_torch(text: str, running: str | None, packages: dict[str, str]) -> TorchBuild | None:
-    """Its version is empty when the text shows the kind of build but no version."""
+    """The torch that the text shows. Its version is empty when the text shows the kind of build but no version."""
     listed = packages.get("torch")
     version = (listed if listed and variant_of(listed) and not variant_of(running or "") else running or listed) or ""
     cuda, hip, archs = _cuda(text, version), _hip(text, version), _archs(text)
@@ -107,14 +107,20 @@ def _from_config(printed: str | None) -> str | None:
 
 
 def _bundles_cudnn(torch: TorchBuild, packages: dict[str, str], platform: Platform | None) -> bool:
-    """Such a torch never looks at an nvidia-cudnn package, whatever its version."""
+    """Whether this torch carries its own cuDNN.
+
+    Such a torch never looks at an nvidia-cudnn package, whatever its version.
+    """
     if platform == "windows":
         return numbers(torch.version) < (2, 16)
     return numbers(torch.version) < (1, 13) or (numbers(torch.version) < (2, 2) and "+" in packages.get("torch", ""))
 
 
 def read_cudnn(text: str, torch: TorchBuild, packages: dict[str, str], platform: Platform | None) -> Cudnn | None:
-    """collect_env's "cuDNN version" is the system's copy, not torch's. Only torch gives a bare number, like 8700."""
+    """The cuDNN that the text shows.
+
+    collect_env's "cuDNN version" is the system's copy, not torch's. Only torch gives a bare number, like 8700.
+    """
     if torch.backend not in ("cuda", None):
         return None
     number = first(text, r"(?i:cudnn[ ._]version)(?:\(\)\)?)?[:=\n] ?(\d{4,6})$")

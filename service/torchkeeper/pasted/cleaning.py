@@ -62,7 +62,10 @@ def _without_prefixes(line: str) -> str:
 
 
 def _without_prose(line: str) -> str:
-    """Someone who writes about an error may not have it. One that follows their colon is quoted as it happened."""
+    """Drops a line that a person wrote.
+
+    Someone who writes about an error may not have it. One that follows their colon is quoted as it happened.
+    """
     lead, _, rest = line.partition(": ")
     if _CHATTY.search(lead, 0, 150) or _QUOTING.match(line) or (line.endswith("?") and not rest):
         return rest if _EXCEPTION.match(rest) else ""

@@ -24,7 +24,7 @@ _DAMAGED = "The facts block of this torchkeeper report is cut short or changed. 
 
 
 def _needed(facts: Facts) -> Facts:
-    """Without what no rule reads, which is also where most personal details are."""
+    """The facts less what no rule reads, which is also where most personal details are."""
     fingerprint, measurement = facts.fingerprint, facts.measurement
     fingerprint = replace(
         fingerprint,

@@ -26,7 +26,10 @@ def matters(name: str) -> bool:
 
 
 def is_same_torch(one: str, other: str) -> bool:
-    """A package list often leaves the variant off, and conda's adds a suffix of its own."""
+    """Whether two versions name one torch.
+
+    A package list often leaves the variant off, and conda's adds a suffix of its own.
+    """
     variants = {variant_of(one), variant_of(other)} - {""}
     return numbers(one)[:2] == numbers(other)[:2] and _patch(one) == _patch(other) and len(variants) < 2
 
@@ -47,7 +50,10 @@ def _listed(text: str, patterns: tuple[str, ...]) -> dict[str, str]:
 
 
 def read_packages(text: str, running_torch: str | None) -> dict[str, str]:
-    """collect_env may list another environment's packages, so a list that holds another torch is left out."""
+    """The packages that the text lists.
+
+    collect_env may list another environment's packages, so a list that holds another torch is left out.
+    """
     pip, conda = _listed(text, _PIP), _listed(text, _CONDA)
     torch = running_torch or pip.get("torch") or conda.get("torch", "")
     packages = {}

@@ -14,7 +14,10 @@ _TORCH_VERSION = re.compile(build.RUNNING_TORCH)
 
 
 def split_by_torch(text: str) -> list[str]:
-    """A thread may show one machine before and after an update, or two machines. Their facts must not mix."""
+    """Cuts the text into one part for each torch.
+
+    A thread may show one machine before and after an update, or two machines. Their facts must not mix.
+    """
     lines = program_output(text).split("\n")
     cuts, torch, beginning = [0], None, None
     for index, line in enumerate(lines):

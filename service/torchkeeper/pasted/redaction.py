@@ -24,7 +24,10 @@ _COMMON_NAME = re.compile(r"root|user|app|python|(py)?torch|cuda|rocm|nvidia|amd
 
 
 def _name_pattern(name: str) -> str:
-    """A short name also occurs inside ordinary words, and one of a letter or two even between them."""
+    """A pattern for a user's name.
+
+    A short name also occurs inside ordinary words, and one of a letter or two even between them.
+    """
     if len(name) < 3:
         return rf"(?<=[\\/]){re.escape(name)}(?![^\\/\s])"
     return re.escape(name) if len(name) > 6 else rf"(?<![a-z]){re.escape(name)}(?![a-z])"

@@ -47,7 +47,10 @@ class Request:
 
 
 def _bytecode_flags(environment: Environment) -> list[str]:
-    """A check writes nothing into the environment. Where uv left no bytecode, ours saves five seconds a run."""
+    """Python's flags for where bytecode goes.
+
+    A check writes nothing into the environment. Where uv left no bytecode, ours saves five seconds a run.
+    """
     if os.path.isdir(package_folders(environment)[-1] / "torch" / "__pycache__"):
         return ["-B"]
     return ["-X", f"pycache_prefix={paths.bytecode_folder(environment.id)}"]
@@ -105,7 +108,7 @@ def _last_words(lines: Sequence[str]) -> str:
 
 
 def run_probe(request: Request) -> Transcript:
-    """Being ended from outside, by a task manager or for want of memory, says nothing about torch until it recurs."""
+    """Runs the probe, and again if it was ended from outside: a task manager's kill says nothing about torch."""
     if request.head_start:
         result, _ = _attempt(request)
         if not result.failures:
@@ -119,7 +122,10 @@ def run_probe(request: Request) -> Transcript:
 
 
 def _working_folder() -> Path:
-    """Always the same: with a new one, cuDNN compiles its attention afresh, which takes half a second a shape."""
+    """The probe's working folder.
+
+    Always the same: with a new one, cuDNN compiles its attention afresh, which takes half a second a shape.
+    """
     folder = paths.subfolder("scratch") / f"{paths.OWN_PREFIX}probe"
     folder.mkdir(exist_ok=True)
     os.utime(folder)  # the service clears out old scratch folders

@@ -14,7 +14,7 @@ _COMPILER_ERROR = re.compile(r"(fatal )?error( [A-Z]+\d+)?: |cannot find -l|unde
 
 
 def _compile_failure(message: str, printed: Sequence[str]) -> str:
-    """The cause first. It follows a very long command, or is only in what the compiler printed."""
+    """A failed compile's message with the cause first, which otherwise follows a very long command."""
     lines = [line for line in message.splitlines() if line.strip()] or [""]
     for line in (*lines, *printed):
         if found := _COMPILER_ERROR.search(line):

@@ -22,7 +22,7 @@ def _text(text: str, redact: Redact) -> str:
 
 
 def _block(lines: Iterable[str], redact: Redact) -> str:
-    """Inside a fence nothing is markup, a link or a mention."""
+    """The lines in a code fence, where nothing is markup, a link or a mention."""
     body = "\n".join(one_line(redact(line), 600) for line in lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}text\n{body}\n{fence}"

@@ -130,7 +130,7 @@ def document(results: Iterable[tuple[Environment | None, Result | None]]) -> dic
 
 
 def timeline(details: Details) -> dict[str, Any]:
-    """Oldest first."""
+    """What `history --json` prints, oldest first."""
     return {
         "schema": SCHEMA,
         "prefix": str(details.environment.prefix),

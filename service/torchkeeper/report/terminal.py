@@ -29,7 +29,7 @@ _PATHS_SHOWN = 40
 
 
 def plain(text: object) -> str:
-    """Names and error messages come from elsewhere, and must not steer the terminal."""
+    """Text without control characters: names and errors come from elsewhere, and must not steer the terminal."""
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in str(text))
 
 

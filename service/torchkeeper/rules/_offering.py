@@ -11,7 +11,10 @@ AGAIN = "Try again: "
 
 
 def after_failure(finding: Finding, failed: FailedFix) -> Finding:
-    """The fix that failed goes last, and asks first. If no other is left, steps take its place."""
+    """Reorders a finding's offers.
+
+    The fix that failed goes last, and asks first. If no other is left, steps take its place.
+    """
     fix = next((fix for fix in finding.fixes if fix.summary == failed.summary and fix.safety != "manual"), None)
     if fix is None:
         return finding

@@ -2,14 +2,14 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from torchkeeper.model import Facts, Finding, Shift
+from torchkeeper.model import Facts, Finding
 from torchkeeper.rules._offering import with_offers
 from torchkeeper.rules.install_and_settings import fix_reverted
-from torchkeeper.rules.outcome import PASS, RANK, UNKNOWN, Outcome
+from torchkeeper.rules.outcome import PASS, RANK, UNKNOWN, Measured, Outcome
 from torchkeeper.rules.registry import RULES
 from torchkeeper.timing import felt
 from torchkeeper.wording import felt_line, is_block, shift_line
@@ -32,15 +32,16 @@ def by_severity(findings: list[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: (finding.dismissed, RANK[finding.severity])))
 
 
-def _with_measured(cause: Finding, slower: Sequence[Shift], blocks: Sequence[Shift]) -> Finding:
-    """What was measured of a symptom goes to its cause, and what the user will feel goes first."""
+def _with_measured(cause: Finding, facts: Facts, measured: Callable[[Facts, Finding], Measured]) -> Finding:
+    """Adds a symptom's timings to the finding that explains it, with what the user will feel first."""
+    slower, blocks = measured(facts, cause)
     feels = [f"{felt_line(shift)}." for shift in felt.felt(slower, blocks)[:2]]
     kernels = (f"Measured: {shift_line(shift)}" for shift in slower if not is_block(shift.kernel))
     return replace(cause, effect=" ".join([*feels, cause.effect]), evidence=(*cause.evidence, *kernels))
 
 
 def _outcome(rule: str, ask: Callable[[], Outcome | None], errors: dict[str, Exception]) -> Outcome:
-    """A mistake in one rule must not cost the user the other rules' answers."""
+    """Asks a rule. One that raises is logged and unknown, so the user still gets the others' answers."""
     try:
         return ask() or PASS
     except Exception as error:
@@ -68,12 +69,16 @@ def judge(facts: Facts) -> Diagnosis:
         if cause == len(findings):
             findings.append(replace(outcome, rule=rule.name))
         elif rule.measured:
-            findings[cause] = _with_measured(findings[cause], *rule.measured(facts, findings[cause]))
+            fuller = _outcome(rule.name, partial(_with_measured, findings[cause], facts, rule.measured), errors)
+            findings[cause] = fuller if isinstance(fuller, Finding) else findings[cause]
     return Diagnosis(tuple(findings), tuple(unknown), errors)
 
 
 def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
-    """Reads `facts.restore_point`, `reverted` and `failed_fixes`, which no rule does. The worst finding comes first."""
+    """Settles each finding's fixes.
+
+    Reads `facts.restore_point`, `reverted` and `failed_fixes`, which no rule does. The worst finding comes first.
+    """
     restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
     findings = [with_offers(facts, finding, finding.rule in restorable) for finding in judged.findings]
     reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)

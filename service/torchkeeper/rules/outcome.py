@@ -40,7 +40,10 @@ NO_TORCH = (*NO_GPU, "numpy-abi", "companion-mismatch", "library-shadowed", "cud
 
 
 def slow_start_in(facts: Facts, *parts: rating.Part, fix: Fix | None = None) -> tuple[str, ...]:
-    """What a cause covers if it slows those parts, or what a trial of its `fix` cures. It must hide nothing else."""
+    """For `Finding.covers`: slow-from-start, unless it also shows a fault that this cause does not explain.
+
+    The cause explains a shortfall in one of `parts`, and whatever a trial of its `fix` cured.
+    """
     trial, shortfalls = rating.best_trial(facts), rating.assess(facts).shortfalls
     others = [item for item in shortfalls if item.part not in parts]
     if trial and fix and is_trial_of(fix, trial.arm):

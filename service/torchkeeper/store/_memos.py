@@ -16,7 +16,7 @@ _BASELINE = "baseline "
 
 @dataclass(frozen=True)
 class Memo(Generic[T]):
-    """`saving` gives a statement, for a caller that writes several things in one transaction."""
+    """One remembered value. `saving` gives a statement, for a caller that writes several things in one transaction."""
 
     name: str
     kind: type[T]

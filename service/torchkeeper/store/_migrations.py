@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from torchkeeper.errors import TorchkeeperError
 from torchkeeper.system import files, locks
 
 
@@ -54,19 +55,24 @@ def add_missing_tables(connection: sqlite3.Connection) -> None:
 
 
 def _back_up(connection: sqlite3.Connection, target: Path) -> None:
-    """The copy gets its name only when it is whole."""
+    """Copies the history. The copy gets its name only when it is whole."""
     partial = target.with_name(f"{target.name}.partial")
     partial.unlink(missing_ok=True)  # a crash may have left one
     try:
         with closing(sqlite3.connect(partial)) as copy:
             connection.backup(copy)
         files.rename(partial, target)
+    except OSError as error:
+        raise TorchkeeperError(f"Cannot back up the history as {target}: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    """Each step is one transaction, so after an error or a crash the file is whole in the format before it."""
+    """Backs the file up, and runs the steps that it lacks.
+
+    Each step is one transaction, so after an error or a crash the file is whole in the format before it.
+    """
     with locks.hold("migration"):
         found = format_of(connection)  # another process may have done it meanwhile
         if 0 < found < len(STEPS):

@@ -24,7 +24,7 @@ def with_dismissals(findings: Iterable[Finding], marks: Marks) -> list[Finding]:
 
 
 def after_check(marks: Marks, result: Result, saw_everything: bool) -> Marks:
-    """A check that did not run torch cannot tell that a finding is gone."""
+    """Forgets the findings that are gone. A check that did not run torch cannot tell that a finding is gone."""
     present = {finding.rule: finding for finding in result.findings}
     undecided = set(result.unknown) if saw_everything else {*marks.announced, *marks.dismissed}
     lasting = {rule for rule in undecided if rule not in present}

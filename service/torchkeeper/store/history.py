@@ -28,7 +28,7 @@ def memo(kind: type[T], name: str, environment: str) -> T | None:
 
 
 def memos_of_others(kind: type[T], name: str, environment: str) -> list[T]:
-    """The 20 most recently written."""
+    """That memo of other environments: the 20 most recently written."""
     sql = "SELECT value FROM memos WHERE name = ? AND environment != ? ORDER BY rowid DESC LIMIT 20"
     return _readable(kind, run((sql, (name, environment))))
 
@@ -55,7 +55,7 @@ def _trimming(table: str, environment: str, keep: int) -> Statement:
 
 
 def add_check(environment: str, check: Check, keep: int, *also: Statement) -> None:
-    """Results are kept as history; the much larger facts only for the latest check."""
+    """Stores a check. Results are kept as history; the much larger facts only for the latest check."""
     run(
         ("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment, codec.dumps(check.result))),
         remembering(_FACTS, environment, check.facts),

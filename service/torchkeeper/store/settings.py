@@ -57,7 +57,7 @@ def _objection(name: str, value: Any) -> str | None:
 
 
 def parse(text: str) -> Settings:
-    """Raises ValueError with the line and the mistake."""
+    """Reads the settings. Raises ValueError with the line and the mistake."""
     try:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -5,6 +5,7 @@ import ctypes
 import json
 import math
 import os
+import re
 import shutil
 import stat
 import sys
@@ -16,9 +17,7 @@ from pathlib import Path
 from typing import Any
 
 _RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
-# Latin-1 takes any bytes, so a script in another code page keeps its commands. UTF-16 with no byte order mark is left
-# out, as such scripts would pass for it; it reads as 8-bit text with NULs between the letters.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_LEFT_OF_UNICODE = re.compile("^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0")  # in a damaged file that was read as 8-bit text
 
 
 def extended(path: Path) -> Path:
@@ -102,7 +101,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def remove_tree(folder: Path) -> None:
-    """Best effort: Windows keeps a DLL that is still loaded, and a later sweep gets it."""
+    """Deletes a folder. Best effort: Windows keeps a DLL that is still loaded, and a later sweep gets it."""
     shutil.rmtree(folder, ignore_errors=True)
     if sys.platform == "win32" and folder.exists():
         for _, entry in walk_files(folder):
@@ -143,12 +142,16 @@ def _with_plain_line_ends(text: str) -> str:
 
 
 def decode_text(raw: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, UTF-16 or Windows-1252. NUL characters are dropped."""
-    import charset_normalizer  # the tray hardly ever needs its 4 MB
+    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, else Windows-1252."""
+    import charset_normalizer  # the tray hardly ever needs its 3 MB
 
-    # No threshold: a log full of colour codes and progress bars is text too.
-    found = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return _with_plain_line_ends(str(found.best()).replace("\0", ""))
+    # Latin-1 takes any bytes, so a script in another code page keeps its commands.
+    encodings = [json.detect_encoding(raw).removesuffix("-sig"), "cp1252", "latin_1"]
+    # With next to no sample, the first encoding that fits wins. Judging by looks misreads short scripts and busy logs.
+    found = charset_normalizer.from_bytes(
+        raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings, preemptive_behaviour=False
+    )
+    return _with_plain_line_ends(_LEFT_OF_UNICODE.sub("", str(found.best())))
 
 
 def _first_bytes(path: Path, most: int) -> bytes:

@@ -72,7 +72,7 @@ else:
     from collections.abc import Iterator
 
     class _Channel:
-        """A message is one line."""
+        """A connection, on which a message is one line."""
 
         def __init__(self, stream: socket.socket) -> None:
             self._socket = stream
@@ -97,7 +97,10 @@ else:
 
     @contextlib.contextmanager
     def _short_path(name: str) -> Iterator[str]:
-        """A socket's path may have 107 bytes; going through a descriptor fits any home."""
+        """A name for the socket that is short enough.
+
+        A socket's path may have 107 bytes; going through a descriptor fits any home.
+        """
         descriptor = os.open(paths.home(), os.O_PATH)
         try:
             yield f"/proc/self/fd/{descriptor}/{name}"
@@ -156,7 +159,7 @@ def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> M
 
 
 def tell(operation: str) -> None:
-    """For a request that needs no answer, and no service."""
+    """Sends a request that needs no answer, if a service is running."""
     with contextlib.suppress(TorchkeeperError):
         request(operation, timeout=2)
 

@@ -11,8 +11,8 @@ from torchkeeper.system import paths
 
 @contextmanager
 def hold(name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Waits for a lock, calling `on_wait` twice a second meanwhile."""
-    lock = FileLock(paths.subfolder("locks") / f"{name}.lock")
+    """Waits for a lock, calling `on_wait` twice a second meanwhile. A thread never waits for itself."""
+    lock = FileLock(paths.subfolder("locks") / f"{name}.lock", is_singleton=True)
     while True:
         try:
             lock.acquire(timeout=0.5, poll_interval=0.02)

@@ -14,7 +14,7 @@ def _call(function: str, *arguments: int) -> None:
 
 
 def use_one_heap() -> None:
-    """Otherwise each of the many threads keeps a heap of its own."""
+    """Makes all threads share one heap, where glibc would give each its own."""
     _call("mallopt", _ARENA_MAX, 1)
 
 

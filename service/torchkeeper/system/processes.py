@@ -80,7 +80,7 @@ def python_processes(among: set[int] | None = None) -> list[Process]:
 
 
 def with_children(parents: set[int]) -> set[int]:
-    """Also what they have started, such as ffmpeg or a trainer."""
+    """These processes and what they have started, such as ffmpeg or a trainer."""
 
     def children(pid: int) -> set[int]:
         return _or(set(), lambda: {child.pid for child in psutil.Process(pid).children(recursive=True)})

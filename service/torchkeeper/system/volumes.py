@@ -10,7 +10,10 @@ if sys.platform == "win32":
     _FIXED, _REMOTE = 3, 4
 
     def _drives(kind: int) -> list[str]:
-        """By type alone: psutil also asks for each volume's label, which hangs on a network drive that is away."""
+        """Windows' drives.
+
+        By type alone: psutil also asks for each volume's label, which hangs on a network drive that is away.
+        """
         roots = (f"{letter}:\\" for letter in string.ascii_uppercase)
         return [root for root in roots if ctypes.windll.kernel32.GetDriveTypeW(root) == kind]
 

@@ -50,7 +50,7 @@ def _rank(change: Change, changes: Sequence[Change], facts: Facts, slower: Seque
 
 
 def _counts(change: Change, slower: Sequence[Shift]) -> bool:
-    """A power limit explains a slowdown only if it fell by about as much."""
+    """Whether a change is worth naming. A power limit explains a slowdown only if it fell by about as much."""
     if change.kind != "power-limit":
         return True
     if not (numbers(change.before) and numbers(change.after)):

@@ -23,7 +23,7 @@ class Baseline:
 def advanced(
     baseline: Baseline | None, measurement: Measurement, faster: Sequence[Shift]
 ) -> dict[str, tuple[Kernel, ...]]:
-    """The runs after a check with no slowdown. Only the first few count, so small losses cannot add up unseen."""
+    """The baseline's runs with a new measurement added. Only the first few count, so small losses cannot add up."""
     quicker = {shift.kernel for shift in faster}
     kept = {name: runs for name, runs in (baseline.runs if baseline else {}).items() if name not in quicker}
     return kept | {name: (*kept.get(name, ()), *runs)[:RUNS] for name, runs in as_runs(measurement).items()}

@@ -30,7 +30,10 @@ def felt(moved: Sequence[Shift], blocks: Sequence[Shift]) -> list[Shift]:
 
 
 def goes_unfelt(moved: Sequence[Shift], blocks: Sequence[Shift]) -> bool:
-    """Only if each kernel has blocks, and all of those were timed on both sides."""
+    """Whether the models are known to be as fast as before.
+
+    Only if each kernel has blocks, and all of those were timed on both sides.
+    """
     timed = {block.kernel for block in blocks}
     is_known = all(shift.kernel in _USED_BY and timed >= set(_USED_BY[shift.kernel]) for shift in moved)
     return is_known and not felt(moved, blocks)

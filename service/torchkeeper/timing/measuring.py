@@ -47,14 +47,14 @@ class Bench:
         return replace(self, request=replace(self.request, **fields))
 
     def with_head_start(self) -> "Bench":
-        """For a setup that has run before."""
+        """The same run with CUDA's libraries loaded side by side. Only for a setup that has run before."""
         return self.changed(head_start=self.request.benchmark and self.request.backend == "cuda" and bool(self.card))
 
     def timing_only(self) -> "Bench":
         return self.with_head_start().changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
 
     def run(self) -> tuple[Probe, Measurement | None]:
-        """Noise often lasts only a moment, so an uneven timing gets one more try."""
+        """Runs the probe. Noise often lasts only a moment, so an uneven timing gets one more try."""
         probe, measurement = self._run_once()
         if measurement is None or measurement.inconclusive or not is_noisy(measurement):
             return probe, measurement

@@ -56,7 +56,7 @@ def _flops(measurement: Measurement, name: str) -> float | None:
 
 
 def _matmul_flops(measurement: Measurement) -> float | None:
-    """At side 4096 only, since smaller matrices read low."""
+    """The measured FLOP/s of matrix maths. At side 4096 only, since smaller matrices read low."""
     at_full_size = (
         name
         for name in ("matmul-large", "matmul-fp16")
@@ -75,7 +75,10 @@ def _peak(facts: Facts) -> Peak | str:
 
 
 def _is_portable(facts: Facts, measurement: Measurement) -> bool:
-    """A battery may be a mouse's, so it counts only if the name cannot tell: before the RTX 30s, or with no model."""
+    """Whether the card is in a laptop or a handheld.
+
+    A battery may be a mouse's, so it counts only if the name cannot tell: before the RTX 30s, or with no model.
+    """
     card, name = fact_queries.torch_card(facts), measurement.device
     is_ambiguous = card.capability < (8, 0) if card and card.capability else not re.search(r"\d{3}", name)
     return peaks.is_mobile(name) or bool(is_ambiguous and facts.hardware and facts.hardware.has_battery)

@@ -33,7 +33,10 @@ def _judge(arm: Arm, present: list[Measurement], tried: list[Measurement]) -> Tr
 
 
 def run_trials(bench: Bench, arms: Sequence[Arm], progress: Progress) -> tuple[Trial, ...]:
-    """The order is A B C, then C B A, so that a card warming up favours none. An arm that fails has lost."""
+    """Times each arm against the present setting.
+
+    The order is A B C, then C B A, so that a card warming up favours none. An arm that fails has lost.
+    """
     everyone = [AS_IT_IS, *arms]
     order = [index for round_ in range(ROUNDS) for index in range(len(everyone))[:: -1 if round_ % 2 else 1]]
     results: list[list[Measurement]] = [[] for _ in everyone]

@@ -70,7 +70,10 @@ def _record_kept(
 
 
 def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: ExitStack) -> Outcome:
-    """`ending` closes the transaction, which takes the change back unless it was kept."""
+    """Makes a staged change, or raises with the reason.
+
+    `ending` closes the transaction, which takes the change back unless it was kept.
+    """
     with ending:
         effect = _rehearse(intent, prepared)
         _swap(intent, prepared.plan, transaction)

@@ -78,6 +78,8 @@ def plan_fix(job: Job, rule: str, options: PlanOptions, choose: Choose | None) -
         if finding is None:
             if cause := next((item for item in before.result.alarms if rule in item.covers), None):
                 raise Refused(f"{rule} is not reported by itself. Fix this first: {cause.title} [{cause.rule}].")
+            if rule in before.result.failed_rules:
+                raise Refused(f"Nothing was changed: a mistake in torchkeeper kept it from checking {rule}.")
             raise NothingToFix(job.environment, rule)
         chosen = choose(finding.fixes) if choose else _preferred(finding.fixes, options)
         with _plan_offer(job, before, finding, chosen, options) as planned:
@@ -85,7 +87,10 @@ def plan_fix(job: Job, rule: str, options: PlanOptions, choose: Choose | None) -
 
 
 def fix_all_safe(job: Job, options: PlanOptions, carry_out: Callable[[PlannedChange], Outcome]) -> tuple[Check, int]:
-    """Each finding is tried once. Returns the latest check and the number of fixes."""
+    """Plans each problem's safe fix, and hands it to `carry_out`.
+
+    Each finding is tried once. Returns the latest check and the number of fixes.
+    """
     with planning.locked(job, options):
         latest, tried, count = planning.look(job, options), {FIX_REVERTED}, 0
         while True:

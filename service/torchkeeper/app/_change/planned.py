@@ -12,7 +12,7 @@ from torchkeeper.model import Check, Finding, Fix, Plan
 
 @dataclass(frozen=True)
 class PlanOptions:
-    source: Path | None = None  # wheels come from here, not from the network
+    source: Path | str | None = None  # wheels come from here, not from the network
     dry_run: bool = False  # plans even beside a running app, and stores nothing; such a plan cannot be applied
     confirm_download: Callable[[Fix], bool] = lambda fix: True
 

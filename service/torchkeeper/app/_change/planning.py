@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from torchkeeper._fix_kinds import kind_of
 from torchkeeper._fix_kinds.base import Staging
@@ -19,13 +20,14 @@ from torchkeeper.fixes import executor, sources
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Check, Facts, Fix
+from torchkeeper.system import _openssl
 
 Guard = Callable[[], AbstractContextManager[None]]
 
 
 @contextmanager
 def locked(job: Job, options: PlanOptions) -> Iterator[None]:
-    if options.source and not options.source.exists():
+    if options.source and not Path(options.source).exists():
         raise BadInput(f"{options.source} does not exist.")
     with exclusive(job):
         if not options.dry_run:
@@ -34,7 +36,7 @@ def locked(job: Job, options: PlanOptions) -> Iterator[None]:
 
 
 def look(job: Job, options: PlanOptions) -> Check:
-    """What is wrong now decides, not what an older check found."""
+    """Checks again before a change, since an older check may be out of date."""
     before = examine_settled(job, "full")
     if not options.dry_run:
         record(job, before, announced=True)
@@ -47,10 +49,12 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
             raise Cancelled
 
     source: sources.Source = (
-        sources.Folder(options.source, job.environment)
+        sources.Folder(Path(options.source), job.environment)
         if options.source
         else sources.Index(job.environment, transaction.scratch, job.progress)
     )
+    if kind_of(fix).takes_wheels:
+        _openssl.load()
     timer = partial(speed_effect.time_arms, job, facts)
     staging = Staging(facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer)
     return kind_of(fix).stage(fix, staging)
@@ -58,7 +62,10 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
 
 @contextmanager
 def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> Iterator[PlannedChange]:
-    """The caller holds the environment's lock. `guard` sees the errors of staging and of applying, and no others."""
+    """Stages a fix, and clears it away afterwards unless it was applied.
+
+    The caller holds the environment's lock. `guard` sees the errors of staging and of applying, and no others.
+    """
     job, fix, finding = intent.job, intent.fix, intent.finding
     if fix.safety == "manual":
         raise ManualFix(fix)

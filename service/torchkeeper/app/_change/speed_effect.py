@@ -55,7 +55,7 @@ def _between(old: Measurement, *new: Measurement) -> SpeedEffect:
 
 
 def across(job: Job, before: Facts, after: Facts) -> SpeedEffect | None:
-    """For changes that cannot be rehearsed. A slowdown must show in a second process too."""
+    """Compares the checks before and after a change that had no trial. A slowdown must show in a second process too."""
     old, new = before.measurement, after.measurement
     if not (old and new and verifying.can_time(before) and verifying.can_time(after) and old.key == new.key):
         return None

@@ -12,7 +12,10 @@ from torchkeeper.wording import felt_line, is_block, kernel_label, shift_line
 
 
 def can_time(facts: Facts) -> bool:
-    """A GPU build that is timed on the CPU, for want of a card, says nothing about a fix."""
+    """Whether the check has a timing to compare.
+
+    A GPU build that is timed on the CPU, for want of a card, says nothing about a fix.
+    """
     measurement = facts.measurement
     if measurement is None or measurement.inconclusive:
         return False

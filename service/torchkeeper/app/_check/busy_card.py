@@ -11,7 +11,10 @@ _LONG, _MANY_LOOKS = timedelta(days=1), 5
 
 
 def stuck_advice(card: Gpu) -> str | None:
-    """Some Radeon drivers report full load for as long as any program has the card open."""
+    """What to tell the user about a card that has looked busy for a day.
+
+    Some Radeon drivers report full load for as long as any program has the card open.
+    """
     streak = busy_streak(card).load(MACHINE)
     if streak is None or streak.looks < _MANY_LOOKS:
         return None

@@ -19,7 +19,7 @@ _ATTEMPTS = 3
 
 
 def examine(job: Job, depth: Depth = "full") -> Check:
-    """Everything but recording. The caller holds the environment's lock."""
+    """Gathers, judges and attaches offers, and records nothing. The caller holds the environment's lock."""
     previous = history.latest_result(job.environment.id)
     facts = gather(job, depth, was_checked=previous is not None)
     judged = engine.judge(facts)
@@ -28,7 +28,7 @@ def examine(job: Job, depth: Depth = "full") -> Check:
 
 
 def examine_settled(job: Job, depth: Depth) -> Check:
-    """A result from the middle of an install would be a false alarm, so it is thrown away."""
+    """Examines until no installer has come between: a result from the middle of an install would be a false alarm."""
     for _ in range(_ATTEMPTS):
         wait_for_installer(job)
         check = examine(job, depth)
@@ -45,7 +45,10 @@ def check(
     before_start: Callable[[], None] = lambda: None,
     before_recording: Callable[[Check], None] = lambda found: None,
 ) -> Check:
-    """The two callbacks run under the environment's lock, and can raise to call the check off."""
+    """A whole check: lock, examine, record.
+
+    The two callbacks run under the environment's lock, and can raise to call the check off.
+    """
     with exclusive(job):
         before_start()
         found = examine_settled(job, depth)

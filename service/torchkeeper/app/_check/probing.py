@@ -19,7 +19,10 @@ _EXTRA_STEPS = ("companion:", "attention-backends")
 
 
 def expected_card(environment: Environment, facts: Facts) -> Gpu | None:
-    """With several cards, only torch knows which comes first, so the one it used last time is the best guess."""
+    """The card that torch will probably use.
+
+    With several cards, only torch knows which comes first, so the one it used last time is the best guess.
+    """
     earlier = history.latest_facts(environment.id) if len(fact_queries.cards(facts)) > 1 else None
     used = fact_queries.torch_card(replace(facts, probe=earlier.probe)) if earlier and earlier.probe else None
     return used if used in fact_queries.cards(facts) else fact_queries.torch_card(facts)
@@ -57,7 +60,7 @@ def _with_extras(probe: Probe, other: Probe) -> Probe:
 
 
 def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> Probe:
-    """A companion that kills the process must not hide those after it."""
+    """Tries the companions that were left out because an earlier one killed the process."""
     steps = [f"companion:{name}" for name in companions]
     fatal = next((item.step for item in probe.failures if item.kind != "error" and item.step in steps), None)
     rest = companions[steps.index(fatal) + 1 :] if fatal else ()
@@ -68,7 +71,7 @@ def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> P
 
 
 def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
-    """While this stays the same, so do the answers that are slow to get."""
+    """The files, packages, launch settings and hardware. Slow answers are remembered while these stay the same."""
     assert facts.hardware
     packages = sorted(facts.fingerprint.packages.items())
     return facts.fingerprint.stamp, packages, launch_digest(job.launch), hardware.identity(facts.hardware)

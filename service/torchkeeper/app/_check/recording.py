@@ -43,7 +43,7 @@ def _without_private_defaults(check: Check) -> Check:
 
 
 def _is_slow_from_the_start(check: Check) -> bool:
-    """Such a speed is nothing to hold later checks to, unless the user has dismissed the finding."""
+    """Whether a first timing is too slow to become the baseline. Dismissing the finding accepts it."""
     measurement = check.result.measurement
     is_rated_slow = measurement and measurement.rating and measurement.rating.verdict == "slow"
     return check.facts.baseline is None and any(
@@ -53,14 +53,14 @@ def _is_slow_from_the_start(check: Check) -> bool:
 
 
 def record(job: Job, check: Check, announced: bool) -> None:
-    """`announced`: the user is seeing this result now, so it needs no notification."""
+    """Stores a check. `announced`: the user is seeing this result now, so it needs no notification."""
     environment, result = job.environment.id, check.result
     marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts))
     states = states_of(job.environment)
     latest = states.latest | attribution.state_of(check.facts)
     measurement = result.measurement
     last_run = LastRun(result.trigger, result.checked_at, bool(measurement and measurement.inconclusive))
-    is_good = not result.alarms and saw_everything(check.facts)
+    is_good = not (result.alarms or result.failed_rules) and saw_everything(check.facts)
     history.add_check(
         environment,
         _without_private_defaults(check),

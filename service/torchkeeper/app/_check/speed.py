@@ -39,7 +39,10 @@ def _shortfalls(facts: Facts, measurement: Measurement | None) -> set[tuple[str,
 
 
 def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
-    """Nothing counts until a second, fresh process shows it too."""
+    """Adds the differences from the baseline and from other environments.
+
+    Nothing counts until a second, fresh process shows it too.
+    """
     first = facts.measurement
     if first is None or first.inconclusive:
         return facts
@@ -85,7 +88,10 @@ def baseline_update(job: Job, facts: Facts, at: str) -> list[Statement]:
 
 
 def accept_present_speed(job: Job, facts: Facts, at: str) -> None:
-    """If the latest check has no sound timing, the next one that has becomes the baseline."""
+    """Makes the present speed the baseline.
+
+    If the latest check has no sound timing, the next one that has becomes the baseline.
+    """
     _memos.forget_baselines(job.environment.id)
     database.run(*baseline_update(job, replace(facts, baseline=None), at))
 

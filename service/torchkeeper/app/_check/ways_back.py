@@ -23,7 +23,10 @@ def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[s
 
 
 def with_ways_back(facts: Facts, findings: tuple[Finding, ...]) -> Facts:
-    """Looking through restore points and backups takes a moment, so it is done only when something is wrong."""
+    """Adds the restore point and the undone fixes to the facts.
+
+    Looking through restore points and backups takes a moment, so it is done only when something is wrong.
+    """
     assert facts.environment
     if not any(finding.is_alarm for finding in findings):
         return facts

@@ -1,4 +1,7 @@
-"""ComfyUI. Sources: its main.py and comfy/cli_args.py, and its issues 9779, 9810 and 9914."""
+"""ComfyUI.
+
+Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, and its issues 9779, 9810 and 9914.
+"""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -28,7 +31,7 @@ APP = App(
     markers=(("main.py", "comfy"), ("ComfyUI/main.py",), ("custom_nodes", "models")),
     entry_scripts=("main.py",),
     environment_folders=(
-        *("python_embeded", "python_standalone", "python_env", "ComfyUI/.venv", "ComfyUI/venv"),
+        *("python_embeded", "python_standalone", "python_env", "env", "ComfyUI/.venv", "ComfyUI/venv"),
         "dlbackend/comfy/python_embeded",
     ),
     portable_layout=("main.py", "../python_embeded"),
@@ -62,6 +65,10 @@ APP = App(
     option_readers={_FAST: _read_fast},
     sets={"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1"},
     miopen_switch=MIOPEN_SWITCH,
+    keeps_miopen_on=(
+        *("gfx803", "gfx900", "gfx906", "gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"),
+        *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+    ),
     skips_igpu_on_windows=True,
     log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
     runs_inside_others=True,

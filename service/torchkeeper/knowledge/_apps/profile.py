@@ -20,7 +20,7 @@ class App:
     markers: tuple[tuple[str, ...], ...]  # any one group, whose files must all be in the app's folder
     scripts: tuple[str, ...] = ()  # launcher scripts without their ending, in the order they run
     entry_scripts: tuple[str, ...] = ()  # the Python files that start it
-    environment_folders: tuple[str, ...] = ()  # besides venv, .venv and env, the likeliest first
+    environment_folders: tuple[str, ...] = ()  # besides venv and .venv, the likeliest first
     portable_layout: tuple[str, str] | None = None  # a file in its inner folder, and the way from there to its Python
     embedded_flags: tuple[str, ...] = ()  # what its launchers pass to an embedded Python
     companions: tuple[str, ...] = ("torchvision",)  # installed along with torch
@@ -31,7 +31,8 @@ class App:
     option_readers: dict[str, Callable[[Sequence[str]], tuple[str, ...]]] = field(default_factory=dict, hash=False)
 
     sets: dict[str, str] = field(default_factory=dict, hash=False)  # variables, before it imports torch
-    miopen_switch: str | None = None  # on newer Radeons it turns MIOpen off unless this variable is 1
+    miopen_switch: str | None = None  # it turns MIOpen off unless this variable is 1
+    keeps_miopen_on: tuple[str, ...] = ()  # or the chip is one of these
     skips_igpu_on_windows: bool = False
 
     log_signs: str | None = None  # a pattern that its log matches

@@ -13,7 +13,7 @@ Run = Callable[[], Any]
 
 
 class Blocks:
-    """`kernels` is the module of that name, and `suite` its Kernels."""
+    """Builds the blocks. `kernels` is the module of that name, and `suite` its Kernels."""
 
     def __init__(self, kernels: Any, suite: Any) -> None:
         self.kernels, self.random, self.plain_attention = kernels, suite.random, suite.plain_attention
@@ -23,7 +23,10 @@ class Blocks:
         return self.random((outputs, inputs), dtype, inputs**-0.5)
 
     def attention(self, heads: int, head_size: int) -> Callable[[Any, Any, Any], Any]:
-        """With no fused kernel it takes gigabytes, so the heads then go in as many turns as it takes to fit."""
+        """The attention function for a block.
+
+        With no fused kernel it takes gigabytes, so the heads then go in as many turns as it takes to fit.
+        """
         attend = getattr(self.functional, "scaled_dot_product_attention", self.plain_attention(head_size))
         at_once = heads
 

@@ -47,5 +47,5 @@ def shrink_for(device: dict[str, Any], units_in_one: int = 1) -> int:
 
 
 def true_shrink(device: dict[str, Any]) -> int:
-    """RDNA reports pairs of units. The kernels keep the size that their baselines were made with; blocks use this."""
+    """The divisor for the blocks' sizes. It counts RDNA's units singly; the kernels keep their baselines' sizes."""
     return shrink_for(device, 2 if (device["gfx"] or "").startswith(("gfx10", "gfx11", "gfx12")) else 1)

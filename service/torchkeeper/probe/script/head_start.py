@@ -44,5 +44,8 @@ class HeadStart:
             future.result()
 
     def run(self, name: str, job: Job) -> Any:
-        """torch keeps an attention plan for the thread that made it, so that thread does the timing too."""
+        """Runs a kernel's timing.
+
+        torch keeps an attention plan for the thread that made it, so that thread does the timing too.
+        """
         return self._threads[name].submit(job).result() if name in self._threads else job()

@@ -117,10 +117,12 @@ class Kernels:
         return Work(lambda: self.torch.empty((2**20,), dtype=self.torch.uint8, device=self.device), on_host=True)
 
     def for_card(self) -> dict[str, Callable[[], Work]]:
-        return {spec.name: partial(spec.on_card, self) for spec in in_turn() if spec.runs_if(self)}
+        in_turn = sorted(SPECS, key=lambda spec: spec.turn)
+        return {spec.name: partial(spec.on_card, self) for spec in in_turn if spec.runs_if(self)}
 
     def for_cpu(self) -> dict[str, Callable[[], Work]]:
-        return {spec.name: partial(spec.on_cpu, self) for spec in in_turn() if spec.on_cpu}
+        in_turn = sorted(SPECS, key=lambda spec: spec.cpu_turn or spec.turn)
+        return {spec.name: partial(spec.on_cpu, self) for spec in in_turn if spec.on_cpu}
 
 
 class Spec(NamedTuple):
@@ -131,14 +133,12 @@ class Spec(NamedTuple):
     used_by: tuple[str, ...] = ()  # the blocks that do this work too
     # Light work follows each large matmul, whose draw of power would lower the clock for the next kernel.
     turn: float = math.inf
+    cpu_turn: float | None = None  # where it differs
+    is_attention: bool = False  # cuDNN makes a plan for it, which serves only the thread that asked
     loads: str | None = None  # kernels that name the same part of cuBLAS or cuDNN load it in one thread
     runs_if: Callable[[Kernels], bool] = lambda k: True
     warm_up_s: float = 0.003
     is_long: bool = False  # it takes milliseconds, so fewer samples will do
-
-
-def in_turn() -> list[Spec]:
-    return sorted(SPECS, key=lambda spec: spec.turn)
 
 
 UNET, VAE, DIT = EVERY_BLOCK = ("block-unet", "block-vae", "block-dit")
@@ -235,6 +235,7 @@ SPECS = (
         on_cpu=lambda k: k.attention((1, 4, 256, 64), k.single),
         used_by=(UNET, DIT),
         turn=14,
+        is_attention=True,
     ),
     Spec(
         "copy-device",
@@ -243,9 +244,18 @@ SPECS = (
         on_cpu=lambda k: k.copy(4),
         used_by=EVERY_BLOCK,
         turn=2,
+        cpu_turn=15,
         warm_up_s=0.04,  # the first real work brings the card up from its idle clocks, and this takes little power
     ),
     Spec("copy-to-device", "upload to the card", on_card=lambda k: k.copy(16, from_host=True), turn=7),
     Spec("launch", "starting small operations", Kernels.launch, Kernels.launch, used_by=EVERY_BLOCK, turn=1),
-    Spec("allocation", "memory allocation", Kernels.allocation, Kernels.allocation, used_by=EVERY_BLOCK, turn=5),
+    Spec(
+        "allocation",
+        "memory allocation",
+        Kernels.allocation,
+        Kernels.allocation,
+        used_by=EVERY_BLOCK,
+        turn=5,
+        cpu_turn=2,
+    ),
 )

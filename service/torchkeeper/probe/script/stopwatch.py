@@ -27,7 +27,7 @@ class Stopwatch:
         self._host_shares: list[float] = []
 
     def first_call(self) -> tuple[Any, float]:
-        """Compilation and kernel searches show here."""
+        """The first call's output and time, in which compilation and kernel searches show."""
         self._synchronize()
         started = time.perf_counter()
         output = self._run()

@@ -28,7 +28,10 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def sibling(name: str) -> Any:
-    """By path: embedded Python does not search a script's folder, and no name of ours should shadow a package."""
+    """Imports a module from this folder.
+
+    By path: embedded Python does not search a script's folder, and no name of ours should shadow a package.
+    """
     spec = importlib.util.spec_from_file_location(f"torchkeeper_{name}", os.path.join(HERE, f"{name}.py"))
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -144,7 +147,10 @@ class Probe:
         return {"gpu_available": True, "device": device, **self.switches()}
 
     def switches(self) -> dict[str, Any]:
-        """A package's start-up file can turn off cuDNN or fused attention for every program in the environment."""
+        """Whether cuDNN and fused attention are on.
+
+        A package's start-up file can turn off cuDNN or fused attention for every program in the environment.
+        """
         backends, kinds = self.torch.backends, ("flash", "mem_efficient", "cudnn")
         fused = [kind for kind in kinds if hasattr(backends.cuda, f"enable_{kind}_sdp")]
         for kind in fused if self.request["arm"].get("fused_attention") else ():
@@ -180,7 +186,9 @@ class Probe:
         return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
 
     def time_within_limit(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
-        """A slow fallback is often a hungry one too, and must be timed rather than missed.
+        """Times a kernel, with twice the memory if it runs out.
+
+        A slow fallback is often a hungry one too, and must be timed rather than missed.
 
         A block gets the higher limit at once. It takes no more when healthy, and would be slowed by nearly fitting.
         """
@@ -196,7 +204,7 @@ class Probe:
         finally:
             self.limit_memory(self.card, MEMORY_LIMIT_BYTES)
 
-    def rehearse(self, blocks: Any, size: tuple[int, Any, Any], attention: dict[str, Callable[[], Any]]) -> None:
+    def rehearse(self, blocks: Any, size: tuple[int, Any, Any], full_size: dict[str, Callable[[], Any]]) -> None:
         """Runs each piece of work once at a small size, which loads its libraries."""
         small = self.kernels.Kernels(self.torch, self.device, 4, self.has_bf16).for_card()
         small.update(blocks.for_card(4, *size[1:]))
@@ -204,6 +212,10 @@ class Probe:
         def once(name: str) -> None:
             self.stopwatch.accuracy(work := small[name](), work.run())
 
+        def attend(name: str) -> None:
+            full_size[name]().run()
+
+        attention = {spec.name: partial(attend, spec.name) for spec in self.kernels.SPECS if spec.is_attention}
         loaders = {"elementwise": [partial(blocks.elementwise, *size[1:])]}
         for name in (name for name in small if self.specs[name].loads):
             loaders.setdefault(self.specs[name].loads, []).append(partial(once, name))
@@ -218,7 +230,7 @@ class Probe:
         suite.needs_full_size, suite.apps_half = self.shrink > 1 and (self.described["units"] or 32) >= 5, half
         builders = {**suite.for_card(), **blocks.for_card(*size)}
         if self.head_start:
-            self.rehearse(blocks, size, {"attention": lambda: builders["attention"]().run()})
+            self.rehearse(blocks, size, builders)
         for name, build in builders.items():
             timing = partial(self.time_within_limit, name, build)
             self.step(f"kernel:{name}", partial(self.head_start.run, name, timing) if self.head_start else timing)
@@ -284,7 +296,10 @@ class Probe:
 
 
 def ask_for_full_speed() -> None:
-    """Windows moves processes without a window to its slow cores, which would look like a slowdown."""
+    """Opts out of Windows' power throttling.
+
+    Windows moves processes without a window to its slow cores, which would look like a slowdown.
+    """
     if sys.platform == "win32":
         import ctypes
 

@@ -26,7 +26,10 @@ def _amd_coverage(facts: Facts, card: Gpu | None) -> Coverage | None:
 
 
 def _outside_range(facts: Facts, card: Gpu | None) -> str | None:
-    """torch also prints its range for a later minor version, such as 12.1, which runs fine."""
+    """torch's warning about its range of cards, if the card is really outside it.
+
+    torch also prints its range for a later minor version, such as 12.1, which runs fine.
+    """
     line = fact_queries.error_line(facts, _RANGE)
     found = re.search(_RANGE, line or "")
     if found is None or card is None or card.capability is None:

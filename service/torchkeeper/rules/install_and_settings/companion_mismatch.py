@@ -53,7 +53,10 @@ def _pinned_to(facts: Facts, name: str) -> str | None:
 
 
 def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
-    """The package's own word first; the table only for a package that gives none."""
+    """Why this version does not fit torch.
+
+    The package's own word first; the table only for a package that gives none.
+    """
     version = facts.fingerprint.packages[name]
     for pin in _pins(facts, name, "torch"):
         if _is_outside(pin, torch.version):

@@ -11,7 +11,10 @@ from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, slow_start_i
 
 
 def _as_shipped(facts: Facts) -> str | None:
-    """For pasted text that names a release but not its cuDNN. From CUDA 11.8 on, Windows builds may carry another."""
+    """The cuDNN that the release comes with.
+
+    For pasted text that names a release but not its cuDNN. From CUDA 11.8 on, Windows builds may carry another.
+    """
     torch = facts.fingerprint.torch
     if torch is None or not facts.is_from_log or "dev" in torch.version:
         return None

@@ -20,7 +20,10 @@ _SIGNS = {
 
 
 def _generation(path: Path) -> tuple[str | None, str]:
-    """libcublas.so.11 does not stand in for libcublas.so.12: the two load side by side."""
+    """A library's family and major version.
+
+    libcublas.so.11 does not stand in for libcublas.so.12: the two load side by side.
+    """
     name = libraries.soname(path.name)
     return libraries.family(name), name.rpartition(".so.")[2] if ".so." in name else name.rpartition("_")[2]
 

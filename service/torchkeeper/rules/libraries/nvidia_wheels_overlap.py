@@ -14,7 +14,10 @@ _EFFECT = "torch fails to start, or fails in the middle of a job."
 
 
 def _from_names(facts: Facts, line: str | None) -> Outcome:
-    """Pasted text lists packages, not files. Having both often does no harm, so it takes the error too."""
+    """Judges pasted text.
+
+    Pasted text lists packages, not files. Having both often does no harm, so it takes the error too.
+    """
     both = [name for name in facts.fingerprint.packages if name.startswith("nvidia-nccl-cu")]
     if len(both) < 2 or line is None:
         return UNKNOWN

@@ -57,7 +57,7 @@ def _torch_version(facts: Facts) -> str:
 
 
 def _from_shortfall(facts: Facts, assessment: Assessment, shortfall: Shortfall, trial: Trial | None) -> Finding:
-    """`trial` is one that cures it."""
+    """The finding for one slow part. `trial` is a setting that cured it."""
     losses = [reversed_shift(shift) for shift in felt.felt(trial.faster, trial.blocks)] if trial else []
     feel = felt_line(losses[0], "they should") if losses else _FEELS[shortfall.part]
     slow = f"{shortfall.part} is slow"
