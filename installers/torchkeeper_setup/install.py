@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from .host import host, processes
 from .program import NAME, Program, Runtime, SetupError
@@ -38,8 +39,20 @@ def _recover(program: Program) -> None:
             raise SetupError(f"Cannot delete {runtime.folder}. Close whatever is using it, then try again.")
 
 
+def _history_backups() -> set[tuple[Path, int]]:
+    """A version that migrates the history first copies it. Each copy comes with its time."""
+    return {(path, path.stat().st_mtime_ns) for path in host.data_folder().glob("history.sqlite.format-*[0-9]")}
+
+
+def _take_back_migration(earlier_backups: set[tuple[Path, int]]) -> None:
+    """The old version would refuse a history in the new format."""
+    for backup, _ in _history_backups() - earlier_backups:
+        backup.with_name("history.sqlite-journal").unlink(missing_ok=True)
+        backup.replace(backup.with_name("history.sqlite"))
+
+
 def _swap(program: Program, start: bool) -> None:
-    was_running = bool(processes.running_from(program.runtime))
+    was_running, backups = bool(processes.running_from(program.runtime)), _history_backups()
     try:
         stop_everything(program)
         if program.runtime.folder.exists():
@@ -51,6 +64,7 @@ def _swap(program: Program, start: bool) -> None:
         if not program.staged.folder.exists():
             stop_everything(program)
             _move(program.runtime, program.staged)
+            _take_back_migration(backups)
         _recover(program)
         if was_running:
             with suppress(SetupError):

@@ -9,7 +9,15 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 REAL_VARIABLES = dict(os.environ)  # read before a test moves the home folder, where index settings and caches are
-BREAKS_THE_SERVICE = "\n\ndef serve() -> None:\n    raise SystemExit(1)\n"
+BREAKS_THE_SERVICE = """
+def serve() -> None:
+    from torchkeeper.store import _migrations, database
+
+    _migrations.STEPS += (lambda connection: None,)
+    database.FORMAT += 1
+    database.run()
+    raise SystemExit(1)
+"""
 
 
 def need(*programs):
@@ -38,7 +46,7 @@ def copy_checkout(folder, version=None):
 
 
 def break_the_service(clone):
-    """It still imports, so an installer finds out only when it starts it."""
+    """It still imports, so an installer finds out only when it starts it, and by then the history has a new format."""
     with (clone / "service/torchkeeper/daemon/service.py").open("a") as source:
         source.write(BREAKS_THE_SERVICE)
     return clone

@@ -114,6 +114,7 @@ def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_pa
     said = account.install(break_the_service(copy_checkout(tmp_path / "bad", "98.0")), expect=1)
     assert "The version you had is still in place" in said
     assert "98.0" not in account.torchkeeper("--version")
+    assert json.loads(history)["checks"][0] in json.loads(account.torchkeeper("history", app, "--json"))["checks"]
     old_service = service_pid()
 
     assert "Upgraded to torchkeeper 99.0" in account.install(copy_checkout(tmp_path / "newer", "99.0"))
