@@ -31,7 +31,7 @@ def uninstall(program: Program, purge: bool | None) -> None:
     stop_everything(program)
     if purge:
         try:
-            program.runtime.torchkeeper("purge", "--yes")
+            print(program.runtime.torchkeeper("purge", "--yes"))  # it names the defaults that went or stay
         except SetupError as error:
             raise SetupError(f"{error}\ntorchkeeper is still installed. Try again, or keep the data.") from error
     with suppress(SetupError):  # `unregister` does without a runtime that no longer runs

@@ -34,3 +34,7 @@ class Overtaken(TorchkeeperError):
 
 class RecoveryNeeded(TorchkeeperError):
     """A change could be neither finished nor taken back yet. Its backup is kept."""
+
+
+class RecoveryWaits(RecoveryNeeded):
+    """A change will be taken back once the app or installer that is using the environment has ended."""

@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from torchkeeper.model import Change, Measurement, Result, Shift
+from torchkeeper.model import Change, Hook, Measurement, Result, Shift
 from torchkeeper.probe.script import blocks, kernels
 
 KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
 KERNEL_LABELS["all"] = "the speed test"
+EVENT_WORDS = {
+    "fixed": "Fixed",
+    "rolled-back": "Tried and taken back",
+    "undone": "Undone",
+    "unfinished": "Not finished",
+    "dropped": "Deleted",
+}
 
 
 def now() -> str:
@@ -91,6 +98,12 @@ def felt_line(shift: Shift, compared_to: str | None = None) -> str:
     else:
         line, than = f"{label} take {amount} as long", "as"
     return f"{line} {than} {compared_to}" if compared_to else line
+
+
+def hook_lines(hook: Hook) -> list[str]:
+    lines = [f"{name}={value}" for name, value in hook.defaults.items()]
+    lines += [f"{name} is ignored" for name in hook.dropped if name not in hook.defaults]
+    return lines + ["preload: torch's own NVIDIA libraries load first"] * hook.preload
 
 
 def rated_speed(result: Result | None) -> str | None:

@@ -147,7 +147,7 @@ def test_going_back_asks_first(asker, service, desktop, cpu_venv, wheel_folder, 
         desktop.start_tray()
     desktop.menu_with("1 problem found")
     desktop.choose("studio (", "Go back to last good")
-    desktop.wait_for_text("This puts back torch 2.13.0+cpu", asker)
+    desktop.wait_for_text("Replace torch 2.14.0+cpu with 2.13.0+cpu", asker)
     assert client.view().watched[0].torch == "2.14.0+cpu"
     desktop.press("Go back", asker)
     desktop.wait_for_text("studio: fixed")

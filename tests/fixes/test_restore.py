@@ -63,9 +63,9 @@ def test_going_back_is_the_first_fix_for_a_torch_that_was_removed_broken_or_slow
     assert points(cpu_venv) == ["2.13.0+cpu"]
 
 
-def test_a_restore_point_that_was_overwritten_in_place_is_refused(cpu_venv, wheel_folder):
+def test_a_restore_point_with_a_file_that_was_emptied_in_place_is_refused(cpu_venv, wheel_folder):
     cli("keep", cpu_venv, expect=0)
-    (cpu_venv.site / "torch/nested/module.py").write_text("VALUE = 'overwritten through the shared link'\n")
+    (cpu_venv.site / "torch/nested/module.py").write_text("")
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
     before = cpu_venv.snapshot()
     refused = cli("restore", cpu_venv, "--yes", expect=1).err
@@ -134,7 +134,7 @@ def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_
     move_to("2.14.1+cpu")
     cli("restore", cpu_venv, "--yes", expect=0)
     move_to("2.12.1+cpu")
-    (cpu_venv.site / "torch/nested/module.py").write_text("VALUE = 'edited in place'\n")
+    (cpu_venv.site / "torch/nested/module.py").write_text("")
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.11.0+cpu", on_import="1 / 0"))
     assert "torch does not work" in cli("keep", cpu_venv, expect=1).err
     assert "last good torch (2.13.0+cpu)" in cli("restore", cpu_venv, "--yes", expect=0).out
@@ -146,7 +146,8 @@ def test_going_back_keeps_what_other_packages_need_and_says_what_it_cannot(cpu_v
     cli("keep", cpu_venv, expect=0)
     opencv = wheels.wheel(wheel_folder, "opencv", "4.12", requires=["numpy>=2", "nvidia-cublas-cu12"])
     libraries = (wheels.wheel(wheel_folder, name, "1.0") for name in ("nvidia-cublas-cu12", "nvidia-cufft-cu12"))
-    cpu_venv.reinstall(numpy_2, opencv, *libraries)
+    newer = wheels.torch(wheel_folder, "2.14.1+cpu", requires=["nvidia-cublas-cu12", "nvidia-cufft-cu12"])
+    cpu_venv.reinstall(numpy_2, opencv, newer, *libraries)
     shown = cli("restore", cpu_venv, "--dry-run", expect=0).out
     assert "opencv asks for numpy>=2, and may stop working" in shown
     assert ("Remove nvidia-cufft-cu12" in shown, "cublas" in shown) == (True, False)

@@ -35,6 +35,11 @@ CASES = {
         machine(warnings=["WARNING: Ignoring invalid distribution ~orch"]),
     ),
     "torch-missing": (machine(torch=None, packages={"torchvision": "0.26.0"}), machine(torch=None)),
+    "python-changed": (
+        machine(torch_python="3.11", running_python="3.12", fails={"import": "No module named 'torch'"}),
+        machine(torch_python="3.11", running_python="3.12"),
+    ),
+    "backup-unreadable": (replace(machine(), unreadable=("/app/venv/.torchkeeper/changes/000001-ab12",)), machine()),
     "torch-shadowed": (
         machine(other_torch="/opt/old/torch", variables={"PYTHONPATH": "/opt/old"}),
         machine(variables={"PYTHONPATH": "/opt/tools"}),

@@ -41,7 +41,9 @@ def cudnn(folder, version, cuda=11):
     return wheel(folder, f"nvidia-cudnn-cu{cuda}", version, {"nvidia/__init__.py": "", **files})
 
 
-def torch(folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, requires=(), script=True, **knobs):
+def torch(
+    folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, requires=(), script=True, files=None, **knobs
+):
     """A stand-in torch (see standin_torch.py for the knobs). A CUDA build needs `cudnn_version`: it carries that
     cuDNN if `bundled`, as on Windows, and otherwise requires its wheel."""
     variant = version.partition("+")[2]
@@ -52,6 +54,7 @@ def torch(folder, version="2.13.0+cpu", cudnn_version=None, bundled=WINDOWS, req
         "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\nhip = {hip!r}\n",
         "torch/nested/module.py": "VALUE = 1\n",
         "torch/lib/__init__.py": "",
+        **(files or {}),
     }
     if cuda or hip:
         knobs.setdefault("archs", ARCHS["rocm"] if hip else ARCHS.get(variant, "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"))

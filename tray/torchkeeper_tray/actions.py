@@ -17,6 +17,7 @@ class Request:
     change: str | None = None
     fix: str | None = None
     wait: bool | None = None
+    task: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Confirm:
     text: str
     button: str
     request: Request
+
+
+@dataclass(frozen=True)
+class GoBack:
+    """Asks the service what going back would do, and then the user."""
+
+    environment: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -46,4 +55,5 @@ class StartAtLogin:
     enabled: bool
 
 
-Action = Request | Confirm | ShowSteps | ShowReport | StartAtLogin | Literal["add-folder", "settings", "logs", "quit"]
+_Plain = Literal["add-folder", "settings", "logs", "quit"]
+Action = Request | Confirm | GoBack | ShowSteps | ShowReport | StartAtLogin | _Plain

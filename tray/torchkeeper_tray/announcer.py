@@ -24,6 +24,7 @@ class Announcer:
         self._standing: dict[str, Notice] = {}  # by handle
         self._progress: str | None = None
         self._fixing: str | None = None
+        self._task: str | None = None
 
     def update(self, view: View | None) -> None:
         self._view = view
@@ -53,8 +54,10 @@ class Announcer:
     async def _show_progress(self, view: View | None) -> None:
         activity = view.activity if view and view.activity and view.activity.kind == "fix" else None
         fixing = activity.environment if activity else None
-        if fixing == self._fixing:
+        task = activity.task if activity else None
+        if (fixing, task) == (self._fixing, self._task):
             return
+        self._task = task
         previous, self._progress, self._fixing = self._progress, None, fixing
         if previous:
             await self._desktop.withdraw(previous)

@@ -9,6 +9,7 @@ from logging.handlers import RotatingFileHandler
 
 from filelock import FileLock, Timeout
 
+from torchkeeper._secrets import LogFormatter
 from torchkeeper.daemon import client
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.system import paths
@@ -30,7 +31,8 @@ async def _run_until_signalled() -> None:
 def _run() -> None:
     with FileLock(paths.subfolder("locks") / "tray.lock", timeout=HANDOVER_S):
         log_file = RotatingFileHandler(paths.log_folder() / "tray.log", "a", 500_000, 1, "utf-8", errors="replace")
-        logging.basicConfig(handlers=[log_file], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        log_file.setFormatter(LogFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        logging.basicConfig(handlers=[log_file])
         try:
             asyncio.run(_run_until_signalled())
         except Unavailable as reason:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchkeeper import wording
 from torchkeeper.daemon.protocol import Activity, Entry, Problem, State, View
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, StartAtLogin
+from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin
 from torchkeeper_tray.offers import short_name
 
 # With these limits no menu has more than 24 rows, however many environments there are.
@@ -90,16 +90,23 @@ def _status(view: View) -> str:
         return f"Paused, with {wording.counted(problems, 'problem')}" if problems else "Paused"
     if problems:
         return f"{wording.counted(problems, 'problem')} found"
+    if view.fault:
+        return "The watch list was lost: add your installs again"
+    if failed := sum(bool(entry.fault) for entry in view.watched):
+        return f"Could not check {wording.counted(failed, 'environment')}"
     if not view.watched:
         return "Nothing is watched yet"
     if unchecked := sum(bool(entry.waiting) or not entry.checked_at for entry in view.watched):
         return f"Waiting to check {wording.counted(unchecked, 'environment')}"
+    if partly := sum(bool(entry.unchecked) for entry in view.watched):
+        return f"No problem found, but {wording.counted(partly, 'environment')} not fully checked"
     return f"All is well in {wording.counted(len(view.watched), 'environment')}"
 
 
 def _progress(activity: Activity) -> list[Item]:
     line = Item(_line(activity.text) + _percent(activity), key="progress")
-    return [line, Item(f"{INDENT}Cancel", Request("cancel"))] if activity.kind == "fix" else [line]
+    cancel = Item(f"{INDENT}Cancel", Request("cancel", task=activity.task))
+    return [line, cancel] if activity.kind == "fix" else [line]
 
 
 def _problem_rows(entry: Entry, problem: Problem, title: str) -> Iterator[Item]:
@@ -153,18 +160,18 @@ def _about(entry: Entry) -> list[Item]:
 def _environment(entry: Entry) -> Item:
     checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
     # Cut short, "35% of its rated speed" would lose the half that says why that is fine.
-    speed = textwrap.wrap(entry.speed or "", LABEL_LENGTH, max_lines=2)
-    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (*speed, entry.waiting) if text)]
+    sentences = (entry.speed, entry.fault, *entry.unchecked[:2])
+    lines = [line for text in sentences if text for line in textwrap.wrap(text, LABEL_LENGTH, max_lines=2)]
+    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (*lines, entry.waiting) if text)]
     problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
     if entry.fix_waits:
-        commands.append(Item("Cancel the fix", Request("cancel")))
+        commands.append(Item("Cancel the fix", Request("cancel", task=entry.waiting_task)))
     if entry.undo:
         commands.append(Item(_line(f"Undo: {entry.undo.summary}"), Request("undo", entry.id, change=entry.undo.id)))
     if entry.last_good:
-        text = f"This puts back torch {entry.last_good} and the packages that went with it. You can undo it."
-        confirm = Confirm(f"Go back in {short_name(entry)}?", text, "Go back", Request("restore", entry.id))
-        commands.append(Item(_line(f"Go back to last good (torch {entry.last_good})…"), confirm))
+        label = _line(f"Go back to last good (torch {entry.last_good})…")
+        commands.append(Item(label, GoBack(entry.id, short_name(entry))))
     if entry.problems:
         dismissals = (Item(_line(each.title), Request("dismiss", entry.id, rule=each.rule)) for each in entry.problems)
         commands.append(Item("Dismiss", children=tuple(dismissals)))

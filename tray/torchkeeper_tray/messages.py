@@ -68,7 +68,7 @@ def for_fix_in_progress(activity: Activity, view: View) -> Message:
     entry = _entry(view, activity.environment)
     title = f"Fixing {offers.short_name(entry)}…" if entry else "Fixing…"
     body = "The change is tested, and kept only if it works."
-    return Message(title, body, "checking", (("Cancel", Request("cancel")),), UNTIL_ANSWERED)
+    return Message(title, body, "checking", (("Cancel", Request("cancel", task=activity.task)),), UNTIL_ANSWERED)
 
 
 def still_applies(notice: Notice, view: View) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from torchkeeper import wording
+from torchkeeper import codec, wording
+from torchkeeper.daemon.protocol import Offer
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
 from torchkeeper.system import autostart, children, files, ipc, paths
 from torchkeeper_tray import messages, offers
-from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, ShowSteps, StartAtLogin
+from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.threads import in_thread
@@ -62,6 +63,8 @@ class Performer:
                 await self._send(action)
             case Confirm():
                 await self._confirm(action)
+            case GoBack():
+                await self._go_back(action)
             case ShowSteps():
                 await self._show_steps(action)
             case ShowReport(prefix):
@@ -89,6 +92,13 @@ class Performer:
             await self._desktop.notify(
                 Message(question.title, question.text, "attention", (agree,), messages.UNTIL_ANSWERED)
             )
+
+    async def _go_back(self, place: GoBack) -> None:
+        reply = await in_thread(partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment))
+        offer = codec.from_plain(Offer, reply["offer"])
+        text = "\n\n".join((offer.summary, "\n".join(offer.steps), "You can undo it."))
+        agreed = Request("fix", place.environment, fix=offer.id)
+        await self._confirm(Confirm(f"Go back in {place.name}?", text, "Go back", agreed))
 
     async def _show_steps(self, steps: ShowSteps) -> None:
         try:

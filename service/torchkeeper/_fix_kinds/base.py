@@ -60,6 +60,9 @@ class FixKind(ABC):
     def after_keeping(self, environment: Environment) -> None:  # noqa: B027
         """Runs once the change is there to stay."""
 
+    def after_failing(self, prepared: Prepared) -> None:  # noqa: B027
+        """Runs once the change has failed its test."""
+
     def as_manual(self, facts: Facts, fix: Fix) -> Fix:
         """The same fix as steps, for another machine or for files that are not torchkeeper's to change."""
         return replace(fix, safety="manual")

@@ -4,6 +4,7 @@ from torchkeeper._fix_kinds import packages
 from torchkeeper._fix_kinds.base import FixKind, Staging
 from torchkeeper.errors import Refused
 from torchkeeper.fixes import restore_points
+from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import releases
 from torchkeeper.model import Environment, Fix, RestorePoint
@@ -12,25 +13,30 @@ from torchkeeper.wording import local_time
 GO_BACK = Fix("restore", "Go back", "safe")  # when the user asks outright
 
 
-def restore(point: RestorePoint) -> Fix:
+def restore(point: RestorePoint, cautions: tuple[str, ...] = ()) -> Fix:
     steps = (f"Bring back torch {point.torch} and its companions as they were on {local_time(point.saved_at)}.",)
     size = None if point.linked else releases.download_bytes(point.torch)
-    return Fix("restore", "Go back to the last good torch", "safe" if point.linked else "ask", steps, size)
+    is_safe = point.linked and not cautions
+    return Fix("restore", "Go back to the last good torch", "safe" if is_safe else "ask", (*steps, *cautions), size)
 
 
 class Restore(FixKind):
     def stage(self, fix: Fix, staging: Staging) -> Prepared:
-        environment = staging.transaction.environment
-        points = restore_points.ways_back(environment, is_damaged=restore_points.is_altered(environment))
-        if not points:
+        environment, fingerprint = staging.transaction.environment, staging.facts.fingerprint
+        saved = restore_points.way_back(environment, is_damaged=bool(fingerprint.damage))
+        if saved is None:
             raise Refused("There is no earlier restore point to go back to.")
-        saved = restore_points.first_whole(points) or points[0]  # if all are damaged, the planner says how
         if saved.point.linked:
             return restore_points.prepare(saved, staging.transaction)
-        return packages.KIND.stage(restore_points.as_reinstall(saved.point, staging.facts.fingerprint), staging)
+        reinstall = restore_points.as_reinstall(saved.point, fingerprint, outline(environment, saved).removed)
+        return packages.KIND.stage(reinstall, staging)
 
     def after_keeping(self, environment: Environment) -> None:
         restore_points.forget_later_points(environment)
+
+    def after_failing(self, prepared: Prepared) -> None:
+        if prepared.point:
+            restore_points.pass_over_if_edited(prepared.point)
 
 
 KIND = Restore()

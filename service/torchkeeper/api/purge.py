@@ -1,14 +1,20 @@
 """Removing everything torchkeeper has stored, for uninstalling."""
 
 import contextlib
+from typing import NamedTuple
 
+from torchkeeper import api
+from torchkeeper.app._change import actions
+from torchkeeper.app._change.applying import AS_BEFORE
 from torchkeeper.environments import layout
-from torchkeeper.errors import TorchkeeperError
-from torchkeeper.fixes import executor
-from torchkeeper.model import Environment
+from torchkeeper.errors import BadInput, RecoveryWaits, Refused, TorchkeeperError
+from torchkeeper.fingerprint.reader import read_hook
+from torchkeeper.fixes import _strays, executor
+from torchkeeper.model import Environment, Hook
 from torchkeeper.store import watchlist
 from torchkeeper.store._memos import LAST_RUN
 from torchkeeper.system import files, locks, paths
+from torchkeeper.wording import hook_lines, listing
 
 # TORCHKEEPER_HOME may name a folder that holds other things too, so only these go.
 _OWN = (
@@ -35,19 +41,56 @@ def traces() -> list[Environment]:
     ]
 
 
+class Purged(NamedTuple):
+    problems: list[str]  # what could not be removed
+    spared: list[str]  # what was left on purpose, and why
+
+
+def _why_defaults_stay(environment: Environment) -> str | None:
+    if read_hook(environment) == Hook():
+        return None
+    try:
+        with api.job(environment) as job:
+            actions.remove_defaults_if_unneeded(job)
+    except api.NoTorch:
+        return None
+    except (Refused, BadInput) as error:
+        why = str(error).removeprefix("The change was rolled back, because ").removesuffix(AS_BEFORE).strip()
+        return (
+            f"{environment.name} keeps its defaults: {listing(hook_lines(read_hook(environment)), 20)}.\n"
+            f"  They could not be removed safely: {why}\n"
+            f"  They need nothing of torchkeeper. To remove them, delete {environment.site_packages / layout.HOOK_NAME}"
+        )
+    return None
+
+
 def purge_all(environments: list[Environment]) -> list[str]:
     """Removes our files from these environments and from the data folder. Returns what could not be removed."""
-    problems = []
+    return purge(environments).problems
+
+
+def purge(environments: list[Environment]) -> Purged:
+    """Defaults that an environment needs stay in it, and so do the user's own files that were set aside."""
+    problems, spared, is_worth_retrying = [], [], False
     for environment in environments:
         try:
+            why = _why_defaults_stay(environment)
             with locks.hold(environment.id):
-                executor.erase_traces(environment)
+                executor.erase_traces(environment, keep_defaults=bool(why))
+            spared += [why] if why else []
+            spared += [f"Your own files stay in {item.folder}" for item in _strays.kept(environment)]
         except (TorchkeeperError, OSError) as error:
             problems.append(f"{environment.prefix}: {error}")
+            is_worth_retrying |= isinstance(error, RecoveryWaits)
+    if not is_worth_retrying:  # a second purge would need the list of environments
+        _erase_data_folder()
+    return Purged(problems, spared)
+
+
+def _erase_data_folder() -> None:
     home = paths.home()
     for path in [path for pattern in _OWN for path in home.glob(pattern)]:
         files.remove_tree(files.extended(path)) if path.is_dir() else path.unlink(missing_ok=True)
     for folder in (*(home / pattern.partition("/")[0] for pattern in _OWN if "/" in pattern), home):
         with contextlib.suppress(OSError):
             folder.rmdir()
-    return problems

@@ -39,7 +39,7 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     last = LAST_RUN.load(environment.id)
     if last is None or last.trigger != trigger:
         return True
-    return age(last.at) > min(
+    return abs(age(last.at)) > min(
         timedelta(settings.recheck_days), _RETRY_INCONCLUSIVE if last.inconclusive else timedelta.max
     )
 

@@ -49,6 +49,7 @@ def watch(environments: Iterable[Environment]) -> None:
     with watchlist.editing() as listed:
         chosen = {environment.id: environment for environment in environments}
         listed.watched |= chosen
+        listed.lost = listed.lost and not chosen
         listed.found = {key: item for key, item in listed.found.items() if key not in chosen}
         listed.declined = tuple(key for key in listed.declined if key not in chosen)
 

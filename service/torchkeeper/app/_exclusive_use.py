@@ -7,19 +7,34 @@ from contextlib import contextmanager
 
 from torchkeeper.app._context import Job
 from torchkeeper.environments import activity
-from torchkeeper.errors import InUse
-from torchkeeper.fixes import executor
+from torchkeeper.errors import InUse, Refused, TorchkeeperError
+from torchkeeper.fixes import _recovery, journal
 from torchkeeper.model import Environment, Event
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.system import locks
-from torchkeeper.wording import now
+
+
+def note(environment: Environment, event: Event) -> None:
+    """Adds to the history. What has happened stays true if that fails."""
+    try:
+        history.add_event(environment.id, event)
+    except (TorchkeeperError, OSError) as error:
+        logging.getLogger(__name__).warning("This could not be noted in the history. %s", error)
+
+
+def _recover_locked(environment: Environment) -> None:
+    for event in _recovery.recover(environment):
+        logging.getLogger(__name__).warning("%s, %s: %s", environment.name, event.summary, " ".join(event.lines))
+        note(environment, event)
 
 
 def recover(environment: Environment) -> None:
-    for summary, outcome in executor.recover(environment):
-        logging.getLogger(__name__).warning("%s, %s: %s", environment.name, summary, outcome)
-        history.add_event(environment.id, Event(now(), "rolled-back", summary, (outcome,)))
+    """Takes back what a crash left unfinished. If a check or change is under way, that sees to it."""
+    if _recovery.pending(environment):
+        with locks.attempt(locks.path_of(environment.id)) as is_free:
+            if is_free:
+                _recover_locked(environment)
 
 
 @contextmanager
@@ -32,14 +47,35 @@ def waiting_for(name: str, progress: Progress) -> Iterator[None]:
 def exclusive(job: Job) -> Iterator[None]:
     """Holds the environment's lock, and first takes back any change that a crash left unfinished."""
     with waiting_for(job.environment.id, job.progress):
-        recover(job.environment)
+        if _recovery.pending(job.environment):
+            wait_for_installer(job)
+            _recover_locked(job.environment)
+        yield
+
+
+def another_change(environment: Environment) -> Refused:
+    return Refused(
+        f"Another torchkeeper command is changing {environment.name}, or just has. This one would go a step further "
+        "back than you meant, so it changed nothing."
+    )
+
+
+@contextmanager
+def changing(job: Job, is_step_back: bool) -> Iterator[None]:
+    """Lets one change run at a time. A step back does not queue, as it would mean another step by its turn."""
+
+    def on_wait() -> None:
+        if is_step_back:
+            raise another_change(job.environment)
+        job.progress.wait_for("another fix to finish")
+
+    with locks.hold(f"changing-{job.environment.id}", on_wait, patience_s=0):
         yield
 
 
 def user_of(environment: Environment) -> str | None:
     """The installer or app that a change has to wait for."""
-    process = activity.app_process(environment)
-    return activity.installer(environment) or (activity.describe(process) if process else None)
+    return activity.process_using(environment) or activity.installer(environment, running=())
 
 
 def refuse_if_in_use(environment: Environment) -> None:
@@ -47,10 +83,13 @@ def refuse_if_in_use(environment: Environment) -> None:
         raise InUse(f"{environment.name} is in use by {user}. Nothing was changed.")
 
 
-def wait_until_free(job: Job) -> None:
+def wait_until_free(job: Job, is_step_back: bool = False) -> None:
+    made = journal.applied(job.environment)
     while user := user_of(job.environment):
         job.progress.wait_for(f"{user} to exit")
         time.sleep(0.5)
+    if is_step_back and journal.applied(job.environment) != made:
+        raise another_change(job.environment)
 
 
 def wait_for_installer(job: Job) -> None:

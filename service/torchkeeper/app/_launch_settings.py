@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torchkeeper.environments import launch
+from torchkeeper.errors import TorchkeeperError
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.model import Environment, Launch, digest
 from torchkeeper.store._memos import SEEN_LAUNCH, SeenLaunch
@@ -14,8 +15,11 @@ _SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LO
 def caller_launch(environment: Environment) -> Launch:
     """The settings that a command checks with: the terminal's, the launcher's, and any seen only in the running app."""
     own = launch.through_launcher(environment, launch.of_caller())
-    if SEEN_LAUNCH.load(environment.id) is None:
-        return own
+    try:
+        if SEEN_LAUNCH.load(environment.id) is None:
+            return own
+    except TorchkeeperError:
+        return own  # an undo needs no history, and whatever does will say what is wrong with it
     app = app_launch(environment)
     seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launch.RUNNING_APP}
     return replace(own, variables=seen | own.variables, sources=dict.fromkeys(seen, launch.RUNNING_APP) | own.sources)

@@ -17,7 +17,7 @@ from torchkeeper.errors import BadInput, Cancelled, InUse
 from torchkeeper.model import Fix, Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
-from torchkeeper.wording import size
+from torchkeeper.wording import hook_lines, size
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -34,6 +34,15 @@ def change_options(function: Command) -> Command:
     function = click.option("--yes", "-y", is_flag=True, help="Do not ask before changing.")(function)
     function = click.option("--wait", is_flag=True, help="If the app is running, wait for it to exit.")(function)
     return click.option("--dry-run", is_flag=True, help="Show exactly what would change, and stop.")(function)
+
+
+def _say_done(what: str, outcome: Outcome) -> None:
+    lines = (f"{click.style('Done', fg='green', bold=True)}: {plain(what)}", *(f"  {plain(i)}" for i in outcome.lines))
+    console.say("\n".join(lines))
+
+
+def _result_of(outcome: Outcome) -> Result | None:
+    return outcome.check.result if outcome.check else None
 
 
 @dataclass(frozen=True)
@@ -70,36 +79,35 @@ class _Dialogue:
         outcome = self.ask_and_apply(planned)
         if not self.dry_run:
             self.progress.clear()
-            console.say(f"{click.style('Done', fg='green', bold=True)}: {plain(outcome.plan.summary)}")
-            console.say("\n".join(f"  {plain(line)}" for line in outcome.lines))
+            _say_done(outcome.plan.summary, outcome)
             console.say(f"To take it back: {command('undo', self.job.environment.prefix)}")
         return outcome
 
 
 @contextmanager
-def _dialogue(environment: str, source: Path | None, yes: bool, wait: bool, dry_run: bool) -> Iterator[_Dialogue]:
+def _dialogue(
+    environment: str, source: Path | None, yes: bool, wait: bool, dry_run: bool, is_step_back: bool = False
+) -> Iterator[_Dialogue]:
     with job_for(environment) as (job, progress):
-        overview.recover(job.environment)
         if not dry_run and (user := overview.user_of(job.environment)):
             in_use = f"{job.environment.name} is in use by {user}."
             if not (wait or (not yes and sys.stdin.isatty() and console.ask(f"{in_use} Go ahead when it exits?"))):
                 raise InUse(f"{in_use} Close it first, or add --wait to go ahead when it exits.")
-            overview.wait_until_free(job)
+            overview.wait_until_free(job, is_step_back)
         yield _Dialogue(job, progress, source, yes, dry_run)
 
 
 def _fix_one(talk: _Dialogue, rule: str, choice: int | None) -> Result | None:
     try:
         with api.plan(talk.job, rule, choice, talk.options) as planned:
-            after = talk.carry_out(planned).check
+            return _result_of(talk.carry_out(planned))
     except api.NothingToFix as gone:
         console.say(plain(gone))
         return None
-    return after.result if after else None
 
 
-def _mention_the_rest(result: Result) -> None:
-    if result.alarms and result.environment:
+def _mention_the_rest(result: Result | None) -> None:
+    if result and result.alarms and result.environment:
         console.say("\n" + terminal.status([(result.environment, result)]))
 
 
@@ -133,10 +141,14 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
 @change_options
 def undo(environment: str, earlier: bool, **how: bool) -> None:
     """Take back the last change."""
-    with _dialogue(environment, None, **how) as talk, api.plan_undo(talk.job, None, earlier, talk.options) as planned:
-        talk.ask_and_apply(planned)
+    with (
+        _dialogue(environment, None, is_step_back=True, **how) as talk,
+        api.plan_undo(talk.job, None, earlier, talk.options) as planned,
+    ):
+        outcome = talk.ask_and_apply(planned)
     if not talk.dry_run:
-        console.say(f"{click.style('Done', fg='green', bold=True)}: the old files are back.")
+        _say_done("the old files are back.", outcome)
+        _mention_the_rest(_result_of(outcome))
 
 
 @click.command()
@@ -148,7 +160,7 @@ def cudnn(environment: str, version: str | None, source: Path | None, **how: boo
     """Swap cuDNN. With neither VERSION nor --from, list the versions that fit."""
     if version or source:
         with _dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
-            talk.carry_out(planned)
+            _mention_the_rest(_result_of(talk.carry_out(planned)))
         return
     with job_for(environment) as (job, _):
         choices = api.cudnn_choices(job)
@@ -178,14 +190,11 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
             _dialogue(environment, None, **how) as talk,
             api.plan_defaults(talk.job, values, unset, talk.options) as planned,
         ):
-            talk.carry_out(planned)
+            _mention_the_rest(_result_of(talk.carry_out(planned)))
         return
     with job_for(environment) as (job, _):
         hook = overview.defaults(job.environment)
-    lines = [f"{name}={value}" for name, value in hook.defaults.items()]
-    lines += [f"{name} is ignored" for name in hook.dropped if name not in hook.defaults]
-    lines += [f"{overview.PRELOAD}: torch's own NVIDIA libraries load first"] if hook.preload else []
-    console.say(plain("\n".join(lines) or f"{job.environment.name} has no defaults."))
+    console.say(plain("\n".join(hook_lines(hook)) or f"{job.environment.name} has no defaults."))
 
 
 @click.command()
@@ -198,7 +207,9 @@ def keep(environment: str) -> None:
     if point.linked:
         console.say("It takes no extra space until an update replaces these files.")
     else:
-        console.say("This drive has no hard links, so only the versions were noted. Going back will download them.")
+        console.say(
+            "These files cannot be hard-linked here, so only the versions were noted. Going back will download them."
+        )
     console.say(f"To go back to it: {command('restore', job.environment.prefix)}")
 
 
@@ -208,8 +219,11 @@ def keep(environment: str) -> None:
 @change_options
 def restore(environment: str, source: Path | None, **how: bool) -> None:
     """Go back to the last good torch."""
-    with _dialogue(environment, source, **how) as talk, api.plan_restore(talk.job, talk.options) as planned:
-        talk.carry_out(planned)
+    with (
+        _dialogue(environment, source, is_step_back=True, **how) as talk,
+        api.plan_restore(talk.job, talk.options) as planned,
+    ):
+        _mention_the_rest(_result_of(talk.carry_out(planned)))
 
 
 @click.command()

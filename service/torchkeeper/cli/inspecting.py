@@ -69,12 +69,16 @@ def status(as_json: bool) -> int:
     """Show the latest result of each watched environment."""
     listed = watchlist.load()
     current_settings()
-    problems = overview.recover_all(listed.watched.values())
+    problems = overview.recover_all(listed.watched.values()) + [watchlist.LOST] * listed.lost
     for problem in problems:
         console.complain(problem)
-    rows, running = overview.latest(listed.watched.values()), client.is_running()
+    rows = [
+        (item, result and overview.as_of_now(item, result)) for item, result in overview.latest(listed.watched.values())
+    ]
+    running = client.is_running()
     if as_json:
-        console.print_json(public.document(rows) | {"service": {"running": running, "paused": listed.paused}})
+        service = {"running": running, "paused": listed.paused}
+        console.print_json(public.document(rows) | {"service": service, "faults": problems})
     else:
         console.say(terminal.status(rows) or f"Nothing is watched yet. Find your installs: {terminal.command('scan')}")
         if listed.found:
@@ -88,7 +92,8 @@ def status(as_json: bool) -> int:
 
 
 def _details(environment: Environment) -> Details:
-    overview.recover(environment)
+    for problem in overview.recover_all([environment]):
+        console.complain(problem)
     return overview.details(environment)
 
 

@@ -14,7 +14,7 @@ from torchkeeper.report import public
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
 from torchkeeper.system import children, paths
-from torchkeeper.wording import counted
+from torchkeeper.wording import counted, hook_lines
 
 
 @click.command()
@@ -134,17 +134,22 @@ def autostart(choice: str | None) -> None:
 @click.command()
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def purge(yes: bool) -> int:
-    """Remove restore points, backups, defaults, history and settings. Environments keep working."""
-    from torchkeeper.api.purge import purge_all, traces
+    """Remove restore points, backups, history, settings, and the defaults that torch works without."""
+    from torchkeeper.api import overview
+    from torchkeeper.api import purge as purging
 
-    environments = traces()
+    environments = purging.traces()
     console.say(plain(f"This removes {paths.home()}"))
     for environment in environments:
         console.say(plain(f"and the restore points, backups and defaults in {environment.prefix}"))
+        for line in hook_lines(overview.read_hook(environment)):
+            console.say(plain(f"  {line}"))
     if not (yes or console.ask("Go ahead?")):
         return 1
     client.stop()
-    problems = purge_all(environments)
+    problems, spared = purging.purge(environments)
+    for note in spared:
+        console.say(plain(note))
     for problem in problems:
         console.complain(problem)
     return int(bool(problems))

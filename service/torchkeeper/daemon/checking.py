@@ -1,17 +1,18 @@
 """The service's checks: when they are due, when they wait, and what is said afterwards."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
 
-from torchkeeper.api import Job, NoTorch, schedule
+from torchkeeper.api import Job, NoTorch, overview, schedule
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.environments import activity, locate
 from torchkeeper.environments.idleness import AppWatch
-from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, TorchkeeperError
+from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.reader import is_unfinished
 from torchkeeper.model import Check, Depth, Environment
@@ -170,17 +171,28 @@ class Checker:
         )
 
     def _run(self, task: Task, listed: Environment) -> None:
-        environment, waiting = locate.refreshed(listed), None
+        environment, waiting, fault = locate.refreshed(listed), None, None
         try:
             if environment:
+                overview.recover(environment)
                 (self._asked if task.by_user else self._automatic)(task, environment)
         except (Later, InUse) as held:
             waiting = str(held)
             raise held if isinstance(held, Later) else Later(waiting) from None
         except RecoveryNeeded as error:
-            self._tell_once(f"{listed.name}: a change was interrupted", str(error), listed)
+            fault = str(error)
+            self._tell_once(f"{listed.name}: a change is unfinished", fault, listed)
+            if isinstance(error, RecoveryWaits):
+                raise Later(fault) from None
+        except Cancelled:
+            raise
+        except Exception as error:
+            fault = f"The last check failed: {error}"
+            raise
         finally:
-            self._board.update(environment or listed)
+            with contextlib.suppress(TorchkeeperError):  # the history may be what failed
+                self._board.update(environment or listed)
+            self._board.set_fault(listed.id, fault)
             self._board.set_waiting(listed.id, "check", waiting)
             self._board.set_activity(None)
             if task.by_user:

@@ -75,6 +75,8 @@ class Coordinator:
                 notices.post(Notice("failed", "There is a mistake in torchkeeper's settings", mistake))
             self._mistake = mistake
             before, listed = self.board.listed, watchlist.load()
+            if listed.lost and not before.lost:
+                notices.post(Notice("failed", "torchkeeper has lost its watch list", watchlist.LOST))
             self.board.show(listed)
             self.worker.set_paused(listed.paused)
             for key in before.watched.keys() - listed.watched.keys():

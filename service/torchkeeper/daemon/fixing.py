@@ -29,17 +29,28 @@ class _ChangeProgress(Progress):
     def say(self, text: str, fraction: float | None = None) -> None:
         rounded = None if fraction is None else round(fraction * 20) / 20  # each new value redraws the client's menu
         self._board.set_activity(
-            Activity(self._kind, f"{self._environment.name}: {text}", self._environment.id, rounded)
+            Activity(self._kind, f"{self._environment.name}: {text}", self._environment.id, rounded, self._task.id)
         )
 
     def tick(self) -> None:
         self._task.stop_if_cancelled()
 
 
+def _consent(plan: Plan) -> str:
+    return digest(plan.summary, plan.cautions)
+
+
+def _asking(offer_id: str, plan: Plan) -> Offer:
+    return Offer(f"{offer_id}+{_consent(plan)}", plan.summary, "ask", (*plan.cautions, *plan.details))
+
+
+def way_back(environment: Environment) -> Offer:
+    return _asking(notices.GO_BACK, overview.going_back(watch_list.present(environment)))
+
+
 def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notice:
-    offer = Offer(f"{offer_id}+{digest(plan.cautions)}", plan.summary, "ask", (*plan.cautions, *plan.details))
-    body = f"Nothing has changed yet. The fix would also do this: {listing(plan.cautions)}."
-    return Notice("problem", f"{environment.name}: the fix needs your OK", body, environment.id, offer)
+    body = f"Nothing has changed yet. It would also do this: {listing(plan.cautions or (plan.summary,))}."
+    return Notice("problem", f"{environment.name}: this needs your OK", body, environment.id, _asking(offer_id, plan))
 
 
 def _done(environment: Environment, outcome: Outcome) -> Notice:
@@ -57,9 +68,13 @@ class Fixer:
     def fix(self, environment: Environment, clicked: str, wait: bool) -> Task:
         """The task for an offer that was clicked.
 
-        After a plus sign, `clicked` has the hash of the cautions that the user has confirmed.
+        After a plus sign, `clicked` has the hash of the plan that the user has confirmed.
         """
         offer_id, _, confirmed = clicked.partition("+")
+        if offer_id == notices.GO_BACK:
+            return self.restore(environment, confirmed, wait)
+        if offer_id.startswith(notices.UNDO):
+            return self.undo(environment, offer_id.removeprefix(notices.UNDO), confirmed)
         result = history.latest_result(environment.id)
         offered = {
             notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
@@ -71,7 +86,7 @@ class Fixer:
         def work(job: Job) -> Notice:
             try:
                 with api.plan(job, finding.rule, shown) as planned:
-                    if planned.has_surprises and digest(planned.cautions) != confirmed:
+                    if planned.has_surprises and _consent(planned.plan) != confirmed:
                         return _needs_consent(environment, offer_id, planned.plan)
                     return _done(environment, api.apply(planned))
             except api.NothingToFix:
@@ -81,18 +96,24 @@ class Fixer:
         offer = Offer(clicked, shown.summary, shown.safety, shown.steps, shown.download_bytes)
         return self._task("fix", environment, work, wait, offer)
 
-    def restore(self, environment: Environment) -> Task:
+    def restore(self, environment: Environment, confirmed: str = "", wait: bool = False) -> Task:
         def work(job: Job) -> Notice:
             with api.plan_restore(job) as planned:
+                if (confirmed or planned.cautions) and _consent(planned.plan) != confirmed:
+                    return _needs_consent(environment, notices.GO_BACK, planned.plan)
                 return _done(environment, api.apply(planned))
 
-        return self._task("fix", environment, work)
+        offer = Offer(f"{notices.GO_BACK}+{confirmed}", "Go back", "ask") if confirmed else None
+        return self._task("fix", environment, work, wait, offer)
 
-    def undo(self, environment: Environment, change_id: str) -> Task:
+    def undo(self, environment: Environment, change_id: str, confirmed: str = "") -> Task:
         def work(job: Job) -> Notice:
             with api.plan_undo(job, change_id) as planned:
-                summary = api.apply(planned).plan.summary
-            return Notice("undone", f"{environment.name}: undone", f'"{summary}" was taken back.', environment.id)
+                if planned.cautions and _consent(planned.plan) != confirmed:
+                    return _needs_consent(environment, notices.UNDO + change_id, planned.plan)
+                outcome = api.apply(planned)
+            body = "\n".join((f'"{outcome.plan.summary}" was taken back.', *outcome.lines))
+            return Notice("undone", f"{environment.name}: undone", body, environment.id)
 
         return self._task("undo", environment, work)
 
@@ -108,12 +129,13 @@ class Fixer:
             present = watch_list.present(environment)
             if user := overview.user_of(present):
                 if wait:
-                    self._board.set_waiting(environment.id, "fix", f"The fix waits for {user} to exit.")
+                    self._board.set_waiting(environment.id, "fix", f"The fix waits for {user} to exit.", task.id)
+                    task.stop_if_cancelled()
                     raise Later(user, 1)
                 advice = "Close it, or let torchkeeper go ahead when it exits." if offer else "Close it and try again."
                 title, body = f"{environment.name} is in use", f"{user} is using it. {advice}"
                 return Notice("in-use" if offer else "failed", title, body, environment.id, offer)
-            self._board.set_waiting(environment.id, "fix", None)
+            self._board.set_waiting(environment.id, "fix", None, task.id)
             # The settings of the check that found the problem, which may have been run from a terminal.
             latest = history.latest_result(environment.id)
             launch = latest.launch if latest else schedule.app_launch(present)
@@ -133,9 +155,12 @@ class Fixer:
                 log.exception("A change failed")
                 notice = Notice("failed", failed, f"Something went wrong. The log in {paths.log_folder()} says more.")
             log.info("%s. %s", notice.title, notice.body)
-            self._board.update(environment)
-            notices.post(notice)
-            self._board.set_activity(None)
-            self._board.announce()
+            self._board.set_waiting(environment.id, "fix", None, task.id)
+            try:
+                self._board.update(environment)
+                notices.post(notice)
+            finally:
+                self._board.set_activity(None)
+                self._board.announce()
 
         return Task(f"{kind} {environment.id} {offer.id if offer else ''}", run, by_user=True)

@@ -1,6 +1,6 @@
 """What the service has to say. A notice is stored until a client has shown it, and then never comes back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from torchkeeper import codec
@@ -11,6 +11,7 @@ from torchkeeper.store.database import Statement
 from torchkeeper.wording import counted, listing, rated_speed, to_download
 
 _KEPT = 20  # with no desktop, nobody collects them
+GO_BACK, UNDO = "restore", "undo:"  # how the ids start of offers that no finding makes
 
 
 def offer_id(finding: Finding, fix: Fix) -> str:
@@ -28,7 +29,7 @@ def as_problem(finding: Finding) -> Problem:
 
 def post(notice: Notice, *also: Statement) -> None:
     database.run(
-        ("INSERT INTO notices (notice) VALUES (?)", (codec.dumps(notice),)),
+        ("INSERT INTO notices (notice) VALUES (?)", (database.encoded(notice),)),
         ("DELETE FROM notices WHERE id <= (SELECT max(id) FROM notices) - ?", (_KEPT,)),
         *also,
     )
@@ -51,17 +52,21 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
         parts.append(f"{lead}: {offer.summary}{to_download(offer.download_bytes)}.")
     if len(findings) > 1:
         parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
-    return Notice("problem", f"{environment.name}: {finding.title}", "\n".join(parts), environment.id, offer)
+    about = tuple((environment.id, item.rule) for item in findings)
+    return Notice(
+        "problem", f"{environment.name}: {finding.title}", "\n".join(parts), environment.id, offer, about=about
+    )
 
 
 def about_health(environment: Environment, result: Result) -> Notice:
     measurement, torch = result.measurement, f"torch {result.torch.version}" if result.torch else "torch"
-    if measurement and measurement.inconclusive:
-        state = f"{torch} works. Its speed was not measured: {measurement.inconclusive}."
+    if result.unchecked:
+        state = " ".join(["No problem was found.", *result.unchecked])
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
     body = " ".join(filter(None, [rated_speed(result), result.speedup, state]))
-    return Notice("healthy", f"{environment.name}: all is well", body, environment.id)
+    title = f"{environment.name}: {'not fully checked' if result.unchecked else 'all is well'}"
+    return Notice("healthy", title, body, environment.id, about=((environment.id, ""),))
 
 
 def about_found(environments: Sequence[Environment]) -> Notice:
@@ -73,6 +78,33 @@ def about_found(environments: Sequence[Environment]) -> Notice:
     names = listing([environment.name for environment in environments])
     body = f"{names}. Once watched, each is tested whenever its torch changes."
     return Notice("found", f"Found {counted(len(environments), 'PyTorch install')}", body)
+
+
+def is_about_a_problem(notice: Notice) -> bool:
+    """False too for a question about a change that the user asked for outright."""
+    return notice.kind == "problem" and not (notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", UNDO)))
+
+
+def _still_holds(notice: Notice, problems: Mapping[str, Sequence[Finding]]) -> bool:
+    for key, rule in notice.about:
+        if key not in problems or rule not in ([item.rule for item in problems[key]] or [""]):
+            return False
+    if not (is_about_a_problem(notice) and notice.environment):
+        return True
+    offered = [offer_id(item, fix) for item in problems.get(notice.environment, ()) for fix in item.fixes]
+    return notice.offer.id.partition("+")[0] in offered if notice.offer else bool(problems.get(notice.environment))
+
+
+def withdraw_outdated(watched: Mapping[str, Environment]) -> None:
+    """Deletes the unshown notices that are no longer true. What is left of one is told afresh."""
+    waiting = pending()
+    keys = {key for notice in waiting for key in (notice.environment, *dict(notice.about)) if key and key in watched}
+    problems = {key: result.problems for key, result in history.latest_results(keys).items()}
+    for notice in (notice for notice in waiting if not _still_holds(notice, problems)):
+        forget([notice.id])
+        for key in dict(notice.about):
+            if left := [item for item in problems.get(key, ()) if (key, item.rule) in notice.about]:
+                post(about_problem(watched[key], left))
 
 
 def announce_problems(environments: Iterable[Environment]) -> bool:
@@ -93,6 +125,7 @@ def announce_problems(environments: Iterable[Environment]) -> bool:
         if len(group) > 1:
             names = listing([environment.name for environment, _, _ in group])
             body = f"{news[0].effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
-            notice = Notice("problem", f"{len(group)} installs: {news[0].title}", body)
+            about = tuple((environment.id, item.rule) for environment, found, _ in group for item in found)
+            notice = Notice("problem", f"{len(group)} installs: {news[0].title}", body, about=about)
         post(notice, *(marking for _, _, marking in group))
     return bool(by_rule)

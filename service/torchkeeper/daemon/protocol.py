@@ -6,8 +6,9 @@ Requests name things by id and return at once; the outcome of queued work arrive
     check     environment         checks now, and reports the result in a notice
     fix       environment, fix    `fix` is Offer.id; a stale id is declined and changes nothing
     undo      environment, change `change` is the Undo.id that was shown
-    restore   environment         goes back to the last good torch
-    cancel                        stops the running fix if it has not begun to change files; forgets waiting ones
+    way_back  environment         {"offer": Offer}: all that going back would do. Its id is for "fix".
+    restore   environment         goes back to the last good torch; asks in a notice if that has a cost
+    cancel    [task]              stops or forgets that fix, or with no task every fix; its changes are taken back
     dismiss   environment, rule
     accept    [environments]      watches found environments: those ids, or all
     add       path                watches the environments in a folder; {"added": [names]}
@@ -65,6 +66,9 @@ class Entry:
     undo: Undo | None = None
     last_good: str | None = None  # the torch version that "restore" brings back, if that would change anything
     speed: str | None = None  # how the card compares with its rated speed, as a sentence
+    waiting_task: str | None = None  # the queued fix, for "cancel"
+    unchecked: tuple[str, ...] = ()  # a sentence for each thing that the last check could not tell
+    fault: str | None = None  # why it cannot be checked at all
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Activity:
     text: str  # "ComfyUI: downloading nvidia-cudnn-cu11"
     environment: str | None = None
     fraction: float | None = None
+    task: str | None = None  # for "cancel"
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,7 @@ class Notice:
     offer: Offer | None = None
     undo: Undo | None = None
     id: int = 0
+    about: tuple[tuple[str, str], ...] = ()  # the environments and rules that it tells of; no rule: all is well
 
 
 @dataclass(frozen=True)
@@ -102,3 +108,4 @@ class View:
     found: tuple[Entry, ...] = ()  # discovered, and not run until accepted
     activity: Activity | None = None
     notices: tuple[Notice, ...] = ()  # not shown yet, oldest first
+    fault: str | None = None  # why environments may be missing from `watched`

@@ -8,7 +8,7 @@ from torchkeeper import api, codec
 from torchkeeper.api import Job, watch_list
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.coordinator import Coordinator
-from torchkeeper.daemon.fixing import Fixer
+from torchkeeper.daemon.fixing import Fixer, way_back
 from torchkeeper.daemon.worker import Task
 from torchkeeper.errors import BadInput, Refused
 from torchkeeper.model import Environment, Launch
@@ -75,12 +75,18 @@ class Requests:
     def on_undo(self, message: Message) -> None:
         self._coordinator.worker.add(self._fixer.undo(self._watched(message), _field(message, "change", str)))
 
+    def on_way_back(self, message: Message) -> Message:
+        return {"offer": codec.to_plain(way_back(self._watched(message)))}
+
     def on_restore(self, message: Message) -> None:
         self._coordinator.worker.add(self._fixer.restore(self._watched(message)))
 
     def on_cancel(self, message: Message) -> None:
-        for task in self._coordinator.worker.cancel(lambda task: task.key.startswith("fix ")):
-            self._coordinator.board.set_waiting(task.key.split()[1], "fix", None)
+        chosen = None if message.get("task") is None else _field(message, "task", str)
+        for task in self._coordinator.worker.cancel(
+            lambda task: task.id == chosen if chosen else task.key.startswith("fix ")
+        ):
+            self._coordinator.board.set_waiting(task.key.split()[1], "fix", None, task.id)
 
     def on_dismiss(self, message: Message) -> None:
         job = Job(self._watched(message), Launch(), self._coordinator.settings, _Impatient())

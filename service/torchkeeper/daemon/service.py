@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from torchkeeper import __version__
+from torchkeeper import __version__, _secrets
 from torchkeeper.daemon._timers import Timers
 from torchkeeper.daemon.coordinator import Coordinator
 from torchkeeper.daemon.file_watcher import GLANCE_S
@@ -32,7 +32,9 @@ def _start_logging() -> None:
         )
     ]
     handlers += [logging.StreamHandler()] if sys.stderr else []  # pythonw has none
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers, level=logging.WARNING)
+    for handler in handlers:
+        handler.setFormatter(_secrets.LogFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=handlers, level=logging.WARNING)
     logging.getLogger("torchkeeper").setLevel(logging.INFO)
 
 

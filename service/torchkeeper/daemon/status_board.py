@@ -9,7 +9,7 @@ from torchkeeper.daemon import notices
 from torchkeeper.daemon.protocol import Activity, Entry, State, Undo, View
 from torchkeeper.model import Environment, Result
 from torchkeeper.store import history
-from torchkeeper.store.watchlist import Watchlist
+from torchkeeper.store.watchlist import LOST, Watchlist
 from torchkeeper.wording import rated_speed
 
 Held = Literal["check", "fix"]
@@ -30,6 +30,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         undo=Undo(undo[0].id, undo[1]) if undo else None,
         last_good=last_good.torch if last_good else None,
         speed=rated_speed(result),
+        unchecked=(*result.unchecked, *overview.unreadable(environment, result)) if result and is_there else (),
     )
 
 
@@ -56,7 +57,8 @@ class StatusBoard:
         self._changed = threading.Condition()
         self._revision = 0
         self._entries: dict[str, Entry] = {}
-        self._waiting: dict[tuple[str, Held], str] = {}
+        self._waiting: dict[tuple[str, Held], tuple[str, str | None]] = {}  # the reason, and the task
+        self._faults: dict[str, tuple[str, str | None]] = {}  # the reason, and the time of the check before it
         self._activity: Activity | None = None
         self._stopping = False
         self.listed = Watchlist()
@@ -78,25 +80,43 @@ class StatusBoard:
                 is_current = old and (old.checked_at, len(old.problems)) == (result and result.checked_at, problems)
                 entries[key] = old if old and is_current else _entry(environment, result)
             self.listed, self._entries = listed, entries
+            notices.withdraw_outdated(listed.watched)
             self.announce()
 
     def update(self, environment: Environment) -> None:
         with self._changed:
             entry = _entry(environment, history.latest_result(environment.id))
+            notices.withdraw_outdated(self.listed.watched)
             if self._entries.get(environment.id, entry) != entry:
                 self._entries[environment.id] = entry
                 self.announce()
 
-    def set_waiting(self, key: str, what: Held, reason: str | None) -> None:
+    def set_waiting(self, key: str, what: Held, reason: str | None, task: str | None = None) -> None:
+        """With no reason, ends the wait, unless it is another task's."""
         with self._changed:
-            if self._waiting.pop((key, what), None) != reason:
-                self.announce()
+            before = self._waiting.get((key, what))
             if reason:
-                self._waiting[key, what] = reason
+                self._waiting[key, what] = reason, task
+            elif before and task in (None, before[1]):
+                del self._waiting[key, what]
+            if self._waiting.get((key, what)) != before:
+                self.announce()
+
+    def set_fault(self, key: str, reason: str | None) -> None:
+        """Says why an environment could not be checked. A later check, by anyone, ends that."""
+        with self._changed:
+            before = self._faults.pop(key, None)
+            if reason and key in self._entries:
+                self._faults[key] = reason, self._entries[key].checked_at
+            if self._faults.get(key) != before:
+                self.announce()
 
     def _with_waiting(self, entry: Entry) -> Entry:
         fix, check = (self._waiting.get((entry.id, what)) for what in ("fix", "check"))
-        return replace(entry, waiting=fix or check, fix_waits=bool(fix)) if fix or check else entry
+        if held := fix or check:
+            entry = replace(entry, waiting=held[0], fix_waits=bool(fix), waiting_task=fix[1] if fix else None)
+        fault = self._faults.get(entry.id)
+        return replace(entry, fault=fault[0]) if fault and fault[1] == entry.checked_at else entry
 
     def set_activity(self, activity: Activity | None) -> None:
         with self._changed:
@@ -114,7 +134,8 @@ class StatusBoard:
             return "checking"
         if self.listed.paused:
             return "paused"
-        return "problem" if "error" in severities else "attention" if severities else "healthy"
+        is_blind = self.listed.lost or any(entry.fault for entry in watched)
+        return "problem" if "error" in severities else "attention" if severities or is_blind else "healthy"
 
     def view(self, after: int | None) -> View:
         with self._changed:
@@ -122,8 +143,8 @@ class StatusBoard:
             entries = {key: self._with_waiting(entry) for key, entry in self._entries.items()}
             watched = _told_apart([entries[key] for key in self.listed.watched])
             found = _told_apart([entries[key] for key in self.listed.found])
-            # A problem that went away before anyone could be told is not worth telling.
+            # A problem's notice waits until its entry shows it.
             well = {key for key, entry in entries.items() if not entry.problems}
-            news = tuple(item for item in notices.pending() if item.kind != "problem" or item.environment not in well)
-            state = self._state(watched)
-            return View(self._revision, state, self.listed.paused, self._stopping, watched, found, self._activity, news)
+            news = tuple(i for i in notices.pending() if not (notices.is_about_a_problem(i) and i.environment in well))
+            state, paused, fault = self._state(watched), self.listed.paused, LOST if self.listed.lost else None
+            return View(self._revision, state, paused, self._stopping, watched, found, self._activity, news, fault)

@@ -1,6 +1,7 @@
 """Does one piece of work at a time, the user's before our own."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -27,6 +28,7 @@ class Task:
     not_before: float = 0.0
     attempts: int = 0
     cancelled: threading.Event = field(default_factory=threading.Event)
+    id: str = field(default_factory=lambda: os.urandom(6).hex())  # never that of another, even after a restart
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -13,6 +13,7 @@ from torchkeeper.model import Environment
 from torchkeeper.system import loaded, processes
 from torchkeeper.system.processes import Process
 
+UV_LOCK = ".lock"  # in a venv's prefix; uv holds it while it installs
 _CHANGING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create"}
 _ENTRY_SCRIPTS = {script for app in APPS for script in app.entry_scripts}
 _TARGET_OPTIONS = ("--python", "-p", "--prefix", "--target", "-t")
@@ -69,13 +70,18 @@ def _installs_into(process: Process, tool: str, environment: Environment) -> boo
     return Path(os.path.realpath(activated or _absolute(process, ".venv"))) == environment.prefix
 
 
-def installer(environment: Environment, running: Sequence[Process] | None = None) -> str | None:
-    """Names the pip, uv or conda that is changing the environment, if one is."""
-    for process in processes.python_processes() if running is None else running:
+def _installer_among(running: Sequence[Process], environment: Environment) -> str | None:
+    for process in running:
         tool = _installer_name(process)
         if tool and _installs_into(process, tool, environment):
             return f"{tool} (process {process.pid})"
-    return "uv" if processes.is_flocked(environment.prefix / ".lock") else None
+    return None
+
+
+def installer(environment: Environment, running: Sequence[Process] | None = None) -> str | None:
+    """Names the pip, uv or conda that is changing the environment, if one is."""
+    seen = _installer_among(processes.python_processes() if running is None else running, environment)
+    return seen or ("uv" if processes.is_flocked(environment.prefix / UV_LOCK) else None)
 
 
 def _is_ours(process: Process) -> bool:
@@ -83,7 +89,7 @@ def _is_ours(process: Process) -> bool:
 
 
 def uses_torch(process: Process, environment: Environment) -> bool:
-    torch = os.path.normcase(environment.site_packages / "torch") + os.sep
+    torch = os.path.normcase(os.path.realpath(environment.site_packages / "torch")) + os.sep
     # Windows names a library as it was asked for, perhaps through a junction.
     candidates = (path for path in loaded.libraries(process.pid) if f"{os.sep}torch{os.sep}" in path.lower())
     return any(os.path.normcase(os.path.realpath(path)).startswith(torch) for path in candidates)
@@ -101,6 +107,13 @@ def app_process(environment: Environment, running: Sequence[Process] | None = No
     """A process that runs in the environment."""
     candidates = processes.python_processes() if running is None else running
     return next((process for process in candidates if _is_app(process, environment)), None)
+
+
+def process_using(environment: Environment) -> str | None:
+    """Names an installer or an app. It goes by processes alone, so the holder of uv's lock can ask."""
+    running = processes.python_processes()
+    app = app_process(environment, running)
+    return _installer_among(running, environment) or (describe(app) if app else None)
 
 
 def app_processes(environment: Environment) -> list[Process]:

@@ -1,5 +1,6 @@
 """Installed packages, read from their metadata folders."""
 
+import base64
 import csv
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -16,6 +18,26 @@ from torchkeeper.system import files
 
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+class Listed(NamedTuple):
+    """A file's line in a RECORD."""
+
+    checksum: str
+    size: int | None
+    listed_ns: int  # when the record was written
+
+    def has_content_of(self, file: Path | str) -> bool:
+        """True too if the record has no usable hash."""
+        algorithm, _, noted = self.checksum.partition("=")
+        if algorithm not in ("sha256", "sha384", "sha512"):
+            return True
+        found = files.checksum(file, algorithm) or b""
+        return noted.rstrip("=") in (base64.urlsafe_b64encode(found).decode().rstrip("="), found.hex())
+
+
+def _size(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
 @dataclass(frozen=True)
@@ -28,15 +50,22 @@ class Distribution:
     def site(self) -> Path:
         return self.folder.parent
 
+    def _rows(self) -> list[list[str]]:
+        text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
+        try:
+            return [row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0]]
+        except csv.Error:
+            return []
+
     @cached_property
     def record(self) -> dict[str, int | None]:
         """Each file it installed, relative to site-packages with forward slashes, and its size if that was noted."""
-        text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
-        rows = (row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0])
-        try:
-            return {path: int(size) if size.isdecimal() and len(size) < 20 else None for path, _, size in rows}
-        except csv.Error:
-            return {}
+        return {path: _size(size) for path, _, size in self._rows()}
+
+    def listed(self) -> dict[str, Listed]:
+        """The same files, with their hashes."""
+        _, written = files.signature(self.folder / "RECORD") or (0, 0)
+        return {path: Listed(checksum, _size(size), written) for path, checksum, size in self._rows()}
 
     @cached_property
     def installer(self) -> str:

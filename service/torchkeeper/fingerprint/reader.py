@@ -8,7 +8,7 @@ from typing import Literal
 from torchkeeper import codec
 from torchkeeper.environments import layout
 from torchkeeper.environments.locate import has_torch
-from torchkeeper.fingerprint import damage, distributions, stamp, torch_files
+from torchkeeper.fingerprint import _python_versions, damage, distributions, stamp, torch_files
 from torchkeeper.fingerprint.distributions import Distribution
 from torchkeeper.knowledge import app_options, libraries
 from torchkeeper.knowledge.architectures import parse_arch_list
@@ -120,4 +120,6 @@ def read_fingerprint(environment: Environment, launch: Launch) -> Fingerprint:
         zluda=_uses_zluda(environment, launch),
         python_headers=has_headers if environment.kind == "embedded" else None,
         stamp=before_reading,
+        torch_python=_python_versions.of_torch(environment, site, packages.get("torch")),
+        running_python=_python_versions.running(environment),
     )

@@ -10,6 +10,7 @@ from torchkeeper.environments import layout
 from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint.distributions import Distribution, applies, canonical
 from torchkeeper.model import Environment
+from torchkeeper.wording import listing
 
 
 def satisfies(version: str, specifier: SpecifierSet) -> bool:
@@ -38,10 +39,43 @@ def cautions(
             wanted = f"{name}={arriving[name]}" if name in arriving else name
             verb = "install" if name in arriving else "remove"
             raise Unworkable(f'conda manages {name} here. Run: conda {verb} --prefix "{environment.prefix}" {wanted}')
-    found = [f"Remove {name} {present[name].version}" for name in removed]
     staying = [package for package in installed if package.name not in arriving and package.name not in removed]
-    for asker, name, requirement in demands(environment, staying):
-        was_met = name in present and satisfies(present[name].version, requirement.specifier)
+    removals = (f"Remove {name} {present[name].version}" for name in removed)
+    return (*removals, *broken(environment, installed, staying, arriving, removed))
+
+
+def broken(
+    environment: Environment,
+    installed: Sequence[Distribution],
+    askers: Sequence[Distribution],
+    arriving: Mapping[str, str],
+    removed: Collection[str],
+) -> tuple[str, ...]:
+    """The requirements of `askers` that are met now, and would not be."""
+    present, found, needed = {package.name: package.version for package in installed}, [], set()
+    for asker, name, requirement in demands(environment, askers):
+        needed.add((asker, name))
+        was_met = name in present and satisfies(present[name], requirement.specifier)
         if was_met and (name in removed or (name in arriving and not satisfies(arriving[name], requirement.specifier))):
             found.append(f"{asker} asks for {name}{requirement.specifier}, and may stop working")
+    for name in sorted(removed):  # nothing records which extras were installed
+        users = [p.name for p in askers if name in (canonical(item.name) for item in p.requirements)]
+        if optional := [user for user in users if (user, name) not in needed]:
+            found.append(f"{listing(optional, len(optional))} can use {name}, and will be without it")
+    return tuple(found)
+
+
+def unmet(
+    environment: Environment,
+    installed: Sequence[Distribution],
+    arriving: Sequence[Distribution],
+    removed: Collection[str],
+) -> tuple[str, ...]:
+    """What the arriving packages ask of those that stay, and will not get. One that keeps its version is no news."""
+    present = {package.name: package.version for package in installed if package.name not in removed}
+    versions, found = {package.name: package.version for package in arriving}, []
+    for asker, name, requirement in demands(environment, [p for p in arriving if present.get(p.name) != p.version]):
+        if name not in versions and not (name in present and satisfies(present[name], requirement.specifier)):
+            has = f"{present[name]} stays installed" if name in present else "it is not installed"
+            found.append(f"{asker} {versions[asker]} asks for {name}{requirement.specifier}, but {has}")
     return tuple(found)

@@ -1,122 +1,58 @@
 """The only code that changes an environment's files, and it does so by renames alone.
 
-Going forward and going back both look at where the files are, not at a count of steps done. So either can be run
-again after a crash at any point, and ends with the environment wholly new or wholly old.
+After a crash at any point, recovery ends with the environment wholly new or wholly old. `_swapping` has the renames,
+`_alone` the care that they take, `_recovery` the way back, and `_backups` all deleting.
 """
 
 import contextlib
-import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
 from pathlib import Path
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import Overtaken, RecoveryNeeded, Refused
-from torchkeeper.fixes import journal
-from torchkeeper.fixes.journal import ChangeFolder, Journal
-from torchkeeper.model import Environment, Plan
+from torchkeeper.errors import RecoveryNeeded, Refused, Unworkable
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fixes import _alone, _backups, _recovery, _strays, _swapping, journal
+from torchkeeper.fixes._backups import CHANGES_KEPT, prune
+from torchkeeper.fixes.journal import ChangeFolder
+from torchkeeper.model import Environment, Move, Plan
 from torchkeeper.system import files, locks
-from torchkeeper.wording import listing, now, size
+from torchkeeper.wording import listing, size
 
-CHANGES_KEPT = 5
+__all__ = [
+    "CHANGES_KEPT", "Transaction", "erase_traces", "prune", "recover", "refuse_unreachable", "transaction", "undo",
+    "why_not_undoable",
+]  # fmt: skip
+
 _SPARE_BYTES = 50 * 10**6
-
-
-def _sync_folders(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
-    for folder in {(root / move.path).parent for move in plan.moves for root in (prefix, change.old, change.new)}:
-        if folder.is_dir():
-            files.sync(folder)
-
-
-def _forward(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
-    for move in plan.moves:
-        if move.has_old and not os.path.lexists(change.old / move.path):
-            files.rename(prefix / move.path, change.old / move.path)
-        if move.has_new and os.path.lexists(change.new / move.path):
-            files.rename(change.new / move.path, prefix / move.path)
-    _sync_folders(prefix, change, plan)
-
-
-def _back(prefix: Path, change: ChangeFolder, plan: Plan) -> None:
-    for move in reversed(plan.moves):
-        if move.has_new and not os.path.lexists(change.new / move.path):
-            files.rename(prefix / move.path, change.new / move.path)
-        if move.has_old and os.path.lexists(change.old / move.path):
-            files.rename(change.old / move.path, prefix / move.path)
-    _sync_folders(prefix, change, plan)
-
-
-def _reason(error: OSError) -> str:
-    if error.errno == errno.ENOSPC:
-        return "the disk is full"
-    name = files.ordinary(str(error.filename or "a file"))
-    return f"{name} is in use or write-protected" if isinstance(error, PermissionError) else f"{name}: {error.strerror}"
-
-
-def _was_overtaken(prefix: Path, change: ChangeFolder, record: Journal) -> bool:
-    """Whether an installer has worked on these files since. Going back would then mix its install with the old one."""
-    for move in record.plan.moves:
-        live = prefix / move.path
-        has_arrived = move.has_new and not os.path.lexists(change.new / move.path)
-        has_left = not move.has_old or os.path.lexists(change.old / move.path)
-        if not live.parent.is_dir() or os.path.lexists(live) != (has_arrived or not has_left):
-            return True
-        # A package may write into its own folder when it is imported; only an installer rewrites its record.
-        if has_arrived and ".dist-info" in move.path and journal.seal(live) != record.new_seals[move.path]:
-            return True
-    return False
-
-
-def _take_back(environment: Environment, change: ChangeFolder) -> None:
-    prefix, record = files.extended(environment.prefix), change.journal()
-    try:
-        if _was_overtaken(prefix, change, record):
-            change.advance("overtaken")
-            raise Overtaken(
-                f'"{record.plan.summary}" did not finish, and something else has changed the same files since. '
-                f"They were left as they are now; the older ones are kept in {change.old}."
-            )
-        _back(prefix, change, record.plan)
-        change.advance("undone")
-    except OSError as error:
-        raise RecoveryNeeded(
-            f"{environment.name} is part-way through a change that cannot be taken back yet: {_reason(error)}. "
-            f"Mend that and run torchkeeper again. The old files are safe in {change.old}."
-        ) from error
-
-
-def _discard(change: ChangeFolder) -> None:
-    """Deletes a change's folder. The journal goes first: a backup that is half deleted must never look usable."""
-    with contextlib.suppress(OSError):
-        for entry in files.entries(change.path):
-            if entry.name.startswith("journal."):
-                os.unlink(entry.path)
-        files.remove_tree(change.path)
-        change.path.parent.rmdir()  # these two go only if they are empty
-        change.path.parent.parent.rmdir()
 
 
 def recover(environment: Environment) -> list[tuple[str, str]]:
     """Takes back whatever a crash left unfinished. Returns each such change's summary, and what became of it."""
-    outcomes = []
-    for change in reversed(journal.change_folders(environment)):
-        if change.state() in ("applied", "overtaken") or not os.access(change.path, os.W_OK):
-            continue
-        with locks.attempt(change.lock) as abandoned:
-            if abandoned and change.state() in ("applying", "undoing"):
-                summary, outcome = change.journal().plan.summary, "It was interrupted, so the old files were put back."
-                try:
-                    _take_back(environment, change)
-                except Overtaken as overtaken:
-                    outcome = str(overtaken)
-                outcomes.append((summary, outcome))
-        if abandoned and change.state() in (None, "undone"):
-            _discard(change)
-    return outcomes
+    return [(event.summary, " ".join(event.lines)) for event in _recovery.recover(environment)]
+
+
+def refuse_unreachable(environment: Environment, paths: Iterable[str]) -> None:
+    """Refuses paths that a link leads out of the environment, or that no rename can reach from the workspace."""
+    homes = (environment.prefix, Path(os.path.realpath(environment.site_packages)))
+    volume = os.stat(layout.workspace(environment).parent).st_dev
+    for parent in sorted({(environment.prefix / path).parent for path in paths}):
+        folder = Path(os.path.realpath(parent))
+        if not any(map(folder.is_relative_to, homes)):
+            raise Refused(f"{parent} is a link to {folder}, outside this environment, which is not ours to change.")
+        if folder.exists() and folder.stat().st_dev != volume:
+            raise Unworkable(
+                f"{folder} is on another drive than the rest of {environment.name}, so its files cannot be swapped "
+                "safely. Move the whole environment to that drive, and link to it instead."
+            )
+
+
+def _packages(environment: Environment) -> dict[str, object]:
+    installed = distributions.in_folder(environment.site_packages)
+    return {item.folder.name: files.signature(item.folder / "RECORD") for item in installed}
 
 
 class Transaction:
@@ -126,8 +62,9 @@ class Transaction:
     """
 
     def __init__(self, environment: Environment, change: ChangeFolder) -> None:
-        self.environment, self._change = environment, change
+        self.environment, self._change, self._packages = environment, change, _packages(environment)
         self.id, self.staging, self.scratch = change.id, change.new, change.path / "scratch"
+        self.backup = change.old
         self.site = self.staging / environment.site_packages.relative_to(environment.prefix)
         self.site.mkdir(parents=True)
         self.scratch.mkdir()
@@ -137,35 +74,48 @@ class Transaction:
         if free < count + _SPARE_BYTES:
             raise Refused(f"This needs {size(count + _SPARE_BYTES)} of free disk space, and there is {size(free)}.")
 
+    def _refuse_if_outdated(self, moves: Iterable[Move]) -> None:
+        prefix = files.extended(self.environment.prefix)
+        is_as_planned = all(os.path.lexists(prefix / move.path) == move.has_old for move in moves)
+        if not is_as_planned or _packages(self.environment) != self._packages:
+            raise Refused(f"{self.environment.name} was changed by something else meanwhile. Nothing was changed.")
+
     def apply(self, plan: Plan) -> None:
-        change, prefix = self._change, files.extended(self.environment.prefix)
+        environment, change = self.environment, self._change
+        refuse_unreachable(environment, (move.path for move in plan.moves))
         for move in plan.moves:
-            folder = os.path.realpath((self.environment.prefix / move.path).parent)
-            if not Path(folder).is_relative_to(self.environment.prefix):
-                raise Refused(
-                    f"{move.path} is a link to {folder}, outside this environment, which is not ours to change."
-                )
             (change.old / move.path).parent.mkdir(parents=True, exist_ok=True)
         files.remove_tree(self.scratch)
         files.sync_tree(change.new)
-        new_seals = {move.path: journal.seal(change.new / move.path) for move in plan.moves}
-        new_seals |= {path: journal.seal(prefix / path) for path in plan.depends_on}
-        old_seals = {move.path: journal.seal(prefix / move.path) for move in plan.moves}
-        change.begin(Journal(now(), plan, new_seals, old_seals))
-        _forward(prefix, change, plan)
+        with _alone.holding_off_uv(environment, change):
+            change.begin(journal.before_swap(plan, files.extended(environment.prefix), change.new, self._packages))
+            _alone.refuse_if_used(environment)
+            self._refuse_if_outdated(plan.moves)
+            try:
+                _swapping.forward(environment, change, plan.moves)
+            except BaseException:
+                _recovery.take_back(environment, change, is_alone=True)  # nothing can run on half a swap
+                raise
+
+    def is_overtaken(self) -> bool:
+        """Whether an installer has replaced some of what was applied."""
+        return bool(_swapping.overtaken_packages(self.environment, self._change, self._change.journal()))
 
     def keep(self) -> None:
         self._change.advance("applied")
 
 
+def _new_change(environment: Environment) -> ChangeFolder:
+    names = [item.id for item in journal.change_folders(environment)]
+    names += [entry.name for entry in files.entries(_strays.root_of(environment))]
+    latest = max((int(name[:6]) for name in names if name[:6].isdecimal()), default=0)
+    return ChangeFolder(journal.changes_root(environment) / f"{latest + 1:06}-{secrets.token_hex(2)}")
+
+
 @contextmanager
 def transaction(environment: Environment) -> Iterator[Transaction]:
-    """Opens a change. Unless `keep` is called, the environment is as it was when the block ends, however it ends."""
-    earlier = [
-        int(item.id.partition("-")[0]) for item in journal.change_folders(environment) if item.id[:6].isdecimal()
-    ]
-    name = f"{max(earlier, default=0) + 1:06}-{secrets.token_hex(2)}"
-    change = ChangeFolder(journal.changes_root(environment) / name)
+    """Opens a change. Unless `keep` is called, it is taken back when the block ends, however it ends."""
+    change = _new_change(environment)
     try:
         change.path.mkdir(parents=True)
         with locks.attempt(change.lock):
@@ -173,36 +123,38 @@ def transaction(environment: Environment) -> Iterator[Transaction]:
                 yield Transaction(environment, change)
             finally:
                 if change.state() == "applying":
-                    _take_back(environment, change)
+                    _recovery.take_back(environment, change)
     except OSError as error:
         if change.state() != "applied":
-            raise Refused(f"Nothing was changed: {_reason(error)}.") from error
+            raise Refused(f"Nothing was changed: {_recovery.reason(error)}.") from error
     finally:
         if change.state() in (None, "undone"):
-            _discard(change)
+            _backups.discard(environment, change)
 
 
 def why_not_undoable(environment: Environment, change: ChangeFolder) -> str | None:
-    record = change.journal()
+    try:
+        record = change.journal()
+    except journal.Unreadable:
+        return "its journal is damaged"
     if altered := journal.altered_since(environment, record):
         return f"{listing([Path(path).name for path in altered])} changed since, and undoing would overwrite that"
-    if any(journal.seal(change.old / path) != sealed for path, sealed in record.old_seals.items()):
+    if not all(record.holds_old(path, change.old / path) for path in record.old_seals):
         return "the backup of the old files has been changed or damaged"
     return None
 
 
 def _undo_or_stay(environment: Environment, change: ChangeFolder, plan: Plan) -> None:
-    prefix = files.extended(environment.prefix)
     change.advance("undoing")
     try:
-        _back(prefix, change, plan)
+        _swapping.back(environment, change, plan.moves)
         change.advance("undone")
-    except OSError:
+    except (OSError, KeyboardInterrupt):
         try:
-            _forward(prefix, change, plan)
+            _swapping.forward(environment, change, plan.moves)
             change.advance("applied")
         except OSError:
-            _take_back(environment, change)
+            _recovery.take_back(environment, change, is_alone=True)
         else:
             raise
 
@@ -210,30 +162,29 @@ def _undo_or_stay(environment: Environment, change: ChangeFolder, plan: Plan) ->
 def undo(environment: Environment, change: ChangeFolder) -> None:
     plan = change.journal().plan
     try:
-        with locks.attempt(change.lock) as ours:
+        with locks.attempt(change.lock) as ours, _alone.holding_off_uv(environment, change):
+            _alone.refuse_if_used(environment)  # an installer's half-done work would give a misleading reason
             if reason := why_not_undoable(environment, change) if ours else "another torchkeeper is working on it":
                 raise Refused(f'Cannot undo "{plan.summary}": {reason}.')
+            _alone.refuse_if_used(environment)
             _undo_or_stay(environment, change, plan)
     except OSError as error:
-        raise Refused(f"Nothing was undone: {_reason(error)}.") from error
-    _discard(change)
+        raise Refused(f"Nothing was undone: {_recovery.reason(error)}.") from error
+    _backups.discard(environment, change)
 
 
-def erase_traces(environment: Environment) -> None:
-    """Removes all that torchkeeper keeps in an environment. Fixes to its packages stay."""
+def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
+    """Removes all that torchkeeper keeps in an environment. Fixes to its packages and what is set aside stay."""
     recover(environment)
-    (environment.site_packages / layout.HOOK_NAME).unlink(missing_ok=True)
+    if not keep_defaults:
+        (environment.site_packages / layout.HOOK_NAME).unlink(missing_ok=True)
     for change in journal.change_folders(environment):
-        _discard(change)
-    files.remove_tree(files.extended(layout.workspace(environment)))
-
-
-def prune(environment: Environment, limit_bytes: float) -> None:
-    """Drops the oldest backups. The newest always stays, so the last change can always be undone."""
-    changes = [item for item in journal.change_folders(environment)[::-1] if item.state() in ("applied", "overtaken")]
-    if len(changes) < 2:
-        return
-    sizes = files.held_bytes([change.old for change in changes], files.extended(layout.workspace(environment)))
-    for age, (change, held) in enumerate(zip(changes, accumulate(sizes), strict=True)):
-        if age and (age >= CHANGES_KEPT or held > limit_bytes):
-            _discard(change)
+        _backups.discard(environment, change)
+        if change.state():
+            raise RecoveryNeeded(f"{files.ordinary(change.path)} could not be cleared, and may hold files of yours.")
+    workspace, spared = files.extended(layout.workspace(environment)), bool(_strays.kept(environment))
+    for entry in files.entries(workspace):
+        if not (spared and Path(entry.path) == _strays.root_of(environment)):
+            files.remove_tree(Path(entry.path))
+    with contextlib.suppress(OSError):
+        workspace.rmdir()

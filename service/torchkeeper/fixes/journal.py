@@ -5,19 +5,50 @@ The journal's file name is its state. A state changes by a rename, which needs n
 
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from torchkeeper import codec
+from torchkeeper import _secrets, codec
 from torchkeeper.environments import layout
 from torchkeeper.errors import RecoveryNeeded
 from torchkeeper.model import Environment, Plan, digest
 from torchkeeper.system import files
+from torchkeeper.wording import now
 
 FORMAT = 1
 # applying and undoing are unfinished; recovery takes both to undone, or to overtaken if an installer came first.
 State = Literal["applying", "applied", "undoing", "undone", "overtaken"]
+_SMALL_BYTES = 4_000_000
+
+
+class Unreadable(RecoveryNeeded):
+    """A journal is damaged."""
+
+
+def _seals(path: Path) -> tuple[str, str]:
+    """Two hashes of a file or folder: one with its times of change, and one that a copy to another disk keeps.
+
+    Python adds bytecode by itself, so both leave that out. Hashing every library would take longer than a fix, so the
+    second reads only lone files and packages' records, which hold the hashes of the rest.
+    """
+    if not os.path.lexists(path):
+        return "absent", "absent"
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    found = [(name, entry.path) for name, entry in files.walk_files(path)] if is_folder else [("", str(path))]
+    statuses = sorted((name, file, os.lstat(file)) for name, file in found if not name.endswith(".pyc"))
+    is_read = not is_folder or path.suffix == ".dist-info"
+    contents = [
+        (name, status.st_size, is_read and status.st_size < _SMALL_BYTES and files.checksum(file))
+        for name, file, status in statuses
+    ]
+    return digest([(name, status.st_size, status.st_mtime_ns) for name, _, status in statuses]), digest(contents)
+
+
+def seal(path: Path) -> str:
+    """A hash that shows whether a file or folder was altered: of names, sizes and times, which a rename keeps."""
+    return _seals(path)[0]
 
 
 @dataclass(frozen=True)
@@ -27,19 +58,34 @@ class Journal:
     new_seals: dict[str, str]  # by path from the prefix: what the change left there
     old_seals: dict[str, str]  # what it moved to old/
     format: int = FORMAT
+    new_contents: dict[str, str] = field(default_factory=dict)  # the same without times, for a copied environment
+    old_contents: dict[str, str] = field(default_factory=dict)
+    packages_before: tuple[str, ...] = ()  # the metadata folders that were there
+
+    def holds_new(self, path: str, place: Path) -> bool:
+        """Whether `place` has what the change left at `path`."""
+        timed, content = _seals(place)
+        return timed == self.new_seals.get(path) or content == self.new_contents.get(path)
+
+    def holds_old(self, path: str, place: Path) -> bool:
+        timed, content = _seals(place)
+        return timed == self.old_seals.get(path) or content == self.old_contents.get(path)
+
+    def handled(self, new: Path) -> list[str]:
+        """The paths in new/ that someone may have written to while they were in the environment."""
+        paths = (move.path for move in self.plan.moves if os.path.lexists(new / move.path))
+        return [path for path in paths if seal(new / path) != self.new_seals.get(path)]
 
 
-def seal(path: Path) -> str:
-    """A hash that shows whether a file or folder was altered.
-
-    Names, sizes and times of change, which a rename keeps. Python adds bytecode by itself, so that is left out.
-    """
-    if not os.path.lexists(path):
-        return "absent"
-    is_folder = os.path.isdir(path) and not os.path.islink(path)
-    found = [(name, entry.path) for name, entry in files.walk_files(path)] if is_folder else [("", str(path))]
-    statuses = ((name, os.lstat(file)) for name, file in found if not name.endswith(".pyc"))
-    return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in statuses))
+def before_swap(plan: Plan, prefix: Path, staging: Path, packages: Iterable[str]) -> Journal:
+    new = {move.path: _seals(staging / move.path) for move in plan.moves}
+    new |= {path: _seals(prefix / path) for path in plan.depends_on}
+    old = {move.path: _seals(prefix / move.path) for move in plan.moves}
+    new_seals, new_contents, old_seals, old_contents = (
+        {path: pair[which] for path, pair in pairs.items()} for pairs in (new, old) for which in (0, 1)
+    )
+    plan = replace(plan, details=tuple(map(_secrets.hide, plan.details)))
+    return Journal(now(), plan, new_seals, old_seals, FORMAT, new_contents, old_contents, tuple(packages))
 
 
 @dataclass(frozen=True)
@@ -61,6 +107,20 @@ class ChangeFolder:
     @property
     def lock(self) -> Path:
         return self.path / "lock"
+
+    @property
+    def made_lock(self) -> Path:
+        """Exists while uv's lock file in the environment is one that this change made."""
+        return self.path / "made-lock"
+
+    @property
+    def in_the_way(self) -> Path:
+        """For what someone put in the place of the old files, while they were out."""
+        return self.path / "in-the-way"
+
+    def displaced(self) -> list[Path]:
+        """The mirrors of the prefix in `in_the_way`."""
+        return [Path(entry.path) for entry in files.entries(self.in_the_way)]
 
     def _journal_path(self, state: State | None) -> Path:
         return self.path / f"journal.{state}"
@@ -88,7 +148,9 @@ class ChangeFolder:
             if any(Path(move.path).anchor or ".." in Path(move.path).parts for move in journal.plan.moves):
                 raise ValueError("it names a file outside the environment")
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise RecoveryNeeded(f"Cannot read {path} ({error}). The old files are kept in {self.old}.") from error
+            kind = RecoveryNeeded if isinstance(error, OSError) else Unreadable  # an OSError may pass
+            where, backup = files.ordinary(path), files.ordinary(self.old)
+            raise kind(f"Cannot read {where} ({error}). The old files are kept in {backup}.") from error
         return journal
 
 
@@ -106,6 +168,17 @@ def applied(environment: Environment) -> list[ChangeFolder]:
     return [change for change in change_folders(environment) if change.state() == "applied"]
 
 
+def readable(environment: Environment) -> tuple[list[Journal], list[str]]:
+    """The journals of the applied changes, oldest first, and the folders of those that cannot be read."""
+    journals, lost = [], []
+    for change in applied(environment):
+        try:
+            journals.append(change.journal())
+        except RecoveryNeeded:
+            lost += [files.ordinary(change.path)] * (change.state() == "applied")  # else it was undone just now
+    return journals, lost
+
+
 def altered_since(environment: Environment, journal: Journal) -> list[str]:
     prefix = files.extended(environment.prefix)
-    return [path for path, sealed in journal.new_seals.items() if seal(prefix / path) != sealed]
+    return [path for path in journal.new_seals if not journal.holds_new(path, prefix / path)]

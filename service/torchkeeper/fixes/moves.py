@@ -16,17 +16,23 @@ def relative(environment: Environment, path: Path) -> str:
     return path.relative_to(environment.prefix).as_posix()
 
 
-def _recorded(environment: Environment, packages: Iterable[Distribution]) -> set[str]:
-    site = relative(environment, environment.site_packages)
-    prefix, paths = f"{environment.prefix.as_posix()}/", set()
+def from_prefix(prefix: Path, site: str, listed: str) -> str:
+    """A path in the RECORD of a package in `site`, as a path from the prefix."""
+    if os.path.isabs(listed):
+        return posixpath.normpath(listed).removeprefix(f"{prefix.as_posix()}/")
+    return posixpath.normpath(f"{site}/{listed}")
+
+
+def recorded(environment: Environment, packages: Iterable[Distribution]) -> set[str]:
+    """These packages' files and metadata folders, as far as they are inside the environment."""
+    site, paths = relative(environment, environment.site_packages), set()
     for package in packages:
         paths.add(f"{site}/{package.folder.name}")
-        joined = (path if os.path.isabs(path) else posixpath.join(site, path) for path in package.record)
-        paths.update(posixpath.normpath(path).removeprefix(prefix) for path in joined)
+        paths.update(from_prefix(environment.prefix, site, path) for path in package.record)
     return {path for path in paths if not path.startswith(("..", "/")) and ":" not in path[:2]}
 
 
-def _with_parents(paths: Iterable[str]) -> set[str]:
+def with_parents(paths: Iterable[str]) -> set[str]:
     found: set[str] = set()
     for path in paths:
         while path and path not in found:
@@ -43,9 +49,9 @@ def units(environment: Environment, leaving: Sequence[Distribution], others: Ite
     gone = {package.folder for package in leaving}
     staying = [package for package in distributions.in_folder(environment.site_packages) if package.folder not in gone]
     site = relative(environment, environment.site_packages)
-    shared = _with_parents({*_recorded(environment, staying), f"{site}/__pycache__"})
+    shared = with_parents({*recorded(environment, staying), f"{site}/__pycache__"})
     named, found = set(others), set()
-    for path in sorted(_recorded(environment, leaving) | named):
+    for path in sorted(recorded(environment, leaving) | named):
         parts = path.split("/")
         for depth in range(1, len(parts) + 1):
             step = "/".join(parts[:depth])

@@ -1,6 +1,7 @@
 """What a planner hands back: the plan, and what must be true once it is applied."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from torchkeeper.model import Arm, Plan, Trial
 
@@ -13,3 +14,6 @@ class Prepared:
     variables: dict[str, str | None] = field(default_factory=dict)  # what it must see; None: not set
     removed: tuple[str, ...] = ()  # packages that are meant to stop working
     trial: Trial | None = None  # its timing, if planning took one
+    torch: str | None = None  # the version that must be there afterwards
+    point: Path | None = None  # the folder of the restore point that it comes from
+    strays: tuple[str, ...] = ()  # files that someone added or edited, and that go to the backup

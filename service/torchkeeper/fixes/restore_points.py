@@ -1,64 +1,33 @@
-"""Restore points: hard links to the files of a torch stack that worked."""
+"""Restore points: hard links to the files of a torch stack that worked. Saves them, orders them and prunes them."""
 
 import contextlib
 import errno
 import json
 import os
-import time
-from dataclasses import dataclass, replace
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.environments import layout
-from torchkeeper.errors import Refused, Unworkable
+from torchkeeper.errors import Refused
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
-from torchkeeper.fixes import conflicts, moves
-from torchkeeper.fixes.executor import Transaction
-from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.knowledge.stack import BUILT_ON_TORCH, COMPANIONS, in_stack
-from torchkeeper.model import Environment, Fingerprint, Fix, Plan, RestorePoint, digest
+from torchkeeper.fixes import executor, moves
+from torchkeeper.fixes._going_back import as_reinstall, prepare
+from torchkeeper.fixes._saved_point import FORMAT, Saved, noted
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import Environment, Fingerprint, RestorePoint, digest
 from torchkeeper.system import files
-from torchkeeper.wording import listing, local_time, now
+from torchkeeper.wording import now
 
-FORMAT = 1
+__all__ = ["FORMAT", "Saved", "as_reinstall", "prepare"]
+
 POINTS_KEPT = 3
 _NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
-
-
-@dataclass(frozen=True)
-class Saved:
-    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/."""
-
-    folder: Path
-    point: RestorePoint
-
-    def manifest(self) -> dict[str, list[int]]:
-        try:
-            manifest: dict[str, list[int]] = json.loads((self.folder / "manifest.json").read_bytes())
-        except (OSError, ValueError):
-            return {}
-        return manifest
-
-    def differing(self, root: Path) -> list[str]:
-        manifest = self.manifest() or {"manifest.json": []}
-        return [path for path, noted in manifest.items() if _noted(root / path) != noted and not path.endswith(".pyc")]
-
-    def damaged(self) -> list[str]:
-        """The saved files that have changed.
-
-        A file that was overwritten in place changes under every one of its names, this one too.
-        """
-        return self.differing(self.folder / "files") if self.point.linked else []
-
-
-def _noted(path: Path) -> list[int] | None:
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
+_LEFT, _FAILED = "you went back from it", "a file in it was edited, and torch did not work with that"
 
 
 def _root(environment: Environment) -> Path:
@@ -69,39 +38,46 @@ def content_of(environment: Environment) -> str:
     return digest(stack_state(environment.site_packages), environment.python_version)
 
 
-def saved_points(environment: Environment) -> list[Saved]:
-    """The environment's restore points.
+def _folders(environment: Environment) -> list[Path]:
+    """Newest first. Their names count up, as the clock can be set back."""
+    return sorted((Path(entry.path) for entry in files.entries(_root(environment))), reverse=True)
 
-    Newest first. Those of another Python version, left by a venv that was rebuilt in place, do not count.
-    """
-    found = []
-    for entry in sorted(files.entries(_root(environment)), key=lambda entry: entry.name, reverse=True):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            data = json.loads(Path(entry.path, "point.json").read_bytes())
-            if data["format"] <= FORMAT and data["python"] == environment.python_version:
-                found.append(Saved(Path(entry.path), codec.from_plain(RestorePoint, data)))
-    return found
+
+def _read(folder: Path) -> Saved | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        data = json.loads((folder / "point.json").read_bytes())
+        return Saved(folder, codec.from_plain(RestorePoint, data)) if data["format"] <= FORMAT else None
+    return None
+
+
+def all_points(environment: Environment) -> list[Saved]:
+    """Newest first, with those that an earlier Python left in a venv that was rebuilt in place."""
+    return list(filter(None, map(_read, _folders(environment))))
+
+
+def unreadable(environment: Environment) -> list[str]:
+    described = (folder for folder in _folders(environment) if (folder / "point.json").exists())
+    return [files.ordinary(folder) for folder in described if _read(folder) is None and folder.exists()]
+
+
+def saved_points(environment: Environment) -> list[Saved]:
+    """The restore points of the environment's present Python, newest first."""
+    return [saved for saved in all_points(environment) if saved.point.python == environment.python_version]
 
 
 def _sizes(environment: Environment, points: list[Saved]) -> list[int]:
-    return files.held_bytes([saved.folder / "files" for saved in points], _root(environment).parent)
+    return files.held_bytes([saved.root for saved in points], _root(environment).parent)
 
 
 def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
-    points = saved_points(environment)
-    sizes = _sizes(environment, points)
-    return tuple(replace(saved.point, size_bytes=size) for saved, size in zip(points, sizes, strict=True))
-
-
-def _link_all(source: Path, target: Path, paths: list[str]) -> None:
-    for folder in sorted({path.rpartition("/")[0] for path in paths}):
-        (target / folder).mkdir(parents=True, exist_ok=True)
-    for path in paths:
-        original, link = os.path.join(source, os.path.normpath(path)), os.path.join(target, os.path.normpath(path))
-        if os.name == "posix":
-            os.link(original, link, follow_symlinks=False)
-        else:
-            os.link(original, link)
+    points = all_points(environment)
+    sized = (replace(s.point, size_bytes=size) for s, size in zip(points, _sizes(environment, points), strict=True))
+    return tuple(
+        point
+        if point.python == environment.python_version
+        else replace(point, passed_over=f"it is for Python {point.python}")
+        for point in sized
+    )
 
 
 def _stack(environment: Environment) -> list[distributions.Distribution]:
@@ -109,58 +85,91 @@ def _stack(environment: Environment) -> list[distributions.Distribution]:
     return [item for item in installed if item.installer != "conda"]
 
 
-def _describe(saved: Saved, environment: Environment) -> None:
-    description = {"format": FORMAT, "python": environment.python_version, **vars(saved.point)}
-    files.write_atomically(saved.folder / "point.json", codec.dumps(description))
-
-
 def _stack_files(environment: Environment) -> list[str]:
-    prefix, paths = files.extended(environment.prefix), []
-    stack = _stack(environment)
-    for unit in moves.units(environment, stack):
-        if (prefix / unit).is_dir() and not (prefix / unit).is_symlink():
-            paths += [f"{unit}/{path}" for path, _ in files.walk_files(prefix / unit)]
-        elif os.path.lexists(prefix / unit):
-            paths.append(unit)
-    return paths
+    prefix, stack = files.extended(environment.prefix), _stack(environment)
+    units = moves.units(environment, stack)
+    executor.refuse_unreachable(environment, units)
+    folders = moves.with_parents(map(posixpath.dirname, moves.recorded(environment, stack)))
+
+    def below(path: str) -> Iterator[str]:
+        """Follows the links that installers write through, such as to a torch folder on a bigger disk."""
+        if not os.path.isdir(prefix / path) or (os.path.islink(prefix / path) and path not in folders):
+            yield from [path] * os.path.lexists(prefix / path)
+            return
+        for name, entry in files.walk_files(prefix / path, f"{path}/"):
+            yield from below(name) if entry.is_symlink() else [name]
+
+    return [path for unit in units for path in below(unit)]
+
+
+def _of_this_stack(environment: Environment, points: list[Saved]) -> list[Saved]:
+    """The points of the installation that is there now. They can differ in files that were edited by hand."""
+    site, content = environment.site_packages, content_of(environment) if points else ""
+    return [saved for saved in points if saved.is_stack_of(site, moves.relative(environment, site), content)]
+
+
+def installed_point(environment: Environment) -> Saved | None:
+    """The point that the installed stack is, or was before some of its files were deleted or replaced."""
+    same, prefix = _of_this_stack(environment, saved_points(environment)), files.extended(environment.prefix)
+    exact = (saved for saved in (same if same[1:] else ()) if not saved.differing(prefix))
+    return next(exact, same[0] if same else None)
+
+
+def _shares_every_file(saved: Saved, environment: Environment, paths: list[str] | None) -> bool:
+    if not saved.point.linked:
+        return True
+    prefix, manifest = files.extended(environment.prefix), saved.manifest()
+    wanted = [path for path in {*manifest, *(paths or ())} if not path.endswith(".pyc")]
+    return bool(manifest) and all((own := noted(saved.root, path)) and own == noted(prefix, path) for path in wanted)
+
+
+def _save_anew(environment: Environment, point: RestorePoint, paths: list[str]) -> RestorePoint:
+    numbers = [int(folder.name, 16) for folder in _folders(environment) if not folder.name.strip("0123456789abcdef")]
+    saved = Saved(_root(environment) / f"{max(numbers, default=0) + 1:012x}", point)
+    try:
+        try:
+            files.link_all(files.extended(environment.prefix), saved.root, paths)
+            saved.write_manifest({path: noted(saved.root, path) for path in paths})
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            files.remove_tree(saved.root)
+            point = replace(point, linked=False)
+        if content_of(environment) != point.content:
+            raise Refused("The environment changed while its restore point was being saved.")
+        return saved.describe(point).point
+    finally:
+        if not (saved.folder / "point.json").exists():
+            files.remove_tree(saved.folder)
+
+
+def _renew(saved: Saved, by_user: bool) -> RestorePoint:
+    """Takes a point as it is now for good, as its very files have just been seen to work."""
+    if by_user and saved.point.linked:
+        saved.write_manifest({path: noted(saved.root, path) for path, _ in files.walk_files(saved.root)})
+    point = replace(saved.point, by_user=by_user or saved.point.by_user, passed_over=None)
+    return point if point == saved.point else saved.describe(point).point
 
 
 def save(environment: Environment, fingerprint: Fingerprint, by_user: bool = False) -> RestorePoint:
     if fingerprint.torch is None or fingerprint.owner:
         raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
-    content, prefix = content_of(environment), files.extended(environment.prefix)
-    same = [saved for saved in saved_points(environment) if saved.point.content == content]
-    if same and not (same[0].point.linked and (same[0].damaged() or same[0].differing(prefix))):
-        if by_user:
-            _describe(Saved(same[0].folder, replace(same[0].point, by_user=True)), environment)
-        return same[0].point
-    packages = {item.name: fingerprint.packages[item.name] for item in _stack(environment)}
-    point = RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user)
-    folder = _root(environment) / f"{time.time_ns() // 10**6:012x}"
+    content, same = content_of(environment), _of_this_stack(environment, saved_points(environment))
     try:
-        paths = _stack_files(environment)
-        try:
-            _link_all(prefix, folder / "files", paths)
-            files.write_atomically(
-                folder / "manifest.json", json.dumps({p: _noted(folder / "files" / p) for p in paths})
-            )
-        except OSError as error:
-            if error.errno not in _NO_LINKS:
-                raise
-            files.remove_tree(folder / "files")
-            point = replace(point, linked=False)
-        if content_of(environment) != content:
-            raise Refused("The environment changed while its restore point was being saved.")
-        _describe(Saved(folder, point), environment)
+        paths = _stack_files(environment) if by_user else None  # `keep` also takes files that were added since
+        if existing := next((saved for saved in same if _shares_every_file(saved, environment, paths)), None):
+            return _renew(existing, by_user)
+        packages = {item.name: fingerprint.packages[item.name] for item in _stack(environment)}
+        python, torch = environment.python_version, fingerprint.torch.version
+        point = RestorePoint(now(), torch, packages, content, by_user=by_user, python=python)
+        point = _save_anew(environment, point, paths or _stack_files(environment))
     except OSError as error:
         raise Refused(
             f"Could not save a restore point in {layout.workspace(environment)}: {error.strerror}."
         ) from error
-    finally:
-        if not (folder / "point.json").exists():
-            files.remove_tree(folder)
     for saved in same:
-        _delete(saved.folder)
+        if not saved.point.by_user:
+            _delete(saved.folder)
     return point
 
 
@@ -170,25 +179,33 @@ def _delete(folder: Path) -> None:
         files.remove_tree(folder)
 
 
-def prune(environment: Environment, limit_bytes: float) -> None:
-    """Keeps the newest few within the limit. One that shares every file with the environment holds no space."""
-    points = saved_points(environment)
-    held = accumulate(_sizes(environment, points))
-    within = [saved for saved, total in zip(points, held, strict=True) if total <= limit_bytes]
-    kept = [saved.folder for saved in within[:POINTS_KEPT] + [saved for saved in within if saved.point.by_user][:1]]
-    for entry in files.entries(_root(environment)):
-        folder = Path(entry.path)
-        is_ours = any(folder == saved.folder for saved in points) or not (folder / "point.json").exists()
-        if is_ours and folder not in kept:
-            _delete(folder)
+def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
+    """Keeps every kept point and the newest few others, within the limit. Returns the kept points that did not fit.
+
+    A point that shares every file with the environment holds no space.
+    """
+    points = all_points(environment)
+    wanted = [saved for saved in points if saved.point.by_user]
+    wanted += [saved for saved in points if not saved.point.by_user][:POINTS_KEPT]
+    wanted.sort(key=lambda saved: saved.point.python != environment.python_version)
+    sizes = _sizes(environment, wanted)
+    fitting = zip(wanted, sizes, accumulate(sizes), strict=True)
+    staying = [saved.folder for saved, size, total in fitting if total <= limit_bytes or not size]
+    half_made = [folder for folder in _folders(environment) if not (folder / "point.json").exists()]
+    for folder in {*half_made, *(saved.folder for saved in points)} - set(staying):
+        _delete(folder)
+    return [saved.point for saved in points if saved.point.by_user and saved.folder not in staying]
 
 
 def ways_back(environment: Environment, is_damaged: bool = False) -> list[Saved]:
     """The points before the state that is installed now, newest first. For a damaged install, its own will do."""
-    points = saved_points(environment)
-    content = content_of(environment) if points else None
-    here = next((index for index, saved in enumerate(points) if saved.point.content == content), None)
-    return points if here is None else points[here + (not is_damaged) :]
+    points, here = saved_points(environment), installed_point(environment)
+    earlier = points[points.index(here) + 1 :] if here in points else points
+    return [here] * is_damaged + _usable(earlier) if here else _usable(earlier)
+
+
+def _usable(points: list[Saved]) -> list[Saved]:
+    return [saved for saved in points if not saved.point.passed_over]
 
 
 def first_whole(points: list[Saved]) -> Saved | None:
@@ -196,81 +213,37 @@ def first_whole(points: list[Saved]) -> Saved | None:
 
 
 def forget_later_points(environment: Environment) -> None:
-    """Deletes the points newer than the installed one, so that a state the user left is not offered as good."""
-    points, content = saved_points(environment), content_of(environment)
-    here = next((index for index, saved in enumerate(points) if saved.point.content == content), 0)
-    for saved in points[:here]:
-        _delete(saved.folder)
+    """Ends the offer of points newer than the installed one, as the user has left them. Kept ones are not deleted."""
+    here = installed_point(environment)
+    for saved in saved_points(environment) if here else ():
+        if saved == here:
+            break
+        saved.describe(replace(saved.point, passed_over=_LEFT)) if saved.point.by_user else _delete(saved.folder)
 
 
-def _summary(point: RestorePoint) -> str:
-    return f"Go back to the last good torch ({point.torch})"
+def offer_again_if_installed(environment: Environment) -> None:
+    if (here := installed_point(environment)) and here.point.passed_over == _LEFT:
+        here.describe(replace(here.point, passed_over=None))
 
 
-def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
-    """The plan's lines. A CUDA stack has twenty packages, so those that keep their version share a line."""
-    same = sorted((name for name in saved if present.get(name) == saved[name]), key=lambda name: name != "torch")
-    changes = [
-        f"Replace {name} {present[name]} with {version}" if name in present else f"Bring back {name} {version}"
-        for name, version in saved.items()
-        if name not in same
-    ]
-    return (*changes, f"Put back the saved files of {listing(same)}, in the same version") if same else tuple(changes)
-
-
-def prepare(saved: Saved, transaction: Transaction) -> Prepared:
-    environment, point = transaction.environment, saved.point
-    if damaged := saved.damaged():
-        raise Unworkable(
-            f"The restore point of {local_time(point.saved_at)} is damaged, so it was not used: "
-            f"{listing([Path(path).name for path in damaged])} changed or went missing."
-        )
-    transaction.need_space(0)
-    _link_all(
-        saved.folder / "files", transaction.staging, [path for path, _ in files.walk_files(saved.folder / "files")]
-    )
-    installed = distributions.in_folder(environment.site_packages)
-    removed = _newcomers(environment, installed, point)
-    cautions = conflicts.cautions(environment, installed, point.packages, removed)
-    leaving = [item for item in installed if item.name in point.packages or item.name in removed]
-    details = _details(point.packages, {item.name: item.version for item in leaving})
-    planned = moves.plan_moves(environment, transaction.staging, leaving)
-    return Prepared(Plan(_summary(point), details, planned, cautions), removed=removed)
-
-
-def _newcomers(
-    environment: Environment, installed: list[distributions.Distribution], point: RestorePoint
-) -> tuple[str, ...]:
-    """Packages installed since the point that came with the newer torch, or that use the same files as one in it."""
-    new = {item.name for item in installed if item.name not in point.packages and item.installer != "conda"}
-    modules = {COMPANIONS[name] for name in point.packages if name in COMPANIONS}
-    rivals = {name for name in new if name in BUILT_ON_TORCH or COMPANIONS.get(name) in modules}
-    libraries = {name for name in new if name == "triton" or name.startswith(("nvidia-cu", "nvidia-n", "cuda-toolkit"))}
-    staying = [item for item in installed if item.name not in {*point.packages, *rivals, *libraries}]
-    return tuple(sorted(rivals | (libraries - {name for _, name, _ in conflicts.demands(environment, staying)})))
+def pass_over_if_edited(folder: Path) -> None:
+    """For a point that failed its test, so that the next try reaches the one before it."""
+    if (saved := _read(folder)) and saved.condition().edited:
+        saved.describe(replace(saved.point, passed_over=_FAILED))
 
 
 def is_installed(environment: Environment) -> bool:
     """Whether the stack that is installed now is one of the restore points."""
-    contents = [saved.point.content for saved in saved_points(environment)]
-    return bool(contents) and content_of(environment) in contents
+    return installed_point(environment) is not None
 
 
 def is_altered(environment: Environment) -> bool:
     """Whether the installed stack is a restore point's, less some files that were since deleted or replaced."""
-    content = content_of(environment)
-    same = (saved for saved in saved_points(environment) if saved.point.content == content and saved.point.linked)
-    return any(saved.differing(files.extended(environment.prefix)) for saved in same)
+    here = installed_point(environment)
+    return bool(here and here.differing(files.extended(environment.prefix)))
 
 
-def as_reinstall(point: RestorePoint, fingerprint: Fingerprint) -> Fix:
-    """A fix that downloads a point's versions, for a point that holds no files."""
-    installed = fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {})
-    broken = {damage.package for damage in fingerprint.damage}
-    wanted = point.packages | {"torch": point.torch}
-    install = [
-        f"{name}=={version}" for name, version in wanted.items() if installed.get(name) != version or name in broken
-    ]
-    remove = tuple(name for name in installed if name not in wanted and name in BUILT_ON_TORCH)
-    summary = _summary(point)
-    return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=remove)
+def way_back(environment: Environment, is_damaged: bool = False) -> Saved | None:
+    """The point that going back uses. If all are damaged it is the first, and planning says how."""
+    points = ways_back(environment, is_damaged or is_altered(environment))
+    return first_whole(points) or next(iter(points), None)

@@ -1,6 +1,7 @@
 """Changes that torchkeeper offers, plans and has made."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from torchkeeper.model._setup import Hook
@@ -63,7 +64,8 @@ class Event:
     """A change torchkeeper made or took back, for the timeline."""
 
     at: str
-    kind: Literal["fixed", "rolled-back", "undone"]
+    # unfinished: neither kept nor taken back. dropped: a kept restore point went over the limit.
+    kind: Literal["fixed", "rolled-back", "undone", "unfinished", "dropped"]
     summary: str
     lines: tuple[str, ...] = ()  # before and after, or the reason
     rule: str | None = None
@@ -79,3 +81,13 @@ class RestorePoint:
     linked: bool = True  # False on a volume without hard links: going back reinstalls `packages`
     size_bytes: int = 0
     by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out
+    python: str | None = None
+    passed_over: str | None = None  # why going back does not use it, as the end of a sentence
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Files that someone added or edited, and that a change had to move."""
+
+    folder: Path
+    files: tuple[str, ...]

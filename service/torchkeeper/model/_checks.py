@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint
+from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint, SetAside
 from torchkeeper.model._runs import Comparison, Measurement, Probe, Trial
 from torchkeeper.model._setup import Change, Environment, Fingerprint, Hardware, Launch, Platform, TorchBuild
 
@@ -34,6 +34,8 @@ class Facts:
     failed_fixes: tuple[FailedFix, ...] = ()
     # Read on this machine; read on another and pasted as our report; or picked out of a pasted log.
     origin: Literal["environment", "report", "log"] | None = None
+    restore_cautions: tuple[str, ...] = ()  # what going back to `restore_point` would remove or break
+    unreadable: tuple[str, ...] = ()  # folders of backups and restore points
 
     @property
     def is_from_log(self) -> bool:
@@ -80,6 +82,9 @@ class Result:
     trigger: str = ""  # the service checks again when this differs
     speedup: str | None = None  # the note on the largest gain since the baseline
     failed_rules: tuple[str, ...] = ()  # those of `unknown` that raised an exception
+    gaps: tuple[str, ...] = ()  # a sentence for each thing that this check should have looked at, and could not
+    in_doubt: tuple[str, ...] = ()  # those of `gaps` that are about earlier problems; they last until torch is run
+    setup: str = ""  # a hash of all that the files showed
 
     @property
     def alarms(self) -> tuple[Finding, ...]:
@@ -90,6 +95,16 @@ class Result:
         """The alarms as a person counts them: a fix that was undone and the problem that came back are one."""
         folded = {rule for finding in self.alarms if finding.rule == "fix-reverted" for rule in finding.covers}
         return tuple(finding for finding in self.alarms if finding.rule not in folded)
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """All that keeps this result from saying that all is well, besides its problems."""
+        untimed = self.measurement.inconclusive if self.measurement else None
+        return (
+            *(f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules),
+            *self.gaps,
+            *([f"The speed was not measured: {untimed}."] if untimed else []),
+        )
 
     @property
     def listed(self) -> tuple[Finding, ...]:
@@ -114,3 +129,4 @@ class Details:
     since_last_good: tuple[Change, ...] = ()  # empty while the latest check raises no alarm
     restore_points: tuple[RestorePoint, ...] = ()  # newest first
     undo: str | None = None  # the change that undo would take back
+    set_aside: tuple[SetAside, ...] = ()

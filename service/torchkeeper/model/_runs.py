@@ -10,7 +10,7 @@ from torchkeeper.model._setup import Capability, Change
 @dataclass(frozen=True)
 class Failure:
     step: str
-    kind: Literal["error", "crash", "hang", "no-start"]
+    kind: Literal["error", "crash", "hang", "no-start", "flood"]  # flood: stopped for printing too much
     message: str
 
 
@@ -46,6 +46,8 @@ class Probe:
     accelerators: dict[str, float] = field(default_factory=dict)  # "eager" or a compile back end -> seconds
     cudnn_enabled: bool | None = None
     attention_enabled: bool | None = None  # whether any fused back end is switched on
+    python_version: str | None = None
+    short_of_memory: tuple[str, ...] = ()  # steps that neither passed nor failed
 
     def failure(self, step: str) -> Failure | None:
         return next((failure for failure in self.failures if failure.step == step), None)

@@ -99,6 +99,8 @@ class Fingerprint:
     zluda: bool = False
     python_headers: bool | None = None
     stamp: str | None = None  # a hash that changes when the torch stack's files do
+    torch_python: str | None = None  # the Python version that torch was installed for
+    running_python: str | None = None  # the one that the environment starts, where a file's name tells
 
 
 @dataclass(frozen=True)

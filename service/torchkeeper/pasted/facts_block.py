@@ -47,6 +47,7 @@ def _needed(facts: Facts) -> Facts:
         launch=launch,
         environment=None,
         restore_point=None,
+        restore_cautions=(),
         log="",
         origin="report",
     )

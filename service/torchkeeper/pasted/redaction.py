@@ -6,17 +6,11 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from torchkeeper import _secrets
 from torchkeeper.model import digest
 
-_HIDDEN = "REDACTED"
-_SECRETS = (
-    r"(://)[^/\s]{1,500}(?=@)",
-    r"(://[^\s?]{1,500}\?)[^\s\"']{1,2000}",
-    r"()\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|pypi-|xox[abp]-|AKIA|eyJ)[\w.-]{12,2000}",
-    r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,2000}",
-    r"(?i)((?:token|secret|passw(?:or)?d|(?:api|access|secret)[_-]?key|auth)[\"']?(?:=|: ?)[\"']?)[^\s\"']{1,500}",
-    r"(?i)(--[a-z-]{0,30}(?:token|secret|password|key|auth|ngrok) )[^\s-]\S{0,500}",
-)
+# What is published can afford to lose a folder's name that only looks like a token.
+_ANY_TOKEN = re.compile(rf"\b{_secrets.TOKEN_START}[\w.-]{{12,2000}}")
 _ANY_HOME = re.compile(r"(/home/|[\\/]Users[\\/]{1,2})(?:[^\\/:;\"'\n]{1,64}(?=[\\/])|[^\\/:;\"'\s]{1,64})", re.I)
 _CARD_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # These accounts name nobody, and blanking them would blank the facts.
@@ -39,8 +33,7 @@ def redactor(home: str, names: Iterable[str]) -> Callable[[str], str]:
     personal = sorted({name for name in names if not _COMMON_NAME.fullmatch(name)}, key=len, reverse=True)
 
     def redact(text: str) -> str:
-        for pattern in _SECRETS:
-            text = re.sub(pattern, rf"\1{_HIDDEN}", text)
+        text = _ANY_TOKEN.sub(_secrets.HIDDEN, _secrets.hide(text))
         text = _ANY_HOME.sub(r"\1USER", own_home.sub("~", text) if own_home else text)
         for name in personal:
             text = re.sub(_name_pattern(name), "USER", text, flags=re.I)

@@ -18,13 +18,15 @@ from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
 from torchkeeper.probe import transcript
 from torchkeeper.probe.transcript import Transcript
 from torchkeeper.system import children, files, paths
-from torchkeeper.wording import duration, one_line
+from torchkeeper.wording import duration, one_line, size
 
 SCRIPT = Path(__file__).with_name("script") / "torchkeeper_probe.py"
 AS_IT_IS = Arm("as it is")
 _NEED_A_CARD = ("xformers", "flash-attn", "sageattention", "bitsandbytes", "torch-tensorrt")
 _COMPILE_PATIENCE = 5
 _ATTEMPTS = 3
+_STEPS_IN_ALL = 5  # a whole run may take as long as this many steps may
+_MOST_PRINTED_BYTES, _MOST_ANSWER_BYTES = 50 * 10**6, 4 * 10**6
 
 
 @dataclass(frozen=True)
@@ -82,19 +84,34 @@ def _request_text(request: Request, output: Path) -> str:
     )
 
 
-def _wait(process: subprocess.Popen[bytes], output: Path, request: Request) -> int | None:
-    """The exit status; None if one step took too long."""
-    written, deadline = b"", time.monotonic() + request.timeout_s
-    while time.monotonic() < deadline:
+def _answers(output: Path) -> bytes:
+    with output.open("rb") as stream:
+        return stream.read(_MOST_ANSWER_BYTES)
+
+
+def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: Request) -> int | Failure:
+    """The exit status, or the limit that was passed. The caller names the step."""
+    step_s, total_s = request.timeout_s, request.timeout_s * _STEPS_IN_ALL
+    total_s *= _COMPILE_PATIENCE if request.accelerators else 1
+    started = step_began = time.monotonic()
+    answered = steps = 0
+    while True:
         try:
             return process.wait(0.02)
         except subprocess.TimeoutExpired:
             request.on_tick()
-        if output.stat().st_size != len(written):
-            written = output.read_bytes()
-            compiling = b'"begin": "accelerator' in written
-            deadline = time.monotonic() + request.timeout_s * (_COMPILE_PATIENCE if compiling else 1)
-    return None
+        if output.stat().st_size > _MOST_ANSWER_BYTES or noise.stat().st_size > _MOST_PRINTED_BYTES:
+            return Failure("", "flood", f"It was stopped after printing more than {size(_MOST_PRINTED_BYTES)}.")
+        if output.stat().st_size != answered:
+            written = _answers(output)
+            answered, before, steps = len(written), steps, written.count(b'"begin": "') + written.count(b'"done": "')
+            if steps != before:  # a warning is no progress
+                step_began = time.monotonic()
+                step_s = request.timeout_s * (_COMPILE_PATIENCE if b'"begin": "accelerator' in written else 1)
+        if time.monotonic() - step_began > step_s:
+            return Failure("", "hang", f"No answer after {duration(step_s)}.")
+        if time.monotonic() - started > total_s:
+            return Failure("", "hang", f"It was stopped after {duration(total_s)}, the limit for all steps together.")
 
 
 def _printed(path: Path) -> list[str]:
@@ -145,13 +162,16 @@ def _attempt(request: Request) -> tuple[Transcript, int | None]:
                 noise.open("wb") as stream,
                 children.child(command, output=stream, env=_variables(request, folder), cwd=home) as process,
             ):
-                status = _wait(process, output, request)
+                status = _wait(process, output, noise, request)
         except OSError as error:
             return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")]), None
-        result = transcript.read(output.read_bytes(), _printed(noise))
-        if result.running and status is None:
-            result.failures.append(Failure(result.running, "hang", f"No answer after {duration(request.timeout_s)}."))
-        elif result.running and status is not None:
+        result = transcript.read(_answers(output), _printed(noise))
+        if isinstance(status, Failure):
+            if result.running:
+                said = _last_words(result.printed) if status.kind == "flood" else ""
+                result.failures.append(Failure(result.running, status.kind, status.message + said))
+            return result, None
+        if result.running:
             message = f"Python ended with {children.describe_exit(status)}.{_last_words(result.printed)}"
             result.failures.append(Failure(result.running, "crash", message))
         return result, status

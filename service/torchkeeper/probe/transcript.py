@@ -11,6 +11,7 @@ from torchkeeper.model import Failure, Kernel, Probe
 from torchkeeper.wording import one_line
 
 _COMPILER_ERROR = re.compile(r"(fatal )?error( [A-Z]+\d+)?: |cannot find -l|undefined reference")
+_NEED_NO_CARD = ("start", "import")  # so the app would run out of memory there too
 
 
 def _compile_failure(message: str, printed: Sequence[str]) -> str:
@@ -39,7 +40,8 @@ class Transcript:
 
     def probe(self) -> Probe:
         steps = {"passed": list(dict.fromkeys(self.passed)), "warnings": list(dict.fromkeys(self.warnings))[:20]}
-        return codec.from_plain(Probe, {**self.data, **steps, "failures": codec.to_plain(self.failures)})
+        unpassed = {"failures": codec.to_plain(self.failures), "short_of_memory": self.short_of_memory}
+        return codec.from_plain(Probe, {**self.data, **steps, **unpassed})
 
     def _take(self, record: dict[str, Any]) -> None:
         if "begin" in record:
@@ -47,7 +49,7 @@ class Transcript:
             self.began[record["begin"]] = record["at"]
         elif "done" in record:
             self._take_result(record["done"], record["data"])
-        elif "failed" in record and record["memory"]:
+        elif "failed" in record and record["memory"] and record["failed"] not in _NEED_NO_CARD:
             self.short_of_memory.append(record["failed"])
         elif "failed" in record:
             self._take_failure(record["failed"], record["message"], record.get("unsupported", False))

@@ -64,10 +64,11 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
         return Verdict(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
     if result.torch is None:
         return Verdict("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
+    if result.unchecked:
+        return Verdict("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
     if result.depth == "quick":
         return Verdict("healthy", "No problems found in the files", "PyTorch itself was not run in this check.")
-    untimed = result.measurement.inconclusive if result.measurement else None
-    speed = f"The speed was not measured: {untimed}." if untimed else wording.rated_speed(result) or ""
+    speed = wording.rated_speed(result) or ""
     if any(finding.dismissed for finding in findings):
         return Verdict("healthy", "No problems, apart from what you dismissed", speed)
     return Verdict("healthy", "No problems found", speed)
@@ -82,6 +83,8 @@ def _overall(sections: Sequence[Section]) -> Verdict:
     if troubled := tones.count("error") + tones.count("warning"):
         verb = "needs" if troubled == 1 else "need"
         return Verdict(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
+    if partly := sum(bool(s.details.latest and s.details.latest.result.unchecked) for s in sections):
+        return Verdict("unknown", f"No problems found, but {wording.counted(partly, 'environment')} not fully checked")
     if healthy := tones.count("healthy"):
         return Verdict("healthy", f"No problems found in {wording.counted(healthy, 'environment')}")
     return Verdict("unknown", "Nothing to report yet")

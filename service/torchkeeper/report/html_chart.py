@@ -69,7 +69,7 @@ class Series:
 
 def moments(details: Details) -> list[Moment]:
     """Oldest first."""
-    verbs = {"fixed": "Fixed", "rolled-back": "Tried and taken back", "undone": "Undone"}
+    verbs = wording.EVENT_WORDS
     found = [
         Moment(_took_effect(event, details), "fix", f"{verbs[event.kind]}: {event.summary}", event.lines)
         for event in details.events

@@ -32,7 +32,8 @@ def _verdict(details: Details) -> str:
     if details.latest is None:
         return "not checked yet"
     problems = details.latest.result.problems
-    return f"{counted(len(problems), 'problem')} found" if problems else "no problems found"
+    none = "no problems found" + ", but not everything was checked" * bool(details.latest.result.unchecked)
+    return f"{counted(len(problems), 'problem')} found" if problems else none
 
 
 def _finding(finding: Finding, redact: Redact) -> list[str]:
@@ -76,6 +77,7 @@ def _environment(details: Details, redact: Redact) -> list[str]:
         return paragraphs
     for finding in check.result.listed:
         paragraphs += _finding(finding, redact)
+    paragraphs += [_text(line, redact) for line in check.result.unchecked]
     paragraphs += ["**Setup**", _block(_setup(details, check), redact)]
     if details.since_last_good:
         changes = map(change_line, details.since_last_good[:_MOST_CHANGES])

@@ -93,6 +93,8 @@ def _restore_point(point: RestorePoint) -> dict[str, Any]:
         "linked": point.linked,
         "size_bytes": point.size_bytes,
         "by_user": point.by_user,
+        "python": point.python,
+        "passed_over": point.passed_over,
     }
 
 
@@ -120,6 +122,7 @@ def entry(environment: Environment | None, result: Result | None) -> dict[str, A
         "findings": [_finding(finding) for finding in result.findings] if result else [],
         "unknown": result.unknown if result else [],
         "notes": result.notes if result else [],
+        "unchecked": result.unchecked if result else [],
         "changes": [_change(change) for change in result.changes] if result else [],
         "launch": _launch(result.launch) if result else None,
     }
@@ -138,4 +141,5 @@ def timeline(details: Details) -> dict[str, Any]:
         "checks": [entry(details.environment, result) for result in details.history],
         "events": [_event(event) for event in details.events],
         "restore_points": [_restore_point(point) for point in details.restore_points],
+        "set_aside": [{"folder": str(item.folder), "files": item.files} for item in details.set_aside],
     }

@@ -10,6 +10,7 @@ import click
 
 from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
 from torchkeeper.wording import (
+    EVENT_WORDS,
     change_line,
     counted,
     duration,
@@ -50,6 +51,8 @@ def verdict(result: Result | None) -> str:
         return click.style(f"{counted(len(result.problems), 'problem')} found", fg=colour, bold=True)
     if result.environment is None:
         return click.style("no problem shows in this text", fg="green", bold=True)
+    if result.unchecked:
+        return click.style("no problem found, but not everything was checked", fg="yellow", bold=True)
     return click.style("the files look fine" if result.depth == "quick" else "all is well", fg="green", bold=True)
 
 
@@ -110,7 +113,7 @@ def check(result: Result) -> str:
         [plain(speed)] if (speed := rated_speed(result)) else [],
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
-        (plain(note) for note in result.notes),
+        (plain(note) for note in (*result.notes, *result.gaps)),
         _settings(result),
         [_dim(undecided)] if environment is None and result.unknown else [],
     )
@@ -119,11 +122,12 @@ def check(result: Result) -> str:
 def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
     lines = []
     for environment, result in rows:
-        gone = "" if environment.site_packages.is_dir() else " (its folder is gone)"
+        gone = "" if result or environment.site_packages.is_dir() else " (its folder is gone)"
         lines.append(f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}{gone}")
         when = f", {_stack(result)}, checked {local_time(result.checked_at)}" if result else ""
         lines.append(_dim(f"  {environment.prefix}{when}"))
         lines += [f"  {plain(speed)}"] if (speed := rated_speed(result)) else []
+        lines += [f"  {plain(line)}" for line in result.unchecked] if result else []
         if result and result.alarms:
             lines += [f"  {_headline(finding)}" for finding in result.problems]
             lines.append(f"  For details and fixes: {command('check', environment.prefix)}")
@@ -145,7 +149,8 @@ def plan(change: Plan, environment: Environment, with_files: bool) -> str:
 
 def restore_point(point: RestorePoint) -> str:
     space = f"holds {size(point.size_bytes)}" if point.linked else "versions only: this drive has no hard links"
-    return plain(f"torch {point.torch}, saved {local_time(point.saved_at)} ({space})")
+    how, unused = "kept" if point.by_user else "saved", f"; not used, as {point.passed_over}" * bool(point.passed_over)
+    return plain(f"torch {point.torch}, {how} {local_time(point.saved_at)} ({space}){unused}")
 
 
 def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
@@ -163,7 +168,7 @@ def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
 
 
 def _event(event: Event) -> Iterator[str]:
-    word = {"fixed": "Done", "rolled-back": "Rolled back", "undone": "Undone"}[event.kind]
+    word = {**EVENT_WORDS, "fixed": "Done", "rolled-back": "Rolled back"}[event.kind]
     yield f"{local_time(event.at)}  {click.style(word, bold=True)}: {plain(event.summary)}"
     yield from (f"    {plain(line)}" for line in event.lines)
 
@@ -179,4 +184,8 @@ def timeline(details: Details) -> str:
         [f"{click.style(plain(details.environment.name), bold=True)}  {_dim(str(details.environment.prefix))}"],
         lines or [f"No checks yet. Run one: {command('check', details.environment.prefix)}"],
         (f"Restore point: {restore_point(point)}" for point in details.restore_points),
+        (
+            plain(f"Set aside, and yours to delete: {listing(item.files)}, in {item.folder}")
+            for item in details.set_aside
+        ),
     )

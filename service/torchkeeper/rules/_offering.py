@@ -38,7 +38,7 @@ def with_offers(facts: Facts, finding: Finding, is_restorable: bool) -> Finding:
     fixes = tuple(_within_reach(facts, fix) for fix in finding.fixes)
     point = facts.restore_point if facts.environment and not facts.fingerprint.owner else None
     if point and is_restorable and finding.severity != "info":
-        fixes = (restore(point), *fixes)
+        fixes = (restore(point, facts.restore_cautions), *fixes)
     finding = replace(finding, fixes=fixes)
     for failed in facts.failed_fixes:
         if (failed.rule, failed.basis) == (finding.rule, finding.basis):

@@ -6,6 +6,7 @@ from torchkeeper.rules.install_and_settings import fix_reverted
 from torchkeeper.rules.outcome import Rule
 
 _MODULES = (
+    "install_and_settings.python_changed",
     "libraries.nvidia_wheels_overlap",
     "install_and_settings.install_damaged",
     "install_and_settings.torch_missing",
@@ -44,6 +45,7 @@ _MODULES = (
     "speed_and_results.memory_spill",
     "speed_and_results.launch_bound",
     "speed_and_results.accelerator_slower",
+    "install_and_settings.backup_unreadable",
 )
 RULES: tuple[Rule, ...] = tuple(import_module(f"torchkeeper.rules.{name}").RULE for name in _MODULES)
 FIX_REVERTED = fix_reverted.NAME

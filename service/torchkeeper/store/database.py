@@ -6,12 +6,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from torchkeeper import _secrets, codec
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.store import _migrations
 from torchkeeper.system import files, locks, paths
 
 FORMAT = len(_migrations.STEPS)
 Statement = tuple[str, Sequence[object]]
+
+
+def encoded(value: object) -> str:
+    """The text to store for a value. Every row is made here, so this is where secrets are taken out."""
+    return codec.dumps(_secrets.hide_within(value))
 
 
 def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from torchkeeper import codec
 from torchkeeper.model import Check, Environment, Event, Facts, Result
-from torchkeeper.store.database import Statement, run
+from torchkeeper.store.database import Statement, encoded, run
 
 T = TypeVar("T")
 _EVENTS_KEPT = 200
@@ -34,7 +34,7 @@ def memos_of_others(kind: type[T], name: str, environment: str) -> list[T]:
 
 
 def remembering(name: str, environment: str, value: object) -> Statement:
-    return "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (name, environment, codec.dumps(value))
+    return "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", (name, environment, encoded(value))
 
 
 def remember(name: str, environment: str, value: object) -> None:
@@ -57,7 +57,7 @@ def _trimming(table: str, environment: str, keep: int) -> Statement:
 def add_check(environment: str, check: Check, keep: int, *also: Statement) -> None:
     """Stores a check. Results are kept as history; the much larger facts only for the latest check."""
     run(
-        ("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment, codec.dumps(check.result))),
+        ("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment, encoded(check.result))),
         remembering(_FACTS, environment, check.facts),
         _trimming("checks", environment, keep),
         *also,
@@ -93,7 +93,7 @@ def latest_check(environment: str) -> Check | None:
 
 def replacing_latest(environment: str, result: Result) -> Statement:
     sql = "UPDATE checks SET result = ? WHERE id = (SELECT max(id) FROM checks WHERE environment = ?)"
-    return sql, (codec.dumps(result), environment)
+    return sql, (encoded(result), environment)
 
 
 def results(environment: str) -> list[Result]:
@@ -101,7 +101,7 @@ def results(environment: str) -> list[Result]:
 
 
 def add_event(environment: str, event: Event) -> None:
-    adding = "INSERT INTO events (environment, event) VALUES (?, ?)", (environment, codec.dumps(event))
+    adding = "INSERT INTO events (environment, event) VALUES (?, ?)", (environment, encoded(event))
     run(adding, _trimming("events", environment, _EVENTS_KEPT))
 
 

@@ -1,5 +1,6 @@
 """The settings file. A mistake in it names its line, and the last good settings stay in force."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -78,7 +79,8 @@ def load() -> tuple[Settings, str | None]:
     path = paths.settings_file()
     last_good = path.with_name("settings.last-good")
     if not path.exists():
-        files.write_atomically(path, template())
+        with contextlib.suppress(OSError):  # a full disk must not keep anyone from an undo
+            files.write_atomically(path, template())
     text = files.read_text(path)
     try:
         settings = parse(text)
@@ -89,5 +91,6 @@ def load() -> tuple[Settings, str | None]:
         except ValueError:
             return Settings(), mistake
     if text != files.read_text(last_good):
-        files.write_atomically(last_good, text)
+        with contextlib.suppress(OSError):
+            files.write_atomically(last_good, text)
     return settings, None

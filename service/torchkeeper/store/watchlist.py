@@ -1,10 +1,13 @@
 """Which environments are watched. A file of its own, so that losing the history does not lose it."""
 
+import contextlib
 import json
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.errors import BadInput
@@ -12,6 +15,7 @@ from torchkeeper.model import Environment
 from torchkeeper.system import files, locks, paths
 
 FORMAT = 1
+LOST = "The list of watched installs was damaged, so none is being checked. Watch them again."
 
 
 @dataclass
@@ -22,19 +26,49 @@ class Watchlist:
     scanned_at: str | None = None
     paused: bool = False
     format: int = FORMAT
+    lost: bool = False  # the list before this one could not be read, and nothing has been watched since
 
 
-def load() -> Watchlist:
-    path = paths.home() / "environments.json"
+def _read(path: Path) -> Watchlist | None:
+    """None if it is corrupt."""
     try:
         data = json.loads(path.read_bytes())
         if data["format"] > FORMAT:
             raise BadInput(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
         return codec.from_plain(Watchlist, data)
-    except FileNotFoundError:
-        return Watchlist()
     except (ValueError, KeyError, TypeError):
-        logging.getLogger(__name__).warning("The watch list was unreadable; it is kept as %s", files.set_aside(path))
+        return None
+
+
+def _copy_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.copy")
+
+
+def _write(path: Path, watchlist: Watchlist) -> None:
+    files.write_atomically(path, codec.dumps(watchlist))
+    with contextlib.suppress(OSError):
+        _copy_of(path).unlink(missing_ok=True)  # no copy is better than an outdated one
+        files.write_atomically(_copy_of(path), codec.dumps(watchlist))
+
+
+def _mend(path: Path) -> Watchlist:
+    """Replaces a corrupt list with its copy, or else with one that says that it was lost."""
+    watchlist = (_read(_copy_of(path)) if _copy_of(path).exists() else None) or Watchlist(lost=True)
+    with contextlib.suppress(OSError):  # the corrupt file stays in place until there is room for a new one
+        kept = shutil.copy(path, files.name_aside(path))
+        _write(path, watchlist)
+        logging.getLogger(__name__).warning("The watch list was unreadable; it is kept as %s", kept)
+    return watchlist
+
+
+def load() -> Watchlist:
+    path = paths.home() / "environments.json"
+    try:
+        if watchlist := _read(path):
+            return watchlist
+        with locks.hold("watchlist"):
+            return _read(path) or _mend(path)  # another process may have mended it meanwhile
+    except FileNotFoundError:
         return Watchlist()
 
 
@@ -44,5 +78,5 @@ def editing() -> Iterator[Watchlist]:
         watchlist = load()
         before = codec.dumps(watchlist)
         yield watchlist
-        if (after := codec.dumps(watchlist)) != before:
-            files.write_atomically(paths.home() / "environments.json", after)
+        if codec.dumps(watchlist) != before:
+            _write(paths.home() / "environments.json", watchlist)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import hashlib
 import json
 import math
 import os
@@ -15,6 +16,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from torchkeeper.system import _openssl
 
 _RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
 _LEFT_OF_UNICODE = re.compile("^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0")  # in a damaged file that was read as 8-bit text
@@ -67,6 +70,18 @@ def sync_tree(folder: Path) -> None:
             sync(path)
 
 
+def link_all(source: Path, target: Path, paths: Sequence[str]) -> None:
+    """Gives these files below `source` a second name below `target`."""
+    for folder in sorted({path.rpartition("/")[0] for path in paths}):
+        (target / folder).mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        original, link = os.path.join(source, os.path.normpath(path)), os.path.join(target, os.path.normpath(path))
+        if os.name == "posix":
+            os.link(original, link, follow_symlinks=False)
+        else:
+            os.link(original, link)
+
+
 def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
     """The space each folder holds: its files with no name outside `root`, each counted in the first folder only."""
     statuses = {entry.path: os.lstat(entry.path) for _, entry in walk_files(root)} if folders else {}
@@ -79,9 +94,13 @@ def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
     return sizes
 
 
+def name_aside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
+
+
 def set_aside(path: Path) -> Path:
     """Keeps an unreadable file under another name."""
-    kept = path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
+    kept = name_aside(path)
     rename(path, kept)
     return kept
 
@@ -135,6 +154,20 @@ def signature(path: Path | str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def checksum(path: Path | str, algorithm: str = "sha256") -> bytes | None:
+    """None for a file that cannot be read."""
+    try:
+        if os.path.getsize(path) > 10**7:
+            _openssl.load()
+        found = hashlib.new(algorithm)
+        with open(path, "rb") as stream:
+            while block := stream.read(2**20):
+                found.update(block)
+    except OSError:
+        return None
+    return found.digest()
 
 
 def _with_plain_line_ends(text: str) -> str:

@@ -9,16 +9,21 @@ from filelock import FileLock, Timeout
 from torchkeeper.system import paths
 
 
+def path_of(name: str) -> Path:
+    return paths.subfolder("locks") / f"{name}.lock"
+
+
 @contextmanager
-def hold(name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Waits for a lock, calling `on_wait` twice a second meanwhile. A thread never waits for itself."""
-    lock = FileLock(paths.subfolder("locks") / f"{name}.lock", is_singleton=True)
+def hold(name: str, on_wait: Callable[[], None] = lambda: None, patience_s: float = 0.5) -> Iterator[None]:
+    """Waits for a lock, calling `on_wait` after `patience_s`, then twice a second. No thread waits for itself."""
+    lock = FileLock(path_of(name), is_singleton=True)
     while True:
         try:
-            lock.acquire(timeout=0.5, poll_interval=0.02)
+            lock.acquire(timeout=patience_s, poll_interval=0.02)
             break
         except Timeout:
             on_wait()
+            patience_s = 0.5
     try:
         yield
     finally:

@@ -69,6 +69,9 @@ class Bench:
         started = time.time()
         transcript = run_probe(self.request)
         probe = transcript.probe()
+        if "device" in transcript.short_of_memory:
+            name = self.card.name if self.card else "the card"
+            return probe, Measurement(name, True, "", inconclusive="the card ran out of memory as it was opened")
         if transcript.size is None:
             return probe, None
         device = probe.device.name if probe.device else self.observer.hardware.cpu or "CPU"

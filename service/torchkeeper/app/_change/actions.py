@@ -12,17 +12,20 @@ from torchkeeper._fix_kinds.hook import edit_defaults
 from torchkeeper._fix_kinds.manual import ManualFix
 from torchkeeper._fix_kinds.restore import GO_BACK
 from torchkeeper.app._change import planning
+from torchkeeper.app._change.applying import afterwards
 from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
-from torchkeeper.app._check.pipeline import examine
-from torchkeeper.app._check.recording import record
+from torchkeeper.app._check.gathering import saw_everything
+from torchkeeper.app._check.pipeline import examine, examine_settled
+from torchkeeper.app._check.recording import prune_points, record
 from torchkeeper.app._context import Job
-from torchkeeper.app._errors import NoTorch
-from torchkeeper.app._exclusive_use import exclusive, refuse_if_in_use
-from torchkeeper.errors import BadInput, Cancelled, Refused
-from torchkeeper.fixes import cudnn_swap, executor, hook, journal, restore_points
+from torchkeeper.app._exclusive_use import exclusive
+from torchkeeper.errors import BadInput, Refused
+from torchkeeper.fixes import _going_back, _strays, cudnn_swap, executor, hook, journal, restore_points
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Cudnn, Event, Move, Plan, RestorePoint
+from torchkeeper.knowledge.variables import watched_names
+from torchkeeper.model import Cudnn, Environment, Event, Move, Plan, RestorePoint
+from torchkeeper.rules.install_and_settings import python_changed
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store import history
 from torchkeeper.wording import now
@@ -74,6 +77,19 @@ def plan_defaults(
             yield planned
 
 
+def remove_defaults_if_unneeded(job: Job) -> None:
+    """Takes out all defaults, as a change that must break and slow nothing. Raises the reason to leave them."""
+    with planning.locked(job, PlanOptions()):
+        before = planning.look(job, PlanOptions())
+        present = before.facts.fingerprint.hook
+        affects_torch = present.preload or watched_names() & {*present.defaults, *present.dropped}
+        if affects_torch and not saw_everything(before.facts):
+            raise Refused("torch could not be tried on the card without them.")
+        removal = edit_defaults({}, (*present.defaults, *present.dropped, hook.PRELOAD))
+        with planning.plan(Intent(job, before, removal, is_tidying=True), PlanOptions()) as planned:
+            planned.apply()
+
+
 def keep(job: Job) -> RestorePoint:
     with exclusive(job):
         facts = planning.look(job, PlanOptions()).facts
@@ -82,38 +98,50 @@ def keep(job: Job) -> RestorePoint:
         if faults:
             raise Refused(f"No restore point was saved, because {faults[0]}.")
         point = restore_points.save(job.environment, facts.fingerprint, by_user=True)
-        restore_points.prune(job.environment, job.settings.restore_limit_gb * 1e9)
+        prune_points(job)
     return point
+
+
+def _no_point(environment: Environment) -> Refused:
+    if others := restore_points.all_points(environment):
+        return Refused(
+            f"The restore points of {environment.name} are for Python {others[0].point.python}, "
+            f"and it now has Python {environment.python_version}."
+        )
+    return Refused(f"{environment.name} has no restore point. Save one with `torchkeeper keep`.")
 
 
 @contextmanager
 def plan_restore(job: Job, options: PlanOptions) -> Iterator[PlannedChange]:
-    with planning.locked(job, options):
+    with planning.locked(job, options, is_step_back=True):
         if not restore_points.saved_points(job.environment):
-            raise Refused(f"{job.environment.name} has no restore point. Save one with `torchkeeper keep`.")
+            raise _no_point(job.environment)
         # The state to go back to is known to work, so the present one is not run again just to compare.
         before, stored = examine(job, "quick"), history.latest_check(job.environment.id)
         if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):
             before = stored
+        if cause := next((item for item in before.result.findings if item.rule == python_changed.RULE.name), None):
+            raise Refused(f"Going back cannot help. {cause.title}. {' '.join(cause.fixes[0].steps)}")
         with planning.plan(Intent(job, before, GO_BACK, may_slow=True), options) as planned:
             yield planned
 
 
 def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
-    refuse_if_in_use(job.environment)
-    executor.undo(job.environment, change)
-    history.add_event(job.environment.id, Event(now(), "undone", plan.summary, (), plan.rule, change.id))
-    try:
-        after = examine(job)
-    except (NoTorch, Cancelled):
-        return Outcome(plan, change_id=change.id)
-    record(job, after, announced=True)
-    return Outcome(plan, change_id=change.id, check=after)
+    environment, after = job.environment, None
+    executor.undo(environment, change)
+    lines = list(_strays.told(environment, change.id))
+    with contextlib.suppress(OSError):
+        restore_points.offer_again_if_installed(environment)
+    with afterwards(lines):
+        history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
+        after = examine_settled(job, "full")
+        record(job, after, announced=True)
+    return Outcome(plan, tuple(lines), change.id, after)
 
 
 @contextmanager
 def plan_undo(job: Job, options: PlanOptions, change_id: str | None, earlier: bool) -> Iterator[PlannedChange]:
-    with planning.locked(job, options):
+    with planning.locked(job, options, is_step_back=change_id is None):
         applied = journal.applied(job.environment)
         while earlier and applied and executor.why_not_undoable(job.environment, applied[-1]):
             applied.pop()
@@ -121,7 +149,7 @@ def plan_undo(job: Job, options: PlanOptions, change_id: str | None, earlier: bo
             raise Refused("That change has been undone already." if change_id else "There is nothing to undo.")
         plan = applied[-1].journal().plan
         reverse = tuple(Move(move.path, move.has_new, move.has_old) for move in plan.moves)
-        shown = Plan(f'Undo "{plan.summary}"', (), reverse)
+        shown = Plan(f'Undo "{plan.summary}"', (), reverse, _going_back.undo_cautions(job.environment, applied[-1]))
         carry_out = None if options.dry_run else partial(_undo, job, applied[-1], plan)
-        with contextlib.closing(PlannedChange(shown, carry_out)) as planned:
+        with contextlib.closing(PlannedChange(shown, carry_out, bool(shown.cautions))) as planned:
             yield planned

@@ -1,22 +1,31 @@
 """The second half of every change: rehearse, swap, verify, and keep or roll back."""
 
-from contextlib import ExitStack
+import contextlib
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from torchkeeper._fix_kinds import kind_of
 from torchkeeper.app._change import speed_effect, verifying
 from torchkeeper.app._change.planned import Intent, Outcome
 from torchkeeper.app._change.speed_effect import SpeedEffect
-from torchkeeper.app._check.pipeline import examine
+from torchkeeper.app._check.pipeline import examine_settled
 from torchkeeper.app._check.recording import record
-from torchkeeper.app._exclusive_use import refuse_if_in_use
-from torchkeeper.errors import Refused, Unworkable
+from torchkeeper.app._errors import NoTorch
+from torchkeeper.app._exclusive_use import note, refuse_if_in_use, wait_for_installer
+from torchkeeper.errors import Cancelled, Overtaken, RecoveryWaits, Refused, TorchkeeperError, Unworkable
+from torchkeeper.fingerprint import torch_files
 from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fixes import executor
+from torchkeeper.fixes import _strays, executor
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.model import Check, Environment, Event, Plan
+from torchkeeper.model import Check, Event, Plan
 from torchkeeper.store import history
+from torchkeeper.system import files
 from torchkeeper.wording import now, sentence
+
+AS_BEFORE = "Everything is as it was before."
 
 
 def _too_slow(effect: SpeedEffect | None) -> str | None:
@@ -47,26 +56,74 @@ def _objection(intent: Intent, prepared: Prepared, after: Check) -> str | None:
     return (
         verifying.what_broke(intent.before.facts, after.facts, prepared.removed)
         or kind_of(intent.fix).objection(prepared, after.facts)
+        or verifying.other_torch(prepared.torch, after.facts)
         or verifying.still_there(intent.finding, after.result)
+        or (verifying.new_problem(intent.before.result, after.result) if intent.is_tidying else None)
     )
 
 
-def _record_rollback(environment: Environment, plan: Plan, reason: str) -> Unworkable:
-    history.add_event(environment.id, Event(now(), "rolled-back", plan.summary, (sentence(reason),), plan.rule))
-    return Unworkable(f"The change was rolled back, because {reason.rstrip('.')}. Everything is as it was before.")
+class _Proof(NamedTuple):
+    after: Check
+    effect: SpeedEffect | None
+    objection: str | None
+    was_disturbed: bool  # by an installer, so the check was not of our change alone
 
 
-def _record_kept(
-    intent: Intent, prepared: Prepared, change_id: str, after: Check, effect: SpeedEffect | None
-) -> Outcome:
-    job, kind, plan = intent.job, kind_of(intent.fix), prepared.plan
-    timed = verifying.speed_lines(*effect) if effect else (verifying.untimed_line(intent.before.facts, after.facts),)
-    lines = kind.result_lines(prepared, timed)
-    history.add_event(job.environment.id, Event(now(), "fixed", plan.summary, lines, plan.rule, change_id))
-    kind.after_keeping(job.environment)
-    record(job, after, announced=True)
-    executor.prune(job.environment, job.settings.restore_limit_gb * 1e9)
-    return Outcome(plan, lines, change_id, after)
+def _prove(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Proof:
+    job, swapped = intent.job, stamp(intent.job.environment)
+    after = examine_settled(job, "full")
+    objection = _objection(intent, prepared, after)
+    if not objection:
+        effect = effect or speed_effect.across(job, intent.before.facts, after.facts)
+        objection = None if intent.may_slow else _too_slow(effect)
+    wait_for_installer(job)
+    if stamp(job.environment) != after.facts.fingerprint.stamp:
+        objection = "it could not be tested"
+    return _Proof(after, effect, objection, stamp(job.environment) != swapped)
+
+
+@contextmanager
+def afterwards(lines: list[str]) -> Iterator[None]:
+    """For the work that follows a finished change. Its failure adds a line, and must not turn "Done" into an error."""
+    try:
+        yield
+    except (Cancelled, KeyboardInterrupt, NoTorch):
+        pass
+    except Exception as error:
+        if not isinstance(error, (TorchkeeperError, OSError)):
+            logging.getLogger(__name__).exception("The work after a change failed")
+        lines.append(f"The history could not be brought up to date: {error}")
+
+
+def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Proof) -> Refused:
+    environment, plan, reason = intent.job.environment, prepared.plan, str(proof.objection).rstrip(".")
+    aside = _strays.told(environment, change_id)
+    if proof.was_disturbed:
+        reason = f"something else changed {environment.name} meanwhile, and then {reason}"
+    note(environment, Event(now(), "rolled-back", plan.summary, (sentence(f"{reason}."), *aside), plan.rule))
+    said = f"The change was rolled back, because {reason}."
+    if proof.was_disturbed:  # that does not count against the fix
+        return Refused(" ".join((said, *aside)))
+    with contextlib.suppress(OSError):
+        kind_of(intent.fix).after_failing(prepared)
+    return Unworkable(" ".join((said, *(aside or [AS_BEFORE]))))
+
+
+def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _Proof) -> Outcome:
+    job, kind, plan, after = intent.job, kind_of(intent.fix), prepared.plan, proof.after
+    untimed = (verifying.untimed_line(intent.before.facts, after.facts),)
+    timed = verifying.speed_lines(*proof.effect) if proof.effect else untimed
+    lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
+    if prepared.strays:
+        lines.append(f"Kept in {files.ordinary(transaction.backup)}: {_strays.names(prepared.strays)}.")
+    event = Event(now(), "fixed", plan.summary, tuple(lines), plan.rule, transaction.id)
+    with afterwards(lines):
+        kind.after_keeping(job.environment)
+    with afterwards(lines):
+        executor.prune(job.environment, job.settings.restore_limit_gb * 1e9)
+        history.add_event(job.environment.id, event)
+        record(job, after, announced=True)
+    return Outcome(plan, tuple(lines), transaction.id, after)
 
 
 def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: ExitStack) -> Outcome:
@@ -74,16 +131,24 @@ def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: 
 
     `ending` closes the transaction, which takes the change back unless it was kept.
     """
-    with ending:
-        effect = _rehearse(intent, prepared)
-        _swap(intent, prepared.plan, transaction)
-        after = examine(intent.job)
-        reason = _objection(intent, prepared, after)
-        if not reason:
-            effect = effect or speed_effect.across(intent.job, intent.before.facts, after.facts)
-            reason = None if intent.may_slow else _too_slow(effect)
-        if not reason:
-            transaction.keep()
-    if reason:
-        raise _record_rollback(intent.job.environment, prepared.plan, reason)
-    return _record_kept(intent, prepared, transaction.id, after, effect)
+    environment, proof = intent.job.environment, None
+    try:
+        with ending:
+            effect = _rehearse(intent, prepared)
+            _swap(intent, prepared.plan, transaction)
+            proof = _prove(intent, prepared, effect)
+            if transaction.is_overtaken():
+                proof = proof._replace(objection="its files were replaced", was_disturbed=True)
+            if not proof.objection:
+                transaction.keep()
+    except Overtaken as error:
+        note(environment, Event(now(), "unfinished", prepared.plan.summary, (str(error),), prepared.plan.rule))
+        torch = torch_files.stated_version(environment.site_packages)
+        raise Overtaken(f"{error} {environment.name} now has {f'torch {torch}' if torch else 'no torch'}.") from None
+    except RecoveryWaits as error:
+        if proof and proof.objection:
+            raise RecoveryWaits(f"The change has to go back, because {proof.objection.rstrip('.')}. {error}") from None
+        raise
+    if proof.objection:
+        raise _rolled_back(intent, prepared, transaction.id, proof)
+    return _kept(intent, prepared, transaction, proof)

@@ -33,6 +33,7 @@ class Intent(NamedTuple):
     fix: Fix
     finding: Finding | None = None  # the one that must be gone afterwards
     may_slow: bool = False  # the user chose this state, so speed is only reported
+    is_tidying: bool = False  # it mends nothing, so it must be seen to cost nothing
 
 
 class PlannedChange:

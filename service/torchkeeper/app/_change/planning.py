@@ -14,22 +14,25 @@ from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, Plan
 from torchkeeper.app._check.pipeline import examine_settled
 from torchkeeper.app._check.recording import record
 from torchkeeper.app._context import Job
-from torchkeeper.app._exclusive_use import exclusive, refuse_if_in_use
+from torchkeeper.app._exclusive_use import changing, exclusive, refuse_if_in_use
+from torchkeeper.environments import layout
 from torchkeeper.errors import BadInput, Cancelled
-from torchkeeper.fixes import executor, sources
+from torchkeeper.fingerprint import torch_files
+from torchkeeper.fixes import _strays, executor, sources
+from torchkeeper.fixes._saved_point import is_same_file
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Check, Facts, Fix
-from torchkeeper.system import _openssl
+from torchkeeper.system import _openssl, files
 
 Guard = Callable[[], AbstractContextManager[None]]
 
 
 @contextmanager
-def locked(job: Job, options: PlanOptions) -> Iterator[None]:
+def locked(job: Job, options: PlanOptions, is_step_back: bool = False) -> Iterator[None]:
     if options.source and not Path(options.source).exists():
         raise BadInput(f"{options.source} does not exist.")
-    with exclusive(job):
+    with nullcontext() if options.dry_run else changing(job, is_step_back), exclusive(job):
         if not options.dry_run:
             refuse_if_in_use(job.environment)
         yield
@@ -41,6 +44,18 @@ def look(job: Job, options: PlanOptions) -> Check:
     if not options.dry_run:
         record(job, before, announced=True)
     return before
+
+
+def _with_strays(prepared: Prepared, transaction: Transaction) -> Prepared:
+    """Names the files of the user's own that the change would move out."""
+    environment, plan = transaction.environment, prepared.plan
+    prefix, leaving = files.extended(environment.prefix), (move.path for move in plan.moves if move.has_old)
+    found = _strays.find(environment, prefix, (path for path in leaving if not path.endswith(layout.HOOK_NAME)))
+    strays = tuple(path for path in found if not is_same_file(prefix, transaction.staging, path))
+    if not strays:
+        return prepared
+    line = f"Keep in the backup what is not as an installer left it: {_strays.names(strays)}"
+    return replace(prepared, plan=replace(plan, details=(*plan.details, line)), strays=strays)
 
 
 def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: PlanOptions) -> Prepared:
@@ -57,7 +72,8 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
         _openssl.load()
     timer = partial(speed_effect.time_arms, job, facts)
     staging = Staging(facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer)
-    return kind_of(fix).stage(fix, staging)
+    prepared = _with_strays(kind_of(fix).stage(fix, staging), transaction)
+    return replace(prepared, torch=prepared.torch or torch_files.stated_version(transaction.site))
 
 
 @contextmanager
@@ -81,7 +97,8 @@ def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> It
             return applying.apply(intent, prepared, transaction, ending)
 
     # Each removal is one caution, and those that the offer named are no surprise.
-    has_surprises = len(prepared.plan.cautions) > len(set(prepared.removed) & set(fix.remove))
+    unsaid = [caution for caution in prepared.plan.cautions if caution not in fix.steps]
+    has_surprises = len(unsaid) > len(set(prepared.removed) & set(fix.remove))
     with (
         closing(ending),
         closing(PlannedChange(prepared.plan, None if options.dry_run else carry_out, has_surprises)) as planned,

@@ -43,6 +43,24 @@ def what_broke(before: Facts, after: Facts, removed: Sequence[str]) -> str | Non
     return f"{kernel_label(min(wrong[1] - wrong[0]))} gave wrong results" if wrong[1] - wrong[0] else None
 
 
+def other_torch(wanted: str | None, after: Facts) -> str | None:
+    found = after.fingerprint.torch
+    if wanted is None or (found and found.version == wanted):
+        return None
+    return f"torch was {found.version if found else 'missing'} afterwards, not {wanted}"
+
+
+def new_problem(before: Result, after: Result) -> str | None:
+    known = {finding.rule for finding in before.alarms}
+    return next((f"it caused a problem: {item.title}" for item in after.alarms if item.rule not in known), None)
+
+
+def unproven_lines(finding: Finding | None, after: Result) -> tuple[str, ...]:
+    """What must be said with "Done" when the check afterwards could not see everything."""
+    is_unknown = finding and finding.rule in after.unknown
+    return (*(["Whether the problem is gone could not be checked."] if is_unknown else []), *after.gaps)
+
+
 def still_there(finding: Finding | None, after: Result) -> str | None:
     if finding and finding.rule in after.failed_rules:
         return f"a mistake in torchkeeper kept it from checking {finding.rule} again"

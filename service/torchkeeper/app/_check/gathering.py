@@ -10,14 +10,15 @@ from torchkeeper.app._exclusive_use import waiting_for
 from torchkeeper.environments import layout
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.reader import read_fingerprint
-from torchkeeper.fixes import restore_points
+from torchkeeper.fixes import journal, restore_points
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
-from torchkeeper.model import Depth, Facts, Fingerprint, Measurement
+from torchkeeper.model import Depth, Environment, Facts, Fingerprint, Measurement
 from torchkeeper.timing import rating
 
 
 def _expects_torch(fingerprint: Fingerprint) -> bool:
-    return bool(fingerprint.torch or fingerprint.damage or fingerprint.packages.keys() & set(BUILT_ON_TORCH))
+    dependants = fingerprint.packages.keys() & set(BUILT_ON_TORCH)
+    return bool(fingerprint.torch or fingerprint.torch_python or fingerprint.damage or dependants)
 
 
 def _with_torch_run(job: Job, facts: Facts, observer: hardware.Observer, is_deep: bool) -> Facts:
@@ -31,6 +32,10 @@ def _with_torch_run(job: Job, facts: Facts, observer: hardware.Observer, is_deep
     facts = speed.compare(job, replace(facts, probe=probe, measurement=measurement), bench)
     facts = (speed.try_alternatives if is_deep else speed.explain_slowness)(job, facts, bench)
     return replace(facts, measurement=facts.measurement and replace(facts.measurement, rating=rating.rate(facts)))
+
+
+def unreadable_backups(environment: Environment) -> tuple[str, ...]:
+    return (*journal.readable(environment)[1], *restore_points.unreadable(environment))
 
 
 def gather(job: Job, depth: Depth, was_checked: bool) -> Facts:
@@ -52,6 +57,7 @@ def gather(job: Job, depth: Depth, was_checked: bool) -> Facts:
             had_torch=had_torch,
             failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
             origin="environment",
+            unreadable=unreadable_backups(environment),
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts

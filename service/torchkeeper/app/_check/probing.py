@@ -87,6 +87,7 @@ def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
     probe = _after_crashes(bench, probe, companions)
     # A failure can be mended from outside the environment, so only a clean run's answers are kept.
-    if not probe.failures and (probe.gpu_available or bench.card is None):
+    is_cut_short = any(step.startswith(_EXTRA_STEPS) for step in probe.short_of_memory)
+    if not (probe.failures or is_cut_short) and (probe.gpu_available or bench.card is None):
         EXTRAS.save(job.environment.id, Extras(key, _with_extras(Probe(), probe)))
     return probe, measurement

@@ -11,14 +11,24 @@ from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import restore_points
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import watched_only
-from torchkeeper.model import Check
+from torchkeeper.model import Check, Event
 from torchkeeper.rules.registry import RULES
 from torchkeeper.rules.speed_and_results import slow_from_start
 from torchkeeper.store import finding_status, history, watchlist
 from torchkeeper.store._memos import LAST_RUN, STATES, LastRun, States, states_of
 from torchkeeper.timing import attribution
+from torchkeeper.wording import local_time, now
 
 _RESTORABLE = {rule.name for rule in RULES if rule.restorable}
+
+
+def prune_points(job: Job) -> None:
+    limit = job.settings.restore_limit_gb
+    for point in restore_points.prune(job.environment, limit * 1e9):
+        summary = f"The restore point of torch {point.torch} that you kept on {local_time(point.saved_at)}"
+        why = f"It did not fit in restore_limit_gb, which is {limit:g}."
+        logging.getLogger(__name__).warning("%s was deleted. %s", summary, why)
+        history.add_event(job.environment.id, Event(now(), "dropped", summary, (why,)))
 
 
 def _keep_if_good(job: Job, check: Check) -> None:
@@ -31,7 +41,7 @@ def _keep_if_good(job: Job, check: Check) -> None:
         if job.settings.restore_points and stamp(environment) == facts.fingerprint.stamp:
             job.progress.say("saving a restore point")
             restore_points.save(environment, facts.fingerprint)
-            restore_points.prune(environment, job.settings.restore_limit_gb * 1e9)
+            prune_points(job)
     except (Refused, OSError) as error:
         logging.getLogger(__name__).warning("No restore point for %s: %s", environment.name, error)
 
@@ -60,7 +70,7 @@ def record(job: Job, check: Check, announced: bool) -> None:
     latest = states.latest | attribution.state_of(check.facts)
     measurement = result.measurement
     last_run = LastRun(result.trigger, result.checked_at, bool(measurement and measurement.inconclusive))
-    is_good = not (result.alarms or result.failed_rules) and saw_everything(check.facts)
+    is_good = not (result.alarms or result.failed_rules or result.gaps) and saw_everything(check.facts)
     history.add_check(
         environment,
         _without_private_defaults(check),
@@ -70,4 +80,6 @@ def record(job: Job, check: Check, announced: bool) -> None:
         *([] if _is_slow_from_the_start(check) else speed.baseline_update(job, check.facts, result.checked_at)),
         *([] if result.depth == "quick" else [LAST_RUN.saving(environment, last_run)]),
     )
+    if result.in_doubt:
+        LAST_RUN.forget(environment)  # so that the service runs torch again
     _keep_if_good(job, check)

@@ -1,12 +1,13 @@
 """Puts a check's Result together from its facts, its findings, and what still stands from the check before."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from torchkeeper.app._check.gathering import saw_everything
 from torchkeeper.app._launch_settings import app_launch, launch_digest, trigger_of
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import cudnn, fact_queries
-from torchkeeper.model import Depth, Facts, Finding, Measurement, Result
+from torchkeeper.model import Depth, Facts, Finding, Measurement, Probe, Result, digest
 from torchkeeper.rules.engine import Diagnosis, by_severity
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store import finding_status
@@ -41,19 +42,37 @@ def _experiments(facts: Facts) -> list[str]:
     return notes
 
 
-def _still_standing(previous: Result, facts: Facts, diagnosis: Diagnosis, trigger: str) -> list[Finding]:
-    """The earlier findings that this check could not look at, and that nothing since has put in doubt."""
+def _gaps(facts: Facts) -> list[str]:
+    """The steps that gave no answer, and that neither a finding nor the timing speaks for."""
+    probe, spoken_for = facts.probe or Probe(), ("kernel", "device")
+    short = [step.rpartition(":")[2] for step in probe.short_of_memory if not step.startswith(spoken_for)]
+    gaps = [f"Not tried, because memory ran out: {listing(short, 6)}."] if short else []
+    silent = (item for item in probe.failures if item.step in ("libraries", "attention-backends"))
+    return gaps + [
+        f"The step {item.step} did not finish, so the check is incomplete. {item.message}" for item in silent
+    ]
+
+
+class _Earlier(NamedTuple):
+    standing: list[Finding]
+    in_doubt: tuple[str, ...]
+
+
+def _from_earlier(previous: Result, facts: Facts, diagnosis: Diagnosis, trigger: str, setup: str) -> _Earlier:
+    """The earlier findings that this check could not look at. They stand, unless the files have changed since."""
     unchanged = previous.trigger == trigger and previous.launch.variables == facts.launch.variables
     is_untimed = facts.measurement is None or facts.measurement.inconclusive is not None
-
-    def stands(rule: str) -> bool:
-        if unchanged and (rule in diagnosis.errors or not saw_everything(facts)):
-            return True
-        holds = {"always": facts.fingerprint.torch is not None, "while-unchanged": unchanged, "never": False}
-        return is_untimed and holds[_STANDS_UNTIMED.get(rule, "never")]
-
     spoken_for = {rule for item in diagnosis.findings for rule in (item.rule, *(item.covers if item.is_alarm else ()))}
-    return [item for item in previous.findings if item.rule not in spoken_for and stands(item.rule)]
+    is_blind = unchanged and not saw_everything(facts)
+    standing, in_doubt = [], list(previous.in_doubt if is_blind and facts.probe is None else ())
+    for item in (item for item in previous.findings if item.rule not in spoken_for):
+        holds = {"always": facts.fingerprint.torch is not None, "while-unchanged": unchanged, "never": False}
+        is_as_it_was = (is_blind and previous.setup in ("", setup)) or (unchanged and item.rule in diagnosis.errors)
+        if is_as_it_was or (is_untimed and holds[_STANDS_UNTIMED.get(item.rule, "never")]):
+            standing.append(item)
+        elif is_blind and item.is_alarm and item.rule in diagnosis.unknown:
+            in_doubt.append(f"Found earlier, and not tried since the packages changed: {item.title}.")
+    return _Earlier(standing, tuple(in_doubt))
 
 
 def _without_samples(measurement: Measurement) -> Measurement:
@@ -65,7 +84,10 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
     assert environment and facts.hardware
     launch = launch_digest(app_launch(environment))
     trigger = trigger_of(facts.fingerprint.stamp, launch, hardware.identity(facts.hardware))
-    findings = [*diagnosis.findings, *(_still_standing(previous, facts, diagnosis, trigger) if previous else ())]
+    setup = digest(facts.fingerprint, facts.unreadable, facts.launch.flags, facts.launch.app_options)
+    earlier = _from_earlier(previous, facts, diagnosis, trigger, setup) if previous else _Earlier([], ())
+    findings = [*diagnosis.findings, *earlier.standing]
+    repeated = (f"From an earlier check, and not tried again: {i.title}." for i in earlier.standing if i.is_alarm)
     version, speedups = fact_queries.cudnn_version(facts), _speedups(facts)
     return Result(
         environment,
@@ -76,10 +98,13 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
         measurement=facts.measurement and _without_samples(facts.measurement),
         findings=by_severity(finding_status.with_dismissals(findings, finding_status.load(environment.id))),
         unknown=diagnosis.unknown,
-        notes=(*speedups, *_experiments(facts), *diagnosis.notes),
+        notes=(*speedups, *_experiments(facts), *diagnosis.notes, *repeated),
         launch=facts.launch,
         changes=attribution.changes_since(states_of(environment).latest, facts),
         trigger=trigger,
         speedup=next(iter(speedups), None),
         failed_rules=tuple(diagnosis.errors),
+        gaps=(*_gaps(facts), *earlier.in_doubt),
+        in_doubt=earlier.in_doubt,
+        setup=setup,
     )

@@ -23,6 +23,7 @@ from typing import Any, Callable
 
 FORMAT = 1
 MEMORY_LIMIT_BYTES = 480 * 2**20
+MOST_WARNINGS = 50
 REST_S = 0.006  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
 HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -68,10 +69,17 @@ class Probe:
         self.device, self.shrink, self.has_bf16 = "cpu", 1, False
         self.described: dict[str, Any] = {}
         self.head_start: Any = None
+        self.warned: set[str] = set()
 
     def say(self, **record: Any) -> None:
         self.output.write(json.dumps({"format": FORMAT, "at": time.time(), **record}) + "\n")
         self.output.flush()
+
+    def warn(self, message: object, *details: Any, **more: Any) -> None:
+        text = str(message)[:1000]
+        if len(self.warned) < MOST_WARNINGS and text not in self.warned:
+            self.warned.add(text)
+            self.say(warning=text)
 
     def step(self, name: str, action: Callable[[], dict[str, Any] | None]) -> bool:
         self.say(begin=name)
@@ -97,7 +105,7 @@ class Probe:
             os.environ.pop(name, None)
         os.environ.update(arm["variables"])
         variables = {name: os.environ[name] for name in self.request["watched"] if name in os.environ}
-        return {"variables": variables, "pid": os.getpid()}
+        return {"variables": variables, "pid": os.getpid(), "python_version": "{}.{}".format(*sys.version_info)}
 
     def import_torch(self) -> dict[str, Any]:
         if self.request["arm"]["preload"]:
@@ -277,7 +285,7 @@ class Probe:
 
     def run(self) -> None:
         request = self.request
-        warnings.showwarning = lambda message, *_, **__: self.say(warning=str(message)[:1000])
+        warnings.showwarning = self.warn
         self.step("start", self.start)
         if self.step("import", self.import_torch):
             if request["numpy"]:

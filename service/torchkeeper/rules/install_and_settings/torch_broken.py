@@ -1,5 +1,7 @@
 """torch fails, and no other rule knows why."""
 
+import re
+
 from torchkeeper._fix_kinds.manual import manual, run_apps_installer
 from torchkeeper._fix_kinds.packages import install
 from torchkeeper.knowledge import fact_queries
@@ -16,12 +18,27 @@ _IMPORT_SIGNS = (
 )
 
 
+def _is_short_of_memory(failure: Failure) -> bool:
+    return bool(re.search(r"(?i)out of memory|ALLOC_FAILED|^MemoryError|paging file is too small", failure.message))
+
+
+def _flooded(failure: Failure) -> Finding:
+    advice = manual(
+        "Turn off the debug output",
+        "Look in the app's launcher for a variable that turns on logging, and take it out. Then check again.",
+    )
+    effect = "Nothing after that point was checked. So much output also slows the app down."
+    title = "The check was stopped, because this environment prints too much"
+    return Finding("warning", title, effect, (failure.message,), (advice,), basis="flood", covers=SLOWNESS)
+
+
 def _title(failure: Failure) -> str:
     if failure.step == "start":
         return "This environment's Python " + ("hangs at its start" if failure.kind == "hang" else "does not start")
     step, _, kernel = failure.step.partition(":")
     doing = {"import": "while loading", "cudnn": "while loading cuDNN", "device": "while opening the card"}
     verb = {"crash": "crashes", "hang": "hangs"}.get(failure.kind, "fails")
+    verb = "runs out of memory" if _is_short_of_memory(failure) else verb
     return f"torch {verb} {doing.get(step, f'at {kernel_label(kernel)}')}"
 
 
@@ -31,9 +48,16 @@ def judge(facts: Facts) -> Outcome:
         failures = [Failure("import", "error", import_error)]
     if not failures and not line:
         return PASS if facts.probe else UNKNOWN
+    if failures and failures[0].kind == "flood":
+        return _flooded(failures[0])
     torch = facts.fingerprint.torch
     step = failures[0].step if failures else ""
-    if step == "start":
+    if failures and _is_short_of_memory(failures[0]):
+        fix = manual(
+            "Free some memory",
+            "Close other programs, above all those that use the card, and check again. If it stays, restart the PC.",
+        )
+    elif step == "start":
         fix = manual(
             "Repair this environment's Python",
             "If the Python it was made from was removed or upgraded, install that version again.",

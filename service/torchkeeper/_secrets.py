@@ -1,0 +1,65 @@
+"""Takes passwords and tokens out of text. All that is stored or logged passes through here first."""
+
+import dataclasses
+import logging
+import os
+import re
+from typing import Any
+
+HIDDEN = "REDACTED"
+TOKEN_START = r"(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|pypi-|xox[abp]-|AKIA|eyJ)"
+_NAME = r"(?:key|auth|cookie|pwd|[_-]pass|(?:token|secret|passw(?:or)?d|passphrase|credentials?)(?:_\w{1,30})?)"
+_VALUE = r"""(?:"[^"\n]{1,2000}"|'[^'\n]{1,2000}'|["']?[^\s"']{1,2000})"""
+# Each keeps its first group.
+_PATTERNS = (
+    r"(://)[^/\s]{1,500}(?=@)",
+    r"(://[^/\s:]{1,200}:)[^/\s]{1,500}(?=\.\.\.$)",  # a long message that was cut before the @
+    r"(://[^\s?]{1,500}\?)[^\s\"']{1,2000}",
+    # Not inside a path, where a folder called hf_models_for_tests is no token.
+    rf"()(?<![\w/\\.-]){TOKEN_START}(?=[\w-]{{0,99}}?[^\W_]{{12}})[\w.-]+",
+    r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,2000}",
+    rf"(?i)({_NAME}[\"']?(?: ?= ?|: ?)){_VALUE}",
+    rf"(?i)(--[a-z-]{{0,30}}(?:token|secret|password|key|auth|ngrok) )(?!-){_VALUE}",
+)
+_MAY_HOLD_ONE = re.compile(rf"[=: ]|{TOKEN_START}")  # spares names and versions the search
+
+
+def _own_values() -> list[str]:
+    """This process's secret variables. A package inherits them, and may quote one with no name beside it."""
+    values = (value for name, value in os.environ.items() if re.search(rf"(?i){_NAME}$", name))
+    return sorted((value for value in values if len(value) >= 12 and not os.path.isabs(value)), key=len, reverse=True)
+
+
+def _hide(text: str, values: list[str]) -> str:
+    for value in values:
+        text = text.replace(value, HIDDEN)
+    for pattern in _PATTERNS if _MAY_HOLD_ONE.search(text) else ():
+        text = re.sub(pattern, rf"\1{HIDDEN}", text)
+    return text
+
+
+def hide(text: str) -> str:
+    return _hide(text, _own_values())
+
+
+def hide_within(value: Any) -> Any:
+    """A value as dicts and lists, with every text in it redacted. Paths stay whole, as they identify things."""
+    values = _own_values()
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, str):
+            return _hide(item, values)
+        if isinstance(item, (list, tuple)):
+            return [walk(each) for each in item]
+        if isinstance(item, dict):
+            return {key: walk(each) for key, each in item.items()}
+        if dataclasses.is_dataclass(item):
+            return {field.name: walk(getattr(item, field.name)) for field in dataclasses.fields(item)}
+        return item
+
+    return walk(value)
+
+
+class LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return hide(super().format(record))

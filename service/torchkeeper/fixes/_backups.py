@@ -1,0 +1,59 @@
+"""Deletes the folders of changes, once whatever a person put into them has been set aside."""
+
+import contextlib
+import os
+from itertools import accumulate
+from pathlib import Path
+
+from torchkeeper.environments import layout
+from torchkeeper.errors import RecoveryNeeded
+from torchkeeper.fixes import _alone, _strays, journal
+from torchkeeper.fixes.journal import ChangeFolder
+from torchkeeper.model import Environment
+from torchkeeper.system import files
+
+CHANGES_KEPT = 5
+
+
+def _rescue(environment: Environment, change: ChangeFolder) -> None:
+    def strays(root: Path) -> list[str]:
+        return _strays.find(environment, root, [entry.name for entry in files.entries(root)], is_thorough=True)
+
+    try:
+        handled = tuple(f"{path}/" for path in change.journal().handled(change.new))
+    except RecoveryNeeded:
+        handled = ("",)
+    if handled:
+        _strays.set_aside(
+            environment, change.id, change.new, [path for path in strays(change.new) if f"{path}/".startswith(handled)]
+        )
+    for root in change.displaced():
+        _strays.set_aside(environment, change.id, root, strays(root))
+    replaced = [path for path in strays(change.old) if not path.endswith(layout.HOOK_NAME)]
+    _strays.set_aside(environment, change.id, change.old, replaced)
+
+
+def discard(environment: Environment, change: ChangeFolder) -> None:
+    """Deletes a change's folder, or on an error leaves it for another time."""
+    with contextlib.suppress(OSError):
+        if change.state():  # with none, its files were never in the environment, or were rescued already
+            _rescue(environment, change)
+        _alone.clear_own_lock(environment, change)
+        # The journal goes first: a backup that is half deleted must never look usable.
+        for entry in files.entries(change.path):
+            if entry.name.startswith("journal."):
+                os.unlink(entry.path)
+        files.remove_tree(change.path)
+        change.path.parent.rmdir()  # these two go only if they are empty
+        change.path.parent.parent.rmdir()
+
+
+def prune(environment: Environment, limit_bytes: float) -> None:
+    """Drops the oldest backups. The newest always stays, so the last change can always be undone."""
+    changes = [item for item in journal.change_folders(environment)[::-1] if item.state() in ("applied", "overtaken")]
+    if len(changes) < 2:
+        return
+    sizes = files.held_bytes([change.old for change in changes], files.extended(layout.workspace(environment)))
+    for age, (change, held) in enumerate(zip(changes, accumulate(sizes), strict=True)):
+        if age and (age >= CHANGES_KEPT or held > limit_bytes):
+            discard(environment, change)

@@ -1,0 +1,128 @@
+"""Plans going back, to a restore point or by an undo, and names all that it would cost other packages."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torchkeeper.errors import Unworkable
+from torchkeeper.fingerprint import binaries, distributions, torch_files
+from torchkeeper.fingerprint.distributions import Distribution, canonical
+from torchkeeper.fixes import _strays, conflicts, moves
+from torchkeeper.fixes._saved_point import Saved
+from torchkeeper.fixes.executor import Transaction
+from torchkeeper.fixes.journal import ChangeFolder
+from torchkeeper.fixes.prepared import Prepared
+from torchkeeper.knowledge.stack import BUILT_ON_TORCH, COMPANIONS, in_stack
+from torchkeeper.knowledge.tables import variant_of
+from torchkeeper.model import Environment, Fingerprint, Fix, Plan, RestorePoint
+from torchkeeper.system import files
+from torchkeeper.wording import listing, local_time
+
+
+def _summary(point: RestorePoint) -> str:
+    return f"Go back to the last good torch ({point.torch})"
+
+
+def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
+    """The plan's lines. A CUDA stack has twenty packages, so those that keep their version share a line."""
+    same = sorted((name for name in saved if present.get(name) == saved[name]), key=lambda name: name != "torch")
+    changes = [
+        f"Replace {name} {present[name]} with {version}" if name in present else f"Bring back {name} {version}"
+        for name, version in saved.items()
+        if name not in same
+    ]
+    return (*changes, f"Put back the saved files of {listing(same)}, in the same version") if same else tuple(changes)
+
+
+def _is_made_for(package: Distribution, torch: str) -> bool:
+    """Compiled code fits only the torch that it names exactly."""
+    asked = [item.specifier for item in package.requirements if canonical(item.name) == "torch" and not item.marker]
+    if not asked or not all(conflicts.satisfies(torch, specifier) for specifier in asked):
+        return False
+    is_pinned = any(part.operator == "==" for specifier in asked for part in specifier)
+    is_other_build = len({variant_of(package.version), variant_of(torch)} - {""}) > 1
+    return not is_other_build and (is_pinned or not any(map(binaries.is_library, package.record)))
+
+
+def _reached_from(askers: Sequence[Distribution], libraries: Sequence[Distribution]) -> set[str]:
+    """The libraries that these packages ask for, under any extra, directly or through each other."""
+    waiting, pending = {item.name: item for item in libraries}, list(askers)
+    while pending:
+        names = {canonical(item.name) for item in pending.pop().requirements}
+        pending += [waiting.pop(name) for name in names & waiting.keys()]
+    return {item.name for item in libraries} - waiting.keys()
+
+
+def _in_the_way(
+    environment: Environment, installed: Sequence[Distribution], point: RestorePoint, saved: Sequence[Distribution]
+) -> tuple[str, ...]:
+    """The later packages that must go: made for another torch, on the point's own files, or brought by what leaves."""
+    later = [item for item in installed if item.name not in point.packages and item.installer != "conda"]
+    is_other_torch = torch_files.stated_version(environment.site_packages) != point.torch
+    modules = {COMPANIONS[name] for name in point.packages if name in COMPANIONS}
+    taken = {path for item in saved for path in item.record if binaries.is_library(path)}
+    rivals = {
+        item.name
+        for item in later
+        if (item.name in BUILT_ON_TORCH and is_other_torch and not _is_made_for(item, point.torch))
+        or COMPANIONS.get(item.name) in modules
+        or (in_stack(item.name) and not taken.isdisjoint(item.record))
+    }
+    libraries = [i for i in later if i.name == "triton" or i.name.startswith(("nvidia-cu", "nvidia-n", "cuda-toolkit"))]
+    leaving = [item for item in installed if item.name in point.packages or item.name in rivals]
+    brought = _reached_from(leaving, libraries)
+    staying = [item for item in installed if item not in leaving and item.name not in brought]
+    return tuple(sorted(rivals | (brought - _reached_from([*staying, *saved], libraries))))
+
+
+def outline(environment: Environment, saved: Saved) -> Prepared:
+    """What going back to a point would do, with nothing staged and so with no moves."""
+    point, installed = saved.point, distributions.in_folder(environment.site_packages)
+    coming = distributions.in_folder(saved.root / moves.relative(environment, environment.site_packages))
+    removed = _in_the_way(environment, installed, point, coming)
+    cautions = conflicts.cautions(environment, installed, point.packages, removed)
+    cautions += conflicts.unmet(environment, installed, coming, removed)
+    if edited := saved.condition().edited:
+        cautions += (f"Edited since the point was saved, and comes back as edited: {_strays.names(edited)}",)
+    details = _details(point.packages, {item.name: item.version for item in installed})
+    return Prepared(Plan(_summary(point), details, (), cautions), removed=removed, torch=point.torch)
+
+
+def prepare(saved: Saved, transaction: Transaction) -> Prepared:
+    environment, point = transaction.environment, saved.point
+    if damaged := saved.damaged():
+        raise Unworkable(
+            f"The restore point of {local_time(point.saved_at)} is damaged, so it was not used: "
+            f"{_strays.names(damaged)} went missing or got cut short."
+        )
+    transaction.need_space(0)
+    prepared = outline(environment, saved)
+    files.link_all(saved.root, transaction.staging, [path for path, _ in files.walk_files(saved.root)])
+    leaving = distributions.in_folder(environment.site_packages, {*point.packages, *prepared.removed}.__contains__)
+    planned = moves.plan_moves(environment, transaction.staging, leaving)
+    return replace(prepared, plan=replace(prepared.plan, moves=planned), point=saved.folder)
+
+
+def as_reinstall(point: RestorePoint, fingerprint: Fingerprint, remove: Collection[str] | None = None) -> Fix:
+    """A fix that downloads a point's versions, for a point that holds no files."""
+    installed = fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {})
+    broken = {damage.package for damage in fingerprint.damage}
+    wanted = point.packages | {"torch": point.torch}
+    install = [
+        f"{name}=={version}" for name, version in wanted.items() if installed.get(name) != version or name in broken
+    ]
+    if remove is None:
+        remove = [name for name in installed if name not in wanted and name in BUILT_ON_TORCH]
+    summary = _summary(point)
+    return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=tuple(remove))
+
+
+def undo_cautions(environment: Environment, change: ChangeFolder) -> tuple[str, ...]:
+    """What an undo would break among the packages that were installed after the change."""
+    record, installed = change.journal(), distributions.in_folder(environment.site_packages)
+    moved = {Path(move.path).name for move in record.plan.moves if move.has_new}
+    coming = distributions.in_folder(change.old / moves.relative(environment, environment.site_packages))
+    arriving = {item.name: item.version for item in coming}
+    removed = {item.name for item in installed if item.folder.name in moved} - arriving.keys()
+    later = [item for item in installed if item.folder.name not in {*moved, *record.packages_before}]
+    return conflicts.broken(environment, installed, later, arriving, removed)

@@ -1,0 +1,120 @@
+"""One restore point's folder, and whether its files are still the ones that were saved."""
+
+import contextlib
+import filecmp
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torchkeeper import codec
+from torchkeeper.fingerprint import damage, distributions
+from torchkeeper.fingerprint.stamp import stack_state
+from torchkeeper.fixes import _strays
+from torchkeeper.model import RestorePoint, digest
+from torchkeeper.system import files
+
+FORMAT = 1
+
+
+class Condition(NamedTuple):
+    """A file that is overwritten in place changes under every one of its names, the point's too."""
+
+    edited: list[str]
+    lost: list[str]  # missing or cut short
+
+
+def noted(root: Path, path: str) -> list[int] | None:
+    try:
+        status = os.lstat(os.path.join(root, os.path.normpath(path)))
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def is_same_file(one: Path, other: Path, path: str) -> bool:
+    """Whether two folders hold the same at `path`. Content is compared only when the times differ."""
+    first, second = noted(one, path), noted(other, path)
+    if first is None or second is None or first == second or first[0] != second[0]:
+        return first == second
+    try:
+        return filecmp.cmp(one / path, other / path, shallow=False)
+    except OSError:
+        return False
+
+
+def _timeless(site: Path) -> list[object]:
+    sizes = [(name, signature[0] if isinstance(signature, tuple) else None) for name, signature in stack_state(site)]
+    stack = (item for item in distributions.in_folder(site) if item.folder.name in dict(sizes))
+    return [*sizes, *(files.checksum(item.folder / "RECORD") for item in stack)]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/."""
+
+    folder: Path
+    point: RestorePoint
+
+    @property
+    def root(self) -> Path:
+        """The mirror of the prefix."""
+        return self.folder / "files"
+
+    def manifest(self) -> dict[str, list[int]]:
+        try:
+            return codec.from_plain(dict[str, list[int]], json.loads((self.folder / "manifest.json").read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def write_manifest(self, manifest: dict[str, list[int] | None]) -> None:
+        files.write_atomically(self.folder / "manifest.json", json.dumps(manifest))
+
+    def describe(self, point: RestorePoint) -> "Saved":
+        files.write_atomically(self.folder / "point.json", codec.dumps({"format": FORMAT, **vars(point)}))
+        return replace(self, point=point)
+
+    def condition(self) -> Condition:
+        manifest = self.manifest()
+        if not (manifest and self.point.linked):
+            return Condition([], ["manifest.json"] * self.point.linked)
+        present = {path: noted(self.root, path) for path in manifest if not path.endswith(".pyc")}
+        changed = {path: found for path, found in present.items() if found != manifest[path]}
+        is_copy = 2 * len(changed) > len(present)
+        prefix = Path(files.ordinary(self.folder.parents[2]))
+        listed = _strays.as_installed(prefix, self.root, manifest) if changed else {}
+        edited, lost, retimed = [], [], {}
+        for path, found in changed.items():
+            size, entry = manifest[path][0], listed.get(path)
+            if found is None or (found[0] < size and damage.is_cut_short(self.root / path, found[0])):
+                lost.append(path)
+            elif found[0] == size and (
+                entry.has_content_of(self.root / path) if entry and entry.checksum and entry.size == size else is_copy
+            ):
+                retimed[path] = found
+            else:
+                edited.append(path)
+        if retimed:
+            with contextlib.suppress(OSError):  # so that gigabytes are read once
+                self.write_manifest({**manifest, **retimed})
+        return Condition(edited, lost)
+
+    def damaged(self) -> list[str]:
+        """The saved files without which the point cannot be used."""
+        return self.condition().lost
+
+    def differing(self, root: Path) -> list[str]:
+        """The saved files that `root` lacks, or holds with other content."""
+        if root == self.root:
+            return [path for paths in self.condition() for path in paths]
+        paths = (path for path in self.manifest() if not path.endswith(".pyc"))
+        return [path for path in paths if not is_same_file(self.root, root, path)]
+
+    def is_stack_of(self, site: Path, from_prefix: str, content: str) -> bool:
+        """Whether `site`, whose stack has this `content`, holds the installation that was saved."""
+        if self.point.content == content or not self.point.linked:
+            return self.point.content == content
+        own = digest(stack_state(self.root / from_prefix), self.point.python)
+        # A copy to another disk changes every time, and may give the two sides different ones.
+        return own == content or (own != self.point.content and _timeless(self.root / from_prefix) == _timeless(site))

@@ -1,0 +1,86 @@
+"""Files that no installer put there: added or edited by hand. They are set aside, and only the user deletes them."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from torchkeeper.environments import layout
+from torchkeeper.fingerprint.distributions import Distribution, Listed
+from torchkeeper.fixes import moves
+from torchkeeper.model import Environment, SetAside
+from torchkeeper.system import files
+from torchkeeper.wording import listing
+
+
+def files_in(root: Path, paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        if os.path.isdir(root / path) and not os.path.islink(root / path):
+            yield from (name for name, _ in files.walk_files(root / path, f"{path}/"))
+        elif os.path.lexists(root / path):
+            yield path
+
+
+def as_installed(prefix: Path, root: Path, paths: Iterable[str]) -> dict[str, Listed]:
+    """What the records among these files say of each file that their packages brought."""
+    listed: dict[str, Listed] = {}
+    for path in paths:
+        if path.endswith(".dist-info/RECORD"):
+            site = posixpath.dirname(posixpath.dirname(path))
+            entries = Distribution("", "", (root / path).parent).listed()
+            listed |= {moves.from_prefix(prefix, site, name): entry for name, entry in entries.items()}
+    return listed
+
+
+def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
+    status = os.lstat(file)
+    if entry is None:  # NVIDIA's wheels share empty __init__.py files
+        return bool(status.st_size) or not file.endswith("__init__.py")
+    if os.path.islink(file) or entry.size not in (None, status.st_size):
+        return True
+    return (is_thorough or status.st_mtime_ns > entry.listed_ns) and not entry.has_content_of(file)
+
+
+def find(environment: Environment, root: Path, paths: Iterable[str], is_thorough: bool = False) -> list[str]:
+    """The strays in these files and folders below `root`, which is the prefix or a mirror of it.
+
+    Unless `is_thorough`, a file of the right size is read only if it is newer than its record.
+    """
+    found = list(files_in(root, paths))
+    listed = as_installed(environment.prefix, root, found)
+    return sorted(
+        path
+        for path in found
+        if not (".dist-info/" in path or ".egg-info" in path or ("__pycache__/" in path and path.endswith(".pyc")))
+        if _is_stray(os.path.join(root, os.path.normpath(path)), listed.get(path), is_thorough)
+    )
+
+
+def names(paths: Iterable[str]) -> str:
+    return listing([posixpath.basename(path) for path in paths])
+
+
+def root_of(environment: Environment) -> Path:
+    return files.extended(layout.workspace(environment) / "set-aside")
+
+
+def set_aside(environment: Environment, change_id: str, root: Path, paths: Iterable[str]) -> None:
+    for path in paths:
+        target = root_of(environment) / change_id / path
+        while os.path.lexists(target):
+            target = target.with_name(f"{target.name}.other")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        files.rename(root / path, target)
+
+
+def kept(environment: Environment) -> tuple[SetAside, ...]:
+    """What is set aside, oldest first. It is read from the disk, so no crash or full history can hide it."""
+    folders = sorted(entry.path for entry in files.entries(root_of(environment)))
+    found = (SetAside(Path(files.ordinary(f)), tuple(sorted(name for name, _ in files.walk_files(f)))) for f in folders)
+    return tuple(item for item in found if item.files)
+
+
+def told(environment: Environment, change_id: str) -> tuple[str, ...]:
+    """The sentence on what a change has set aside, if it has."""
+    own = (item for item in kept(environment) if item.folder.name == change_id)
+    return tuple(f"Added or edited meanwhile, and set aside in {item.folder}: {names(item.files)}." for item in own)

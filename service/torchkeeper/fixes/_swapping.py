@@ -1,0 +1,146 @@
+"""The renames of a change, forward and back.
+
+Both look at where the files are, not at a count of steps done, so either can be run again after a crash. Packages'
+records leave first and arrive last: whatever an installer finds listed after a crash is whole.
+"""
+
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fixes import moves as move_plans
+from torchkeeper.fixes.journal import ChangeFolder, Journal
+from torchkeeper.model import Environment, Move
+from torchkeeper.system import files
+
+_RECORD = re.compile(r"(?:^|/)(([^/-]+)-[^/]*\.(?:dist|egg)-info)(?:/|$)")
+
+
+def _package_of(move: Move) -> str | None:
+    """The package whose record this is."""
+    found = _RECORD.search(move.path)
+    return distributions.canonical(found[2]) if found else None
+
+
+def _record_folders(moves: Sequence[Move]) -> set[str]:
+    return {found[1] for move in moves if (found := _RECORD.search(move.path))}
+
+
+def _has_left(change: ChangeFolder, move: Move) -> bool:
+    return move.has_old and os.path.lexists(change.old / move.path)
+
+
+def _has_arrived(change: ChangeFolder, move: Move) -> bool:
+    has_room = not move.has_old or _has_left(change, move)
+    return move.has_new and has_room and not os.path.lexists(change.new / move.path)
+
+
+def has_begun(change: ChangeFolder, moves: Sequence[Move]) -> bool:
+    return any(_has_left(change, move) or _has_arrived(change, move) for move in moves)
+
+
+def is_complete(change: ChangeFolder, moves: Sequence[Move]) -> bool:
+    return all(_has_arrived(change, move) if move.has_new else _has_left(change, move) for move in moves)
+
+
+def _in_order(moves: Sequence[Move]) -> list[tuple[Move, bool]]:
+    """Each rename of going forward: the move, and whether this is its arrival."""
+    records, others = ([move for move in moves if bool(_package_of(move)) == wanted] for wanted in (True, False))
+    steps = [(move, False) for move in records] + [(move, arrives) for move in others for arrives in (False, True)]
+    return steps + [(move, True) for move in records]
+
+
+def _rename(source: Path, target: Path) -> None:
+    if not target.parent.is_dir():  # an installer removes a folder that it has emptied
+        target.parent.mkdir(parents=True)
+    files.rename(source, target)
+
+
+def _sync_folders(prefix: Path, change: ChangeFolder, moves: Sequence[Move]) -> None:
+    for folder in {(root / move.path).parent for move in moves for root in (prefix, change.old, change.new)}:
+        if folder.is_dir():
+            files.sync(folder)
+
+
+def forward(environment: Environment, change: ChangeFolder, moves: Sequence[Move]) -> None:
+    prefix = files.extended(environment.prefix)
+    for move, arrives in _in_order(moves):
+        if arrives and move.has_new and os.path.lexists(change.new / move.path):
+            files.rename(change.new / move.path, prefix / move.path)
+        elif not arrives and move.has_old and not _has_left(change, move):
+            files.rename(prefix / move.path, change.old / move.path)
+    _sync_folders(prefix, change, moves)
+
+
+def back(environment: Environment, change: ChangeFolder, moves: Sequence[Move]) -> None:
+    prefix = files.extended(environment.prefix)
+    for move, arrives in reversed(_in_order(moves)):
+        live = prefix / move.path
+        if arrives and _has_arrived(change, move) and os.path.lexists(live):
+            _rename(live, change.new / move.path)
+        elif not arrives and _has_left(change, move):
+            if os.path.lexists(live):
+                _rename(live, change.in_the_way / secrets.token_hex(4) / move.path)
+            _rename(change.old / move.path, live)
+    _sync_folders(prefix, change, moves)
+
+
+def put_back_bystanders(environment: Environment, change: ChangeFolder, record: Journal) -> None:
+    """Returns the files of packages that were installed into a folder of this change, as NVIDIA's share one."""
+    roots = change.displaced() + [change.new] * bool(record.handled(change.new))
+    ours, prefix = _record_folders(record.plan.moves), files.extended(environment.prefix)
+    others = (item for item in distributions.in_folder(environment.site_packages) if item.folder.name not in ours)
+    for path in sorted(move_plans.recorded(environment, others)) if roots else ():
+        for root in roots:
+            if os.path.isfile(root / path) and not os.path.lexists(prefix / path):
+                _rename(root / path, prefix / path)
+
+
+def overtaken_packages(environment: Environment, change: ChangeFolder, record: Journal) -> set[str]:
+    """The change's packages that an installer has worked on since. Going back would mix its install with the old one.
+
+    A package may write into its own folder when it is imported; only an installer rewrites its record.
+    """
+    prefix, moves, found = files.extended(environment.prefix), record.plan.moves, set()
+    for move in moves:
+        live, package = prefix / move.path, _package_of(move)
+        if package is None:
+            continue
+        if _has_arrived(change, move):
+            is_as_left = record.holds_new(move.path, live)
+        elif move.has_old and not _has_left(change, move):
+            is_as_left = record.holds_old(move.path, live)
+        else:
+            is_as_left = not os.path.lexists(live)
+        found |= set() if is_as_left else {package}
+    names, known = set(map(_package_of, moves)), {*_record_folders(moves), *record.packages_before}
+    installed = distributions.in_folder(environment.site_packages)
+    found |= {item.name for item in installed if item.name in names and item.folder.name not in known}
+    is_on_other_torch = not all(record.holds_new(path, prefix / path) for path in record.plan.depends_on)
+    return found | {"torch"} if is_on_other_torch else found
+
+
+def is_rebuilt(environment: Environment, moves: Sequence[Move]) -> bool:
+    """Whether the environment has been made anew for another Python, so that the old files have no place."""
+    sites = {found[0] for move in moves if (found := re.match(r".*?(site|dist)-packages(?=/)", move.path))}
+    return not all(os.path.isdir(environment.prefix / site) for site in sites)
+
+
+def apart_from(environment: Environment, change: ChangeFolder, moves: Sequence[Move], packages: set[str]) -> list[Move]:
+    """The moves that hold nothing of these packages, nor of any that shares a folder with them."""
+    site = move_plans.relative(environment, environment.site_packages)
+    names, owners = {*packages, *map(_package_of, moves)}, {move.path: {_package_of(move)} - {None} for move in moves}
+    for folder in (environment.site_packages, change.old / site, change.new / site):
+        for item in distributions.in_folder(folder, names.__contains__):
+            for path in move_plans.recorded(environment, [item]):
+                while path and path not in owners:
+                    path = posixpath.dirname(path)
+                owners.get(path, set()).add(item.name)
+    tied: set[str | None] = {*packages}
+    while more := {name for group in owners.values() if group & tied for name in group} - tied:
+        tied |= more
+    return [move for move in moves if not owners[move.path] & tied]

@@ -1,0 +1,22 @@
+"""Lets something else happen at a known moment of a change, so that no test has to win a race."""
+
+from torchkeeper import api
+from torchkeeper.progress import Progress
+
+
+class AfterTheSwap(Progress):
+    """Runs `action` once the files have moved, just before the check that follows reads them or runs torch."""
+
+    def __init__(self, action, at="running torch"):
+        self._action, self._at, self._has_swapped = action, at, False
+
+    def say(self, text, fraction=None):
+        if self._has_swapped and self._action and text.startswith(self._at):
+            action, self._action = self._action, None
+            action()
+        self._has_swapped |= text == "swapping the files"
+
+
+def restore(venv, meanwhile=None):
+    with api.job(venv, AfterTheSwap(meanwhile)) as job, api.plan_restore(job) as planned:
+        return api.apply(planned)
