@@ -11,6 +11,7 @@ from tests.support.environments import Venv
 from tests.support.index import Index
 from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
+from torchkeeper import api
 from torchkeeper.fingerprint.hardware import read_hardware
 
 # Under Wine a command takes seconds to start, so of these folders only the tests marked `wine` run without --large.
@@ -73,6 +74,14 @@ def wheel_folder(tmp_path):
 def cpu_venv(make_venv, wheel_folder):
     """A healthy environment with the stand-in torch."""
     return make_venv("studio/venv", wheels.torch(wheel_folder))
+
+
+@pytest.fixture
+def updated(cpu_venv, wheel_folder):
+    """It has a kept restore point of torch 2.13.0, and was then updated to 2.14.1."""
+    api.keep(cpu_venv)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    return cpu_venv
 
 
 @pytest.fixture

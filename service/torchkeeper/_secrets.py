@@ -9,7 +9,7 @@ from typing import Any
 HIDDEN = "REDACTED"
 TOKEN_START = r"(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|pypi-|xox[abp]-|AKIA|eyJ)"
 _NAME = r"(?:key|auth|cookie|pwd|[_-]pass|(?:token|secret|passw(?:or)?d|passphrase|credentials?)(?:_\w{1,30})?)"
-_VALUE = r"""(?:"[^"\n]{1,2000}"|'[^'\n]{1,2000}'|["']?[^\s"']{1,2000})"""
+_VALUE = rf"""(?! ?{HIDDEN})(?:"[^"\n]{{1,2000}}"|'[^'\n]{{1,2000}}'|["']?[^\s"']{{1,2000}})"""
 # Each keeps its first group.
 _PATTERNS = (
     r"(://)[^/\s]{1,500}(?=@)",

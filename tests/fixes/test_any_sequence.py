@@ -9,9 +9,8 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from tests.support import crashing, wheels
 from tests.support.environments import Venv
@@ -27,7 +26,8 @@ pytestmark = [
     pytest.mark.skipif(wheels.WINDOWS, reason="needs fork and uv"),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
-TORCHES, BROKEN = ("2.11.0+cpu", "2.12.1+cpu", "2.13.0+cpu"), "2.14.1+cpu"
+# Of different lengths, or bytecode of the same second would pass for another version's.
+TORCHES, BROKEN = ("2.9.1+cpu", "2.12.1+cpu", "2.13.0"), "2.14.1+cpu"
 EDITED, DELETED = "torch/nested/module.py", "torch/lib/extra.py"
 # The file in which each package states its version. NVIDIA's two share a folder.
 VERSION_FILES = {
@@ -39,12 +39,12 @@ VERSION_FILES = {
 }
 INSTALLS = [
     *(("torch", version) for version in (*TORCHES, BROKEN) * 2),
-    *((name, version) for name in VERSION_FILES if name != "torch" for version in ("1.0", "2.0")),
+    *((name, version) for name in VERSION_FILES if name != "torch" for version in ("0.1", "0.2")),
     *((name, None) for name in VERSION_FILES),
 ]
-installs = st.tuples(st.sampled_from(["uv", "pip", "uv"]), st.sampled_from(INSTALLS))
-folders = st.sampled_from(["torch/lib", "torch", "nvidia", "torchvision", "."])
-changes = st.sampled_from(["restore", "undo", "restore", "fix", "defaults"])
+FOLDERS = ("torch/lib", "torch", "nvidia", "torchvision", ".")
+CHANGES = ("restore", "restore", "undo", "undo", "fix", "defaults")
+STEPS_A_RUN = 40
 
 
 def build_wheels(folder):
@@ -56,20 +56,16 @@ def build_wheels(folder):
         if version:
             content = {VERSION_FILES[name]: f"__version__ = {version!r}\n"}
             content |= {"torchvision/ops.py": "def nms(*arguments): pass"} if name == "torchvision" else {}
-            needs = {"speech": [f"nvidia-cufft=={version}"], "torchvision": ["torch"] * (version == "1.0")}
+            needs = {"speech": [f"nvidia-cufft=={version}"], "torchvision": ["torch"] * (version == "0.1")}
             built[name, version] = wheels.wheel(folder, name, version, content, needs.get(name, ()))
     return built
 
 
-class Hobbyist(RuleBasedStateMachine):
+class Hobbyist:
     def __init__(self, prefix, built, tally):
-        super().__init__()
         self.venv, self.built, self.tally = Venv(prefix), built, tally
         self.environment, self.app, self.is_open = self.venv.environment, contextlib.ExitStack(), False
         self.numbers, self.work, self.kept, self.before_change = itertools.count(), set(), set(), {}
-
-    def teardown(self):
-        self.app.close()
 
     def packages(self):
         return {item.name: item.version for item in distributions.in_folder(self.venv.site)}
@@ -81,16 +77,14 @@ class Hobbyist(RuleBasedStateMachine):
     def is_unfinished(self):
         return any(item.state() in ("applying", "undoing") for item in journal.change_folders(self.environment))
 
-    @initialize()
     def set_up_and_update(self):
-        self.venv.install(self.built["torch", TORCHES[0]], self.built["nvidia-cufft", "1.0"])
+        self.venv.install(self.built["torch", TORCHES[0]], self.built["nvidia-cufft", "0.1"])
         watch_list.watch([self.environment])
         self.keep()
         self.install(("uv", ("torch", TORCHES[1])))
 
     # What the user and other programs do
 
-    @rule(what=installs)
     def install(self, what):
         tool, (name, version) = what
         if name == "torch" and (self.venv.site / EDITED).exists():  # the installer's doing, not ours
@@ -107,12 +101,10 @@ class Hobbyist(RuleBasedStateMachine):
         self.tally["files added or edited"] += 1
         return f"# {text}\n"
 
-    @rule(folder=folders)
     def add_a_file(self, folder):
         if (self.venv.site / folder).is_dir():
             (self.venv.site / folder / f"mine_{next(self.numbers)}.py").write_text(self.new_work())
 
-    @rule(how=st.sampled_from(["in place", "as a new file", "delete"]))
     def edit_torch(self, how):
         path = self.venv.site / EDITED
         if how == "delete":
@@ -128,10 +120,6 @@ class Hobbyist(RuleBasedStateMachine):
             self.app.enter_context(idle_python(self.venv.python, "-B"))
         self.is_open = True
 
-    @rule(is_open=st.sampled_from([False, True, False, False]))
-    def open_or_close_the_app(self, is_open):
-        self.open_the_app() if is_open else self.close_the_app()
-
     def close_the_app(self):
         self.app.close()
         self.is_open = False
@@ -144,7 +132,6 @@ class Hobbyist(RuleBasedStateMachine):
         yield
         assert before is None or {**self.venv.snapshot(), ".lock": ""} == {**before, ".lock": ""}
 
-    @rule(depth=st.sampled_from(["full", "quick"]))
     def check(self, depth):
         with self.sparing_an_open_app():
             try:
@@ -158,7 +145,6 @@ class Hobbyist(RuleBasedStateMachine):
             assert any(item.severity == "error" for item in result.alarms) == (self.loaded_torch() is None)
         self.tally["checks"] += 1
 
-    @rule()
     def keep(self):
         with self.sparing_an_open_app(), contextlib.suppress(Refused, RecoveryWaits):
             point = api.keep(self.venv)
@@ -218,17 +204,10 @@ class Hobbyist(RuleBasedStateMachine):
             had_its_library = before.get("speech", "") == before.get("nvidia-cufft")
             assert not had_its_library or after.get("nvidia-cufft") == after["speech"] or "speech asks" in said
 
-    @rule(kind=changes)
     def change(self, kind):
         with self.sparing_an_open_app():
             self.change_and_compare(kind)
 
-    @rule(kind=changes)
-    def close_the_app_and_change(self, kind):
-        self.close_the_app()
-        self.change_and_compare(kind)
-
-    @rule(kind=changes, what=installs | folders | st.none(), fails=st.booleans())
     def change_while_something_else_happens(self, kind, what, fails):
         def meanwhile():
             self.open_the_app() if what is None else (self.add_a_file if isinstance(what, str) else self.install)(what)
@@ -238,9 +217,6 @@ class Hobbyist(RuleBasedStateMachine):
         self.close_the_app()
         self.change_and_compare(kind, meanwhile)
 
-    @rule(
-        kind=changes, at=st.sampled_from([*(("kill-at-rename", n) for n in range(1, 16)), ("kill", 30), ("kill", 60)])
-    )
     def change_and_be_killed(self, kind, at):
         def attempt(_):
             with contextlib.suppress(TorchkeeperError):
@@ -249,15 +225,12 @@ class Hobbyist(RuleBasedStateMachine):
         self.close_the_app()
         self.tally["kills"] += crashing.run(*at, attempt, SimpleNamespace(environment=self.environment))
 
-    @invariant()
     def nothing_of_the_users_is_lost(self):
-        self.tally["steps"] += 1
         places = (path for name in ("mine_*", "module.py*") for path in self.venv.prefix.rglob(name))
         found = {text for path in places for text in re.findall(r"work-\d+;", path.read_text("latin-1"))}
         assert self.work <= found
         assert self.kept <= {saved.point.saved_at for saved in restore_points.saved_points(self.environment)}
 
-    @invariant()
     def every_package_is_whole(self):
         listed = distributions.in_folder(self.venv.site)
         assert len(listed) == len(self.packages())
@@ -271,14 +244,47 @@ class Hobbyist(RuleBasedStateMachine):
             )
 
 
+def next_step(random, user):
+    """Weighted by hand: left to itself, hypothesis spends most steps on a few kinds."""
+    pick = random.choice
+    kind, install = pick(CHANGES), (pick(["uv", "pip", "uv"]), pick(INSTALLS))
+    kill = pick([("kill-at-rename", random.randint(1, 10))] * 4 + [("kill", random.randint(1, 80))])
+    other = pick([install, install, pick(FOLDERS), None])
+    weights = {
+        (user.install, install): 6,
+        (user.install, ("uv", ("torch", pick([*TORCHES, BROKEN])))): 2,
+        (user.add_a_file, pick(FOLDERS)): 2,
+        (user.edit_torch, pick(["in place", "as a new file", "delete"])): 2,
+        (user.close_the_app if user.is_open else user.open_the_app,): 5 if user.is_open else 1,
+        (user.check, pick(["full", "quick"])): 3,
+        (user.keep,): 1,
+        (user.change, kind): 5,
+        (user.change_while_something_else_happens, kind, other, random.random() < 0.4): 3,
+        (user.change_and_be_killed, kind, kill): 5,
+    }
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("runs", [5, pytest.param(56, marks=pytest.mark.large)])
+@pytest.mark.parametrize("runs", [3, pytest.param(50, marks=pytest.mark.large)])
 def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder, runs):
     built, tally, numbers = build_wheels(wheel_folder), Counter(), itertools.count()
-    how = settings(
-        max_examples=runs, stateful_step_count=40, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
-    )
-    run_state_machine_as_test(lambda: Hobbyist(tmp_path / f"é {next(numbers)}/venv", built, tally), settings=how)
+
+    @settings(max_examples=runs, phases=[Phase.generate])
+    @given(st.randoms(use_true_random=True))
+    def live_through(random):
+        user = Hobbyist(tmp_path / f"é {next(numbers)}/venv", built, tally)
+        user.set_up_and_update()
+        with user.app:
+            for _ in range(STEPS_A_RUN):
+                action, *arguments = next_step(random, user)
+                note(f"{action.__name__} {arguments}")
+                action(*arguments)
+                user.nothing_of_the_users_is_lost()
+                user.every_package_is_whole()
+                tally["steps"] += 1
+
+    live_through()
     print(dict(sorted(tally.items())))
-    assert tally["steps"] >= 25 * runs
-    assert all(tally[name] for name in ("restore done", "kills", "files added or edited", "pip", "uv"))
+    assert tally["steps"] == STEPS_A_RUN * runs
+    assert all(tally[name] for name in ("restore done", "undo done", "kills", "files added or edited", "pip", "uv"))

@@ -13,6 +13,7 @@ from tests.promises import release
 from tests.support import wheels
 from tests.support.running import cli, command
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.fixes import journal, restore_points
 from torchkeeper.store import _memos, _migrations, database, history, watchlist
 from torchkeeper.system import paths
 
@@ -120,3 +121,31 @@ def test_the_release_itself_fixes_and_saves_and_this_one_undoes_and_restores(mac
     venv.reinstall(wheels.torch(tmp_path / "cpu"))
     cli("restore", venv, "--yes", expect=0)
     assert venv.run("import torch; print(torch.version.__version__)") == "1.13.1+cu117"
+
+
+def test_a_change_that_the_release_left_unfinished_is_taken_back_around_the_users_file(cpu_venv, tmp_path):
+    if not release.is_in_this_clone():
+        pytest.skip("needs the git history")
+    old = {"PYTHONPATH": release.export(tmp_path / "release") / "service"}
+    cli("keep", cpu_venv, expect=0, **old)
+    cpu_venv.reinstall(wheels.torch(tmp_path, "2.14.1+cpu"))
+    before = cpu_venv.snapshot()
+    cli("restore", cpu_venv, "--yes", expect=0, **old)
+    journal.applied(cpu_venv.environment)[-1].advance("applying")
+    (cpu_venv.site / "torch/mine.py").write_text("mine")
+    assert "mine.py" in cli("history", cpu_venv, expect=0).out
+    assert cpu_venv.snapshot() == before
+    cli("keep", cpu_venv, expect=0)  # its number must come after the release's, which was a time
+    assert [saved.point.torch for saved in restore_points.saved_points(cpu_venv.environment)] == [
+        "2.14.1+cpu",
+        "2.13.0+cpu",
+    ]
+
+
+def test_undo_does_not_wait_for_room_to_migrate_the_history(cpu_venv):
+    before = cpu_venv.snapshot()
+    cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
+    execute("PRAGMA user_version = 1")
+    limited = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *command("undo", cpu_venv, "--yes")]
+    assert subprocess.run(limited, capture_output=True).returncode == 0
+    assert cpu_venv.snapshot() == before

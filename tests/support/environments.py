@@ -119,6 +119,9 @@ class Venv:
         assert not done.stderr
         return done.stdout.strip()
 
+    def torch_version(self):
+        return self.run("import torch; print(torch.__version__)")
+
     def cudnn_version(self):
         """The cuDNN that a fresh process loads, such as "8.7.0"."""
         return self.run("import torch; print(*torch._C._cudnn.getRuntimeVersion(), sep='.')")

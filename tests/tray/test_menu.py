@@ -94,3 +94,24 @@ def test_a_long_verdict_on_the_speed_is_shown_whole():
     said = "This RTX 4090 Laptop runs at 35% of its rated speed, as it keeps to 900 of 2520 MHz to save power."
     (submenu,) = (item for item in menu.face(view(entry(speed=said)), False).menu if item.label == "ComfyUI")
     assert said in " ".join(item.label for item in submenu.children)
+
+
+def test_each_cancel_names_its_own_task():
+    waits = entry("Forge", waiting="The fix waits.", fix_waits=True, waiting_task="b")
+    items = top(view(entry(), waits, activity=Activity("fix", "ComfyUI: downloading", "ComfyUI", task="a")))
+    cancels = [item.action for item in everything(items) if "Cancel" in item.label]
+    assert cancels == [Request("cancel", task="a"), Request("cancel", task="b")]
+
+
+@pytest.mark.parametrize(
+    ("shown", "status", "line"),
+    [
+        (view(entry(unchecked=("The speed was not measured.",))), "1 environment not fully checked", "not measured"),
+        (view(entry(fault="The last check failed: no space")), "Could not check 1 environment", "no space"),
+        (view(fault="lost"), "The watch list was lost", "add your installs again"),
+    ],
+)
+def test_what_could_not_be_checked_is_never_all_is_well(shown, status, line):
+    face = menu.face(shown, False)
+    assert status in face.tooltip
+    assert any(line in item.label for item in everything(face.menu))

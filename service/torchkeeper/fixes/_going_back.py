@@ -58,13 +58,14 @@ def _in_the_way(
 ) -> tuple[str, ...]:
     """The later packages that must go: made for another torch, on the point's own files, or brought by what leaves."""
     later = [item for item in installed if item.name not in point.packages and item.installer != "conda"]
+    # Under the same torch, the later companions are all that there is to go back from.
     is_other_torch = torch_files.stated_version(environment.site_packages) != point.torch
     modules = {COMPANIONS[name] for name in point.packages if name in COMPANIONS}
     taken = {path for item in saved for path in item.record if binaries.is_library(path)}
     rivals = {
         item.name
         for item in later
-        if (item.name in BUILT_ON_TORCH and is_other_torch and not _is_made_for(item, point.torch))
+        if (item.name in BUILT_ON_TORCH and not (is_other_torch and _is_made_for(item, point.torch)))
         or COMPANIONS.get(item.name) in modules
         or (in_stack(item.name) and not taken.isdisjoint(item.record))
     }
