@@ -19,6 +19,7 @@ EXPECTED = {
     "pip_list": ("2.1.2+cu121", None, ["numpy-abi"]),
 }
 HEALTHY = SAMPLES["collect_env"]
+CPU_BUILD = "pytorch version: 2.4.1+cpu\nGPU: RTX 4090\n"
 
 
 def explain(text):
@@ -145,6 +146,8 @@ NO_CARD = "GPU: RTX 2070\nRuntimeError: No CUDA GPUs are available\n"
         ("Here is what I get: AssertionError: Torch not compiled with CUDA enabled", ["cpu-build"]),
         ("Platform: Darwin\nPyTorch version: 2.5.1\nAssertionError: Torch not compiled with CUDA enabled", []),
         ("Using directml with device:\npytorch version: 2.4.1+cpu\nGPU: Radeon RX 6600", []),
+        (CPU_BUILD + "Launching Web UI with arguments: --use-cpu all --no-half", []),
+        (CPU_BUILD + 'export COMMANDLINE_ARGS="--use-cpu interrogate"', ["cpu-build"]),
         ("pytorch version: 2.3.1+cu118\nDevice: cuda:0 AMD Radeon RX 6800 [ZLUDA] : native", []),
         ("GPU: RX 7900 XT\nRuntimeError: Found no NVIDIA driver on your system.", ["wrong-vendor-build"]),
         (RADEON + "AMD Radeon RX 6600 (gfx1032)", ["hsa-override"]),

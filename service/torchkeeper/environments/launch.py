@@ -2,12 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torchkeeper.environments import apps, layout, scripts
-from torchkeeper.knowledge._apps import profile_of
+from torchkeeper.environments._starts import OPTIONS_VARIABLES, Context, options_in, program_name
+from torchkeeper.environments._state import UNKNOWN
+from torchkeeper.knowledge._apps import APPS, profile_of
+from torchkeeper.knowledge._apps.profile import App
 from torchkeeper.knowledge.variables import watched_names, watched_only
 from torchkeeper.model import Environment, Launch
 from torchkeeper.system import files, registry
@@ -19,39 +23,86 @@ _WINDOWS_VARIABLES: tuple[tuple[registry.Hive, str, str], ...] = (
     ("HKEY_LOCAL_MACHINE", r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment", "system"),
     ("HKEY_CURRENT_USER", "Environment", "user"),
 )
+_LONGEST_SCRIPT = 200_000
+_PREPARING = Context(only_prepares=True)
 # These would point the child at torchkeeper's own Python.
 _NOT_INHERITED = ("PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONWARNINGS", "__PYVENV_LAUNCHER__")
 
 
+@dataclass(frozen=True)
+class _Reading(Launch):
+    """A launch that more scripts will change."""
+
+    # What the next script needs to know, and no result may show: the unknown values, and COMMANDLINE_ARGS.
+    private: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+def _private(launch: Launch) -> dict[str, str]:
+    return dict(launch.private) if isinstance(launch, _Reading) else {}
+
+
+def _keeping(launch: Launch, private: dict[str, str]) -> Launch:
+    parts = launch.variables, launch.sources, launch.flags, launch.app_options
+    return _Reading(*parts, private) if private else Launch(*parts)
+
+
 def _with(launch: Launch, values: Mapping[str, Any], source: str) -> Launch:
-    values = watched_only({name: str(value) for name, value in values.items() if "\0" not in str(value)})
-    sources = {**launch.sources, **dict.fromkeys(values, source)}
-    return Launch({**launch.variables, **values}, sources, launch.flags, launch.app_options)
+    texts = {name: str(value) for name, value in values.items() if "\0" not in str(value)}
+    watched = watched_only(texts)
+    private = {name: value for name, value in _private(launch).items() if name not in watched}
+    private |= {name: texts[name] for name in OPTIONS_VARIABLES if name in texts}
+    sources = {**launch.sources, **dict.fromkeys(watched, source)}
+    return _keeping(replace(launch, variables={**launch.variables, **watched}, sources=sources), private)
 
 
-def _after_script(launch: Launch, path: Path, all_exported: bool = False) -> Launch:
-    text, known = files.read_text(path, 200_000), {"HOME": str(Path.home()), **launch.variables}
+def _read(launch: Launch, path: Path, context: Context = _PREPARING, all_exported: bool = False) -> scripts.Script:
+    text, names = files.read_text(path, _LONGEST_SCRIPT), watched_names() | OPTIONS_VARIABLES
+    capitals = text.upper()
+    if not text or (context.only_prepares and not any(name in capitals for name in names)):
+        return scripts.Script()  # most login and activate scripts, which the service reads at every rescan
+    if (files.signature(path) or (0, 0))[0] > _LONGEST_SCRIPT:
+        return scripts.Script(unknown=dict.fromkeys(names, UNKNOWN))
     if all_exported:
         text = re.sub(r"(?m)^(?=\w+=)", "export ", text)
-    is_batch = path.suffix.lower() in (".bat", ".cmd")
-    script = scripts.parse_batch(text, known, str(path.parent)) if is_batch else scripts.parse_shell(text, known)
-    variables, sources = dict(launch.variables), dict(launch.sources)
-    for name in watched_names() & script.variables.keys():
-        value, line = script.variables[name]
-        if value is None:
-            variables.pop(name, None)
-            sources.pop(name, None)
-        else:
+    known = {**launch.variables, **_private(launch)}
+    if path.suffix.lower() in (".bat", ".cmd"):
+        return scripts.parse_batch(text, {"USERPROFILE": str(Path.home()), **known}, str(path.parent), context)
+    return scripts.parse_shell(text, {"HOME": str(Path.home()), **known}, context)
+
+
+def _after_script(launch: Launch, path: Path, context: Context = _PREPARING, all_exported: bool = False) -> Launch:
+    return _after(launch, _read(launch, path, context, all_exported), path)
+
+
+def _after(launch: Launch, script: scripts.Script, path: Path) -> Launch:
+    variables, sources, private = dict(launch.variables), dict(launch.sources), _private(launch)
+    for name in sorted((watched_names() | OPTIONS_VARIABLES) & {*script.variables, *script.unknown}):
+        value, line = script.variables.get(name) or (script.unknown[name], 0)
+        for values in (variables, sources, private):
+            values.pop(name, None)
+        if value is not None and (name in script.unknown or name in OPTIONS_VARIABLES):
+            private[name] = value
+        elif value is not None:
             variables[name], sources[name] = value, f"{path}, line {line}"
-    return Launch(variables, sources, script.flags or launch.flags, (*launch.app_options, *script.app_options))
+    options = (*launch.app_options, *script.app_options)
+    return _keeping(Launch(variables, sources, script.flags or launch.flags, options), private)
+
+
+def _finished(launch: Launch, apps_in_question: Iterable[App]) -> Launch:
+    values = (_private(launch).get(app.options_variable or "") for app in apps_in_question)
+    options = (*(option for value in values for option in options_in(value)), *launch.app_options)
+    return Launch(launch.variables, launch.sources, launch.flags, tuple(dict.fromkeys(options)))
+
+
+def _path_to_driver() -> dict[str, str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    driver = [folder for folder in folders if folder and os.path.exists(Path(folder, "libcuda.so.1"))]
+    return {"LD_LIBRARY_PATH": os.pathsep.join(driver)} if driver else {}
 
 
 def of_user() -> Launch:
     """What any program of this user starts with. The service's own variables may be stale, or none of the app's."""
-    launch = Launch()
-    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    if driver := [folder for folder in folders if folder and os.path.exists(Path(folder, "libcuda.so.1"))]:
-        launch = _with(launch, {"LD_LIBRARY_PATH": os.pathsep.join(driver)}, "the system, to find the driver")
+    launch = _with(Launch(), _path_to_driver(), "the system, to find the driver")
     for hive, key, scope in _WINDOWS_VARIABLES:
         values = {name.upper(): os.path.expandvars(str(value)) for name, value in registry.values(hive, key).items()}
         launch = _with(launch, values, f"Windows' {scope} environment variables")
@@ -65,29 +116,37 @@ def of_user() -> Launch:
 
 def of_caller() -> Launch:
     variables, profile = watched_only(os.environ), of_user() if watched_only(os.environ) else Launch()
-    return Launch(
-        variables,
-        {
-            name: profile.sources[name] if profile.variables.get(name) == value else "this terminal"
-            for name, value in variables.items()
-        },
-    )
+    sources = {
+        name: profile.sources[name] if profile.variables.get(name) == value else "this terminal"
+        for name, value in variables.items()
+    }
+    private = {name: os.environ[name] for name in OPTIONS_VARIABLES if name in os.environ}
+    return _keeping(Launch(variables, sources), private)
 
 
 def of_process(process: Process) -> Launch:
     start = Launch(
         flags=scripts.interpreter_flags(process.command[1:]), app_options=scripts.app_options(process.command)
     )
-    return _with(start, process.variables(), RUNNING_APP)
+    named = {program_name(word) for word in process.command}
+    running = (app for app in APPS if named.intersection(app.entry_scripts))
+    return _finished(_with(start, process.variables(), RUNNING_APP), running)
 
 
-def _launcher_scripts(environment: Environment) -> Iterator[Path]:
-    ending = ".bat" if layout.platform_of(environment) == "windows" else ".sh"
+def _script_ending(environment: Environment) -> str:
+    return ".bat" if layout.platform_of(environment) == "windows" else ".sh"
+
+
+def _activate_scripts(environment: Environment) -> Iterator[Path]:
+    ending = _script_ending(environment)
     yield layout.scripts_folder(environment) / ("activate.bat" if ending == ".bat" else "activate")
     if environment.kind == "conda":
         hooks = files.entries(environment.prefix / "etc" / "conda" / "activate.d")
         yield from sorted(Path(entry.path) for entry in hooks if entry.name.endswith(ending))
-    folder, app = environment.app_dir, profile_of(environment.app)
+
+
+def _launcher_scripts(environment: Environment) -> Iterator[Path]:
+    folder, app, ending = environment.app_dir, profile_of(environment.app), _script_ending(environment)
     if folder is None or apps.is_stability_matrix(folder):  # it does not run the app's scripts
         return
     if app.scripts:
@@ -121,22 +180,28 @@ def _pinokio_files(environment: Environment) -> list[Path]:
 def launcher_files(environment: Environment) -> list[Path]:
     """Every file that `through_launcher` reads."""
     settings = (path for path, _ in _settings_files(environment))
-    return [*_launcher_scripts(environment), *settings, *_pinokio_files(environment)]
+    return [*_activate_scripts(environment), *_launcher_scripts(environment), *settings, *_pinokio_files(environment)]
 
 
 def through_launcher(environment: Environment, start: Launch) -> Launch:
-    launch, flags = start, profile_of(environment.app).embedded_flags
-    if flags and environment.kind == "embedded":
-        launch = Launch(start.variables, start.sources, flags)
+    launch, app = start, profile_of(environment.app)
+    if app.embedded_flags and environment.kind == "embedded":
+        launch = replace(start, flags=app.embedded_flags)
+    activated: set[str] = set()
+    for_hooks = {"CONDA_PREFIX": str(environment.prefix)} if environment.kind == "conda" else {}
+    for path in _activate_scripts(environment):
+        script = _read(_keeping(launch, _private(launch) | for_hooks), path)
+        activated |= {*script.variables, *script.unknown} & watched_names()
+        launch = _after(launch, script, path)
     for path in _launcher_scripts(environment):
-        launch = _after_script(launch, path)
+        launch = _after_script(launch, path, Context(app, activated=frozenset(activated)))
     for path, key in _settings_files(environment):
         data = files.read_json(path)
         if isinstance(data, dict) and isinstance(data.get(key), dict):
             launch = _with(launch, data[key], str(path))
     for path in _pinokio_files(environment):
         launch = _with(_after_script(launch, path, all_exported=True), {"PYTHONNOUSERSITE": "1"}, "Pinokio")
-    return launch
+    return _finished(launch, [app] if app.entry_scripts else APPS)
 
 
 def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
@@ -148,4 +213,5 @@ def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
     if environment.kind == "conda" and layout.platform_of(environment) == "windows":
         folders = [environment.prefix, environment.prefix / "Library" / "bin", *folders]
     inherited["PATH"] = os.pathsep.join([*map(str, folders), inherited.get("PATH", os.defpath)])
-    return {**inherited, **profile_of(environment.app).sets, **launch.variables}
+    # A launcher that makes the library path unknown must not cost the child its driver.
+    return {**inherited, **_path_to_driver(), **profile_of(environment.app).sets, **launch.variables}

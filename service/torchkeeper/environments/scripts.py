@@ -1,29 +1,29 @@
 """Reads variables and Python flags out of launcher scripts, without running them.
 
-Only what a script does unconditionally counts, and a value that cannot be worked out is left alone:
-guessing would check the environment in a way that the app never runs.
+What counts is what the app's Python sees as it starts. A value that differs between the ways through the script, or
+that cannot be worked out, is unknown: guessing would check the environment in a way that the app never runs.
 """
 
-import re
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from torchkeeper.knowledge.app_options import OTHER_DEVICE, READERS, SLOW_SWITCHES, ZLUDA
-
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_PYTHON = re.compile(r"(^|[\\/])pythonw?[\d.]*(\.exe)?$", re.IGNORECASE)
+from torchkeeper.environments import _starts
+from torchkeeper.environments._starts import Context, Start, Starts
+from torchkeeper.environments._state import UNKNOWN
+from torchkeeper.knowledge.app_options import read_options
 
 
 @dataclass
 class Script:
+    """A name in neither `variables` nor `unknown` is as the script found it."""
+
     variables: dict[str, tuple[str | None, int]] = field(default_factory=dict)  # value (None: unset), line number
     flags: tuple[str, ...] = ()
     app_options: tuple[str, ...] = ()
+    unknown: dict[str, str] = field(default_factory=dict)  # with a NUL for each piece that we cannot tell
 
     def note_command(self, words: list[str]) -> None:
-        start = next((index for index, word in enumerate(words) if _PYTHON.search(word)), None)
+        start = next((at for at, word in enumerate(words) if _starts.is_python(_starts.program_name(word))), None)
         if start is not None and "pip" not in words:
             self.flags = interpreter_flags(words[start + 1 :])
             self.note_options(words)
@@ -34,128 +34,46 @@ class Script:
 
 def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
     """The flags that change where Python finds packages."""
-    letters = ""
-    for word in arguments:
-        if not re.fullmatch(r"-[bBdEiIOPqsSuv]+", word):
-            break
-        letters += word
-    return tuple(f"-{letter}" for letter in "sEI" if letter in letters)
+    return _starts.python_flags(list(arguments))
 
 
 def app_options(words: Iterable[str]) -> tuple[str, ...]:
     """The options among these words that a rule reads. Others are left out, as they can hold a password."""
-    given, known = list(words), {*OTHER_DEVICE, ZLUDA, *SLOW_SWITCHES}
-    options: list[str] = []
-    for index, word in enumerate(given, 1):
-        if word in known:
-            options += READERS[word](given[index : index + 8]) if word in READERS else [word]
-    return tuple(options)
+    return read_options(list(words))
 
 
-def _expand(value: str, pattern: str, known: Mapping[str, str], own_name: str) -> str | None:
-    """Puts in the values of variables. None if the value needs something that only running the script would tell."""
-    unknown = []
-
-    def look_up(found: re.Match[str]) -> str:
-        name = found[found.lastindex or 0]
-        if name not in known and name != own_name:  # X=dir:$X with no X yet is plain enough
-            unknown.append(name)
-        return known.get(name, "")
-
-    expanded = re.sub(pattern, look_up, value)
-    return None if unknown or len(expanded) > 32_000 or "\0" in expanded else expanded
-
-
-def parse_batch(text: str, known: Mapping[str, str], folder: str) -> Script:
-    script, values, depth = Script(), {name.upper(): value for name, value in known.items()}, 0
-    for number, raw in enumerate(text.splitlines(), 1):
-        line = raw.strip().lstrip("@")
-        if re.match(r"rem\b|::|echo\b", line, re.IGNORECASE):
+def _script(start: Start, known: Mapping[str, str], context: Context | None) -> Script:
+    script, options = Script(flags=start.flags or ()), start.options
+    for name in sorted(start.state.variables):
+        value, _, line = start.state[name]
+        if " " in name:
             continue
-        if re.match(r":\w|(if\b.*\s)?goto\b", line, re.IGNORECASE) or (not depth and re.match(r"exit\b", line, re.I)):
-            break  # from here on, which lines run depends on the jumps
-        inside, depth = depth, max(depth + line.endswith("(") - line.startswith(")"), 0)
-        if inside or re.match(r"(if|for)\b", line, re.IGNORECASE):
-            continue
-        setting = re.match(rf'set\s+(?:"({_NAME})=(.*)"|({_NAME})=([^&|]*))', line, re.IGNORECASE)
-        if setting is None:
-            script.note_command([word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)])
-            continue
-        name = (setting[1] or setting[3]).upper()
-        value = (setting[2] or setting[4] or "").strip().replace("%~dp0", folder + "\\")
-        upper = re.sub(rf"%{_NAME}%", lambda found: found[0].upper(), value)
-        expanded = _expand(upper, rf"%({_NAME})%", values, name)
-        if expanded is not None:
-            values[name] = expanded
-            script.variables[name] = (expanded or None, number)
-            script.note_options(expanded.split() if name == "COMMANDLINE_ARGS" else ())
+        if value is not None and UNKNOWN in value:
+            script.unknown |= {name: value} if line or value != known.get(name) else {}
+        elif line or (value is None and name in known):
+            script.variables[name] = (value, line or 1)
+        if context is None and name in _starts.OPTIONS_VARIABLES:
+            options = (*_starts.options_in(value), *options)
+    script.app_options = tuple(dict.fromkeys(options))
     return script
 
 
-@lru_cache(maxsize=500)  # every venv's activate script has the same lines, and each rescan reads them all
-def _shell_words(line: str) -> tuple[str, ...]:
-    """A line's words, with a closing semicolon. None at all if its quotes do not close."""
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|")
-    lexer.whitespace_split = True
-    try:
-        return (*lexer, ";")
-    except ValueError:
-        return ()
+def parse_batch(text: str, known: Mapping[str, str], folder: str, context: Context | None = None) -> Script:
+    """Takes `known` and `context` as `parse_shell` does."""
+    from torchkeeper.environments import _batch
+
+    known = {name.upper(): value for name, value in known.items()}
+    starts = Starts(known, context or Context())
+    return _script(_batch.follow(text.replace("\0", ""), folder, starts, context is None), known, context)
 
 
-def _unconditional_commands(text: str) -> Iterator[tuple[int, list[str]]]:
-    depth, pending = 0, ""
-    for number, raw in enumerate(text.splitlines(), 1):
-        line, pending = pending + raw, ""
-        if line.endswith("\\") and len(line) < 32_000:
-            pending = line[:-1]
-            continue
-        command: list[str] = []
-        guarded = False
-        for word in _shell_words(line[:32_000]):
-            if word not in (";", "&&", "||", "|", "&", ";;"):
-                command.append(word)
-                continue
-            lead = next((item for item in command if item not in ("then", "else", "do")), "")
-            opens = lead in ("if", "case", "for", "while", "until") or "{" in command or lead.endswith("(){")
-            if command and not (depth or opens or guarded):
-                yield number, command
-            depth = max(depth + opens - (lead in ("fi", "esac", "done", "}")), 0)
-            guarded = word == "||" or (word == "&&" and (guarded or lead not in ("cd", "source", ".", "export")))
-            command = []
+def parse_shell(text: str, known: Mapping[str, str], context: Context | None = None) -> Script:
+    """`known` is what the script inherits. A watched name that it lacks is unset, and any other is unknown.
 
+    With no context the script stands alone: X=dir:$X starts from nothing, COMMANDLINE_ARGS gives options, and the
+    shell may be a terminal's.
+    """
+    from torchkeeper.environments import _shell
 
-def parse_shell(text: str, known: Mapping[str, str]) -> Script:
-    script, values = Script(), dict(known)
-    for number, words in _unconditional_commands(text):
-        if words[0] == "exit":
-            break
-        if words[0] == "unset":
-            script.variables.update(dict.fromkeys(words[1:], (None, number)))
-            values = {name: value for name, value in values.items() if name not in words}
-            continue
-        exporting = words[0] == "export"
-        words = words[1:] if words[0] in ("export", "env", "exec") else words
-        count = next((i for i, word in enumerate(words) if not re.match(rf"{_NAME}=", word)), len(words))
-        runs_app = any(_PYTHON.search(word) or word.endswith((".py", ".sh")) for word in words[count:])
-        for word in words if exporting else words[:count]:
-            name, assigns, value = word.partition("=")
-            plain = re.sub(rf"\$\{{({_NAME}):\+:\$\{{?\1\}}?\}}|\$\{{({_NAME}):-\}}", _plain_reference, value)
-            if "$(" in plain or "`" in plain or re.search(r"\$\{\w*[^\w}]|\$[^A-Za-z_{]", plain):
-                values.pop(name, None)
-                continue
-            plain = re.sub(r"^~(?=/)", "$HOME", plain)
-            expanded = _expand(plain, rf"\$\{{({_NAME})\}}|\$({_NAME})", values, name) if assigns else values.get(name)
-            if expanded is None or (count < len(words) and not exporting and not runs_app):
-                continue
-            values[name] = expanded
-            if exporting or runs_app or name in script.variables:
-                script.variables[name] = (expanded, number)
-            script.note_options(expanded.split() if name == "COMMANDLINE_ARGS" else ())
-        script.note_command(words[count:])
-    return script
-
-
-def _plain_reference(found: re.Match[str]) -> str:
-    """${X:+:$X} and ${X:-} are the careful ways to write :$X and $X."""
-    return f":${{{found[1]}}}" if found[1] else f"${{{found[2]}}}"
+    starts = Starts(known, context or Context())
+    return _script(_shell.follow(text.replace("\0", ""), starts, context is None), known, context)

@@ -3,6 +3,7 @@
 import re
 
 from torchkeeper.knowledge._apps import APPS
+from torchkeeper.knowledge.app_options import READERS, read_options
 from torchkeeper.knowledge.variables import watched_only
 from torchkeeper.model import Gpu, Launch
 from torchkeeper.pasted.machine import reported_gfx
@@ -39,8 +40,15 @@ def _implied_override(text: str, gpus: tuple[Gpu, ...]) -> dict[str, str]:
     return {_OVERRIDE: ".".join(reported.groups())} if reported and reported[0] not in chips else {}
 
 
+def _options(line: str) -> list[str]:
+    """The names of all options, but not their values, which can hold a password."""
+    read = read_options(re.findall(r"[\w=-]+", line.replace('="', "=")))
+    named = every(line, r"(?<![\w-])(--[a-z][\w-]{1,40})")
+    return [*(option for option in named if option not in READERS or option in read), *read]
+
+
 def read_launch(text: str, gpus: tuple[Gpu, ...]) -> Launch:
-    options = every(" ".join(every(text, _OPTION_LINES)), r"(?<![\w-])(--[a-z][\w-]{1,40})")
+    options = [option for line in every(text, _OPTION_LINES) for option in _options(line)]
     if has(text, r"^Using directml with device"):
         options.append("--directml")
     return Launch(_implied_override(text, gpus) | _variables(text), app_options=tuple(dict.fromkeys(options)))

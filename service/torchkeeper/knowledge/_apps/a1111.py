@@ -1,14 +1,26 @@
-"""AUTOMATIC1111's Stable Diffusion web UI. Source: its modules/cmd_args.py."""
+"""AUTOMATIC1111's Stable Diffusion web UI. Sources: its modules/cmd_args.py and modules/shared_init.py."""
+
+from collections.abc import Iterable
+from itertools import takewhile
 
 from torchkeeper.knowledge._apps.profile import App, full_precision, piece_by_piece, try_without
 
 # Its forks have these too.
 SCRIPTS = ("environment", "webui-user", "webui.settings")
 ENTRY_SCRIPTS = ("launch.py", "webui.py")
+INNER_LAUNCHERS = ("webui.bat", "webui.sh")
+OPTIONS_VARIABLE = "COMMANDLINE_ARGS"
 LOW_MEMORY_SWITCHES = {
     **piece_by_piece("--lowvram"),
     **try_without("--medvram", "keeps only one part of the model on the card at a time", "jobs run out of memory"),
 }
+
+
+def read_use_cpu(following: Iterable[str]) -> tuple[str, ...]:
+    """It names the modules to move, and only `all` gives up the card. In other apps it stands alone."""
+    modules = [word.lower() for word in takewhile(lambda word: word[:1].isalpha(), following)]
+    return ("--use-cpu",) if "all" in modules or not modules else ()
+
 
 APP = App(
     "a1111",
@@ -16,8 +28,11 @@ APP = App(
     markers=(("launch.py", "webui.py"), ("webui-user.bat",), ("webui-user.sh",)),
     scripts=SCRIPTS,
     entry_scripts=ENTRY_SCRIPTS,
+    inner_launchers=INNER_LAUNCHERS,
+    options_variable=OPTIONS_VARIABLE,
     environment_folders=("system/python",),
     other_device_options=("--use-cpu",),
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
+    option_readers={"--use-cpu": read_use_cpu},
     log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}",
 )

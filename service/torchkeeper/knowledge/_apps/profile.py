@@ -20,6 +20,8 @@ class App:
     markers: tuple[tuple[str, ...], ...]  # any one group, whose files must all be in the app's folder
     scripts: tuple[str, ...] = ()  # launcher scripts without their ending, in the order they run
     entry_scripts: tuple[str, ...] = ()  # the Python files that start it
+    inner_launchers: tuple[str, ...] = ()  # what its launcher scripts start in place of those; we do not read them
+    options_variable: str | None = None  # it takes options from this variable too
     environment_folders: tuple[str, ...] = ()  # besides venv and .venv, the likeliest first
     portable_layout: tuple[str, str] | None = None  # a file in its inner folder, and the way from there to its Python
     embedded_flags: tuple[str, ...] = ()  # what its launchers pass to an embedded Python

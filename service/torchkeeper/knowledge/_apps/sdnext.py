@@ -1,4 +1,4 @@
-"""SD.Next, a fork of A1111."""
+"""SD.Next, a fork of A1111. Source: its modules/cmd_args.py."""
 
 from torchkeeper.knowledge._apps import a1111
 from torchkeeper.knowledge._apps.profile import App
@@ -9,6 +9,9 @@ APP = App(
     markers=(("installer.py", "webui.py"),),
     scripts=a1111.SCRIPTS,
     entry_scripts=a1111.ENTRY_SCRIPTS,
+    inner_launchers=a1111.INNER_LAUNCHERS,
+    options_variable=a1111.OPTIONS_VARIABLE,
     other_device_options=("--use-cpu", "--use-directml"),
     slow_switches=a1111.LOW_MEMORY_SWITCHES,
+    option_readers={"--use-cpu": a1111.read_use_cpu},
 )
