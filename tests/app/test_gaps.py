@@ -126,3 +126,9 @@ def test_steps_that_each_end_in_time_are_stopped_at_the_total(make_venv, wheel_f
 def test_a_flood_of_warnings_is_no_fault(make_venv, wheel_folder):
     flood = "import warnings\nwarnings.simplefilter('always')\nfor n in range(150_000): warnings.warn(f'{n:1000}')"
     assert api.check(make_venv("a/venv", wheels.torch(wheel_folder, on_import=flood))).findings == ()
+
+
+def test_a_variable_that_cannot_be_read_from_the_launcher_is_named(cpu_venv):
+    (cpu_venv.prefix.parent / "run.sh").write_text("export OMP_NUM_THREADS=$1\npython app.py\n")
+    launch = api.check(cpu_venv, "quick").launch
+    assert (launch.unknown, "OMP_NUM_THREADS" in launch.variables) == (("OMP_NUM_THREADS",), False)

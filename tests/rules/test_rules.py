@@ -219,3 +219,14 @@ def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
 def test_the_origin_of_facts_says_whether_an_absent_fault_is_ruled_out(origin, stamp, is_decided):
     facts = Facts(Fingerprint(stamp=stamp), origin=origin)
     assert ("torch-shadowed" not in diagnose(facts).unknown) == is_decided
+
+
+def test_a_variable_that_the_launcher_may_set_is_not_called_unset():
+    def unsure(rule, name):
+        facts = CASES[rule][0]
+        return diagnose(replace(facts, launch=replace(facts.launch, unknown=(name,))))
+
+    (finding,) = unsure("hsa-override", "HSA_OVERRIDE_GFX_VERSION").findings
+    assert (finding.severity, "may or may not be set" in finding.evidence[0]) == ("warning", True)
+    assert "miopen-disabled" in unsure("miopen-disabled", "COMFYUI_ENABLE_MIOPEN").unknown
+    assert "miopen-defaults" in unsure("miopen-defaults", "PYTORCH_MIOPEN_SUGGEST_NHWC").unknown

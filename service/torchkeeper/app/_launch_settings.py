@@ -22,7 +22,9 @@ def caller_launch(environment: Environment) -> Launch:
         return own  # an undo needs no history, and whatever does will say what is wrong with it
     app = app_launch(environment)
     seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launch.RUNNING_APP}
-    return replace(own, variables=seen | own.variables, sources=dict.fromkeys(seen, launch.RUNNING_APP) | own.sources)
+    sources = dict.fromkeys(seen, launch.RUNNING_APP) | own.sources
+    unknown = tuple(name for name in own.unknown if name in app.unknown)  # the running app has settled the rest
+    return replace(own, variables=seen | own.variables, sources=sources, unknown=unknown)
 
 
 def launch_digest(settings: Launch) -> str:

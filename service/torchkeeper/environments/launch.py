@@ -43,7 +43,7 @@ def _private(launch: Launch) -> dict[str, str]:
 
 def _keeping(launch: Launch, private: dict[str, str]) -> Launch:
     parts = launch.variables, launch.sources, launch.flags, launch.app_options
-    return _Reading(*parts, private) if private else Launch(*parts)
+    return _Reading(*parts, private=private) if private else Launch(*parts)
 
 
 def _with(launch: Launch, values: Mapping[str, Any], source: str) -> Launch:
@@ -91,7 +91,8 @@ def _after(launch: Launch, script: scripts.Script, path: Path) -> Launch:
 def _finished(launch: Launch, apps_in_question: Iterable[App]) -> Launch:
     values = (_private(launch).get(app.options_variable or "") for app in apps_in_question)
     options = (*(option for value in values for option in options_in(value)), *launch.app_options)
-    return Launch(launch.variables, launch.sources, launch.flags, tuple(dict.fromkeys(options)))
+    unknown = tuple(watched_only(_private(launch)))
+    return Launch(launch.variables, launch.sources, launch.flags, tuple(dict.fromkeys(options)), unknown)
 
 
 def _path_to_driver() -> dict[str, str]:

@@ -45,6 +45,11 @@ def variables(facts: Facts) -> dict[str, str]:
     return after_hook(facts.launch.variables, facts.fingerprint.hook)
 
 
+def may_be_set(facts: Facts, name: str) -> bool:
+    """Whether the launcher may set a variable that the check went without."""
+    return name in facts.launch.unknown and name not in variables(facts)
+
+
 def source_of(facts: Facts, name: str) -> str | None:
     if name in facts.launch.variables and name not in facts.fingerprint.hook.dropped:
         return facts.launch.sources.get(name)

@@ -42,6 +42,7 @@ class Launch:
     sources: dict[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
     app_options: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()  # variables that the launcher may set; they are left out of `variables`
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def _launch(launch: Launch) -> dict[str, Any]:
         "sources": launch.sources,
         "flags": launch.flags,
         "app_options": launch.app_options,
+        "unknown": launch.unknown,
     }
 
 

@@ -98,6 +98,10 @@ def _settings(result: Result) -> Iterator[str]:
         yield "Checked with:"
         yield from (_dim(f"  python {flag}") for flag in launch.flags)
         yield from (_dim(f"  {n}={value} (from {launch.sources.get(n)})") for n, value in launch.variables.items())
+    if launch.unknown:
+        yield _dim(
+            f"Checked without what the launcher may set, which cannot be read from it: {listing(launch.unknown)}"
+        )
 
 
 def _paragraphs(*paragraphs: Iterable[str]) -> str:

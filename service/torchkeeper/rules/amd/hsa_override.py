@@ -24,11 +24,15 @@ def judge(facts: Facts) -> Outcome:
         helps = advised is not None and (not archs or amd.override_target(advised) in archs)
         if advised is None or not helps or native or (native is None and not failed):
             return UNKNOWN if native is None else PASS
+        is_unsure = fact_queries.may_be_set(facts, _NAME)
+        state = "may or may not be set by the launcher" if is_unsure else "is not set"
         return Finding(
-            "error",
+            "warning" if is_unsure else "error",
             f"Your {card.name} needs a setting to work with this torch",
-            "The card is found, but the app crashes as soon as it uses it.",
-            lines(f"This build has no code for {card.gfx}, and {_NAME} is not set.", crash),
+            "Unless your launcher makes that setting, the app crashes as soon as it uses the card."
+            if is_unsure
+            else "The card is found, but the app crashes as soon as it uses it.",
+            lines(f"This build has no code for {card.gfx}, and {_NAME} {state}.", crash),
             (set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}),),
             basis=card.gfx,
             covers=_COVERS,

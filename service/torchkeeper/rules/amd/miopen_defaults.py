@@ -13,7 +13,7 @@ def judge(facts: Facts) -> Outcome:
     torch, card, variables = facts.fingerprint.torch, fact_queries.torch_card(facts), fact_queries.variables(facts)
     if torch is None or torch.backend != "rocm":
         return PASS if fact_queries.backend(facts) else UNKNOWN
-    if card is None or card.gfx is None:
+    if card is None or card.gfx is None or fact_queries.may_be_set(facts, "PYTORCH_MIOPEN_SUGGEST_NHWC"):
         return UNKNOWN
     is_off = amd.app_disables_miopen(facts, card.gfx) and variables.get(amd.MIOPEN_SWITCH, "1") != "1"
     if is_off or "PYTORCH_MIOPEN_SUGGEST_NHWC" in variables:

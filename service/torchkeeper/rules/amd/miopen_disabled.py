@@ -11,6 +11,8 @@ def judge(facts: Facts) -> Outcome:
         return PASS
     card = fact_queries.torch_card(facts)
     line = fact_queries.error_line(facts, r"Set: torch\.backends\.cudnn\.enabled = False")
+    if fact_queries.may_be_set(facts, amd.MIOPEN_SWITCH):
+        return UNKNOWN
     # A value other than 1 is the user's own choice.
     by_default = (
         card and amd.app_disables_miopen(facts, card.gfx) and amd.MIOPEN_SWITCH not in fact_queries.variables(facts)
