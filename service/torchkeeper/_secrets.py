@@ -4,30 +4,48 @@ import dataclasses
 import logging
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 HIDDEN = "REDACTED"
 TOKEN_START = r"(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|pypi-|xox[abp]-|AKIA|eyJ)"
-_NAME = r"(?:key|auth|cookie|pwd|[_-]pass|(?:token|secret|passw(?:or)?d|passphrase|credentials?)(?:_\w{1,30})?)"
-_VALUE = rf"""(?! ?{HIDDEN})(?:"[^"\n]{{1,2000}}"|'[^'\n]{{1,2000}}'|["']?[^\s"']{{1,2000}})"""
+_NAME = (
+    r"(?:(?:key|auth|authorization|cookie|pwd|[_-]pass|_pat)(?:_?\d{1,3})?"
+    r"|(?:token|secret|passw(?:or)?d|passphrase|credentials?)(?:_\w{1,30}|\d{1,3})?)"
+)
+_QUOTED = r"""b?(?:"[^"\n]{1,2000}"|'[^'\n]{1,2000}')"""
+_VALUE = rf"""(?! ?{HIDDEN})(?:{_QUOTED}|\([^)\n]{{1,2000}}\)|["']?(?:(?:bearer|basic|token) )?[^\s"']{{1,2000}})"""
 # Each keeps its first group.
 _PATTERNS = (
     r"(://)[^/\s]{1,500}(?=@)",
+    r"(://)[^/\s:@]{1,200}:(?!\d{1,5}/)[^\s@]{1,500}(?=@)",  # a password with a slash
     r"(://[^/\s:]{1,200}:)[^/\s]{1,500}(?=\.\.\.$)",  # a long message that was cut before the @
     r"(://[^\s?]{1,500}\?)[^\s\"']{1,2000}",
     # Not inside a path, where a folder called hf_models_for_tests is no token.
     rf"()(?<![\w/\\.-]){TOKEN_START}(?=[\w-]{{0,99}}?[^\W_]{{12}})[\w.-]+",
     r"(?i)(\b(?:bearer|basic) )[\w.~+/=-]{12,2000}",
-    rf"(?i)({_NAME}[\"']?(?: ?= ?|: ?)){_VALUE}",
+    rf"(?i)({_NAME}[\"']?(?: ?= ?|: |:(?![/\\$]))){_VALUE}",  # not /opt/monkey:/usr/lib
+    rf"(?i)((?:password|token|secret|api key) ){_QUOTED}",
     rf"(?i)(--[a-z-]{{0,30}}(?:token|secret|password|key|auth|ngrok) )(?!-){_VALUE}",
 )
 _MAY_HOLD_ONE = re.compile(rf"[=: ]|{TOKEN_START}")  # spares names and versions the search
 
 
+_known: set[str] = set()
+
+
+def _secret_values(variables: Mapping[str, str]) -> set[str]:
+    values = (value for name, value in variables.items() if re.search(rf"(?i){_NAME}$", name))
+    return {value for value in values if len(value) >= 12 and not (os.path.isabs(value) or value.startswith("/"))}
+
+
+def learn(variables: Mapping[str, str]) -> None:
+    """Notes variables that packages will see besides this process's own. They may quote one with no name beside it."""
+    _known.update(_secret_values(variables))
+
+
 def _own_values() -> list[str]:
-    """This process's secret variables. A package inherits them, and may quote one with no name beside it."""
-    values = (value for name, value in os.environ.items() if re.search(rf"(?i){_NAME}$", name))
-    return sorted((value for value in values if len(value) >= 12 and not os.path.isabs(value)), key=len, reverse=True)
+    return sorted(_secret_values(os.environ) | _known, key=len, reverse=True)
 
 
 def _hide(text: str, values: list[str]) -> str:

@@ -69,8 +69,9 @@ def test_status_does_not_vouch_for_files_that_changed_since(cpu_venv, wheel_fold
 def test_a_corrupt_watch_list_is_mended_from_its_copy_or_else_said_until_it_is_filled_again(cpu_venv):
     listed = paths.home() / "environments.json"
     cli("watch", cpu_venv, expect=0)
-    listed.write_bytes(b"{")
-    assert cli("status", "--json", expect=0).entry["name"] == "studio"
+    for harm in (lambda: listed.write_bytes(b"{"), listed.unlink):
+        harm()
+        assert cli("status", "--json", expect=0).entry["name"] == "studio"
     listed.write_bytes(b"{")
     listed.with_name("environments.json.copy").unlink()
     for _ in range(2):
@@ -132,3 +133,9 @@ def test_a_variable_that_cannot_be_read_from_the_launcher_is_named(cpu_venv):
     (cpu_venv.prefix.parent / "run.sh").write_text("export OMP_NUM_THREADS=$1\npython app.py\n")
     launch = api.check(cpu_venv, "quick").launch
     assert (launch.unknown, "OMP_NUM_THREADS" in launch.variables) == (("OMP_NUM_THREADS",), False)
+
+
+def test_a_chatty_companion_is_not_called_broken(cpu_venv, wheel_folder):
+    cpu_venv.install(wheels.wheel(wheel_folder, "triton", "3.0", {"triton.py": "while True: print('x' * 9999)"}))
+    result = api.check(cpu_venv)
+    assert (result.problems, "printing more than 50 MB" in result.unchecked[0]) == ((), True)

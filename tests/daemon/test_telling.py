@@ -20,7 +20,9 @@ def watched(service, updated):
 def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service, updated, watched, wheel_folder):
     ipc.request("pause")
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch>=2.14"]))
+    (updated.site / "torch/mine.py").write_text("mine")
     offer = ipc.request("way_back", environment=watched)["offer"]
+    assert offer["steps"][-1].endswith("by hand: mine.py")
     assert offer["steps"][0] == "nodes asks for torch>=2.14, and may stop working"
     updated.install(wheels.wheel(wheel_folder, "more-nodes", "1.0", requires=["torch>=2.14"]))
     for operation, more in (("restore", {}), ("fix", {"fix": offer["id"]})):

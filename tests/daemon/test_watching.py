@@ -341,16 +341,20 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
     assert service.next_notice().kind == "fixed"
 
 
-def test_a_one_click_fix_that_would_remove_a_package_asks_first(service, cpu_venv, wheel_folder):
+@pytest.mark.parametrize("safety", ["safe", "ask"])
+def test_a_fix_that_would_remove_a_package_that_its_offer_did_not_name_asks_first(
+    service, cpu_venv, wheel_folder, safety
+):
     watching(service, cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu", on_import="1 / 0"))
+    named = [wheels.wheel(wheel_folder, "zipper", "1.0", requires=["torch>=2.14"])] if safety == "ask" else []
+    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu", on_import="1 / 0"), *named)
     problem = service.next_notice()
     ipc.request("pause")  # so the offer does not learn of the next install
     cpu_venv.install(wheels.wheel(wheel_folder, "xformers", "0.0.35"))
     ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
     question = service.next_notice()
     assert (problem.offer.safety, question.offer.safety, question.offer.steps[0]) == (
-        "safe",
+        safety,
         "ask",
         "Remove xformers 0.0.35",
     )

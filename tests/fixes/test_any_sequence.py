@@ -43,7 +43,7 @@ INSTALLS = [
     *((name, None) for name in VERSION_FILES),
 ]
 FOLDERS = ("torch/lib", "torch", "nvidia", "torchvision", ".")
-CHANGES = ("restore", "restore", "undo", "undo", "fix", "defaults")
+CHANGES = ("restore", "restore", "undo", "undo", "fix", "fix", "defaults")
 STEPS_A_RUN = 40
 
 

@@ -18,6 +18,7 @@ from torchkeeper import api
 from torchkeeper.errors import InUse, Overtaken, RecoveryWaits, Refused
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fixes import executor, journal, restore_points
+from torchkeeper.progress import Progress
 from torchkeeper.system import files, locks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -233,3 +234,45 @@ def test_purge_leaves_and_names_the_defaults_that_torch_needs(make_venv, wheel_f
     assert reason in said
     assert venv.snapshot() == before
     assert not (venv.prefix / ".torchkeeper").exists()
+
+
+def test_purge_does_not_take_the_terminals_variable_for_the_apps(make_venv, wheel_folder):
+    venv = make_venv("a/venv", wheels.torch(wheel_folder, on_import="os.environ['NEEDED']"))
+    cli("defaults", venv, "NEEDED=1", "--yes", expect=0)
+    cli("purge", "--yes", expect=0, NEEDED="1")
+    assert venv.torch_version() == OLD
+
+
+def test_a_line_added_to_our_own_start_up_file_is_not_lost(cpu_venv):
+    cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
+    with (cpu_venv.site / "zz-torchkeeper.pth").open("a") as stream:
+        stream.write("# mine\n")
+    cli("purge", "--yes", expect=0)
+    (kept,) = cpu_venv.prefix.rglob("zz-torchkeeper.pth")
+    assert ("set-aside" in kept.parts, "# mine" in kept.read_text()) == (True, True)
+
+
+def test_recovery_respects_a_reinstall_of_the_very_same_version(updated, wheel_folder):
+    updated.reinstall(wheel := wheels.torch(wheel_folder, "2.9.1+cpu"))
+    api.keep(updated)
+    updated.reinstall(wheels.torch(wheel_folder, NEW))
+    interrupt_restore(updated)
+    updated.reinstall(wheel)
+    assert api.check(updated, "quick").torch.version == "2.9.1+cpu"
+
+
+def test_recovery_names_the_later_package_that_it_may_break(updated, wheel_folder):
+    interrupt_restore(updated)
+    updated.install(wheels.wheel(wheel_folder, "speech", "1.0", requires=["torch==2.13.0"]))
+    assert "speech asks for torch==2.13.0" in cli("check", updated, "--quick").err
+
+
+def test_pip_during_the_check_after_an_undo_is_not_done(updated, wheel_folder):
+    class Installing(Progress):
+        def say(self, text, fraction=None):
+            if text.startswith("running torch") and updated.torch_version() == NEW:
+                updated.reinstall(wheels.torch(wheel_folder, "2.9.1+cpu"))
+
+    restore(updated)
+    with api.job(updated, Installing()) as job, pytest.raises(Overtaken, match=r"now has torch 2\.9\.1"):
+        api.undo(job)

@@ -16,7 +16,9 @@ from tests.support.interfering import restore
 from tests.support.running import cli, write_settings
 from torchkeeper import api
 from torchkeeper.errors import Refused
-from torchkeeper.fixes import restore_points
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fixes import executor, moves, restore_points
+from torchkeeper.model import Plan
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
 OLD, NEW = "2.13.0+cpu", "2.14.1+cpu"
@@ -86,7 +88,9 @@ def test_a_point_whose_edit_breaks_torch_gives_way_to_the_one_before(updated, wh
     assert updated.torch_version() == OLD
 
 
-@pytest.fixture(params=["cp -r old venv", "mkdir venv && tar -C old -c . | tar -C venv -x"])
+@pytest.fixture(
+    params=["cp -r old venv", "cp -a --no-preserve=links old venv", "mkdir venv && tar -C old -c . | tar -C venv -x"]
+)
 def copy_to_a_new_disk(request):
     def copy(venv):
         time.sleep(0.02)  # past the file system's tick
@@ -224,3 +228,78 @@ def test_an_undo_names_the_later_package_that_it_would_break(updated, wheel_fold
     restore(updated)
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch<2.14"]))
     assert "nodes asks for torch<2.14, and may stop working" in cli("undo", updated, answer="n\n", expect=1).out
+
+
+def test_an_undo_names_what_the_returning_torch_lacks_and_what_was_built_for_the_other(cpu_venv, wheel_folder):
+    api.keep(cpu_venv)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, NEW, requires=["sympy>=1.14"]))
+    restore(cpu_venv)
+    compiled = wheels.wheel(wheel_folder, "flash-attn", "2.8", {"flash_attn_2_cuda.so": ""}, ["torch"])
+    cpu_venv.install(wheels.wheel(wheel_folder, "sympy", "1.13.1"), compiled)
+    with api.plan_undo(cpu_venv) as planned:
+        assert planned.cautions == (
+            f"torch {NEW} asks for sympy>=1.14, but 1.13.1 stays installed",
+            f"flash-attn was installed for torch {OLD}, and may stop working",
+        )
+
+
+@pytest.mark.parametrize("name", ["torch/include/a.h", "torch/nested/module.py"])
+def test_a_file_that_was_emptied_in_place_does_not_void_the_point(make_venv, wheel_folder, name):
+    venv = make_venv("a/venv", wheels.torch(wheel_folder, files={"torch/include/a.h": "// a header"}))
+    api.keep(venv)
+    (venv.site / name).write_text("")
+    venv.reinstall(wheels.torch(wheel_folder, NEW))
+    restore(venv)
+    assert venv.torch_version() == OLD
+
+
+@pytest.mark.parametrize("fault", ["raise MemoryError", "raise OSError('the driver is being updated')"])
+def test_a_failure_that_passes_does_not_cost_the_only_point(updated, machine, fault):
+    with pytest.raises(Refused, match="rolled back"):
+        restore(updated, lambda: machine.set(knobs={"on_import": fault}))
+    machine.set(knobs={})
+    restore(updated)
+    assert updated.torch_version() == OLD
+
+
+def test_a_point_over_the_limit_takes_no_smaller_one_with_it(updated, wheel_folder):
+    write_settings(restore_limit_gb=0.001)
+    for built in (
+        wheels.torch(wheel_folder, NEW, files={"torch/large.bin": "x" * 3_000_000}),
+        wheels.torch(wheel_folder, "2.9.1+cpu"),
+    ):
+        updated.reinstall(built)
+        api.keep(updated)
+    assert [point["torch"] for point in points(updated)] == ["2.9.1+cpu", OLD]
+
+
+@linux_only
+def test_after_a_copy_the_installed_point_is_linked_again_and_stays_kept(updated, copy_to_a_new_disk):
+    cli("watch", updated, expect=0)
+    kept = api.keep(updated)
+    copy_to_a_new_disk(updated)
+    api.check(updated)
+    newest, _ = points(updated)
+    assert (newest["saved_at"], newest["by_user"], newest["size_bytes"]) == (kept.saved_at, True, 0)
+    restore(updated)
+    assert updated.torch_version() == OLD
+
+
+def test_a_state_that_was_undone_is_not_the_way_back(cpu_venv, wheel_folder):
+    cli("watch", cpu_venv, expect=0)
+    cpu_venv.install(wheels.wheel(wheel_folder, "numpy", "1.0"))
+    api.keep(cpu_venv)
+    with executor.transaction(cpu_venv.environment) as transaction:
+        transaction.apply(
+            Plan(
+                "any",
+                (),
+                moves.plan_moves(cpu_venv.environment, transaction.staging, distributions.in_folder(cpu_venv.site)[:1]),
+            )
+        )
+        transaction.keep()
+    api.check(cpu_venv)
+    assert len(points(cpu_venv)) == 2
+    api.undo(cpu_venv)
+    cpu_venv.reinstall(wheels.torch(wheel_folder, NEW))
+    assert restore_points.way_back(cpu_venv.environment).point.packages.keys() == {"numpy", "torch"}

@@ -19,6 +19,10 @@ def points(venv):
     return [saved.point.torch for saved in restore_points.saved_points(venv.environment)]
 
 
+def lose_a_file_of_the_newest_point(venv):
+    next(restore_points.saved_points(venv.environment)[0].root.rglob("module.py")).unlink()
+
+
 @pytest.mark.wine
 def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_venv, wheel_folder):
     cpu_venv.install(wheels.torchvision(wheel_folder, "0.28.0", "2.13.0"), wheels.wheel(wheel_folder, "pillow", "9.0"))
@@ -63,9 +67,9 @@ def test_going_back_is_the_first_fix_for_a_torch_that_was_removed_broken_or_slow
     assert points(cpu_venv) == ["2.13.0+cpu"]
 
 
-def test_a_restore_point_with_a_file_that_was_emptied_in_place_is_refused(cpu_venv, wheel_folder):
+def test_a_restore_point_that_has_lost_a_file_is_refused(cpu_venv, wheel_folder):
     cli("keep", cpu_venv, expect=0)
-    (cpu_venv.site / "torch/nested/module.py").write_text("")
+    lose_a_file_of_the_newest_point(cpu_venv)
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
     before = cpu_venv.snapshot()
     refused = cli("restore", cpu_venv, "--yes", expect=1).err
@@ -134,10 +138,13 @@ def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_
     move_to("2.14.1+cpu")
     cli("restore", cpu_venv, "--yes", expect=0)
     move_to("2.12.1+cpu")
-    (cpu_venv.site / "torch/nested/module.py").write_text("")
+    lose_a_file_of_the_newest_point(cpu_venv)
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.11.0+cpu", on_import="1 / 0"))
     assert "torch does not work" in cli("keep", cpu_venv, expect=1).err
-    assert "last good torch (2.13.0+cpu)" in cli("restore", cpu_venv, "--yes", expect=0).out
+    assert "not used, as it is damaged" in cli("history", cpu_venv).out
+    shown = cli("restore", cpu_venv, "--yes", expect=0).out
+    assert "last good torch (2.13.0+cpu)" in shown
+    assert "The newer point of torch 2.12.1+cpu is passed over, as it is damaged" in shown
 
 
 def test_going_back_keeps_what_other_packages_need_and_says_what_it_cannot(cpu_venv, wheel_folder):

@@ -24,6 +24,14 @@ FORMS = (
     "Authorization: Bearer {}",
     "--gradio-auth me:{}",
     "hf_{}",
+    "auth=('me', '{}')",
+    "{{'password': b'{}'}}",
+    "{{'Authorization': 'Token {}'}}",
+    "Authorization: Token {}",
+    "https://me:a/{}@proxy.invalid:8080",
+    "wrong password '{}'",
+    "GH_PAT={}",
+    "API_KEY_2={}",
 )
 
 
@@ -40,7 +48,13 @@ def test_an_address_that_was_cut_before_its_host_loses_its_password():
 
 @pytest.mark.parametrize(
     "text",
-    ["/data/hf_downloads2026models/lib:/opt/pypi-mirrorpackages", "KeyError: 'weight'", "TOKENIZERS_PARALLELISM=false"],
+    [
+        "/data/hf_downloads2026models/lib:/opt/pypi-mirrorpackages",
+        "/opt/monkey:/usr/lib",
+        "http://host:8188/a@b",
+        "KeyError: 'weight'",
+        "TOKENIZERS_PARALLELISM=false",
+    ],
 )
 def test_what_only_looks_like_one_stays(text):
     assert _secrets.hide(text) == text
@@ -49,6 +63,7 @@ def test_what_only_looks_like_one_stays(text):
 def test_nothing_that_the_service_or_a_command_stores_holds_one(service, make_venv, wheel_folder, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", SECRET)
     said = "'https://me:' + (s := os.environ['SHOP_TOKEN'])[1:] + '@proxy.invalid rejected ' + s"
+    said += " + os.environ.get('MY_KEY', '')"
     venv = make_venv("a/venv", wheels.torch(wheel_folder, on_import=f"if 'BREAK' in os.environ: raise OSError({said})"))
     cli("watch", venv, expect=0)
     assert SECRET in cli("defaults", venv, "BREAK=1", "--yes", expect=1).err

@@ -60,7 +60,7 @@ class FixKind(ABC):
     def after_keeping(self, environment: Environment) -> None:  # noqa: B027
         """Runs once the change is there to stay."""
 
-    def after_failing(self, prepared: Prepared) -> None:  # noqa: B027
+    def after_failing(self, prepared: Prepared, after: Facts) -> None:  # noqa: B027
         """Runs once the change has failed its test."""
 
     def as_manual(self, facts: Facts, fix: Fix) -> Fix:

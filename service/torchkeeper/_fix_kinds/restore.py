@@ -6,8 +6,8 @@ from torchkeeper.errors import Refused
 from torchkeeper.fixes import restore_points
 from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.knowledge import releases
-from torchkeeper.model import Environment, Fix, RestorePoint
+from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.model import Environment, Facts, Fix, RestorePoint
 from torchkeeper.wording import local_time
 
 GO_BACK = Fix("restore", "Go back", "safe")  # when the user asks outright
@@ -23,7 +23,7 @@ def restore(point: RestorePoint, cautions: tuple[str, ...] = ()) -> Fix:
 class Restore(FixKind):
     def stage(self, fix: Fix, staging: Staging) -> Prepared:
         environment, fingerprint = staging.transaction.environment, staging.facts.fingerprint
-        saved = restore_points.way_back(environment, is_damaged=bool(fingerprint.damage))
+        saved = restore_points.way_back(environment)
         if saved is None:
             raise Refused("There is no earlier restore point to go back to.")
         if saved.point.linked:
@@ -34,9 +34,9 @@ class Restore(FixKind):
     def after_keeping(self, environment: Environment) -> None:
         restore_points.forget_later_points(environment)
 
-    def after_failing(self, prepared: Prepared) -> None:
-        if prepared.point:
-            restore_points.pass_over_if_edited(prepared.point)
+    def after_failing(self, prepared: Prepared, after: Facts) -> None:
+        if prepared.point and not all(map(fact_queries.is_short_of_memory, fact_queries.core_failures(after))):
+            restore_points.note_failure(prepared.point)
 
 
 KIND = Restore()

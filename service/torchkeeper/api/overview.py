@@ -77,7 +77,7 @@ def going_back(environment: Environment) -> Plan:
     saved = restore_points.way_back(environment)
     if saved is None:
         raise Refused("There is no earlier restore point to go back to.")
-    return _going_back.outline(environment, saved).plan
+    return _going_back.preview(environment, saved)
 
 
 def defaults(environment: Environment) -> Hook:

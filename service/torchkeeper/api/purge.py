@@ -1,6 +1,8 @@
 """Removing everything torchkeeper has stored, for uninstalling."""
 
 import contextlib
+import os
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchkeeper import api
@@ -46,18 +48,29 @@ class Purged(NamedTuple):
     spared: list[str]  # what was left on purpose, and why
 
 
+@contextlib.contextmanager
+def _without_variables(names: Iterable[str]) -> Iterator[None]:
+    """This terminal's own values would stand in for the defaults, which the app cannot count on."""
+    own = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(own)
+
+
 def _why_defaults_stay(environment: Environment) -> str | None:
-    if read_hook(environment) == Hook():
+    hook = read_hook(environment)
+    if hook == Hook():
         return None
     try:
-        with api.job(environment) as job:
+        with _without_variables(hook.defaults), api.job(environment) as job:
             actions.remove_defaults_if_unneeded(job)
     except api.NoTorch:
         return None
     except (Refused, BadInput) as error:
         why = str(error).removeprefix("The change was rolled back, because ").removesuffix(AS_BEFORE).strip()
         return (
-            f"{environment.name} keeps its defaults: {listing(hook_lines(read_hook(environment)), 20)}.\n"
+            f"{environment.name} keeps its defaults: {listing(hook_lines(hook), 20)}.\n"
             f"  They could not be removed safely: {why}\n"
             f"  They need nothing of torchkeeper. To remove them, delete {environment.site_packages / layout.HOOK_NAME}"
         )

@@ -11,7 +11,7 @@ from torchkeeper.daemon.protocol import Activity, Notice, Offer, Undo
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.errors import BadInput, TorchkeeperError
-from torchkeeper.model import Environment, Plan, digest
+from torchkeeper.model import Environment, Finding, Fix, Plan, digest
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
@@ -37,7 +37,7 @@ class _ChangeProgress(Progress):
 
 
 def _consent(plan: Plan) -> str:
-    return digest(plan.summary, plan.cautions)
+    return digest(plan.summary, plan.details, plan.cautions)
 
 
 def _asking(offer_id: str, plan: Plan) -> Offer:
@@ -46,6 +46,21 @@ def _asking(offer_id: str, plan: Plan) -> Offer:
 
 def way_back(environment: Environment) -> Offer:
     return _asking(notices.GO_BACK, overview.going_back(watch_list.present(environment)))
+
+
+def _offered(environment: Environment) -> dict[str, tuple[Finding, Fix]]:
+    result = history.latest_result(environment.id)
+    return {
+        notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
+    }
+
+
+def _present_id(environment: Environment, clicked: str, finding: Finding, shown: Fix) -> str:
+    """Planning checks again, which can give the same offer new steps and so a new id."""
+    offers = _offered(environment).items()
+    return next(
+        (key for key, (item, fix) in offers if (item.rule, fix.summary) == (finding.rule, shown.summary)), clicked
+    )
 
 
 def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notice:
@@ -75,10 +90,7 @@ class Fixer:
             return self.restore(environment, confirmed, wait)
         if offer_id.startswith(notices.UNDO):
             return self.undo(environment, offer_id.removeprefix(notices.UNDO), confirmed)
-        result = history.latest_result(environment.id)
-        offered = {
-            notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
-        }
+        offered = _offered(environment)
         if offer_id not in offered:
             raise BadInput("That fix is out of date: the problem has changed or is gone.")
         finding, shown = offered[offer_id]
@@ -87,7 +99,9 @@ class Fixer:
             try:
                 with api.plan(job, finding.rule, shown) as planned:
                     if planned.has_surprises and _consent(planned.plan) != confirmed:
-                        return _needs_consent(environment, offer_id, planned.plan)
+                        return _needs_consent(
+                            environment, _present_id(environment, offer_id, finding, shown), planned.plan
+                        )
                     return _done(environment, api.apply(planned))
             except api.NothingToFix:
                 title = f"{environment.name}: nothing to fix"

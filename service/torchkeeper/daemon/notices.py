@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from torchkeeper import codec
+from torchkeeper import _secrets, codec
 from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
 from torchkeeper.store import database, finding_status, history
@@ -15,7 +15,8 @@ GO_BACK, UNDO = "restore", "undo:"  # how the ids start of offers that no findin
 
 
 def offer_id(finding: Finding, fix: Fix) -> str:
-    return digest(finding.rule, finding.basis, fix.kind, fix.summary)
+    confirmed = map(_secrets.hide, fix.steps) if fix.safety == "ask" else ()  # a yes holds only for what was shown
+    return digest(finding.rule, finding.basis, fix.kind, fix.summary, *confirmed)
 
 
 def as_offer(finding: Finding) -> Offer | None:

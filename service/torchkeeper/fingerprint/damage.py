@@ -19,8 +19,7 @@ _CODE = re.compile(r"\.(py|so|dll|pyd|so\.[\d.]+)$")
 _MOST_PATHS = 50
 
 
-def is_cut_short(path: Path, size: int) -> bool:
-    """For a file that is smaller than it was."""
+def _is_cut_short(path: Path, size: int) -> bool:
     if path.suffix != ".py":
         return binaries.is_cut_short(path)
     try:
@@ -44,7 +43,7 @@ def _file_damage(distribution: Distribution, swapped_cudnn: bool) -> Iterator[Da
             if not (swapped_cudnn and libraries.family(os.path.basename(path)) == "cuDNN"):
                 missing.append(path)
             continue
-        if recorded and size < recorded and is_cut_short(distribution.site / path, size):
+        if recorded and size < recorded and _is_cut_short(distribution.site / path, size):
             truncated.append(path)
     if missing:
         yield Damage(distribution.name, "missing", tuple(missing[:_MOST_PATHS]))

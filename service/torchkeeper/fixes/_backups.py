@@ -27,10 +27,8 @@ def _rescue(environment: Environment, change: ChangeFolder) -> None:
         _strays.set_aside(
             environment, change.id, change.new, [path for path in strays(change.new) if f"{path}/".startswith(handled)]
         )
-    for root in change.displaced():
+    for root in (*change.displaced(), change.old):
         _strays.set_aside(environment, change.id, root, strays(root))
-    replaced = [path for path in strays(change.old) if not path.endswith(layout.HOOK_NAME)]
-    _strays.set_aside(environment, change.id, change.old, replaced)
 
 
 def discard(environment: Environment, change: ChangeFolder) -> None:

@@ -1,19 +1,17 @@
-"""Plans going back, to a restore point or by an undo, and names all that it would cost other packages."""
+"""Plans going back to a restore point, and names all that it would cost other packages."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint import binaries, distributions, torch_files
 from torchkeeper.fingerprint.distributions import Distribution, canonical
 from torchkeeper.fixes import _strays, conflicts, moves
 from torchkeeper.fixes._saved_point import Saved
+from torchkeeper.fixes._strays import with_strays
 from torchkeeper.fixes.executor import Transaction
-from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH, COMPANIONS, in_stack
-from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Environment, Fingerprint, Fix, Plan, RestorePoint
 from torchkeeper.system import files
 from torchkeeper.wording import listing, local_time
@@ -32,16 +30,6 @@ def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
         if name not in same
     ]
     return (*changes, f"Put back the saved files of {listing(same)}, in the same version") if same else tuple(changes)
-
-
-def _is_made_for(package: Distribution, torch: str) -> bool:
-    """Compiled code fits only the torch that it names exactly."""
-    asked = [item.specifier for item in package.requirements if canonical(item.name) == "torch" and not item.marker]
-    if not asked or not all(conflicts.satisfies(torch, specifier) for specifier in asked):
-        return False
-    is_pinned = any(part.operator == "==" for specifier in asked for part in specifier)
-    is_other_build = len({variant_of(package.version), variant_of(torch)} - {""}) > 1
-    return not is_other_build and (is_pinned or not any(map(binaries.is_library, package.record)))
 
 
 def _reached_from(askers: Sequence[Distribution], libraries: Sequence[Distribution]) -> set[str]:
@@ -65,7 +53,7 @@ def _in_the_way(
     rivals = {
         item.name
         for item in later
-        if (item.name in BUILT_ON_TORCH and not (is_other_torch and _is_made_for(item, point.torch)))
+        if (item.name in BUILT_ON_TORCH and not (is_other_torch and conflicts.is_made_for(item, point.torch)))
         or COMPANIONS.get(item.name) in modules
         or (in_stack(item.name) and not taken.isdisjoint(item.record))
     }
@@ -86,7 +74,18 @@ def outline(environment: Environment, saved: Saved) -> Prepared:
     if edited := saved.condition().edited:
         cautions += (f"Edited since the point was saved, and comes back as edited: {_strays.names(edited)}",)
     details = _details(point.packages, {item.name: item.version for item in installed})
-    return Prepared(Plan(_summary(point), details, (), cautions), removed=removed, torch=point.torch)
+    return Prepared(Plan(_summary(point), details, (), (*cautions, *saved.skipped)), removed=removed, torch=point.torch)
+
+
+def _leaving(environment: Environment, point: RestorePoint, outlined: Prepared) -> list[Distribution]:
+    return distributions.in_folder(environment.site_packages, {*point.packages, *outlined.removed}.__contains__)
+
+
+def preview(environment: Environment, saved: Saved) -> Plan:
+    """The outline with the user's own files that would leave, which takes longer to work out."""
+    outlined = outline(environment, saved)
+    leaving = moves.units(environment, _leaving(environment, saved.point, outlined))
+    return with_strays(outlined, environment, leaving, saved.root).plan
 
 
 def prepare(saved: Saved, transaction: Transaction) -> Prepared:
@@ -99,8 +98,7 @@ def prepare(saved: Saved, transaction: Transaction) -> Prepared:
     transaction.need_space(0)
     prepared = outline(environment, saved)
     files.link_all(saved.root, transaction.staging, [path for path, _ in files.walk_files(saved.root)])
-    leaving = distributions.in_folder(environment.site_packages, {*point.packages, *prepared.removed}.__contains__)
-    planned = moves.plan_moves(environment, transaction.staging, leaving)
+    planned = moves.plan_moves(environment, transaction.staging, _leaving(environment, point, prepared))
     return replace(prepared, plan=replace(prepared.plan, moves=planned), point=saved.folder)
 
 
@@ -116,14 +114,3 @@ def as_reinstall(point: RestorePoint, fingerprint: Fingerprint, remove: Collecti
         remove = [name for name in installed if name not in wanted and name in BUILT_ON_TORCH]
     summary = _summary(point)
     return Fix("packages", summary, "ask", install=tuple(install or [f"torch=={point.torch}"]), remove=tuple(remove))
-
-
-def undo_cautions(environment: Environment, change: ChangeFolder) -> tuple[str, ...]:
-    """What an undo would break among the packages that were installed after the change."""
-    record, installed = change.journal(), distributions.in_folder(environment.site_packages)
-    moved = {Path(move.path).name for move in record.plan.moves if move.has_new}
-    coming = distributions.in_folder(change.old / moves.relative(environment, environment.site_packages))
-    arriving = {item.name: item.version for item in coming}
-    removed = {item.name for item in installed if item.folder.name in moved} - arriving.keys()
-    later = [item for item in installed if item.folder.name not in {*moved, *record.packages_before}]
-    return conflicts.broken(environment, installed, later, arriving, removed)

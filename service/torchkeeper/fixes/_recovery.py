@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from torchkeeper.errors import Overtaken, RecoveryNeeded, RecoveryWaits
-from torchkeeper.fixes import _alone, _backups, _strays, _swapping, journal
+from torchkeeper.fixes import _alone, _backups, _strays, _swapping, _undo_costs, journal
 from torchkeeper.fixes.journal import ChangeFolder, Journal, Unreadable
 from torchkeeper.model import Environment, Event
 from torchkeeper.system import files, locks
@@ -66,13 +66,13 @@ def take_back(environment: Environment, change: ChangeFolder, is_alone: bool = F
 def _recover_one(environment: Environment, change: ChangeFolder) -> Event:
     summary = "A change"
     try:
-        summary = change.journal().plan.summary
+        summary, costs = change.journal().plan.summary, _undo_costs.cautions(environment, change)
         take_back(environment, change)
     except (Overtaken, Unreadable) as error:
         if isinstance(error, Unreadable):  # waiting would not mend it, and would hold up every check
             change.advance("overtaken")
         return Event(now(), "unfinished", summary, (str(error),))
-    return Event(now(), "rolled-back", summary, ("It was interrupted, so the old files were put back.",))
+    return Event(now(), "rolled-back", summary, ("It was interrupted, so the old files were put back.", *costs))
 
 
 def pending(environment: Environment) -> list[ChangeFolder]:

@@ -1,19 +1,19 @@
 """One restore point's folder, and whether its files are still the ones that were saved."""
 
 import contextlib
-import filecmp
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from torchkeeper import codec
-from torchkeeper.fingerprint import damage, distributions
+from torchkeeper.fingerprint import binaries, distributions
 from torchkeeper.fingerprint.stamp import stack_state
 from torchkeeper.fixes import _strays
 from torchkeeper.model import RestorePoint, digest
 from torchkeeper.system import files
+from torchkeeper.system.files import is_same_file, noted
 
 FORMAT = 1
 
@@ -22,26 +22,7 @@ class Condition(NamedTuple):
     """A file that is overwritten in place changes under every one of its names, the point's too."""
 
     edited: list[str]
-    lost: list[str]  # missing or cut short
-
-
-def noted(root: Path, path: str) -> list[int] | None:
-    try:
-        status = os.lstat(os.path.join(root, os.path.normpath(path)))
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
-
-
-def is_same_file(one: Path, other: Path, path: str) -> bool:
-    """Whether two folders hold the same at `path`. Content is compared only when the times differ."""
-    first, second = noted(one, path), noted(other, path)
-    if first is None or second is None or first == second or first[0] != second[0]:
-        return first == second
-    try:
-        return filecmp.cmp(one / path, other / path, shallow=False)
-    except OSError:
-        return False
+    lost: list[str]  # code or records that are missing, and libraries that are cut short
 
 
 def _timeless(site: Path) -> list[object]:
@@ -56,6 +37,7 @@ class Saved:
 
     folder: Path
     point: RestorePoint
+    skipped: tuple[str, ...] = field(default=(), compare=False)  # a line for each newer point that cannot be used
 
     @property
     def root(self) -> Path:
@@ -84,10 +66,13 @@ class Saved:
         is_copy = 2 * len(changed) > len(present)
         prefix = Path(files.ordinary(self.folder.parents[2]))
         listed = _strays.as_installed(prefix, self.root, manifest) if changed else {}
-        edited, lost, retimed = [], [], {}
+        (edited, lost), retimed = Condition([], []), {}
         for path, found in changed.items():
             size, entry = manifest[path][0], listed.get(path)
-            if found is None or (found[0] < size and damage.is_cut_short(self.root / path, found[0])):
+            if found is None:
+                is_needed = path.endswith(".py") or ".dist-info/" in path or binaries.is_library(path)
+                (lost if is_needed else edited).append(path)
+            elif found[0] < size and binaries.is_library(path) and binaries.is_cut_short(self.root / path):
                 lost.append(path)
             elif found[0] == size and (
                 entry.has_content_of(self.root / path) if entry and entry.checksum and entry.size == size else is_copy
@@ -103,6 +88,15 @@ class Saved:
     def damaged(self) -> list[str]:
         """The saved files without which the point cannot be used."""
         return self.condition().lost
+
+    def is_linked_to(self, root: Path) -> bool:
+        """Whether the saved files are the very ones below `root`, and no copies."""
+        paths = [os.path.normpath(path) for path in self.manifest() if not path.endswith(".pyc")]
+        try:
+            pairs = ([os.lstat(os.path.join(folder, path)) for folder in (self.root, root)] for path in paths)
+            return bool(paths) and all(os.path.samestat(*pair) for pair in pairs)
+        except OSError:
+            return False
 
     def differing(self, root: Path) -> list[str]:
         """The saved files that `root` lacks, or holds with other content."""

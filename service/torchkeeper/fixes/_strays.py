@@ -3,11 +3,13 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from torchkeeper.environments import layout
 from torchkeeper.fingerprint.distributions import Distribution, Listed
 from torchkeeper.fixes import moves
+from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Environment, SetAside
 from torchkeeper.system import files
 from torchkeeper.wording import listing
@@ -34,6 +36,8 @@ def as_installed(prefix: Path, root: Path, paths: Iterable[str]) -> dict[str, Li
 
 def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
     status = os.lstat(file)
+    if file.endswith(layout.HOOK_NAME):  # ours, unless lines were added to its three
+        return len(files.read_text(Path(file)).strip().splitlines()) > 3
     if entry is None:  # NVIDIA's wheels share empty __init__.py files
         return bool(status.st_size) or not file.endswith("__init__.py")
     if os.path.islink(file) or entry.size not in (None, status.st_size):
@@ -60,6 +64,18 @@ def names(paths: Iterable[str]) -> str:
     return listing([posixpath.basename(path) for path in paths])
 
 
+def with_strays(prepared: Prepared, environment: Environment, leaving: Iterable[str], arriving: Path) -> Prepared:
+    """Names the user's own files among those leaving, unless the mirror `arriving` brings them back."""
+    prefix, plan = files.extended(environment.prefix), prepared.plan
+    strays = tuple(
+        path for path in find(environment, prefix, leaving) if not files.is_same_file(prefix, arriving, path)
+    )
+    if not strays:
+        return prepared
+    line = f"Move to the backup, as added or edited by hand: {names(strays)}"
+    return replace(prepared, plan=replace(plan, details=(*plan.details, line)), strays=strays)
+
+
 def root_of(environment: Environment) -> Path:
     return files.extended(layout.workspace(environment) / "set-aside")
 
@@ -83,4 +99,4 @@ def kept(environment: Environment) -> tuple[SetAside, ...]:
 def told(environment: Environment, change_id: str) -> tuple[str, ...]:
     """The sentence on what a change has set aside, if it has."""
     own = (item for item in kept(environment) if item.folder.name == change_id)
-    return tuple(f"Added or edited meanwhile, and set aside in {item.folder}: {names(item.files)}." for item in own)
+    return tuple(f"Added or edited by hand, and set aside in {item.folder}: {names(item.files)}." for item in own)

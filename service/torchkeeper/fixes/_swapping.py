@@ -13,7 +13,7 @@ from pathlib import Path
 
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fixes import moves as move_plans
-from torchkeeper.fixes.journal import ChangeFolder, Journal
+from torchkeeper.fixes.journal import ChangeFolder, Journal, seal
 from torchkeeper.model import Environment, Move
 from torchkeeper.system import files
 
@@ -103,7 +103,8 @@ def put_back_bystanders(environment: Environment, change: ChangeFolder, record: 
 def overtaken_packages(environment: Environment, change: ChangeFolder, record: Journal) -> set[str]:
     """The change's packages that an installer has worked on since. Going back would mix its install with the old one.
 
-    A package may write into its own folder when it is imported; only an installer rewrites its record.
+    A package may write into its own folder when it is imported; only an installer rewrites its record. Times
+    count here, so that a reinstall of the same version does too.
     """
     prefix, moves, found = files.extended(environment.prefix), record.plan.moves, set()
     for move in moves:
@@ -111,16 +112,14 @@ def overtaken_packages(environment: Environment, change: ChangeFolder, record: J
         if package is None:
             continue
         if _has_arrived(change, move):
-            is_as_left = record.holds_new(move.path, live)
-        elif move.has_old and not _has_left(change, move):
-            is_as_left = record.holds_old(move.path, live)
+            expected = record.new_seals.get(move.path)
         else:
-            is_as_left = not os.path.lexists(live)
-        found |= set() if is_as_left else {package}
+            expected = "absent" if _has_left(change, move) else record.old_seals.get(move.path)
+        found |= set() if seal(live) == expected else {package}
     names, known = set(map(_package_of, moves)), {*_record_folders(moves), *record.packages_before}
     installed = distributions.in_folder(environment.site_packages)
     found |= {item.name for item in installed if item.name in names and item.folder.name not in known}
-    is_on_other_torch = not all(record.holds_new(path, prefix / path) for path in record.plan.depends_on)
+    is_on_other_torch = any(seal(prefix / path) != record.new_seals.get(path) for path in record.plan.depends_on)
     return found | {"torch"} if is_on_other_torch else found
 
 

@@ -8,7 +8,9 @@ from packaging.version import InvalidVersion
 
 from torchkeeper.environments import layout
 from torchkeeper.errors import Unworkable
+from torchkeeper.fingerprint import binaries
 from torchkeeper.fingerprint.distributions import Distribution, applies, canonical
+from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Environment
 from torchkeeper.wording import listing
 
@@ -18,6 +20,16 @@ def satisfies(version: str, specifier: SpecifierSet) -> bool:
         return specifier.contains(version, prereleases=True)
     except InvalidVersion:
         return False
+
+
+def is_made_for(package: Distribution, torch: str) -> bool:
+    """Compiled code fits only the torch that it names exactly."""
+    asked = [item.specifier for item in package.requirements if canonical(item.name) == "torch" and not item.marker]
+    if not asked or not all(satisfies(torch, specifier) for specifier in asked):
+        return False
+    is_pinned = any(part.operator == "==" for specifier in asked for part in specifier)
+    is_other_build = len({variant_of(package.version), variant_of(torch)} - {""}) > 1
+    return not is_other_build and (is_pinned or not any(map(binaries.is_library, package.record)))
 
 
 def demands(environment: Environment, staying: Sequence[Distribution]) -> Iterator[tuple[str, str, Requirement]]:
@@ -70,12 +82,17 @@ def unmet(
     installed: Sequence[Distribution],
     arriving: Sequence[Distribution],
     removed: Collection[str],
+    among: Collection[str] | None = None,
 ) -> tuple[str, ...]:
-    """What the arriving packages ask of those that stay, and will not get. One that keeps its version is no news."""
+    """What the arriving packages ask of those that stay, or of those `among` them, and will not get.
+
+    A package that keeps its version asks nothing new.
+    """
     present = {package.name: package.version for package in installed if package.name not in removed}
     versions, found = {package.name: package.version for package in arriving}, []
     for asker, name, requirement in demands(environment, [p for p in arriving if present.get(p.name) != p.version]):
-        if name not in versions and not (name in present and satisfies(present[name], requirement.specifier)):
+        is_met = name in versions or (name in present and satisfies(present[name], requirement.specifier))
+        if not is_met and (among is None or name in among):
             has = f"{present[name]} stays installed" if name in present else "it is not installed"
             found.append(f"{asker} {versions[asker]} asks for {name}{requirement.specifier}, but {has}")
     return tuple(found)

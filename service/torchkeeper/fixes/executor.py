@@ -170,14 +170,18 @@ def undo(environment: Environment, change: ChangeFolder) -> None:
             _undo_or_stay(environment, change, plan)
     except OSError as error:
         raise Refused(f"Nothing was undone: {_recovery.reason(error)}.") from error
-    _backups.discard(environment, change)
+    with contextlib.suppress(KeyboardInterrupt):  # it is undone, and the next command clears away the rest
+        _backups.discard(environment, change)
 
 
 def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
     """Removes all that torchkeeper keeps in an environment. Fixes to its packages and what is set aside stay."""
     recover(environment)
     if not keep_defaults:
-        (environment.site_packages / layout.HOOK_NAME).unlink(missing_ok=True)
+        hook, prefix = environment.site_packages / layout.HOOK_NAME, files.extended(environment.prefix)
+        edited = _strays.find(environment, prefix, [hook.relative_to(environment.prefix).as_posix()])
+        _strays.set_aside(environment, "defaults", prefix, edited)
+        hook.unlink(missing_ok=True)
     for change in journal.change_folders(environment):
         _backups.discard(environment, change)
         if change.state():

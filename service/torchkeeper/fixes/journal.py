@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from torchkeeper import _secrets, codec
+from torchkeeper import codec
 from torchkeeper.environments import layout
 from torchkeeper.errors import RecoveryNeeded
 from torchkeeper.model import Environment, Plan, digest
@@ -84,7 +84,7 @@ def before_swap(plan: Plan, prefix: Path, staging: Path, packages: Iterable[str]
     new_seals, new_contents, old_seals, old_contents = (
         {path: pair[which] for path, pair in pairs.items()} for pairs in (new, old) for which in (0, 1)
     )
-    plan = replace(plan, details=tuple(map(_secrets.hide, plan.details)))
+    plan = replace(plan, details=tuple(line.partition("=")[0] for line in plan.details))  # a default can be a secret
     return Journal(now(), plan, new_seals, old_seals, FORMAT, new_contents, old_contents, tuple(packages))
 
 

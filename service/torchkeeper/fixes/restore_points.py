@@ -17,17 +17,19 @@ from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
 from torchkeeper.fixes import executor, moves
 from torchkeeper.fixes._going_back import as_reinstall, prepare
-from torchkeeper.fixes._saved_point import FORMAT, Saved, noted
+from torchkeeper.fixes._saved_point import FORMAT, Saved
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Environment, Fingerprint, RestorePoint, digest
 from torchkeeper.system import files
+from torchkeeper.system.files import noted
 from torchkeeper.wording import now
 
 __all__ = ["FORMAT", "Saved", "as_reinstall", "prepare"]
 
 POINTS_KEPT = 3
 _NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
-_LEFT, _FAILED = "you went back from it", "a file in it was edited, and torch did not work with that"
+_LEFT, _FAILED = "you went back from it", "torch did not work when it was tried"
+_DAMAGED = "it is damaged"
 
 
 def _root(environment: Environment) -> Path:
@@ -55,9 +57,14 @@ def all_points(environment: Environment) -> list[Saved]:
     return list(filter(None, map(_read, _folders(environment))))
 
 
+def _is_readable(folder: Path) -> bool:
+    saved, (manifest_bytes, _) = _read(folder), files.signature(folder / "manifest.json") or (0, 0)
+    return saved is not None and bool(manifest_bytes or not saved.point.linked)
+
+
 def unreadable(environment: Environment) -> list[str]:
     described = (folder for folder in _folders(environment) if (folder / "point.json").exists())
-    return [files.ordinary(folder) for folder in described if _read(folder) is None and folder.exists()]
+    return [files.ordinary(folder) for folder in described if not _is_readable(folder) and folder.exists()]
 
 
 def saved_points(environment: Environment) -> list[Saved]:
@@ -70,14 +77,14 @@ def _sizes(environment: Environment, points: list[Saved]) -> list[int]:
 
 
 def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
+    def why_unused(saved: Saved) -> str | None:
+        if saved.point.python != environment.python_version:
+            return f"it is for Python {saved.point.python}"
+        return _DAMAGED if saved.damaged() else saved.point.passed_over
+
     points = all_points(environment)
-    sized = (replace(s.point, size_bytes=size) for s, size in zip(points, _sizes(environment, points), strict=True))
-    return tuple(
-        point
-        if point.python == environment.python_version
-        else replace(point, passed_over=f"it is for Python {point.python}")
-        for point in sized
-    )
+    sized = zip(points, _sizes(environment, points), strict=True)
+    return tuple(replace(saved.point, size_bytes=size, passed_over=why_unused(saved)) for saved, size in sized)
 
 
 def _stack(environment: Environment) -> list[distributions.Distribution]:
@@ -115,17 +122,13 @@ def installed_point(environment: Environment) -> Saved | None:
     return next(exact, same[0] if same else None)
 
 
-def _shares_every_file(saved: Saved, environment: Environment, paths: list[str] | None) -> bool:
-    if not saved.point.linked:
-        return True
-    prefix, manifest = files.extended(environment.prefix), saved.manifest()
-    wanted = [path for path in {*manifest, *(paths or ())} if not path.endswith(".pyc")]
-    return bool(manifest) and all((own := noted(saved.root, path)) and own == noted(prefix, path) for path in wanted)
+def _next_folder(environment: Environment) -> Path:
+    numbers = [int(folder.name, 16) for folder in _folders(environment) if not folder.name.strip("0123456789abcdef")]
+    return _root(environment) / f"{max(numbers, default=0) + 1:012x}"
 
 
 def _save_anew(environment: Environment, point: RestorePoint, paths: list[str]) -> RestorePoint:
-    numbers = [int(folder.name, 16) for folder in _folders(environment) if not folder.name.strip("0123456789abcdef")]
-    saved = Saved(_root(environment) / f"{max(numbers, default=0) + 1:012x}", point)
+    saved = Saved(_next_folder(environment), point)
     try:
         try:
             files.link_all(files.extended(environment.prefix), saved.root, paths)
@@ -143,34 +146,53 @@ def _save_anew(environment: Environment, point: RestorePoint, paths: list[str]) 
             files.remove_tree(saved.folder)
 
 
-def _renew(saved: Saved, by_user: bool) -> RestorePoint:
-    """Takes a point as it is now for good, as its very files have just been seen to work."""
-    if by_user and saved.point.linked:
+def _make_newest(environment: Environment, saved: Saved, by_user: bool = False) -> RestorePoint:
+    """For a point whose very files are in use again."""
+    if by_user and saved.point.linked:  # so what was edited in place is now meant
         saved.write_manifest({path: noted(saved.root, path) for path, _ in files.walk_files(saved.root)})
     point = replace(saved.point, by_user=by_user or saved.point.by_user, passed_over=None)
-    return point if point == saved.point else saved.describe(point).point
+    if point != saved.point:
+        saved.describe(point)
+    if _folders(environment)[0] != saved.folder:
+        files.rename(saved.folder, _next_folder(environment))
+    return point
+
+
+def _save(environment: Environment, point: RestorePoint) -> RestorePoint:
+    prefix, same = files.extended(environment.prefix), _of_this_stack(environment, saved_points(environment))
+    paths = _stack_files(environment) if point.by_user else []  # `keep` also takes files that were added since
+    complete = [saved for saved in same if not saved.point.linked or _holds_all(saved, paths)]
+    if existing := next((saved for saved in complete if not saved.point.linked or saved.is_linked_to(prefix)), None):
+        return _make_newest(environment, existing, point.by_user)
+    # After a copy to another disk, a kept point's files are doubles of the installed ones. Links take their place.
+    doubles = [saved for saved in complete if saved.point.by_user and saved.manifest() and not saved.differing(prefix)]
+    if doubles:
+        point = replace(point, saved_at=doubles[0].point.saved_at, by_user=True)
+    point = _save_anew(environment, point, paths or _stack_files(environment))
+    for saved in same:
+        if not saved.point.by_user or (saved in doubles[:1] and point.linked):
+            _delete(saved.folder)
+    return point
+
+
+def _holds_all(saved: Saved, paths: list[str]) -> bool:
+    return not paths or all(path.endswith(".pyc") for path in set(paths) - saved.manifest().keys())
 
 
 def save(environment: Environment, fingerprint: Fingerprint, by_user: bool = False) -> RestorePoint:
     if fingerprint.torch is None or fingerprint.owner:
         raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
-    content, same = content_of(environment), _of_this_stack(environment, saved_points(environment))
+    content, python = content_of(environment), environment.python_version
+    packages = {item.name: fingerprint.packages.get(item.name, item.version) for item in _stack(environment)}
     try:
-        paths = _stack_files(environment) if by_user else None  # `keep` also takes files that were added since
-        if existing := next((saved for saved in same if _shares_every_file(saved, environment, paths)), None):
-            return _renew(existing, by_user)
-        packages = {item.name: fingerprint.packages[item.name] for item in _stack(environment)}
-        python, torch = environment.python_version, fingerprint.torch.version
-        point = RestorePoint(now(), torch, packages, content, by_user=by_user, python=python)
-        point = _save_anew(environment, point, paths or _stack_files(environment))
+        return _save(
+            environment,
+            RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user, python=python),
+        )
     except OSError as error:
         raise Refused(
             f"Could not save a restore point in {layout.workspace(environment)}: {error.strerror}."
         ) from error
-    for saved in same:
-        if not saved.point.by_user:
-            _delete(saved.folder)
-    return point
 
 
 def _delete(folder: Path) -> None:
@@ -188,24 +210,31 @@ def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
     wanted = [saved for saved in points if saved.point.by_user]
     wanted += [saved for saved in points if not saved.point.by_user][:POINTS_KEPT]
     wanted.sort(key=lambda saved: saved.point.python != environment.python_version)
-    sizes = _sizes(environment, wanted)
-    fitting = zip(wanted, sizes, accumulate(sizes), strict=True)
-    staying = [saved.folder for saved, size, total in fitting if total <= limit_bytes or not size]
+    while True:  # points share files, so what the rest hold changes with each one that goes
+        totals = zip(wanted, accumulate(_sizes(environment, wanted)), strict=True)
+        if (too_large := next((saved for saved, total in totals if total > limit_bytes), None)) is None:
+            break
+        wanted.remove(too_large)
+    staying = [saved.folder for saved in wanted]
     half_made = [folder for folder in _folders(environment) if not (folder / "point.json").exists()]
     for folder in {*half_made, *(saved.folder for saved in points)} - set(staying):
         _delete(folder)
     return [saved.point for saved in points if saved.point.by_user and saved.folder not in staying]
 
 
-def ways_back(environment: Environment, is_damaged: bool = False) -> list[Saved]:
-    """The points before the state that is installed now, newest first. For a damaged install, its own will do."""
+def _earlier(environment: Environment, is_damaged: bool) -> list[Saved]:
     points, here = saved_points(environment), installed_point(environment)
     earlier = points[points.index(here) + 1 :] if here in points else points
-    return [here] * is_damaged + _usable(earlier) if here else _usable(earlier)
+    own = [here] if here and is_damaged else []
+    return own + [saved for saved in earlier if saved.point.passed_over != _LEFT]
 
 
-def _usable(points: list[Saved]) -> list[Saved]:
-    return [saved for saved in points if not saved.point.passed_over]
+def ways_back(environment: Environment, is_damaged: bool = False) -> list[Saved]:
+    """The points before the state that is installed now, newest first. For a damaged install, its own will do.
+
+    Those that have failed come last, as the cause may have passed.
+    """
+    return sorted(_earlier(environment, is_damaged), key=lambda saved: saved.point.passed_over == _FAILED)
 
 
 def first_whole(points: list[Saved]) -> Saved | None:
@@ -221,14 +250,18 @@ def forget_later_points(environment: Environment) -> None:
         saved.describe(replace(saved.point, passed_over=_LEFT)) if saved.point.by_user else _delete(saved.folder)
 
 
-def offer_again_if_installed(environment: Environment) -> None:
-    if (here := installed_point(environment)) and here.point.passed_over == _LEFT:
-        here.describe(replace(here.point, passed_over=None))
+def settle_after_undo(environment: Environment) -> None:
+    """The state that was undone is no way back, and the one that has returned is the newest."""
+    here = installed_point(environment)
+    if here and here.point.passed_over != _LEFT:
+        forget_later_points(environment)
+    if here:
+        _make_newest(environment, here)
 
 
-def pass_over_if_edited(folder: Path) -> None:
-    """For a point that failed its test, so that the next try reaches the one before it."""
-    if (saved := _read(folder)) and saved.condition().edited:
+def note_failure(folder: Path) -> None:
+    """For a point whose torch did not work, so that the next try reaches the one before it."""
+    if saved := _read(folder):
         saved.describe(replace(saved.point, passed_over=_FAILED))
 
 
@@ -243,7 +276,15 @@ def is_altered(environment: Environment) -> bool:
     return bool(here and here.differing(files.extended(environment.prefix)))
 
 
-def way_back(environment: Environment, is_damaged: bool = False) -> Saved | None:
+def way_back(environment: Environment) -> Saved | None:
     """The point that going back uses. If all are damaged it is the first, and planning says how."""
-    points = ways_back(environment, is_damaged or is_altered(environment))
-    return first_whole(points) or next(iter(points), None)
+    points = ways_back(environment, is_altered(environment))
+    chosen = first_whole(points) or next(iter(points), None)
+    if chosen is None:
+        return None
+    skipped = (
+        f"The newer point of torch {saved.point.torch} is passed over, as {saved.point.passed_over or _DAMAGED}"
+        for saved in points
+        if saved.folder > chosen.folder
+    )
+    return replace(chosen, skipped=tuple(skipped))

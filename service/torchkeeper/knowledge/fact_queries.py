@@ -156,6 +156,10 @@ def core_failures(facts: Facts) -> list[Failure]:
     return [failure for failure in (facts.probe.failures if facts.probe else ()) if failure.step.startswith(core)]
 
 
+def is_short_of_memory(failure: Failure) -> bool:
+    return bool(re.search(r"(?i)out of memory|ALLOC_FAILED|^MemoryError|paging file is too small", failure.message))
+
+
 def error_line(facts: Facts, pattern: str) -> str | None:
     """The first line that matches among torch's own errors and warnings, or in the pasted text.
 

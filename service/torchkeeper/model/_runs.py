@@ -50,7 +50,8 @@ class Probe:
     short_of_memory: tuple[str, ...] = ()  # steps that neither passed nor failed
 
     def failure(self, step: str) -> Failure | None:
-        return next((failure for failure in self.failures if failure.step == step), None)
+        """Being stopped for printing too much says nothing about the step."""
+        return next((item for item in self.failures if item.step == step and item.kind != "flood"), None)
 
 
 @dataclass(frozen=True)

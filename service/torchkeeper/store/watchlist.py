@@ -30,13 +30,13 @@ class Watchlist:
 
 
 def _read(path: Path) -> Watchlist | None:
-    """None if it is corrupt."""
+    """None if it is corrupt or missing."""
     try:
         data = json.loads(path.read_bytes())
         if data["format"] > FORMAT:
             raise BadInput(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
         return codec.from_plain(Watchlist, data)
-    except (ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
 
@@ -52,24 +52,24 @@ def _write(path: Path, watchlist: Watchlist) -> None:
 
 
 def _mend(path: Path) -> Watchlist:
-    """Replaces a corrupt list with its copy, or else with one that says that it was lost."""
-    watchlist = (_read(_copy_of(path)) if _copy_of(path).exists() else None) or Watchlist(lost=True)
+    """Replaces a corrupt or missing list with its copy, or else with one that says that it was lost."""
+    watchlist = _read(_copy_of(path)) or Watchlist(lost=True)
     with contextlib.suppress(OSError):  # the corrupt file stays in place until there is room for a new one
-        kept = shutil.copy(path, files.name_aside(path))
+        if path.exists():
+            kept = shutil.copy(path, files.name_aside(path))
+            logging.getLogger(__name__).warning("The watch list was unreadable; it is kept as %s", kept)
         _write(path, watchlist)
-        logging.getLogger(__name__).warning("The watch list was unreadable; it is kept as %s", kept)
     return watchlist
 
 
 def load() -> Watchlist:
     path = paths.home() / "environments.json"
-    try:
-        if watchlist := _read(path):
-            return watchlist
-        with locks.hold("watchlist"):
-            return _read(path) or _mend(path)  # another process may have mended it meanwhile
-    except FileNotFoundError:
+    if watchlist := _read(path):
+        return watchlist
+    if not (path.exists() or _copy_of(path).exists()):
         return Watchlist()
+    with locks.hold("watchlist"):
+        return _read(path) or _mend(path)  # another process may have mended it meanwhile
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import filecmp
 import hashlib
 import json
 import math
@@ -154,6 +155,26 @@ def signature(path: Path | str) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def noted(root: Path, path: str) -> list[int] | None:
+    """The signature of a file or link below `root`, as a manifest holds it."""
+    try:
+        status = os.lstat(os.path.join(root, os.path.normpath(path)))
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def is_same_file(one: Path, other: Path, path: str) -> bool:
+    """Whether two folders hold the same at `path`. Content is compared only when the times differ."""
+    first, second = noted(one, path), noted(other, path)
+    if first is None or second is None or first == second or first[0] != second[0]:
+        return first == second
+    try:
+        return filecmp.cmp(one / path, other / path, shallow=False)
+    except OSError:
+        return False
 
 
 def checksum(path: Path | str, algorithm: str = "sha256") -> bytes | None:

@@ -12,15 +12,15 @@ from torchkeeper._fix_kinds.hook import edit_defaults
 from torchkeeper._fix_kinds.manual import ManualFix
 from torchkeeper._fix_kinds.restore import GO_BACK
 from torchkeeper.app._change import planning
-from torchkeeper.app._change.applying import afterwards
+from torchkeeper.app._change.applying import afterwards, has_now
 from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.app._check.gathering import saw_everything
 from torchkeeper.app._check.pipeline import examine, examine_settled
 from torchkeeper.app._check.recording import prune_points, record
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive
-from torchkeeper.errors import BadInput, Refused
-from torchkeeper.fixes import _going_back, _strays, cudnn_swap, executor, hook, journal, restore_points
+from torchkeeper.errors import BadInput, Overtaken, Refused
+from torchkeeper.fixes import _strays, _undo_costs, cudnn_swap, executor, hook, journal, restore_points
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
@@ -126,16 +126,25 @@ def plan_restore(job: Job, options: PlanOptions) -> Iterator[PlannedChange]:
             yield planned
 
 
+def _record_seals(environment: Environment, plan: Plan) -> list[str]:
+    """These change when an installer replaces one of the plan's packages."""
+    return [journal.seal(environment.prefix / move.path) for move in plan.moves if ".dist-info" in move.path]
+
+
 def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
     environment, after = job.environment, None
     executor.undo(environment, change)
-    lines = list(_strays.told(environment, change.id))
+    lines, records = list(_strays.told(environment, change.id)), _record_seals(environment, plan)
     with contextlib.suppress(OSError):
-        restore_points.offer_again_if_installed(environment)
+        restore_points.settle_after_undo(environment)
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
         after = examine_settled(job, "full")
         record(job, after, announced=True)
+    if _record_seals(environment, plan) != records:
+        raise Overtaken(
+            f'"{plan.summary}" was undone, and then something else changed the same files. {has_now(environment)}'
+        )
     return Outcome(plan, tuple(lines), change.id, after)
 
 
@@ -149,7 +158,7 @@ def plan_undo(job: Job, options: PlanOptions, change_id: str | None, earlier: bo
             raise Refused("That change has been undone already." if change_id else "There is nothing to undo.")
         plan = applied[-1].journal().plan
         reverse = tuple(Move(move.path, move.has_new, move.has_old) for move in plan.moves)
-        shown = Plan(f'Undo "{plan.summary}"', (), reverse, _going_back.undo_cautions(job.environment, applied[-1]))
+        shown = Plan(f'Undo "{plan.summary}"', (), reverse, _undo_costs.cautions(job.environment, applied[-1]))
         carry_out = None if options.dry_run else partial(_undo, job, applied[-1], plan)
         with contextlib.closing(PlannedChange(shown, carry_out, bool(shown.cautions))) as planned:
             yield planned

@@ -20,7 +20,7 @@ from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import _strays, executor
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.model import Check, Event, Plan
+from torchkeeper.model import Check, Environment, Event, Plan
 from torchkeeper.store import history
 from torchkeeper.system import files
 from torchkeeper.wording import now, sentence
@@ -95,6 +95,11 @@ def afterwards(lines: list[str]) -> Iterator[None]:
         lines.append(f"The history could not be brought up to date: {error}")
 
 
+def has_now(environment: Environment) -> str:
+    torch = torch_files.stated_version(environment.site_packages)
+    return f"{environment.name} now has {f'torch {torch}' if torch else 'no torch'}."
+
+
 def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Proof) -> Refused:
     environment, plan, reason = intent.job.environment, prepared.plan, str(proof.objection).rstrip(".")
     aside = _strays.told(environment, change_id)
@@ -105,7 +110,7 @@ def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Pro
     if proof.was_disturbed:  # that does not count against the fix
         return Refused(" ".join((said, *aside)))
     with contextlib.suppress(OSError):
-        kind_of(intent.fix).after_failing(prepared)
+        kind_of(intent.fix).after_failing(prepared, proof.after.facts)
     return Unworkable(" ".join((said, *(aside or [AS_BEFORE]))))
 
 
@@ -143,8 +148,7 @@ def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: 
                 transaction.keep()
     except Overtaken as error:
         note(environment, Event(now(), "unfinished", prepared.plan.summary, (str(error),), prepared.plan.rule))
-        torch = torch_files.stated_version(environment.site_packages)
-        raise Overtaken(f"{error} {environment.name} now has {f'torch {torch}' if torch else 'no torch'}.") from None
+        raise Overtaken(f"{error} {has_now(environment)}") from None
     except RecoveryWaits as error:
         if proof and proof.objection:
             raise RecoveryWaits(f"The change has to go back, because {proof.objection.rstrip('.')}. {error}") from None

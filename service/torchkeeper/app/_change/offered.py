@@ -60,8 +60,10 @@ def chooser(rule: str, choice: int | Fix | None) -> Choose | None:
 
     def same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
         for fix in fixes:
-            if (fix.kind, fix.summary, fix.safety) == (shown.kind, shown.summary, shown.safety):
-                return fix
+            has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
+            is_same = (fix.kind, fix.summary, fix.remove) == (shown.kind, shown.summary, shown.remove)
+            if is_same and (fix.safety == shown.safety or has_new_cautions):
+                return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
         raise Refused("Things have changed since that fix was offered. The menu has the present one.")
 
     if choice is None:

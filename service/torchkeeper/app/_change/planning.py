@@ -15,15 +15,13 @@ from torchkeeper.app._check.pipeline import examine_settled
 from torchkeeper.app._check.recording import record
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import changing, exclusive, refuse_if_in_use
-from torchkeeper.environments import layout
 from torchkeeper.errors import BadInput, Cancelled
 from torchkeeper.fingerprint import torch_files
 from torchkeeper.fixes import _strays, executor, sources
-from torchkeeper.fixes._saved_point import is_same_file
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Check, Facts, Fix
-from torchkeeper.system import _openssl, files
+from torchkeeper.system import _openssl
 
 Guard = Callable[[], AbstractContextManager[None]]
 
@@ -46,18 +44,6 @@ def look(job: Job, options: PlanOptions) -> Check:
     return before
 
 
-def _with_strays(prepared: Prepared, transaction: Transaction) -> Prepared:
-    """Names the files of the user's own that the change would move out."""
-    environment, plan = transaction.environment, prepared.plan
-    prefix, leaving = files.extended(environment.prefix), (move.path for move in plan.moves if move.has_old)
-    found = _strays.find(environment, prefix, (path for path in leaving if not path.endswith(layout.HOOK_NAME)))
-    strays = tuple(path for path in found if not is_same_file(prefix, transaction.staging, path))
-    if not strays:
-        return prepared
-    line = f"Keep in the backup what is not as an installer left it: {_strays.names(strays)}"
-    return replace(prepared, plan=replace(plan, details=(*plan.details, line)), strays=strays)
-
-
 def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: PlanOptions) -> Prepared:
     def confirm_download(wanted: Fix) -> None:
         if not (options.source or options.confirm_download(wanted)):
@@ -72,7 +58,9 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
         _openssl.load()
     timer = partial(speed_effect.time_arms, job, facts)
     staging = Staging(facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer)
-    prepared = _with_strays(kind_of(fix).stage(fix, staging), transaction)
+    prepared = kind_of(fix).stage(fix, staging)
+    leaving = (move.path for move in prepared.plan.moves if move.has_old)
+    prepared = _strays.with_strays(prepared, job.environment, leaving, transaction.staging)
     return replace(prepared, torch=prepared.torch or torch_files.stated_version(transaction.site))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from torchkeeper import _secrets
 from torchkeeper.app import failed_fixes
 from torchkeeper.app._check import probing, speed
 from torchkeeper.app._context import Job
@@ -44,6 +45,7 @@ def gather(job: Job, depth: Depth, was_checked: bool) -> Facts:
     with hardware.observe(job.settings.ignore_card_load, identify_only=depth == "quick") as observer:
         job.progress.say("reading files")
         fingerprint = read_fingerprint(environment, job.launch)
+        _secrets.learn(fingerprint.hook.defaults)
         if not had_torch and not _expects_torch(fingerprint):
             raise NoTorch(environment)
         facts = Facts(

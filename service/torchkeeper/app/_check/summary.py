@@ -47,7 +47,8 @@ def _gaps(facts: Facts) -> list[str]:
     probe, spoken_for = facts.probe or Probe(), ("kernel", "device")
     short = [step.rpartition(":")[2] for step in probe.short_of_memory if not step.startswith(spoken_for)]
     gaps = [f"Not tried, because memory ran out: {listing(short, 6)}."] if short else []
-    silent = (item for item in probe.failures if item.step in ("libraries", "attention-backends"))
+    others = (item for item in probe.failures if item not in fact_queries.core_failures(facts))
+    silent = (item for item in others if item.kind == "flood" or item.step in ("libraries", "attention-backends"))
     return gaps + [
         f"The step {item.step} did not finish, so the check is incomplete. {item.message}" for item in silent
     ]

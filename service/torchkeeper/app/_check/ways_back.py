@@ -26,7 +26,7 @@ def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[s
 
 
 def _point_to_offer(environment: Environment, is_damaged: bool) -> Saved | None:
-    here, saved = restore_points.installed_point(environment), restore_points.way_back(environment, is_damaged)
+    here, saved = restore_points.installed_point(environment), restore_points.way_back(environment)
     # If the installed files are themselves a restore point, they were good, and something else is the cause.
     was_good = here and saved != here and not is_damaged and not here.condition().edited
     return saved if saved and not was_good and not saved.damaged() else None

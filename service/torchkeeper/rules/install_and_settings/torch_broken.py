@@ -1,7 +1,5 @@
 """torch fails, and no other rule knows why."""
 
-import re
-
 from torchkeeper._fix_kinds.manual import manual, run_apps_installer
 from torchkeeper._fix_kinds.packages import install
 from torchkeeper.knowledge import fact_queries
@@ -16,10 +14,6 @@ _SIGNS = (
 _IMPORT_SIGNS = (
     r"(?<=from torch\._C import \*)[^\n]{0,30}[\s^~]{1,99}ImportError|Error loading \"[^\"\n]{0,300}torch\\lib\\"
 )
-
-
-def _is_short_of_memory(failure: Failure) -> bool:
-    return bool(re.search(r"(?i)out of memory|ALLOC_FAILED|^MemoryError|paging file is too small", failure.message))
 
 
 def _flooded(failure: Failure) -> Finding:
@@ -38,7 +32,7 @@ def _title(failure: Failure) -> str:
     step, _, kernel = failure.step.partition(":")
     doing = {"import": "while loading", "cudnn": "while loading cuDNN", "device": "while opening the card"}
     verb = {"crash": "crashes", "hang": "hangs"}.get(failure.kind, "fails")
-    verb = "runs out of memory" if _is_short_of_memory(failure) else verb
+    verb = "runs out of memory" if fact_queries.is_short_of_memory(failure) else verb
     return f"torch {verb} {doing.get(step, f'at {kernel_label(kernel)}')}"
 
 
@@ -52,7 +46,7 @@ def judge(facts: Facts) -> Outcome:
         return _flooded(failures[0])
     torch = facts.fingerprint.torch
     step = failures[0].step if failures else ""
-    if failures and _is_short_of_memory(failures[0]):
+    if failures and fact_queries.is_short_of_memory(failures[0]):
         fix = manual(
             "Free some memory",
             "Close other programs, above all those that use the card, and check again. If it stays, restart the PC.",
