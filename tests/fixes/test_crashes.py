@@ -178,7 +178,8 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
 def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
     before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
     arguments = facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
-    with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(dll)!a})"):
+    os.link(dll, other_name := tmp_path / dll.name)  # a Python that loads it from torch's folder would count as the app
+    with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(other_name)!a})"):
         with pytest.raises(PermissionError):
             dll.unlink()
         for step in (2, 3, 5):
