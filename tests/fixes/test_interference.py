@@ -108,7 +108,8 @@ def test_recovery_waits_for_the_app_and_says_so(updated):
     cli("watch", updated, expect=0)
     interrupt_restore(updated)
     with idle_python(updated.python):
-        assert "cannot be taken back while" in cli("status", expect=1).err
+        shown = cli("status", expect=1)
+        assert ("cannot be taken back while" in shown.err, "all is well" in shown.out) == (True, False)
         assert "cannot be taken back while" in cli("purge", "--yes", expect=1).err
         assert updated.torch_version() == OLD
     cli("status")

@@ -8,7 +8,7 @@ from torchkeeper.app._exclusive_use import recover, user_of, wait_until_free
 from torchkeeper.errors import Refused, TorchkeeperError
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fixes import _going_back, _strays, journal, restore_points
+from torchkeeper.fixes import _going_back, _recovery, _strays, journal, restore_points
 from torchkeeper.fixes.hook import PRELOAD
 from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
@@ -40,8 +40,11 @@ def as_of_now(environment: Environment, result: Result) -> Result:
     """A stored result, with what has happened since among its gaps."""
     if not environment.site_packages.is_dir():
         return replace(result, gaps=("Its folder is gone, or its drive is not connected.",))
-    has_changed = result.trigger.partition(" ")[0] != stamp(environment)
-    later = (*["torch's files have changed since this check."] * has_changed, *unreadable(environment, result))
+    later = list(unreadable(environment, result))
+    if any(change.state() in _recovery.UNFINISHED for change in journal.change_folders(environment)):
+        later.append("A change is under way, or unfinished.")
+    elif result.trigger.partition(" ")[0] != stamp(environment):
+        later.append("torch's files have changed since this check.")
     return replace(result, gaps=(*result.gaps, *later))
 
 
