@@ -279,6 +279,8 @@ def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder
             for _ in range(STEPS_A_RUN):
                 action, *arguments = next_step(random, user)
                 note(f"{action.__name__} {arguments}")
+                if "fix" in arguments:  # or there is seldom anything to fix
+                    user.edit_torch("delete")
                 action(*arguments)
                 user.nothing_of_the_users_is_lost()
                 user.every_package_is_whole()
@@ -287,4 +289,6 @@ def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder
     live_through()
     print(dict(sorted(tally.items())))
     assert tally["steps"] == STEPS_A_RUN * runs
-    assert all(tally[name] for name in ("restore done", "undo done", "kills", "files added or edited", "pip", "uv"))
+    assert all(
+        tally[name] for name in ("restore done", "undo done", "fix done", "kills", "files added or edited", "pip", "uv")
+    )

@@ -7,7 +7,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -82,25 +81,29 @@ def test_a_package_installed_into_a_shared_folder_after_a_crash_goes_on_working(
 
 
 @linux_only
-def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(make_venv, wheel_folder):
-    def go_back(facts):
-        interrupt_restore(venv)
+@pytest.mark.parametrize("installed", ["xformers", "nvidia-dali"])
+def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(make_venv, wheel_folder, installed):
+    places = {"xformers": "xformers/v.py", "nvidia-dali": "nvidia/dali/v.py", "nvidia-cufft": "nvidia/cufft/v.py"}
 
-    def stack(torch, vision):
-        return wheels.torch(wheel_folder, torch), wheels.wheel(wheel_folder, "xformers", vision)
+    def package(name, version):
+        return wheels.wheel(wheel_folder, name, version, {places[name]: version})
+
+    def stack(torch, version):
+        return wheels.torch(wheel_folder, torch), *(package(name, version) for name in places)
 
     for step in itertools.count(1):
         venv = make_venv(f"{step}/venv", *stack(OLD, "1.0"))
         api.keep(venv)
         venv.uv("install", "--no-deps", *stack(NEW, "2.0"))
-        if not crashing.run("kill-at-rename", step, go_back, SimpleNamespace(environment=venv.environment)):
+        if not crashing.run("kill-at-rename", step, interrupt_restore, venv):
             break
-        venv.uv("install", "--no-deps", wheels.torch(wheel_folder, "2.9.1+cpu"))
+        venv.uv("install", "--no-deps", package(installed, "3.0"))
         executor.recover(venv.environment)
-        torch, xformers = distributions.in_folder(venv.site)
-        assert torch.version == venv.torch_version() == "2.9.1+cpu"
-        assert xformers.version in (venv.site / "xformers/__init__.py").read_text()
-    assert step > 8
+        listed = distributions.in_folder(venv.site)
+        found = {name: (venv.site / place).read_text() for name, place in places.items()}
+        assert {item.name: item.version for item in listed} == {**found, "torch": venv.torch_version()}
+        assert (len(listed), found[installed]) == (4, "3.0")
+    assert step > 16
 
 
 @pytest.mark.wine

@@ -27,9 +27,8 @@ def _move_back(environment: Environment, change: ChangeFolder, record: Journal) 
     if not (theirs or is_rebuilt):
         _swapping.back(environment, change, moves)
         return _swapping.put_back_bystanders(environment, change, record)
-    if not (is_rebuilt or _swapping.is_complete(change, moves)):  # or some packages would stay half swapped
-        _swapping.back(environment, change, _swapping.apart_from(environment, change, moves, theirs))
-        _swapping.put_back_bystanders(environment, change, record)
+    if not is_rebuilt:
+        _swapping.settle_around(environment, change, record, theirs)
     change.advance("overtaken")
     raise Overtaken(
         f'"{record.plan.summary}" did not finish, and something else has changed the same files since'

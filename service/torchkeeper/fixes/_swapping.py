@@ -8,10 +8,11 @@ import os
 import posixpath
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torchkeeper.fingerprint import distributions
+from torchkeeper.fingerprint.distributions import Distribution
 from torchkeeper.fixes import moves as move_plans
 from torchkeeper.fixes.journal import ChangeFolder, Journal, seal
 from torchkeeper.model import Environment, Move
@@ -43,8 +44,8 @@ def has_begun(change: ChangeFolder, moves: Sequence[Move]) -> bool:
     return any(_has_left(change, move) or _has_arrived(change, move) for move in moves)
 
 
-def is_complete(change: ChangeFolder, moves: Sequence[Move]) -> bool:
-    return all(_has_arrived(change, move) if move.has_new else _has_left(change, move) for move in moves)
+def _is_done(change: ChangeFolder, move: Move) -> bool:
+    return _has_arrived(change, move) if move.has_new else _has_left(change, move)
 
 
 def _in_order(moves: Sequence[Move]) -> list[tuple[Move, bool]]:
@@ -60,6 +61,11 @@ def _rename(source: Path, target: Path) -> None:
     files.rename(source, target)
 
 
+def _make_room(prefix: Path, change: ChangeFolder, move: Move) -> None:
+    if os.path.lexists(prefix / move.path):
+        _rename(prefix / move.path, change.in_the_way / secrets.token_hex(4) / move.path)
+
+
 def _sync_folders(prefix: Path, change: ChangeFolder, moves: Sequence[Move]) -> None:
     for folder in {(root / move.path).parent for move in moves for root in (prefix, change.old, change.new)}:
         if folder.is_dir():
@@ -70,8 +76,9 @@ def forward(environment: Environment, change: ChangeFolder, moves: Sequence[Move
     prefix = files.extended(environment.prefix)
     for move, arrives in _in_order(moves):
         if arrives and move.has_new and os.path.lexists(change.new / move.path):
-            files.rename(change.new / move.path, prefix / move.path)
-        elif not arrives and move.has_old and not _has_left(change, move):
+            _make_room(prefix, change, move)
+            _rename(change.new / move.path, prefix / move.path)
+        elif not arrives and move.has_old and not _has_left(change, move) and os.path.lexists(prefix / move.path):
             files.rename(prefix / move.path, change.old / move.path)
     _sync_folders(prefix, change, moves)
 
@@ -83,21 +90,24 @@ def back(environment: Environment, change: ChangeFolder, moves: Sequence[Move]) 
         if arrives and _has_arrived(change, move) and os.path.lexists(live):
             _rename(live, change.new / move.path)
         elif not arrives and _has_left(change, move):
-            if os.path.lexists(live):
-                _rename(live, change.in_the_way / secrets.token_hex(4) / move.path)
+            _make_room(prefix, change, move)
             _rename(change.old / move.path, live)
     _sync_folders(prefix, change, moves)
 
 
-def put_back_bystanders(environment: Environment, change: ChangeFolder, record: Journal) -> None:
-    """Returns the files of packages that were installed into a folder of this change, as NVIDIA's share one."""
-    roots = change.displaced() + [change.new] * bool(record.handled(change.new))
-    ours, prefix = _record_folders(record.plan.moves), files.extended(environment.prefix)
-    others = (item for item in distributions.in_folder(environment.site_packages) if item.folder.name not in ours)
-    for path in sorted(move_plans.recorded(environment, others)) if roots else ():
+def _put_back_missing(environment: Environment, packages: Iterable[Distribution], roots: Sequence[Path]) -> None:
+    prefix = files.extended(environment.prefix)
+    for path in sorted(move_plans.recorded(environment, packages)) if roots else ():
         for root in roots:
             if os.path.isfile(root / path) and not os.path.lexists(prefix / path):
                 _rename(root / path, prefix / path)
+
+
+def put_back_bystanders(environment: Environment, change: ChangeFolder, record: Journal) -> None:
+    """Returns the files of packages that were installed into a folder of this change, as NVIDIA's share one."""
+    ours = _record_folders(record.plan.moves)
+    others = (item for item in distributions.in_folder(environment.site_packages) if item.folder.name not in ours)
+    _put_back_missing(environment, others, change.displaced() + [change.new] * bool(record.handled(change.new)))
 
 
 def overtaken_packages(environment: Environment, change: ChangeFolder, record: Journal) -> set[str]:
@@ -129,17 +139,32 @@ def is_rebuilt(environment: Environment, moves: Sequence[Move]) -> bool:
     return not all(os.path.isdir(environment.prefix / site) for site in sites)
 
 
-def apart_from(environment: Environment, change: ChangeFolder, moves: Sequence[Move], packages: set[str]) -> list[Move]:
-    """The moves that hold nothing of these packages, nor of any that shares a folder with them."""
+def _owners(
+    environment: Environment, change: ChangeFolder, moves: Sequence[Move], also: set[str]
+) -> dict[str, set[str]]:
+    """For each move's path, the packages that have files there in the old, the new or the present state."""
     site = move_plans.relative(environment, environment.site_packages)
-    names, owners = {*packages, *map(_package_of, moves)}, {move.path: {_package_of(move)} - {None} for move in moves}
+    owners = {move.path: {name} if (name := _package_of(move)) else set[str]() for move in moves}
+    names = also.union(*owners.values())
     for folder in (environment.site_packages, change.old / site, change.new / site):
         for item in distributions.in_folder(folder, names.__contains__):
             for path in move_plans.recorded(environment, [item]):
                 while path and path not in owners:
                     path = posixpath.dirname(path)
                 owners.get(path, set()).add(item.name)
-    tied: set[str | None] = {*packages}
-    while more := {name for group in owners.values() if group & tied for name in group} - tied:
-        tied |= more
-    return [move for move in moves if not owners[move.path] & tied]
+    return owners
+
+
+def settle_around(environment: Environment, change: ChangeFolder, record: Journal, theirs: set[str]) -> None:
+    """Makes the other packages of a half-done swap whole, and moves nothing that holds one of `theirs`."""
+    moves = record.plan.moves
+    if all(_is_done(change, move) for move in moves):
+        return
+    owners = _owners(environment, change, moves, theirs)
+    free = [move for move in moves if not owners[move.path] & theirs]
+    shared = [move for move in moves if owners[move.path] & theirs and owners[move.path] - theirs]
+    # A shared folder stays as it is, so the rest must follow it.
+    (forward if any(_is_done(change, move) for move in shared) else back)(environment, change, free)
+    put_back_bystanders(environment, change, record)
+    others = distributions.in_folder(environment.site_packages, lambda name: name not in theirs)
+    _put_back_missing(environment, others, [change.old])
