@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from torchkeeper.model import Change, Hook, Measurement, Result, Shift
+from torchkeeper.model import Change, Hook, Measurement, RestorePoint, Result, Shift
 from torchkeeper.probe.script import blocks, kernels
 
 KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
@@ -113,6 +113,35 @@ def rated_speed(result: Result | None) -> str | None:
         return None
     has_slowed = any("slowdown" in (finding.rule, *finding.covers) for finding in result.alarms)
     return None if has_slowed and measurement.rating.verdict != "slow" else measurement.rating.reason
+
+
+def app_line(result: Result | None) -> str:
+    """What is known of the app: it goes with every "all is well" and "fixed"."""
+    app = result.app if result else None
+    if app is None:
+        return "The app was not tested."
+    loading = f"{counted(app.loading, app.noun)} load{'s' * (app.loading == 1)}"
+    failing = f"{listing([one_line(name, 60) for name in app.failing])} {'do' if app.failing[1:] else 'does'} not load"
+    rest = [*[loading] * bool(app.loading), *[failing] * bool(app.failing)]
+    if app.starts is None:
+        return " ".join([f"{app.name or 'The app'} was not tested.", *(f"{line}." for line in rest)])
+    return " ".join([f"{app.name} will {'start' if app.starts else 'not start'}.", *(f"{line}." for line in rest)])
+
+
+def saved_lines(point: RestorePoint) -> tuple[str, str]:
+    others = counted(len(point.packages) - 1 + len(point.others or ()), "other package")
+    space = "It takes no extra space until an update replaces these files."
+    if not point.linked:
+        space = (
+            "These files cannot be hard-linked here, so only the versions were noted. Going back will download them."
+        )
+    return f"Saved torch {point.torch} and {others}.", space
+
+
+def point_differences(point: RestorePoint) -> str:
+    """How a restore point differs from what is installed."""
+    stack_only = "" if point.others is not None else " (it holds only torch's stack)"
+    return (f"has {listing(point.differences, 4)}" if point.differences else "the same versions as now") + stack_only
 
 
 def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:

@@ -36,6 +36,7 @@ class GoBack:
 
     environment: str
     name: str
+    point: str | None = None  # all its packages; with none, the last good torch
 
 
 @dataclass(frozen=True)

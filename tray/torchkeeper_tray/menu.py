@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchkeeper import wording
-from torchkeeper.daemon.protocol import Activity, Entry, Problem, State, View
+from torchkeeper.daemon.protocol import Activity, Entry, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin
 from torchkeeper_tray.offers import short_name
@@ -100,7 +100,9 @@ def _status(view: View) -> str:
         return f"Waiting to check {wording.counted(unchecked, 'environment')}"
     if partly := sum(bool(entry.unchecked) for entry in view.watched):
         return f"No problem found, but {wording.counted(partly, 'environment')} not fully checked"
-    return f"All is well in {wording.counted(len(view.watched), 'environment')}"
+    untested = sum(entry.is_app_untested for entry in view.watched)
+    but = "" if not untested else f" (app not tested in {untested})" if view.watched[1:] else " (app not tested)"
+    return f"All is well in {wording.counted(len(view.watched), 'environment')}{but}"
 
 
 def _progress(activity: Activity) -> list[Item]:
@@ -109,11 +111,21 @@ def _progress(activity: Activity) -> list[Item]:
     return [line, cancel] if activity.kind == "fix" else [line]
 
 
-def _problem_rows(entry: Entry, problem: Problem, title: str) -> Iterator[Item]:
+def _offer_row(entry: Entry, offer: Offer, lead: str) -> Item:
+    label = f"{INDENT}{lead}: {offers.describe(offer, 60)}{'' if offer.safety == 'safe' else '…'}"
+    return Item(label, offers.take(entry, offer))
+
+
+def _problem_rows(entry: Entry, problem: Problem, title: str, with_others: bool = False) -> Iterator[Item]:
     yield Item(_line(title), ShowReport(entry.prefix))
-    if offer := problem.offer:
-        label = f"{offers.verb(offer).rstrip('…')}: {offers.describe(offer, 60)}"
-        yield Item(INDENT + label + ("" if offer.safety == "safe" else "…"), offers.take(entry, offer))
+    if problem.offer:
+        yield _offer_row(entry, problem.offer, offers.verb(problem.offer).rstrip("…"))
+    yield from (_offer_row(entry, offer, "Or") for offer in problem.other_offers if with_others)
+
+
+def _point_row(entry: Entry, point: Point) -> Item:
+    label = f"{wording.local_time(point.saved_at)}{', kept' * point.by_user}: {point.differences}"
+    return Item(f"{_line(label)}…", GoBack(entry.id, short_name(entry), point.id))
 
 
 def _problems(view: View) -> list[Item]:
@@ -160,10 +172,10 @@ def _about(entry: Entry) -> list[Item]:
 def _environment(entry: Entry) -> Item:
     checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
     # Cut short, "35% of its rated speed" would lose the half that says why that is fine.
-    sentences = (entry.speed, entry.fault, *entry.unchecked[:2])
+    sentences = (entry.app, entry.speed, entry.fault, *entry.unchecked[:2])
     lines = [line for text in sentences if text for line in textwrap.wrap(text, LABEL_LENGTH, max_lines=2)]
     facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (*lines, entry.waiting) if text)]
-    problems = [row for problem in entry.problems for row in _problem_rows(entry, problem, problem.title)]
+    problems = [row for each in (*entry.problems, *entry.notes) for row in _problem_rows(entry, each, each.title, True)]
     commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
     if entry.fix_waits:
         commands.append(Item("Cancel the fix", Request("cancel", task=entry.waiting_task)))
@@ -172,6 +184,9 @@ def _environment(entry: Entry) -> Item:
     if entry.last_good:
         label = _line(f"Go back to last good (torch {entry.last_good})…")
         commands.append(Item(label, GoBack(entry.id, short_name(entry))))
+    if entry.points:
+        commands.append(Item("Go back to a point", children=tuple(_point_row(entry, point) for point in entry.points)))
+    commands.append(Item("Save a restore point", Request("keep", entry.id)))
     if entry.problems:
         dismissals = (Item(_line(each.title), Request("dismiss", entry.id, rule=each.rule)) for each in entry.problems)
         commands.append(Item("Dismiss", children=tuple(dismissals)))

@@ -81,7 +81,10 @@ def still_applies(notice: Notice, view: View) -> bool:
     if notice.undo:
         return entry is not None and entry.undo == notice.undo
     if notice.offer:
-        return entry is not None and any(each.offer and each.offer.id == notice.offer.id for each in entry.problems)
+        shown = (*entry.problems, *entry.notes) if entry else ()
+        return any(
+            offer and offer.id == notice.offer.id for each in shown for offer in (each.offer, *each.other_offers)
+        )
     if notice.kind == "problem":
         return any(each.problems for each in view.watched if notice.environment in (None, each.id))
     return True

@@ -18,6 +18,7 @@ from torchkeeper_tray.messages import Message
 from torchkeeper_tray.threads import in_thread
 
 PATIENCE_S = 120
+_MOST_STEPS = 25  # more would push a dialog's buttons off the screen
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +95,13 @@ class Performer:
             )
 
     async def _go_back(self, place: GoBack) -> None:
-        reply = await in_thread(partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment))
+        asking = partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point)
+        reply = await in_thread(asking)
         offer = codec.from_plain(Offer, reply["offer"])
-        text = "\n\n".join((offer.summary, "\n".join(offer.steps), "You can undo it."))
+        steps = offer.steps[:_MOST_STEPS] + (f"and {len(offer.steps) - _MOST_STEPS} more",) * bool(
+            offer.steps[_MOST_STEPS:]
+        )
+        text = "\n\n".join((offer.summary, "\n".join(steps), "You can undo it."))
         agreed = Request("fix", place.environment, fix=offer.id)
         await self._confirm(Confirm(f"Go back in {place.name}?", text, "Go back", agreed))
 

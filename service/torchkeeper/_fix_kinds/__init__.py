@@ -12,7 +12,9 @@ NAMES = (
     "hook",
     "manual",
     "miopen",
+    "missing",
     "packages",
+    "put_back",
     "restore",
     "tidy",
 )

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchkeeper.errors import Refused
+from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.model import Arm, Environment, Facts, Fix, Trial
+from torchkeeper.model import AppCheck, Arm, Environment, Facts, Fix, Trial
 from torchkeeper.progress import Progress
+from torchkeeper.wording import listing, one_line
 
 if TYPE_CHECKING:
     from torchkeeper.fixes.sources import Source
+    from torchkeeper.probe._app_runner import Overlay
 
 
 class NoGain(Refused):
@@ -27,6 +29,21 @@ class Staging(NamedTuple):
     source: "Source"  # of wheels
     confirm_download: Callable[[Fix], None]  # raises if the user declines
     time: Callable[[Sequence[Arm]], Sequence[Trial]]  # raises if nothing can be timed
+    try_app: Callable[["Overlay"], AppCheck]  # the app check, with other packages
+
+
+def with_lost_nodes(prepared: Prepared, before: AppCheck | None, trial: AppCheck | None) -> Prepared:
+    """Adds a caution for the nodes that a trial showed to stop loading. Refuses a change that would stop the app."""
+    if before is None or trial is None:
+        return prepared
+    if before.starts and trial.starts is False:
+        why = next(part.failure.message for part in trial.parts if part.stops_the_app and part.failure)
+        raise Unworkable(f"Nothing was changed, because in a trial {trial.name} did not start with it. {why}")
+    failing = {part.id for part in before.parts if part.state == "fails"}
+    lost = [part for part in trial.parts if part.has_regressed and part.kind != "app" and part.id not in failing]
+    said = [f"{listing([one_line(part.name, 80) for part in lost], 8)} will no longer load"] if lost else []
+    plan = replace(prepared.plan, cautions=(*prepared.plan.cautions, *said))
+    return replace(prepared, plan=plan, given_up=tuple(part.id for part in lost))
 
 
 def does_not_load(after: Facts) -> str | None:
@@ -57,7 +74,7 @@ class FixKind(ABC):
         """What the user reads under "Done"."""
         return speed_lines
 
-    def after_keeping(self, environment: Environment) -> None:  # noqa: B027
+    def after_keeping(self, environment: Environment, prepared: Prepared) -> None:  # noqa: B027
         """Runs once the change is there to stay."""
 
     def after_failing(self, prepared: Prepared, after: Facts) -> None:  # noqa: B027

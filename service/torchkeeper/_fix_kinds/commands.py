@@ -22,7 +22,16 @@ def pip_command(facts: Facts, *arguments: str) -> str:
 
 def conda_command(facts: Facts, verb: str) -> str | None:
     """The start of a command, if conda owns this torch."""
-    if facts.fingerprint.owner != "conda" or facts.environment is None:
+    return _conda(facts, verb) if facts.fingerprint.owner == "conda" else None
+
+
+def conda_install(facts: Facts, pins: tuple[str, ...]) -> str | None:
+    start = _conda(facts, "install")
+    return start and " ".join((start, *(f'"{pin}"' for pin in pins if re.fullmatch(r"[\w.=+!-]+", pin))))
+
+
+def _conda(facts: Facts, verb: str) -> str | None:
+    if facts.environment is None:
         return None
     prefix = str(facts.environment.prefix)
     return f"conda {verb} --prefix " + (f'"{prefix}"' if facts.platform == "windows" else shlex.quote(prefix))

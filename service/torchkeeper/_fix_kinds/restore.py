@@ -1,13 +1,14 @@
 """Goes back to a restore point."""
 
 from torchkeeper._fix_kinds import packages
-from torchkeeper._fix_kinds.base import FixKind, Staging
+from torchkeeper._fix_kinds.base import FixKind, Staging, with_lost_nodes
 from torchkeeper.errors import Refused
 from torchkeeper.fixes import restore_points
 from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.model import Environment, Facts, Fix, RestorePoint
+from torchkeeper.probe._app_runner import Overlay
 from torchkeeper.wording import local_time
 
 GO_BACK = Fix("restore", "Go back", "safe")  # when the user asks outright
@@ -27,11 +28,13 @@ class Restore(FixKind):
         if saved is None:
             raise Refused("There is no earlier restore point to go back to.")
         if saved.point.linked:
-            return restore_points.prepare(saved, staging.transaction)
+            prepared, check = restore_points.prepare(saved, staging.transaction), staging.facts.app_check
+            trial = staging.try_app(Overlay(staging.transaction.site)) if check and check.starts else None
+            return with_lost_nodes(prepared, check, trial)
         reinstall = restore_points.as_reinstall(saved.point, fingerprint, outline(environment, saved).removed)
         return packages.KIND.stage(reinstall, staging)
 
-    def after_keeping(self, environment: Environment) -> None:
+    def after_keeping(self, environment: Environment, prepared: Prepared) -> None:
         restore_points.forget_later_points(environment)
 
     def after_failing(self, prepared: Prepared, after: Facts) -> None:

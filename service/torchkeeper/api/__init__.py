@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
-    "cudnn_choices", "dismiss", "explain", "fix_all_safe", "history", "job", "keep", "plan", "plan_cudnn",
-    "plan_defaults", "plan_restore", "plan_undo", "undo",
+    "check_beside_app", "cudnn_choices", "dismiss", "explain", "fix_all_safe", "history", "job", "keep", "plan",
+    "plan_cudnn", "plan_defaults", "plan_restore", "plan_undo", "undo",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -80,6 +80,14 @@ def check(env: Env, depth: Depth = "full") -> Result:
         raise BadInput(f"{depth!r} is not a depth. Choose quick, full or deep.")
     with job(env) as work:
         return pipeline.check(work, depth).result
+
+
+def check_beside_app(env: Env) -> Result:
+    """Reads the files and tries what the app imports. It leaves the card alone, so the app may be at work."""
+    from torchkeeper.app._check import pipeline
+
+    with job(env) as work:
+        return pipeline.check(work, "quick", with_app=True).result
 
 
 @contextmanager
@@ -137,11 +145,13 @@ def plan_undo(
 
 
 @contextmanager
-def plan_restore(env: Env, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
-    """Going back to the last good torch."""
+def plan_restore(
+    env: Env, options: PlanOptions = _PLAIN, everything: bool = False, to: str | None = None
+) -> Iterator[PlannedChange]:
+    """Going back to the last good torch; with `everything`, to all packages; with `to`, to all of that point's."""
     from torchkeeper.app._change import actions
 
-    with job(env) as work, actions.plan_restore(work, options) as planned:
+    with job(env) as work, actions.plan_restore(work, options, everything, to) as planned:
         yield planned
 
 
@@ -185,7 +195,7 @@ def cudnn_choices(env: Env) -> "CudnnChoices":
 
 
 def keep(env: Env) -> RestorePoint:
-    """Saves a restore point, if torch works."""
+    """Saves a restore point of all packages, if torch works and the app will start."""
     from torchkeeper.app._change import actions
 
     with job(env) as work:

@@ -1,14 +1,16 @@
 """What is known about environments, without checking them again, and who is using them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from torchkeeper.app._check.gathering import unreadable_backups
 from torchkeeper.app._exclusive_use import recover, user_of, wait_until_free
+from torchkeeper.environments import activity
 from torchkeeper.errors import Refused, TorchkeeperError
+from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fixes import _going_back, _recovery, _strays, journal, restore_points
+from torchkeeper.fixes import _going_back, _recovery, _strays, _whole_points, journal, restore_points
 from torchkeeper.fixes.hook import PRELOAD
 from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
@@ -18,8 +20,8 @@ from torchkeeper.store._memos import states_of
 from torchkeeper.timing import attribution
 
 __all__ = [
-    "PRELOAD", "as_of_now", "defaults", "details", "going_back", "last_good", "latest", "read_hook", "recover",
-    "recover_all", "undoable", "unreadable", "user_of", "wait_until_free",
+    "PRELOAD", "as_of_now", "defaults", "details", "going_back", "is_open", "last_good", "latest",
+    "other_points", "read_hook", "recover", "recover_all", "undoable", "unreadable", "user_of", "wait_until_free",
 ]  # fmt: skip
 
 
@@ -45,6 +47,8 @@ def as_of_now(environment: Environment, result: Result) -> Result:
         later.append("A change is under way, or unfinished.")
     elif result.trigger.partition(" ")[0] != stamp(environment):
         later.append("torch's files have changed since this check.")
+    elif result.app and result.app.stamp != app_stamp(environment, result.launch):
+        later.append("Packages or nodes have changed since this check.")
     return replace(result, gaps=(*result.gaps, *later))
 
 
@@ -57,6 +61,10 @@ def recover_all(environments: Iterable[Environment]) -> list[str]:
         except TorchkeeperError as error:
             problems.append(str(error))
     return problems
+
+
+def is_open(environment: Environment) -> bool:
+    return activity.app_process(environment) is not None
 
 
 def undoable(environment: Environment) -> tuple[ChangeFolder, str] | None:
@@ -75,8 +83,25 @@ def last_good(environment: Environment) -> RestorePoint | None:
     return next((saved.point for saved in restore_points.ways_back(environment)), None)
 
 
-def going_back(environment: Environment) -> Plan:
+def _with_differences(environment: Environment, points: Sequence[RestorePoint]) -> tuple[RestorePoint, ...]:
+    present = _whole_points.present_versions(environment) if points else {}
+    return tuple(replace(point, differences=_whole_points.differences(point, present)) for point in points)
+
+
+def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
+    """The points whose packages are not the installed ones, newest first."""
+    points = _with_differences(environment, [saved.point for saved in restore_points.saved_points(environment)])
+    return tuple(point for point in points if point.differences)
+
+
+def going_back(environment: Environment, to: str | None = None) -> Plan:
     """What going back would replace, remove and break. Nothing is staged, so the plan has no moves."""
+    if to is not None:
+        from torchkeeper._fix_kinds.put_back import everything, go_back_to
+        from torchkeeper.fixes._putting_back import Differences
+
+        differences = Differences(environment, _whole_points.by_id(environment, to))
+        return differences.outline(everything(differences), go_back_to(differences.saved.point).summary).plan
     saved = restore_points.way_back(environment)
     if saved is None:
         raise Refused("There is no earlier restore point to go back to.")
@@ -97,7 +122,7 @@ def details(environment: Environment) -> Details:
         tuple(history.results(environment.id)),
         tuple(history.events(environment.id)),
         attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
-        restore_points.with_sizes(environment),
+        _with_differences(environment, restore_points.with_sizes(environment)),
         undo[1] if undo else None,
         _strays.kept(environment),
     )

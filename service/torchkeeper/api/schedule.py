@@ -11,17 +11,18 @@ from torchkeeper.app._launch_settings import app_launch, launch_digest, remember
 from torchkeeper.environments import activity
 from torchkeeper.environments.idleness import AppWatch
 from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Environment, Facts, Gpu, Launch
 from torchkeeper.store import history
-from torchkeeper.store._memos import LAST_RUN
+from torchkeeper.store._memos import LAST_APP_CHECK, LAST_RUN
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import processes
 
 __all__ = [
-    "age", "app_launch", "current_trigger", "is_due", "look_at_card", "reason_card_is_busy", "reason_to_wait",
-    "remember_launch", "stuck_advice", "supervised_check",
+    "age", "app_launch", "current_trigger", "is_app_due", "is_due", "look_at_card", "reason_card_is_busy",
+    "reason_to_wait", "remember_launch", "stuck_advice", "supervised_check",
 ]  # fmt: skip
 
 _RETRY_INCONCLUSIVE = timedelta(hours=6)
@@ -42,6 +43,11 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     return abs(age(last.at)) > min(
         timedelta(settings.recheck_days), _RETRY_INCONCLUSIVE if last.inconclusive else timedelta.max
     )
+
+
+def is_app_due(environment: Environment, of_user: Launch | None = None) -> bool:
+    """Whether a package, a requirements file, a node or the app's code has changed since the last app check."""
+    return LAST_APP_CHECK.load(environment.id) != app_stamp(environment, app_launch(environment, of_user))
 
 
 def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:

@@ -15,3 +15,4 @@ class Job:
     launch: Launch
     settings: Settings
     progress: Progress
+    given_up: tuple[str, ...] = ()  # the ids of nodes that the user has agreed to lose by a change

@@ -17,7 +17,7 @@ from torchkeeper.errors import BadInput, Cancelled, InUse
 from torchkeeper.model import Fix, Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
-from torchkeeper.wording import hook_lines, size
+from torchkeeper.wording import app_line, hook_lines, saved_lines, size
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -37,8 +37,11 @@ def change_options(function: Command) -> Command:
 
 
 def _say_done(what: str, outcome: Outcome) -> None:
-    lines = (f"{click.style('Done', fg='green', bold=True)}: {plain(what)}", *(f"  {plain(i)}" for i in outcome.lines))
-    console.say("\n".join(lines))
+    result = _result_of(outcome)
+    done = click.style("Done", fg="green", bold=True)
+    if result and result.app and result.app.starts is False:
+        done = click.style(f"Done, but {plain(result.app.name)} will not start", fg="red", bold=True)
+    console.say("\n".join((f"{done}: {plain(what)}", *(f"  {plain(i)}" for i in (*outcome.lines, app_line(result))))))
 
 
 def _result_of(outcome: Outcome) -> Result | None:
@@ -106,6 +109,17 @@ def _fix_one(talk: _Dialogue, rule: str, choice: int | None) -> Result | None:
         return None
 
 
+def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None:
+    """Nobody should close their app only to hear that."""
+    with job_for(environment) as (job, _):
+        if not overview.is_open(job.environment):
+            return None
+        result = api.check_beside_app(job)
+    if any(item.rule == rule or (item.is_alarm and rule in (None, *item.covers)) for item in result.findings):
+        return None
+    return plain(f"Nothing to fix. {app_line(result)}") if result.tested["torch"] and not result.unchecked else None
+
+
 def _mention_the_rest(result: Result | None) -> None:
     if result and result.alarms and result.environment:
         console.say("\n" + terminal.status([(result.environment, result)]))
@@ -121,6 +135,9 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
     """Fix one finding, or with no RULE every one that has a safe fix."""
     if choice and not rule:
         raise click.UsageError("--choice needs a RULE.")
+    if nothing := _nothing_to_fix_while_open(environment, rule):
+        console.say(nothing)
+        return 0
     with _dialogue(environment, source, **how) as talk:
         if rule:
             latest = _fix_one(talk, rule, choice)
@@ -200,30 +217,30 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 @click.command()
 @environment_argument
 def keep(environment: str) -> None:
-    """Save a restore point of the torch that is installed now."""
+    """Save a restore point of the packages that are installed now."""
     with job_for(environment) as (job, _):
         point = api.keep(job)
-    console.say(f"Saved torch {plain(point.torch)} and its companions.")
-    if point.linked:
-        console.say("It takes no extra space until an update replaces these files.")
-    else:
-        console.say(
-            "These files cannot be hard-linked here, so only the versions were noted. Going back will download them."
-        )
-    console.say(f"To go back to it: {command('restore', job.environment.prefix)}")
+    console.say(plain("\n".join(saved_lines(point))))
+    console.say(f"To go back to it: {command('restore', job.environment.prefix, '--to', point.id)}")
 
 
 @click.command()
 @environment_argument
+@click.option("--all", "everything", is_flag=True, help="Bring back every package, not only torch's stack.")
+@click.option("--to", metavar="POINT", help="Go back to all packages of the point with this id, which `history` shows.")
 @from_option
 @change_options
-def restore(environment: str, source: Path | None, **how: bool) -> None:
-    """Go back to the last good torch."""
+def restore(environment: str, everything: bool, to: str | None, source: Path | None, **how: bool) -> None:
+    """Go back to the last good torch, or to all packages as they were."""
     with (
-        _dialogue(environment, source, is_step_back=True, **how) as talk,
-        api.plan_restore(talk.job, talk.options) as planned,
+        _dialogue(environment, source, is_step_back=to is None, **how) as talk,
+        api.plan_restore(talk.job, talk.options, everything, to) as planned,
     ):
-        _mention_the_rest(_result_of(talk.carry_out(planned)))
+        result = _result_of(talk.carry_out(planned))
+    _mention_the_rest(result)
+    if result and not (everything or to) and any(finding.parts for finding in result.alarms):
+        whole = command("restore", talk.job.environment.prefix, "--all")
+        console.say(f"\nOnly torch's stack went back, and that was not enough. To bring back every package: {whole}")
 
 
 @click.command()

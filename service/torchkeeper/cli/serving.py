@@ -37,8 +37,8 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
         return
     console.say(f"Found {counted(len(rows), 'PyTorch install')}{':' if rows else '.'}")
     for environment, torch in rows:
-        state = ", watched" if environment.id in watched else ""
-        console.say(f"  {click.style(plain(environment.name), bold=True)}  {plain(f'torch {torch}{state}')}")
+        state = f"torch {torch or '(version unknown)'}" + (", watched" if environment.id in watched else "")
+        console.say(f"  {click.style(plain(environment.name), bold=True)}  {plain(state)}")
         console.say(click.style(f"    {plain(environment.prefix)}", dim=True))
     if not found.complete:
         console.say("The search ran out of time. Name a folder to search just there.")

@@ -15,7 +15,7 @@ from torchkeeper.environments.idleness import AppWatch
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.reader import is_unfinished
-from torchkeeper.model import Check, Depth, Environment
+from torchkeeper.model import Check, Depth, Environment, Launch
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
@@ -67,6 +67,10 @@ class Checker:
         known_empty = self._without_torch.get(environment.id) == trigger
         return not known_empty and schedule.is_due(environment, trigger, self._settings())
 
+    def is_app_due(self, environment: Environment, of_user: Launch | None = None) -> bool:
+        is_watched = environment.id in self._board.listed.watched
+        return is_watched and environment.id not in self._without_torch and schedule.is_app_due(environment, of_user)
+
     def task(self, environment: Environment, by_user: bool = False) -> Task:
         key = f"{'asked-check' if by_user else 'check'} {environment.id}"
         return Task(key, lambda task: self._run(task, environment), by_user)
@@ -84,17 +88,25 @@ class Checker:
 
         def before_recording(found: Check) -> None:
             progress.yield_to_app()
+            if depth == "quick" and self._is_stirred(environment.id) and found.facts.app_check:
+                raise Later("Waiting for the installs to finish.", 1)
             if found.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
                 raise Later("Waiting for an installer to finish.", 1)
 
         job = Job(environment, schedule.app_launch(environment), self._settings(), progress)
         try:
             check = schedule.supervised_check(
-                job, depth, announced=task.by_user, before_start=before_start, before_recording=before_recording
+                job,
+                depth,
+                announced=task.by_user,
+                with_app=environment.id in self._board.listed.watched,
+                before_start=before_start,
+                before_recording=before_recording,
             )
         except _NoLongerDue:
             return None
         self.to_announce.add(environment.id)
+        self._without_torch.pop(environment.id, None)
         if check.facts.hardware and hardware.identity(check.facts.hardware) != self.cards:
             self.cards = hardware.identity(check.facts.hardware)
             self.on_new_hardware()
@@ -136,11 +148,21 @@ class Checker:
         if torch_changed or (is_rated and check.facts.baseline is None):
             notices.post(notices.about_health(environment, check.result))
 
+    def _check_app(self, task: Task, environment: Environment) -> None:
+        """It needs neither the card nor a closed app. A node manager pauses between its installs, so it waits."""
+        left_s = task.made_at + self._settings().installs_over_s - time.monotonic()
+        if left_s > 0:
+            raise Later("Waiting for the installs to finish.", left_s)
+        self._check(task, environment, "quick")
+
     def _automatic(self, task: Task, environment: Environment) -> None:
         trigger = schedule.current_trigger(environment, self.cards)
-        if self._is_stirred(environment.id) or not self.is_due(environment, trigger):
+        is_stirred = self._is_stirred(environment.id)  # then the rest detector will call again
+        if is_stirred or not self.is_due(environment, trigger):
             self._apps.pop(environment.id, None)
-            return  # if it is being changed, the rest detector will call again
+            if not is_stirred and self.is_app_due(environment):
+                self._check_app(task, environment)
+            return
         latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
         later = self._hold_up(task, environment) if is_watched else None
         try:
@@ -148,6 +170,8 @@ class Checker:
                 self._time(task, environment)
             elif latest is None or latest.trigger != trigger:
                 self._check(task, environment, "quick")
+            elif self.is_app_due(environment):
+                self._check_app(task, environment)
         except NoTorch:
             self._without_torch[environment.id] = trigger
             return

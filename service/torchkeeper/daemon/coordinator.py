@@ -101,8 +101,8 @@ class Coordinator:
         of_user = launch.of_user()
         for environment in list(self.board.listed.watched.values()):
             trigger = schedule.current_trigger(environment, self.checker.cards, of_user)
-            is_due = self.checker.is_due(environment, trigger) and environment.site_packages.is_dir()
-            if is_due and not self.rest_detector.is_stirred(environment.id):
+            is_due = self.checker.is_due(environment, trigger) or self.checker.is_app_due(environment, of_user)
+            if is_due and environment.site_packages.is_dir() and not self.rest_detector.is_stirred(environment.id):
                 self.rest_detector.stir(environment.id)
 
     def sweep(self) -> None:

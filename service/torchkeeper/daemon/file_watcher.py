@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torchkeeper.environments._app_parts import places_to_watch
 from torchkeeper.environments.launch import launcher_files
 from torchkeeper.fingerprint import binaries
 from torchkeeper.fingerprint.torch_files import library_folders
@@ -102,7 +103,9 @@ class FileWatcher:
         named = (environment.python, *folders[:1], *(folder for folder in folders if "cudnn" in folder.parts))
         top = _Group([site], sys.maxsize)
         # Copying over a library changes no folder.
-        new = _Watch((top, _Group((*named, *launcher_files(environment)), 10), _Group(libraries, 3)))
+        of_app, of_nodes = places_to_watch(environment)
+        often = _Group((*named, *launcher_files(environment), *of_app), 10)
+        new = _Watch((top, often, _Group((*libraries, *of_nodes), 3)))
         with self._lock:
             old = self._watches.pop(environment.id, None)
             self._unsubscribe(old)
@@ -114,7 +117,7 @@ class FileWatcher:
             self._unsubscribe(self._watches.pop(key, None))
 
     def glance(self) -> None:
-        """Polls for what raises no event: a renamed venv, a drive that is back, an edited launcher, a copied file."""
+        """Polls for what raises no event: a renamed venv, a drive that is back, a launcher, a node, a copied file."""
         with self._lock:
             watches = list(self._watches.items())
         self._turn += 1

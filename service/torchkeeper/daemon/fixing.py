@@ -16,10 +16,10 @@ from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
-from torchkeeper.wording import listing
+from torchkeeper.wording import app_line, listing, saved_lines
 
 log = logging.getLogger(__name__)
-Kind = Literal["fix", "undo"]
+Kind = Literal["check", "fix", "undo"]
 
 
 class _ChangeProgress(Progress):
@@ -44,15 +44,18 @@ def _asking(offer_id: str, plan: Plan) -> Offer:
     return Offer(f"{offer_id}+{_consent(plan)}", plan.summary, "ask", (*plan.cautions, *plan.details))
 
 
-def way_back(environment: Environment) -> Offer:
-    return _asking(notices.GO_BACK, overview.going_back(watch_list.present(environment)))
+def _going_back_id(point: str | None) -> str:
+    return f"{notices.GO_BACK}:{point}" if point else notices.GO_BACK
+
+
+def way_back(environment: Environment, point: str | None = None) -> Offer:
+    return _asking(_going_back_id(point), overview.going_back(watch_list.present(environment), point))
 
 
 def _offered(environment: Environment) -> dict[str, tuple[Finding, Fix]]:
     result = history.latest_result(environment.id)
-    return {
-        notices.offer_id(item, fix): (item, fix) for item in (result.alarms if result else ()) for fix in item.fixes
-    }
+    findings = [item for item in (result.findings if result else ()) if item.is_alarm or item.parts]
+    return {notices.offer_id(item, fix): (item, fix) for item in findings for fix in item.fixes}
 
 
 def _present_id(environment: Environment, clicked: str, finding: Finding, shown: Fix) -> str:
@@ -70,10 +73,13 @@ def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notic
 
 def _done(environment: Environment, outcome: Outcome) -> Notice:
     assert outcome.change_id
-    left = outcome.check.result.problems if outcome.check else ()
-    body = (f"{outcome.plan.summary}: done.", *outcome.lines[:2], *(f"Still open: {item.title}." for item in left[:1]))
+    result = outcome.check.result if outcome.check else None
+    left = (f"Still open: {item.title}." for item in (result.problems[:1] if result else ()))
+    is_dead = result and result.app and result.app.starts is False
+    body = (f"{outcome.plan.summary}: done.", *([] if is_dead else [app_line(result)]), *outcome.lines[:2], *left)
+    title = f"{environment.name}: {'still will not start' if is_dead else 'fixed'}"
     undo = Undo(outcome.change_id, outcome.plan.summary)
-    return Notice("fixed", f"{environment.name}: fixed", "\n".join(body), environment.id, undo=undo)
+    return Notice("fixed", title, "\n".join(body), environment.id, undo=undo)
 
 
 class Fixer:
@@ -86,8 +92,8 @@ class Fixer:
         After a plus sign, `clicked` has the hash of the plan that the user has confirmed.
         """
         offer_id, _, confirmed = clicked.partition("+")
-        if offer_id == notices.GO_BACK:
-            return self.restore(environment, confirmed, wait)
+        if offer_id.partition(":")[0] == notices.GO_BACK:
+            return self.restore(environment, confirmed, wait, offer_id.partition(":")[2] or None)
         if offer_id.startswith(notices.UNDO):
             return self.undo(environment, offer_id.removeprefix(notices.UNDO), confirmed)
         offered = _offered(environment)
@@ -110,15 +116,38 @@ class Fixer:
         offer = Offer(clicked, shown.summary, shown.safety, shown.steps, shown.download_bytes)
         return self._task("fix", environment, work, wait, offer)
 
-    def restore(self, environment: Environment, confirmed: str = "", wait: bool = False) -> Task:
+    def restore(
+        self, environment: Environment, confirmed: str = "", wait: bool = False, point: str | None = None
+    ) -> Task:
         def work(job: Job) -> Notice:
-            with api.plan_restore(job) as planned:
+            with api.plan_restore(job, to=point) as planned:
                 if (confirmed or planned.cautions) and _consent(planned.plan) != confirmed:
-                    return _needs_consent(environment, notices.GO_BACK, planned.plan)
+                    return _needs_consent(environment, _going_back_id(point), planned.plan)
                 return _done(environment, api.apply(planned))
 
-        offer = Offer(f"{notices.GO_BACK}+{confirmed}", "Go back", "ask") if confirmed else None
+        offer = Offer(f"{_going_back_id(point)}+{confirmed}", "Go back", "ask") if confirmed else None
         return self._task("fix", environment, work, wait, offer)
+
+    def keep(self, environment: Environment) -> Task:
+        """Linking changes no file, so the app may stay open."""
+
+        def run(task: Task) -> None:
+            progress = _ChangeProgress(task, "check", environment, self._board)
+            try:
+                present = watch_list.present(environment)
+                point = api.keep(Job(present, schedule.app_launch(present), self._settings(), progress))
+                notice = Notice(
+                    "healthy", f"{environment.name}: point saved", " ".join(saved_lines(point)), environment.id
+                )
+            except TorchkeeperError as error:
+                notice = Notice("failed", f"{environment.name}: not saved", str(error), environment.id)
+            finally:
+                self._board.set_activity(None)
+            self._board.update(environment)
+            notices.post(notice)
+            self._board.announce()
+
+        return Task(f"keep {environment.id}", run, by_user=True)
 
     def undo(self, environment: Environment, change_id: str, confirmed: str = "") -> Task:
         def work(job: Job) -> Notice:

@@ -8,8 +8,9 @@ from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
 from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
-from torchkeeper.wording import counted, listing, rated_speed, to_download
+from torchkeeper.wording import app_line, counted, listing, rated_speed, to_download
 
+Findings = Mapping[str, Sequence[Finding]]
 _KEPT = 20  # with no desktop, nobody collects them
 GO_BACK, UNDO = "restore", "undo:"  # how the ids start of offers that no finding makes
 
@@ -19,13 +20,18 @@ def offer_id(finding: Finding, fix: Fix) -> str:
     return digest(finding.rule, finding.basis, fix.kind, fix.summary, *confirmed)
 
 
+def _offers(finding: Finding) -> tuple[Offer, ...]:
+    return tuple(Offer(offer_id(finding, i), i.summary, i.safety, i.steps, i.download_bytes) for i in finding.fixes)
+
+
 def as_offer(finding: Finding) -> Offer | None:
-    fix = next(iter(finding.fixes), None)
-    return Offer(offer_id(finding, fix), fix.summary, fix.safety, fix.steps, fix.download_bytes) if fix else None
+    return next(iter(_offers(finding)), None)
 
 
 def as_problem(finding: Finding) -> Problem:
-    return Problem(finding.rule, finding.severity, finding.title, finding.effect, as_offer(finding))
+    return Problem(
+        finding.rule, finding.severity, finding.title, finding.effect, as_offer(finding), _offers(finding)[1:]
+    )
 
 
 def post(notice: Notice, *also: Statement) -> None:
@@ -54,9 +60,10 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
     if len(findings) > 1:
         parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
     about = tuple((environment.id, item.rule) for item in findings)
-    return Notice(
-        "problem", f"{environment.name}: {finding.title}", "\n".join(parts), environment.id, offer, about=about
+    title = (
+        finding.title if finding.title.startswith(f"{environment.name} ") else f"{environment.name}: {finding.title}"
     )
+    return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about)
 
 
 def about_health(environment: Environment, result: Result) -> Notice:
@@ -65,7 +72,7 @@ def about_health(environment: Environment, result: Result) -> Notice:
         state = " ".join(["No problem was found.", *result.unchecked])
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
-    body = " ".join(filter(None, [rated_speed(result), result.speedup, state]))
+    body = " ".join(filter(None, [rated_speed(result), result.speedup, app_line(result), state]))
     title = f"{environment.name}: {'not fully checked' if result.unchecked else 'all is well'}"
     return Notice("healthy", title, body, environment.id, about=((environment.id, ""),))
 
@@ -77,22 +84,24 @@ def about_found(environments: Sequence[Environment]) -> Notice:
         )
         return Notice("none-found", "torchkeeper found no PyTorch install", hint)
     names = listing([environment.name for environment in environments])
-    body = f"{names}. Once watched, each is tested whenever its torch changes."
+    body = f"{names}. Once watched, each is tested whenever a package or a node changes."
     return Notice("found", f"Found {counted(len(environments), 'PyTorch install')}", body)
 
 
 def is_about_a_problem(notice: Notice) -> bool:
     """False too for a question about a change that the user asked for outright."""
-    return notice.kind == "problem" and not (notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", UNDO)))
+    return notice.kind == "problem" and not (
+        notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", f"{GO_BACK}:", UNDO))
+    )
 
 
-def _still_holds(notice: Notice, problems: Mapping[str, Sequence[Finding]]) -> bool:
+def _still_holds(notice: Notice, problems: Findings, listed: Findings) -> bool:
     for key, rule in notice.about:
         if key not in problems or rule not in ([item.rule for item in problems[key]] or [""]):
             return False
     if not (is_about_a_problem(notice) and notice.environment):
         return True
-    offered = [offer_id(item, fix) for item in problems.get(notice.environment, ()) for fix in item.fixes]
+    offered = [offer_id(item, fix) for item in listed.get(notice.environment, ()) for fix in item.fixes]
     return notice.offer.id.partition("+")[0] in offered if notice.offer else bool(problems.get(notice.environment))
 
 
@@ -100,8 +109,10 @@ def withdraw_outdated(watched: Mapping[str, Environment]) -> None:
     """Deletes the unshown notices that are no longer true. What is left of one is told afresh."""
     waiting = pending()
     keys = {key for notice in waiting for key in (notice.environment, *dict(notice.about)) if key and key in watched}
-    problems = {key: result.problems for key, result in history.latest_results(keys).items()}
-    for notice in (notice for notice in waiting if not _still_holds(notice, problems)):
+    results = history.latest_results(keys)
+    problems = {key: result.problems for key, result in results.items()}
+    listed = {key: [item for item in result.findings if not item.dismissed] for key, result in results.items()}
+    for notice in (notice for notice in waiting if not _still_holds(notice, problems, listed)):
         forget([notice.id])
         for key in dict(notice.about):
             if left := [item for item in problems.get(key, ()) if (key, item.rule) in notice.about]:

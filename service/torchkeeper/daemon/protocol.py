@@ -6,7 +6,9 @@ Requests name things by id and return at once; the outcome of queued work arrive
     check     environment         checks now, and reports the result in a notice
     fix       environment, fix    `fix` is Offer.id; a stale id is declined and changes nothing
     undo      environment, change `change` is the Undo.id that was shown
-    way_back  environment         {"offer": Offer}: all that going back would do. Its id is for "fix".
+    way_back  environment [point] {"offer": Offer}: all that going back would do. Its id is for "fix". With a
+                                  Point.id it is about all packages, and else about torch's stack.
+    keep      environment         saves a restore point
     restore   environment         goes back to the last good torch; asks in a notice if that has a cost
     cancel    [task]              stops or forgets that fix, or with no task every fix; its changes are taken back
     dismiss   environment, rule
@@ -45,6 +47,15 @@ class Problem:
     title: str
     effect: str
     offer: Offer | None = None
+    other_offers: tuple[Offer, ...] = ()
+
+
+@dataclass(frozen=True)
+class Point:
+    id: str
+    saved_at: str
+    differences: str  # what going back to it would change
+    by_user: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,10 @@ class Entry:
     waiting_task: str | None = None  # the queued fix, for "cancel"
     unchecked: tuple[str, ...] = ()  # a sentence for each thing that the last check could not tell
     fault: str | None = None  # why it cannot be checked at all
+    app: str | None = None  # whether the app starts and its nodes load, as a sentence
+    is_app_untested: bool = False
+    notes: tuple[Problem, ...] = ()  # of nodes that never loaded
+    points: tuple[Point, ...] = ()  # newest first, without the one that is installed
 
 
 @dataclass(frozen=True)

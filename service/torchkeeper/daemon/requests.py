@@ -76,7 +76,11 @@ class Requests:
         self._coordinator.worker.add(self._fixer.undo(self._watched(message), _field(message, "change", str)))
 
     def on_way_back(self, message: Message) -> Message:
-        return {"offer": codec.to_plain(way_back(self._watched(message)))}
+        point = None if message.get("point") is None else _field(message, "point", str)
+        return {"offer": codec.to_plain(way_back(self._watched(message), point))}
+
+    def on_keep(self, message: Message) -> None:
+        self._coordinator.worker.add(self._fixer.keep(self._watched(message)))
 
     def on_restore(self, message: Message) -> None:
         self._coordinator.worker.add(self._fixer.restore(self._watched(message)))

@@ -6,19 +6,21 @@ from typing import Literal
 
 from torchkeeper.api import overview
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.protocol import Activity, Entry, State, Undo, View
+from torchkeeper.daemon.protocol import Activity, Entry, Point, State, Undo, View
 from torchkeeper.model import Environment, Result
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import LOST, Watchlist
-from torchkeeper.wording import rated_speed
+from torchkeeper.wording import app_line, listing, rated_speed
 
 Held = Literal["check", "fix"]
+_MOST_POINTS = 12
 _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
 
 
 def _entry(environment: Environment, result: Result | None) -> Entry:
     undo, last_good = overview.undoable(environment), overview.last_good(environment)
     is_there = environment.site_packages.is_dir()
+    notes = [finding for finding in result.findings if finding.parts] if result and is_there else []
     return Entry(
         environment.id,
         environment.name,
@@ -31,6 +33,13 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         last_good=last_good.torch if last_good else None,
         speed=rated_speed(result),
         unchecked=(*result.unchecked, *overview.unreadable(environment, result)) if result and is_there else (),
+        app=app_line(result) if result else None,
+        is_app_untested=result is not None and not result.tested["app"],
+        notes=tuple(notices.as_problem(item) for item in notes if item.severity == "info" and not item.dismissed),
+        points=tuple(
+            Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
+            for point in overview.other_points(environment)[:_MOST_POINTS]
+        ),
     )
 
 
@@ -144,7 +153,7 @@ class StatusBoard:
             watched = _told_apart([entries[key] for key in self.listed.watched])
             found = _told_apart([entries[key] for key in self.listed.found])
             # A problem's notice waits until its entry shows it.
-            well = {key for key, entry in entries.items() if not entry.problems}
+            well = {key for key, entry in entries.items() if not (entry.problems or entry.notes)}
             news = tuple(i for i in notices.pending() if not (notices.is_about_a_problem(i) and i.environment in well))
             state, paused, fault = self._state(watched), self.listed.paused, LOST if self.listed.lost else None
             return View(self._revision, state, paused, self._stopping, watched, found, self._activity, news, fault)

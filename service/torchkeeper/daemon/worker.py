@@ -29,6 +29,7 @@ class Task:
     attempts: int = 0
     cancelled: threading.Event = field(default_factory=threading.Event)
     id: str = field(default_factory=lambda: os.urandom(6).hex())  # never that of another, even after a restart
+    made_at: float = field(default_factory=time.monotonic)
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

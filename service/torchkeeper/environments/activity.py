@@ -121,7 +121,7 @@ def app_processes(environment: Environment) -> list[Process]:
 
 
 def is_probe(process: Process) -> bool:
-    ours = ("torchkeeper_probe.py", "nvml_reader.py", "load_reader.py")
+    ours = ("torchkeeper_probe.py", "torchkeeper_app_probe.py", "nvml_reader.py", "load_reader.py")
     return any(os.path.basename(word) in ours for word in process.command)
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
 
 from torchkeeper.model import Platform
 from torchkeeper.system import files
@@ -96,6 +98,13 @@ def parse_requirements(metadata: str) -> tuple[Requirement, ...]:
         except InvalidRequirement:
             continue
     return tuple(found)
+
+
+def satisfies(version: str, specifier: SpecifierSet) -> bool:
+    try:
+        return specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
 
 
 def applies(requirement: Requirement, platform: Platform, python_version: str | None, extra: str = "") -> bool:

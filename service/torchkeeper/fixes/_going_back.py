@@ -21,7 +21,7 @@ def _summary(point: RestorePoint) -> str:
     return f"Go back to the last good torch ({point.torch})"
 
 
-def _details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
+def details(saved: dict[str, str], present: dict[str, str]) -> tuple[str, ...]:
     """The plan's lines. A CUDA stack has twenty packages, so those that keep their version share a line."""
     same = sorted((name for name in saved if present.get(name) == saved[name]), key=lambda name: name != "torch")
     changes = [
@@ -41,7 +41,7 @@ def _reached_from(askers: Sequence[Distribution], libraries: Sequence[Distributi
     return {item.name for item in libraries} - waiting.keys()
 
 
-def _in_the_way(
+def in_the_way(
     environment: Environment, installed: Sequence[Distribution], point: RestorePoint, saved: Sequence[Distribution]
 ) -> tuple[str, ...]:
     """The later packages that must go: made for another torch, on the point's own files, or brought by what leaves."""
@@ -68,13 +68,13 @@ def outline(environment: Environment, saved: Saved) -> Prepared:
     """What going back to a point would do, with nothing staged and so with no moves."""
     point, installed = saved.point, distributions.in_folder(environment.site_packages)
     coming = distributions.in_folder(saved.root / moves.relative(environment, environment.site_packages))
-    removed = _in_the_way(environment, installed, point, coming)
+    removed = in_the_way(environment, installed, point, coming)
     cautions = conflicts.cautions(environment, installed, point.packages, removed)
     cautions += conflicts.unmet(environment, installed, coming, removed)
     if edited := saved.condition().edited:
         cautions += (f"Edited since the point was saved, and comes back as edited: {_strays.names(edited)}",)
-    details = _details(point.packages, {item.name: item.version for item in installed})
-    return Prepared(Plan(_summary(point), details, (), (*cautions, *saved.skipped)), removed=removed, torch=point.torch)
+    lines = details(point.packages, {item.name: item.version for item in installed})
+    return Prepared(Plan(_summary(point), lines, (), (*cautions, *saved.skipped)), removed=removed, torch=point.torch)
 
 
 def _leaving(environment: Environment, point: RestorePoint, outlined: Prepared) -> list[Distribution]:

@@ -33,25 +33,42 @@ def _timeless(site: Path) -> list[object]:
 
 @dataclass(frozen=True)
 class Saved:
-    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/."""
+    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/.
+
+    Those two are torch's stack. The other packages are in others.json and others/, which `others` stands for.
+    """
 
     folder: Path
     point: RestorePoint
     skipped: tuple[str, ...] = field(default=(), compare=False)  # a line for each newer point that cannot be used
+    is_stack: bool = True
+
+    @property
+    def others(self) -> "Saved":
+        return replace(self, is_stack=False)
+
+    @property
+    def _manifest_file(self) -> Path:
+        return self.folder / ("manifest.json" if self.is_stack else "others.json")
+
+    def is_twin_of(self, other: "Saved") -> bool:
+        """Whether both hold the very same stack."""
+        own, theirs = ((each.point.content, each.point.stack_files or each.folder) for each in (self, other))
+        return own == theirs
 
     @property
     def root(self) -> Path:
         """The mirror of the prefix."""
-        return self.folder / "files"
+        return self.folder / ("files" if self.is_stack else "others")
 
     def manifest(self) -> dict[str, list[int]]:
         try:
-            return codec.from_plain(dict[str, list[int]], json.loads((self.folder / "manifest.json").read_bytes()))
+            return codec.from_plain(dict[str, list[int]], json.loads(self._manifest_file.read_bytes()))
         except (OSError, ValueError):
             return {}
 
     def write_manifest(self, manifest: dict[str, list[int] | None]) -> None:
-        files.write_atomically(self.folder / "manifest.json", json.dumps(manifest))
+        files.write_atomically(self._manifest_file, json.dumps(manifest))
 
     def describe(self, point: RestorePoint) -> "Saved":
         files.write_atomically(self.folder / "point.json", codec.dumps({"format": FORMAT, **vars(point)}))
@@ -60,7 +77,7 @@ class Saved:
     def condition(self) -> Condition:
         manifest = self.manifest()
         if not (manifest and self.point.linked):
-            return Condition([], ["manifest.json"] * self.point.linked)
+            return Condition([], [self._manifest_file.name] * self.point.linked)
         present = {path: noted(self.root, path) for path in manifest if not path.endswith(".pyc")}
         changed = {path: found for path, found in present.items() if found != manifest[path]}
         is_copy = 2 * len(changed) > len(present)

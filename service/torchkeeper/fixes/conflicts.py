@@ -3,23 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
 
 from torchkeeper.environments import layout
 from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint import binaries
 from torchkeeper.fingerprint.distributions import Distribution, applies, canonical
+from torchkeeper.fingerprint.distributions import satisfies as satisfies
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Environment
 from torchkeeper.wording import listing
-
-
-def satisfies(version: str, specifier: SpecifierSet) -> bool:
-    try:
-        return specifier.contains(version, prereleases=True)
-    except InvalidVersion:
-        return False
 
 
 def is_made_for(package: Distribution, torch: str) -> bool:

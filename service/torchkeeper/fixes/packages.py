@@ -193,8 +193,15 @@ def _parsed(text: str) -> Requirement:
 
 
 def prepare(
-    fix: Fix, facts: Facts, transaction: Transaction, source: Source, progress: Progress, mirror: str
+    fix: Fix,
+    facts: Facts,
+    transaction: Transaction,
+    source: Source,
+    progress: Progress,
+    mirror: str,
+    is_resolved: bool = False,
 ) -> Prepared:
+    """With `is_resolved`, `fix.install` names all that the wheels need."""
     if not isinstance(source, Folder):
         transaction.need_space(3 * (fix.download_bytes or 0))  # the wheels, and twice that unpacked
     selection = Selection(facts, transaction, source, progress, mirror)
@@ -203,7 +210,8 @@ def prepare(
         selection.add_torch(fix.builds)
     for text in fix.install:
         selection.add(_parsed(text))
-    selection.complete()
+    if not is_resolved:
+        selection.complete()
     prepared = selection.stage(fix.summary)
     staged = torch_files.read_build(transaction.site, distributions.by_name(distributions.in_folder(transaction.site)))
     if fix.builds and staged:

@@ -17,3 +17,4 @@ class Prepared:
     torch: str | None = None  # the version that must be there afterwards
     point: Path | None = None  # the folder of the restore point that it comes from
     strays: tuple[str, ...] = ()  # files that someone added or edited, and that go to the backup
+    given_up: tuple[str, ...] = ()  # the ids of nodes that will stop loading, as its cautions say

@@ -1,11 +1,11 @@
-"""Restore points: hard links to the files of a torch stack that worked. Saves them, orders them and prunes them."""
+"""Restore points: hard links to the files of packages that worked. Saves them, orders them and prunes them."""
 
 import contextlib
 import errno
 import json
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -15,7 +15,7 @@ from torchkeeper.environments import layout
 from torchkeeper.errors import Refused
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
-from torchkeeper.fixes import executor, moves
+from torchkeeper.fixes import _other_packages, executor, moves
 from torchkeeper.fixes._going_back import as_reinstall, prepare
 from torchkeeper.fixes._saved_point import FORMAT, Saved
 from torchkeeper.knowledge.stack import in_stack
@@ -25,6 +25,8 @@ from torchkeeper.system.files import noted
 from torchkeeper.wording import now
 
 __all__ = ["FORMAT", "Saved", "as_reinstall", "prepare"]
+
+Others = dict[str, distributions.Distribution]
 
 POINTS_KEPT = 3
 _NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
@@ -73,7 +75,10 @@ def saved_points(environment: Environment) -> list[Saved]:
 
 
 def _sizes(environment: Environment, points: list[Saved]) -> list[int]:
-    return files.held_bytes([saved.root for saved in points], _root(environment).parent)
+    halves = files.held_bytes(
+        [half.root for saved in points for half in (saved, saved.others)], _root(environment).parent
+    )
+    return [stack + others for stack, others in zip(halves[::2], halves[1::2], strict=True)]
 
 
 def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
@@ -115,9 +120,22 @@ def _of_this_stack(environment: Environment, points: list[Saved]) -> list[Saved]
     return [saved for saved in points if saved.is_stack_of(site, moves.relative(environment, site), content)]
 
 
+def was_left(saved: Saved) -> bool:
+    return saved.point.passed_over == _LEFT
+
+
+def _one_per_stack(points: list[Saved]) -> list[Saved]:
+    """Of the points that differ only in other packages, the newest that the user has not gone back from."""
+    chosen: list[Saved] = []
+    for saved in sorted(points, key=was_left):
+        chosen += [] if any(map(saved.is_twin_of, chosen)) else [saved]
+    return [saved for saved in points if saved in chosen]
+
+
 def installed_point(environment: Environment) -> Saved | None:
     """The point that the installed stack is, or was before some of its files were deleted or replaced."""
-    same, prefix = _of_this_stack(environment, saved_points(environment)), files.extended(environment.prefix)
+    same = _of_this_stack(environment, _one_per_stack(saved_points(environment)))
+    prefix = files.extended(environment.prefix)
     exact = (saved for saved in (same if same[1:] else ()) if not saved.differing(prefix))
     return next(exact, same[0] if same else None)
 
@@ -127,18 +145,25 @@ def _next_folder(environment: Environment) -> Path:
     return _root(environment) / f"{max(numbers, default=0) + 1:012x}"
 
 
-def _save_anew(environment: Environment, point: RestorePoint, paths: list[str]) -> RestorePoint:
+def _noting_files(saved: Saved, point: RestorePoint, paths: Iterable[str]) -> RestorePoint:
+    manifest = {path: noted(saved.root, path) for path in paths}
+    saved.write_manifest(manifest)
+    return replace(point, stack_files=digest(sorted(item for item in manifest.items() if not item[0].endswith(".pyc"))))
+
+
+def _save_anew(environment: Environment, point: RestorePoint, paths: list[str], others: Others) -> RestorePoint:
     saved = Saved(_next_folder(environment), point)
     try:
         try:
             files.link_all(files.extended(environment.prefix), saved.root, paths)
-            saved.write_manifest({path: noted(saved.root, path) for path in paths})
+            point = _noting_files(saved, point, paths)
+            _other_packages.save(environment, saved, others)
         except OSError as error:
             if error.errno not in _NO_LINKS:
                 raise
             files.remove_tree(saved.root)
-            point = replace(point, linked=False)
-        if content_of(environment) != point.content:
+            point = replace(point, linked=False, stack_files=point.content)
+        if content_of(environment) != point.content or _other_packages.installed(environment) != others:
             raise Refused("The environment changed while its restore point was being saved.")
         return saved.describe(point).point
     finally:
@@ -146,11 +171,16 @@ def _save_anew(environment: Environment, point: RestorePoint, paths: list[str]) 
             files.remove_tree(saved.folder)
 
 
-def _make_newest(environment: Environment, saved: Saved, by_user: bool = False) -> RestorePoint:
+def _make_newest(
+    environment: Environment, saved: Saved, by_user: bool = False, loaded: tuple[str, ...] = ()
+) -> RestorePoint:
     """For a point whose very files are in use again."""
-    if by_user and saved.point.linked:  # so what was edited in place is now meant
-        saved.write_manifest({path: noted(saved.root, path) for path, _ in files.walk_files(saved.root)})
     point = replace(saved.point, by_user=by_user or saved.point.by_user, passed_over=None)
+    point = replace(point, loaded=tuple(dict.fromkeys((*point.loaded, *loaded))))
+    if by_user and point.linked:  # so what was edited in place is now meant
+        point = _noting_files(saved, point, (path for path, _ in files.walk_files(saved.root)))
+        if held := saved.others.manifest():
+            saved.others.write_manifest({path: noted(saved.others.root, path) or was for path, was in held.items()})
     if point != saved.point:
         saved.describe(point)
     if _folders(environment)[0] != saved.folder:
@@ -158,17 +188,20 @@ def _make_newest(environment: Environment, saved: Saved, by_user: bool = False) 
     return point
 
 
-def _save(environment: Environment, point: RestorePoint) -> RestorePoint:
-    prefix, same = files.extended(environment.prefix), _of_this_stack(environment, saved_points(environment))
+def _save(environment: Environment, point: RestorePoint, others: Others) -> RestorePoint:
+    prefix, of_stack = files.extended(environment.prefix), _of_this_stack(environment, saved_points(environment))
+    same = [saved for saved in of_stack if saved.point.others in (None, point.others)]
     paths = _stack_files(environment) if point.by_user else []  # `keep` also takes files that were added since
     complete = [saved for saved in same if not saved.point.linked or _holds_all(saved, paths)]
-    if existing := next((saved for saved in complete if not saved.point.linked or saved.is_linked_to(prefix)), None):
-        return _make_newest(environment, existing, point.by_user)
+    linked = [saved for saved in complete if not saved.point.linked or saved.is_linked_to(prefix)]
+    if existing := next((saved for saved in linked if _other_packages.are_in(environment, saved, others)), None):
+        return _make_newest(environment, existing, point.by_user, point.loaded)
     # After a copy to another disk, a kept point's files are doubles of the installed ones. Links take their place.
-    doubles = [saved for saved in complete if saved.point.by_user and saved.manifest() and not saved.differing(prefix)]
+    copies = (saved for saved in complete if saved.point.by_user and saved not in linked)
+    doubles = [saved for saved in copies if saved.manifest() and not saved.differing(prefix)]
     if doubles:
         point = replace(point, saved_at=doubles[0].point.saved_at, by_user=True)
-    point = _save_anew(environment, point, paths or _stack_files(environment))
+    point = _save_anew(environment, point, paths or _stack_files(environment), others)
     for saved in same:
         if not saved.point.by_user or (saved in doubles[:1] and point.linked):
             _delete(saved.folder)
@@ -179,16 +212,18 @@ def _holds_all(saved: Saved, paths: list[str]) -> bool:
     return not paths or all(path.endswith(".pyc") for path in set(paths) - saved.manifest().keys())
 
 
-def save(environment: Environment, fingerprint: Fingerprint, by_user: bool = False) -> RestorePoint:
+def save(
+    environment: Environment, fingerprint: Fingerprint, by_user: bool = False, loaded: tuple[str, ...] = ()
+) -> RestorePoint:
     if fingerprint.torch is None or fingerprint.owner:
         raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
     content, python = content_of(environment), environment.python_version
     packages = {item.name: fingerprint.packages.get(item.name, item.version) for item in _stack(environment)}
+    others = _other_packages.installed(environment)
+    point = RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user, python=python)
+    point = replace(point, others={name: package.version for name, package in others.items()}, loaded=loaded)
     try:
-        return _save(
-            environment,
-            RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user, python=python),
-        )
+        return _save(environment, point, others)
     except OSError as error:
         raise Refused(
             f"Could not save a restore point in {layout.workspace(environment)}: {error.strerror}."
@@ -208,7 +243,10 @@ def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
     """
     points = all_points(environment)
     wanted = [saved for saved in points if saved.point.by_user]
-    wanted += [saved for saved in points if not saved.point.by_user][:POINTS_KEPT]
+    automatic = [saved for saved in points if not saved.point.by_user]
+    # A few installs of nodes must not crowd out the torch before this one.
+    recent = [*automatic[:POINTS_KEPT], *_one_per_stack(automatic)[:POINTS_KEPT]]
+    wanted += [saved for saved in automatic if saved in recent]
     wanted.sort(key=lambda saved: saved.point.python != environment.python_version)
     while True:  # points share files, so what the rest hold changes with each one that goes
         totals = zip(wanted, accumulate(_sizes(environment, wanted)), strict=True)
@@ -223,8 +261,13 @@ def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
 
 
 def _earlier(environment: Environment, is_damaged: bool) -> list[Saved]:
-    points, here = saved_points(environment), installed_point(environment)
+    points, here = _one_per_stack(saved_points(environment)), installed_point(environment)
     earlier = points[points.index(here) + 1 :] if here in points else points
+    # A point that release 0.1 saved names no twin.
+    old = [
+        saved for saved in earlier if here and not saved.point.stack_files and saved.point.content == here.point.content
+    ]
+    earlier = [saved for saved in earlier if saved not in old or saved.differing(files.extended(environment.prefix))]
     own = [here] if here and is_damaged else []
     return own + [saved for saved in earlier if saved.point.passed_over != _LEFT]
 
@@ -250,6 +293,13 @@ def forget_later_points(environment: Environment) -> None:
         saved.describe(replace(saved.point, passed_over=_LEFT)) if saved.point.by_user else _delete(saved.folder)
 
 
+def leave_later_points(environment: Environment, folder: Path) -> None:
+    """After going back with all packages. The newer points can still be chosen by their id."""
+    for saved in saved_points(environment):
+        if saved.folder > folder:
+            saved.describe(replace(saved.point, passed_over=_LEFT))
+
+
 def settle_after_undo(environment: Environment) -> None:
     """The state that was undone is no way back, and the one that has returned is the newest."""
     here = installed_point(environment)
@@ -261,8 +311,10 @@ def settle_after_undo(environment: Environment) -> None:
 
 def note_failure(folder: Path) -> None:
     """For a point whose torch did not work, so that the next try reaches the one before it."""
-    if saved := _read(folder):
-        saved.describe(replace(saved.point, passed_over=_FAILED))
+    failed = _read(folder)
+    for saved in filter(None, (_read(Path(entry.path)) for entry in files.entries(folder.parent))):
+        if failed and saved.is_twin_of(failed) and not was_left(saved):
+            saved.describe(replace(saved.point, passed_over=_FAILED))
 
 
 def is_installed(environment: Environment) -> bool:

@@ -22,7 +22,7 @@ from torchkeeper.knowledge.tables import numbers, tomllib
 from torchkeeper.model import Environment
 from torchkeeper.progress import Progress
 from torchkeeper.system import children, files, paths
-from torchkeeper.wording import one_line, size
+from torchkeeper.wording import listing, one_line, size
 
 
 class NotAvailable(Unworkable):
@@ -101,7 +101,7 @@ def _uv_index(environment: Environment) -> str | None:
 
 
 class Index:
-    """Downloads with torchkeeper's own pip, so the watched environment needs none and none of its code runs."""
+    """Downloads with torchkeeper's own pip, so the watched environment needs none."""
 
     def __init__(self, environment: Environment, scratch: Path, progress: Progress) -> None:
         self._environment, self._scratch, self._progress = environment, scratch, progress
@@ -126,29 +126,51 @@ class Index:
                 done, total = map(int, counts[-1])
                 self._progress.say_slow(f"downloading {name} ({size(total)})", done / total)
 
-    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
-        wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
-        options: Sequence[str] = (
-            *("--no-deps", "--only-binary=:all:", "--progress-bar=raw", "--disable-pip-version-check", "--no-input"),
-            *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
-            *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
-        )
-        command = [paths.own_python(), "-m", "pip", "download", *options, "--dest", files.ordinary(folder), wanted]
-        self._progress.say_slow(f"downloading {requirement.name}")
-        log = folder / "log"
+    def _pip(self, arguments: Sequence[str], folder: Path, name: str) -> tuple[int, str]:
+        options = ("--only-binary=:all:", "--progress-bar=raw", "--disable-pip-version-check", "--no-input")
+        command, log = [paths.own_python(), "-m", "pip", *arguments, *options], folder / "log"
         with (
             log.open("wb") as output,
             children.child(command, output=output, env=self._variables(), cwd=paths.home()) as pip,
         ):
-            status = self._follow(pip, log, requirement.name)
+            status = self._follow(pip, log, name)
+        return status, files.read_utf8(log, 10**8)
+
+    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
+        wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
+        options = (
+            *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
+            *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
+        )
+        self._progress.say_slow(f"downloading {requirement.name}")
+        arguments = ["download", "--no-deps", *options, "--dest", files.ordinary(folder), wanted]
+        status, said = self._pip(arguments, folder, requirement.name)
         wheel = next(folder.glob("*.whl"), None)
         if status == 0 and wheel:
             return wheel
-        said = files.read_utf8(log, 10**8)
-        if re.search("No matching distribution|ResolutionImpossible", said) and "Retrying" not in said:
-            raise NotAvailable(f"The package index has no {wanted} for this Python.")
-        if "Retrying" in said:
-            raise Unreachable(f"Could not reach the package index for {wanted}. Check your connection.")
-        errors = [line for line in said.splitlines() if line.lower().startswith("error")]
-        why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
-        raise Refused(f"Could not download {wanted}: {why}. Nothing was changed.")
+        raise _refusal(status, said, wanted, f"The package index has no {wanted} for this Python.")
+
+    def rehearse(self, options: Sequence[str], wanted: Sequence[str]) -> None:
+        """Has pip work out an install and change nothing. It runs in the environment's Python, to see what is there."""
+        self._progress.say_slow("working out what to install")
+        arguments = ["--python", str(self._environment.python), "install", "--dry-run", *options, *wanted]
+        status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), "what is missing")
+        if status:
+            absent = re.search(r"No matching distribution found for (\S+)", said)
+            why = f"No release of {listing(wanted)} fits this torch and the app's own requirements."
+            why = f"There is no ready-made {absent[1]} for this Python." if absent else why
+            raise _refusal(status, said, listing(wanted), why)
+
+
+def offline_options(folder: Folder) -> list[str]:
+    return ["--no-index", "--find-links", str(folder.path if folder.path.is_dir() else folder.path.parent)]
+
+
+def _refusal(status: int, said: str, wanted: str, if_absent: str) -> Refused:
+    if "Retrying" in said:
+        return Unreachable(f"Could not reach the package index for {wanted}. Check your connection.")
+    if re.search("No matching distribution|ResolutionImpossible", said):
+        return NotAvailable(if_absent)
+    errors = [line for line in said.splitlines() if line.lower().startswith("error")]
+    why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
+    return Refused(f"Could not download {wanted}: {why}. Nothing was changed.")

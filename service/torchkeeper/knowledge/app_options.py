@@ -8,6 +8,7 @@ OTHER_DEVICE = frozenset(option for app in APPS for option in app.other_device_o
 SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches)
 READERS = {option: read for app in APPS for option, read in app.option_readers.items()}
 ZLUDA = "--use-zluda"
+_OF_LOADING = frozenset(option for app in APPS if app.code for option in app.code.options)
 
 
 def read_options(words: Sequence[str]) -> tuple[str, ...]:
@@ -17,6 +18,6 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
         name, has_value, value = word.partition("=")
         if name in READERS:
             options += READERS[name]([value] if has_value else words[index : index + 16])
-        elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word == ZLUDA:
+        elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word in _OF_LOADING or word == ZLUDA:
             options.append(word)
     return tuple(dict.fromkeys(options))

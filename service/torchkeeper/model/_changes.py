@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from torchkeeper.model._setup import Hook
+from torchkeeper.model._setup import Hook, digest
 
 Safety = Literal["safe", "ask", "manual"]
 
@@ -27,6 +27,8 @@ class Fix:
     remove: tuple[str, ...] = ()  # packages, or for "tidy" metadata folders
     has_failed: bool = False  # it is then applied only when asked for by name
     retry_of: str | None = None  # the summary that it had before it failed
+    point: str | None = None  # the id of a restore point
+    parts: tuple[str, ...] = ()  # the ids of the app's parts that it is meant to mend
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,21 @@ class Event:
 class RestorePoint:
     saved_at: str
     torch: str
-    packages: dict[str, str]
+    packages: dict[str, str]  # torch's stack
     content: str  # equal for equal stacks
     linked: bool = True  # False on a volume without hard links: going back reinstalls `packages`
     size_bytes: int = 0
     by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out
     python: str | None = None
     passed_over: str | None = None  # why going back does not use it, as the end of a sentence
+    others: dict[str, str] | None = None  # all other packages; None in a point that holds only the stack
+    loaded: tuple[str, ...] = ()  # the ids of the app's parts that loaded
+    stack_files: str | None = None  # equal for points that hold the very same files of the stack
+    differences: tuple[str, ...] = ()  # what going back to it would change now; not stored
+
+    @property
+    def id(self) -> str:
+        return digest(self.saved_at, self.content)[:6]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torchkeeper.model._app import AppCheck, AppSummary
 from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint, SetAside
 from torchkeeper.model._runs import Comparison, Measurement, Probe, Trial
 from torchkeeper.model._setup import Change, Environment, Fingerprint, Hardware, Launch, Platform, TorchBuild
@@ -36,6 +37,10 @@ class Facts:
     origin: Literal["environment", "report", "log"] | None = None
     restore_cautions: tuple[str, ...] = ()  # what going back to `restore_point` would remove or break
     unreadable: tuple[str, ...] = ()  # folders of backups and restore points
+    app_check: AppCheck | None = None
+    put_backs: dict[str, Fix] = field(default_factory=dict)  # rule -> the packages with which its parts last loaded
+    others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
+    timed_at: str | None = None  # set if `probe` and the timings are an earlier check's, since nothing there changed
 
     @property
     def is_from_log(self) -> bool:
@@ -58,6 +63,8 @@ class Finding:
     rule: str = ""
     covers: tuple[str, ...] = ()  # rules whose findings are symptoms of this one
     dismissed: bool = False
+    parts: tuple[str, ...] = ()  # the ids of the app's parts that it is about
+    follows_from: str | None = None  # the rule whose finding is its cause
 
     @property
     def is_alarm(self) -> bool:
@@ -85,6 +92,8 @@ class Result:
     gaps: tuple[str, ...] = ()  # a sentence for each thing that this check should have looked at, and could not
     in_doubt: tuple[str, ...] = ()  # those of `gaps` that are about earlier problems; they last until torch is run
     setup: str = ""  # a hash of all that the files showed
+    app: AppSummary | None = None
+    timed_at: str | None = None  # as in Facts
 
     @property
     def alarms(self) -> tuple[Finding, ...]:
@@ -92,9 +101,17 @@ class Result:
 
     @property
     def problems(self) -> tuple[Finding, ...]:
-        """The alarms as a person counts them: a fix that was undone and the problem that came back are one."""
+        """The alarms as a person counts them: a cause and its symptom are one, as are an undone fix and its problem."""
         folded = {rule for finding in self.alarms if finding.rule == "fix-reverted" for rule in finding.covers}
-        return tuple(finding for finding in self.alarms if finding.rule not in folded)
+        causes = {finding.rule for finding in self.alarms}
+        return tuple(item for item in self.alarms if item.rule not in folded and item.follows_from not in causes)
+
+    @property
+    def tested(self) -> dict[str, bool]:
+        """What a result with no problems vouches for."""
+        is_timed = bool(self.measurement and self.measurement.kernels and not self.measurement.inconclusive)
+        is_run = bool(self.environment and self.torch and self.depth != "quick")
+        return {"torch": is_run, "app": bool(self.app and self.app.starts is not None), "speed": is_run and is_timed}
 
     @property
     def unchecked(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 from torchkeeper import codec
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge.app_options import SLOW_SWITCHES
-from torchkeeper.model import Facts
+from torchkeeper.model import AppCheck, Facts
 from torchkeeper.pasted.packages import matters
 
 _KEY = "torchkeeper_facts"
@@ -19,8 +19,16 @@ _FORMAT = 1
 _START = re.compile(rf'\{{\s{{0,9}}"{_KEY}"')
 # What forums and editors would take for markup, or replace.
 _FRAGILE = re.compile(r"[<>&`*']|(?<=-)-|(?<= ) |\[(?=[0-9;]{1,12}m)")
-_MOST_ITEMS, _LONGEST_TEXT = 200, 4000
+_MOST_ITEMS, _MOST_PARTS, _LONGEST_TEXT = 200, 30, 4000
 _DAMAGED = "The facts block of this torchkeeper report is cut short or changed. Copy the whole report again."
+
+
+def _only_faults(check: AppCheck) -> AppCheck:
+    parts = tuple(part for part in check.parts if part.kind == "app" or part.state == "fails")[:_MOST_PARTS]
+    blamed = {name for part in parts for name in part.culprits}
+    changes = tuple(change for change in check.changes if change.name in blamed)
+    times = {name: at for name, at in check.changed_at.items() if name in blamed}
+    return replace(check, parts=parts, changes=changes, changed_at=times)
 
 
 def _needed(facts: Facts) -> Facts:
@@ -48,6 +56,8 @@ def _needed(facts: Facts) -> Facts:
         environment=None,
         restore_point=None,
         restore_cautions=(),
+        put_backs={},
+        app_check=facts.app_check and _only_faults(facts.app_check),
         log="",
         origin="report",
     )

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from torchkeeper import codec
 from torchkeeper.environments.launch import child_variables
@@ -120,7 +121,7 @@ def _printed(path: Path) -> list[str]:
         return [line for line in stream.read().decode("utf-8", "replace").splitlines() if line.strip()]
 
 
-def _last_words(lines: Sequence[str]) -> str:
+def last_words(lines: Sequence[str]) -> str:
     return f" Its last words: {one_line(lines[-1])}" if lines else ""
 
 
@@ -149,31 +150,43 @@ def _working_folder() -> Path:
     return folder
 
 
-def _attempt(request: Request) -> tuple[Transcript, int | None]:
-    environment, folder = request.environment, paths.new_scratch()
-    output, noise, home = folder / "answers", folder / "noise", _working_folder()
+class Ended(NamedTuple):
+    status: int | Failure  # a Failure if it did not start, or passed a limit
+    answers: bytes = b""
+    printed: Sequence[str] = ()
+
+
+def run_script(request: Request, script: Path, asked: str, folder: Path) -> Ended:
+    """Runs a script in the watched Python. It gets `asked` in a file, and writes to "answers" in `folder`."""
+    environment, output, noise = request.environment, folder / "answers", folder / "noise"
+    output.touch()
+    (folder / "request").write_text(asked, encoding="ascii")
+    flags, home = [*request.launch.flags, *_bytecode_flags(environment)], _working_folder()
+    command = [str(environment.python), *flags, str(script), str(folder / "request")]
     try:
-        output.touch()
-        (folder / "request").write_text(_request_text(request, output), encoding="ascii")
-        flags = [*request.launch.flags, *_bytecode_flags(environment)]
-        command = [str(environment.python), *flags, str(SCRIPT), str(folder / "request")]
-        try:
-            with (
-                noise.open("wb") as stream,
-                children.child(command, output=stream, env=_variables(request, folder), cwd=home) as process,
-            ):
-                status = _wait(process, output, noise, request)
-        except OSError as error:
-            return Transcript(failures=[Failure("start", "no-start", f"{environment.python}: {error.strerror}.")]), None
-        result = transcript.read(_answers(output), _printed(noise))
-        if isinstance(status, Failure):
-            if result.running:
-                said = _last_words(result.printed) if status.kind == "flood" else ""
-                result.failures.append(Failure(result.running, status.kind, status.message + said))
-            return result, None
-        if result.running:
-            message = f"Python ended with {children.describe_exit(status)}.{_last_words(result.printed)}"
-            result.failures.append(Failure(result.running, "crash", message))
-        return result, status
+        with (
+            noise.open("wb") as stream,
+            children.child(command, output=stream, env=_variables(request, folder), cwd=home) as process,
+        ):
+            status = _wait(process, output, noise, request)
+    except OSError as error:
+        return Ended(Failure("start", "no-start", f"{environment.python}: {error.strerror}."))
+    return Ended(status, _answers(output), _printed(noise))
+
+
+def _attempt(request: Request) -> tuple[Transcript, int | None]:
+    folder = paths.new_scratch()
+    try:
+        status, answers, printed = run_script(request, SCRIPT, _request_text(request, folder / "answers"), folder)
     finally:
         files.remove_tree(folder)
+    result = transcript.read(answers, printed)
+    if isinstance(status, Failure):
+        if result.running:
+            said = last_words(result.printed) if status.kind == "flood" else ""
+            result.failures.append(Failure(result.running, status.kind, status.message + said))
+        return result, None
+    if result.running:
+        message = f"Python ended with {children.describe_exit(status)}.{last_words(result.printed)}"
+        result.failures.append(Failure(result.running, "crash", message))
+    return result, status

@@ -7,7 +7,7 @@ from importlib import resources
 import jinja2
 
 from torchkeeper import __version__, wording
-from torchkeeper.model import Details, Finding
+from torchkeeper.model import AppCheck, Details, Finding, Part
 from torchkeeper.report import html_chart
 
 _TONES = ("error", "warning", "unknown", "healthy")  # worst first
@@ -28,6 +28,7 @@ class Section:
     summary: list[tuple[str, str]]
     series: list[html_chart.Series]
     moments: list[html_chart.Moment]
+    parts: list[tuple[str, str, str]]  # a name, a tone and a state
 
 
 def render(details: Sequence[Details]) -> str:
@@ -47,12 +48,34 @@ def render(details: Sequence[Details]) -> str:
 
 
 def _section(details: Details) -> Section:
-    findings = list(details.latest.result.findings) if details.latest else []
+    result = details.latest.result if details.latest else None
+    findings = [item for item in result.findings if item in result.listed or not item.follows_from] if result else []
     findings.sort(key=lambda finding: (finding.dismissed, ("error", "warning", "info").index(finding.severity)))
     moments = html_chart.moments(details)[::-1]
+    parts = _parts(details.latest.facts.app_check) if details.latest and details.latest.facts.app_check else []
     return Section(
-        details, _verdict(details, findings), findings, _summary(details), html_chart.series(details), moments
+        details, _verdict(details, findings), findings, _summary(details), html_chart.series(details), moments, parts
     )
+
+
+def _part(part: Part) -> tuple[str, str, str]:
+    if part.state == "fails" and part.failure:
+        tone = "error" if part.stops_the_app else "warning" if part.worked else "unknown"
+        return part.name, tone, f"{'Will not start' if part.kind == 'app' else 'Does not load'}: {part.failure.message}"
+    if part.state == "loads":
+        return part.name, "healthy", "Will start" if part.kind == "app" else "Loads"
+    return part.name, "unknown", "Installs packages at the next start" if part.state == "installs" else "Not tried"
+
+
+def _parts(check: AppCheck) -> list[tuple[str, str, str]]:
+    """The app, then what fails, then the rest. Its many built-in parts share a row."""
+    fine = [part for part in check.parts if part.kind == "built-in" and part.state in ("loads", "untried")]
+    listed = sorted((part for part in check.parts if part not in fine), key=lambda p: (p.kind != "app", not p.failure))
+    loading = sum(part.state == "loads" for part in fine)
+    built_in = [(wording.counted(loading, "built-in part"), "healthy", "Load" if loading > 1 else "Loads")] * bool(
+        loading
+    )
+    return [*map(_part, listed), *built_in]
 
 
 def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
@@ -67,8 +90,12 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
     if result.unchecked:
         return Verdict("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
     if result.depth == "quick":
-        return Verdict("healthy", "No problems found in the files", "PyTorch itself was not run in this check.")
-    speed = wording.rated_speed(result) or ""
+        return Verdict(
+            "healthy",
+            "No problems found in the files",
+            f"PyTorch itself was not run in this check. {wording.app_line(result)}",
+        )
+    speed = " ".join(filter(None, (wording.app_line(result), wording.rated_speed(result))))
     if any(finding.dismissed for finding in findings):
         return Verdict("healthy", "No problems, apart from what you dismissed", speed)
     return Verdict("healthy", "No problems found", speed)

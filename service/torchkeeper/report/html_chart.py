@@ -92,7 +92,7 @@ def series(details: Details) -> list[Series]:
     """One for each measurement key, the most recently used first."""
     by_key: dict[str, list[Timed]] = {}
     for result in reversed(details.history):
-        if result.measurement and result.measurement.kernels:
+        if result.measurement and result.measurement.kernels and not result.timed_at:
             by_key.setdefault(result.measurement.key, []).append((result.checked_at, result.measurement))
     happened = moments(details)
     return [_series(newest_first[:MOST_POINTS][::-1], happened) for newest_first in by_key.values()]

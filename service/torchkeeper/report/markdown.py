@@ -8,7 +8,7 @@ from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Check, Details, Finding, Gpu
 from torchkeeper.pasted import facts_block, redaction
-from torchkeeper.wording import change_line, counted, one_line, rated_speed, sentence, timing_rows
+from torchkeeper.wording import app_line, change_line, counted, one_line, rated_speed, sentence, timing_rows
 
 Redact = Callable[[str], str]
 
@@ -77,7 +77,7 @@ def _environment(details: Details, redact: Redact) -> list[str]:
         return paragraphs
     for finding in check.result.listed:
         paragraphs += _finding(finding, redact)
-    paragraphs += [_text(line, redact) for line in check.result.unchecked]
+    paragraphs += [_text(line, redact) for line in (app_line(check.result), *check.result.unchecked)]
     paragraphs += ["**Setup**", _block(_setup(details, check), redact)]
     if details.since_last_good:
         changes = map(change_line, details.since_last_good[:_MOST_CHANGES])
@@ -103,6 +103,7 @@ def render(details: Sequence[Details]) -> str:
         verdict = f"problems in {len(troubled)} of {len(details)} environments"
     else:
         verdict = "no problems found" if any(item.latest for item in details) else "nothing has been checked yet"
+        verdict += ", but not everything was checked" * any(i.latest and i.latest.result.unchecked for i in details)
     paragraphs = [f"## torchkeeper: {verdict}"]
     for item in (*troubled, *(item for item in details if not (item.latest and item.latest.result.alarms))):
         paragraphs += _environment(item, redact)

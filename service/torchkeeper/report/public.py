@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchkeeper.model import (
+    AppSummary,
     Change,
     Details,
     Environment,
@@ -37,6 +38,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "effect": finding.effect,
         "evidence": finding.evidence,
         "dismissed": finding.dismissed,
+        "follows_from": finding.follows_from,
         "fixes": [_fix(fix) for fix in finding.fixes],
     }
 
@@ -96,6 +98,9 @@ def _restore_point(point: RestorePoint) -> dict[str, Any]:
         "by_user": point.by_user,
         "python": point.python,
         "passed_over": point.passed_over,
+        "id": point.id,
+        "other_packages": point.others,
+        "differences": point.differences,
     }
 
 
@@ -109,6 +114,10 @@ def _benchmark(measurement: Measurement) -> dict[str, Any]:
         "skipped": measurement.skipped,
         "rating": {"verdict": rating.verdict, "share_of_peak": rating.share_of_peak, "reason": rating.reason},
     }
+
+
+def _app(app: AppSummary) -> dict[str, Any]:
+    return {"name": app.name, "starts": app.starts, "loading": app.loading, "failing": app.failing}
 
 
 def entry(environment: Environment | None, result: Result | None) -> dict[str, Any]:
@@ -126,6 +135,8 @@ def entry(environment: Environment | None, result: Result | None) -> dict[str, A
         "unchecked": result.unchecked if result else [],
         "changes": [_change(change) for change in result.changes] if result else [],
         "launch": _launch(result.launch) if result else None,
+        "tested": result.tested if result else {"torch": False, "app": False, "speed": False},
+        "app": _app(result.app) if result and result.app else None,
     }
 
 

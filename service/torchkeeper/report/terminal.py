@@ -11,12 +11,14 @@ import click
 from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
 from torchkeeper.wording import (
     EVENT_WORDS,
+    app_line,
     change_line,
     counted,
     duration,
     is_block,
     listing,
     local_time,
+    point_differences,
     rated_speed,
     sentence,
     size,
@@ -53,7 +55,15 @@ def verdict(result: Result | None) -> str:
         return click.style("no problem shows in this text", fg="green", bold=True)
     if result.unchecked:
         return click.style("no problem found, but not everything was checked", fg="yellow", bold=True)
-    return click.style("the files look fine" if result.depth == "quick" else "all is well", fg="green", bold=True)
+    if result.depth == "quick":
+        return click.style("the files look fine", fg="green", bold=True)
+    return click.style("all is well" + " (the app was not tested)" * (not result.tested["app"]), fg="green", bold=True)
+
+
+def _app(result: Result) -> list[str]:
+    """The headline and the findings speak for an app that was not tested, or will not start."""
+    app = result.app
+    return [plain(app_line(result))] if app and (app.starts or (app.starts is None and app.loading)) else []
 
 
 def _stack(result: Result) -> str:
@@ -114,7 +124,7 @@ def check(result: Result) -> str:
     undecided = f"The text says too little to rule out: {listing(result.unknown, 6)}."
     return _paragraphs(
         [f"{name}: {verdict(result)}", _dim(_stack(result)), *([_dim(str(environment.prefix))] if environment else [])],
-        [plain(speed)] if (speed := rated_speed(result)) else [],
+        [*_app(result), *([plain(speed)] if (speed := rated_speed(result)) else [])],
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
         (plain(note) for note in (*result.notes, *result.gaps)),
@@ -130,6 +140,7 @@ def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
         lines.append(f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}{gone}")
         when = f", {_stack(result)}, checked {local_time(result.checked_at)}" if result else ""
         lines.append(_dim(f"  {environment.prefix}{when}"))
+        lines += [f"  {line}" for line in _app(result)] if result else []
         lines += [f"  {plain(speed)}"] if (speed := rated_speed(result)) else []
         lines += [f"  {plain(line)}" for line in result.unchecked] if result else []
         if result and result.alarms:
@@ -163,8 +174,12 @@ def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
     if len(result.changes) > 8:
         yield f"    and {len(result.changes) - 8} more changes"
     known = {finding.rule for finding in earlier.alarms} if earlier else set()
-    yield from (f"    {_headline(finding)}" for finding in result.alarms if finding.rule not in known)
-    if result.measurement and not result.measurement.inconclusive:
+    yield from (
+        f"    {_headline(finding)}"
+        for finding in result.alarms
+        if finding.rule not in known and not finding.follows_from
+    )
+    if result.measurement and not (result.measurement.inconclusive or result.timed_at):
         kernels = result.measurement.kernels
         shown = [name for name in kernels if is_block(name)]
         shown = shown or [name for name in ("matmul-fp16", "matmul-fp32", "conv2d-vae", "attention") if name in kernels]
@@ -187,7 +202,12 @@ def timeline(details: Details) -> str:
     return _paragraphs(
         [f"{click.style(plain(details.environment.name), bold=True)}  {_dim(str(details.environment.prefix))}"],
         lines or [f"No checks yet. Run one: {command('check', details.environment.prefix)}"],
-        (f"Restore point: {restore_point(point)}" for point in details.restore_points),
+        (
+            f"Restore point: {restore_point(point)}\n    id {point.id}, {plain(point_differences(point))}"
+            for point in details.restore_points
+        ),
+        [f"To go back to one: {command('restore', details.environment.prefix, '--to', 'ID')}"]
+        * bool(details.restore_points),
         (
             plain(f"Set aside, and yours to delete: {listing(item.files)}, in {item.folder}")
             for item in details.set_aside

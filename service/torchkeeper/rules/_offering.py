@@ -5,7 +5,7 @@ from dataclasses import replace
 from torchkeeper._fix_kinds import kind_of
 from torchkeeper._fix_kinds.manual import ask_for_help
 from torchkeeper._fix_kinds.restore import restore
-from torchkeeper.model import Facts, FailedFix, Finding, Fix
+from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix
 
 AGAIN = "Try again: "
 
@@ -34,11 +34,24 @@ def _within_reach(facts: Facts, fix: Fix) -> Fix:
     return kind.as_manual(facts, fix) if is_out_of_reach else fix
 
 
+def _has_culprit(facts: Facts, finding: Finding) -> bool:
+    parts = facts.app_check.parts if facts.app_check else ()
+    return REQUIREMENTS in finding.parts or any(part.culprits for part in parts if part.id in finding.parts)
+
+
 def with_offers(facts: Facts, finding: Finding, is_restorable: bool) -> Finding:
-    fixes = tuple(_within_reach(facts, fix) for fix in finding.fixes)
+    fixes = finding.fixes
+    put_back = next((fix for fix in facts.put_backs.values() if set(fix.parts) <= set(finding.parts)), None)
+    if put_back and not is_restorable:
+        # Nothing that was there before can supply what an update newly asks for.
+        is_new_need = fixes and fixes[0].kind == "missing" and not _has_culprit(facts, finding)
+        fixes = (fixes[0], put_back, *fixes[1:]) if is_new_need else (put_back, *fixes)
+    fixes = tuple(_within_reach(facts, fix) for fix in fixes)
     point = facts.restore_point if facts.environment and not facts.fingerprint.owner else None
     if point and is_restorable and finding.severity != "info":
         fixes = (restore(point, facts.restore_cautions), *fixes)
+    if put_back and is_restorable and (facts.others_changed or (put_back.point and not point)):
+        fixes = (_within_reach(facts, put_back), *fixes)
     finding = replace(finding, fixes=fixes)
     for failed in facts.failed_fixes:
         if (failed.rule, failed.basis) == (finding.rule, finding.basis):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from torchkeeper.model import Facts, Finding
+from torchkeeper.rules._app.causes import with_causes
 from torchkeeper.rules._offering import with_offers
 from torchkeeper.rules.install_and_settings import fix_reverted
 from torchkeeper.rules.outcome import PASS, RANK, UNKNOWN, Measured, Outcome
@@ -77,10 +78,11 @@ def judge(facts: Facts) -> Diagnosis:
 def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
     """Settles each finding's fixes.
 
-    Reads `facts.restore_point`, `reverted` and `failed_fixes`, which no rule does. The worst finding comes first.
+    Reads `facts.restore_point`, `put_backs`, `reverted` and `failed_fixes`, which no rule does. The worst finding
+    comes first.
     """
     restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
-    findings = [with_offers(facts, finding, finding.rule in restorable) for finding in judged.findings]
+    findings = [with_offers(facts, item, item.rule in restorable) for item in with_causes(facts, judged.findings)]
     reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)
     if isinstance(reverted, Finding):
         findings.insert(0, reverted)

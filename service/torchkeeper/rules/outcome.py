@@ -30,6 +30,7 @@ class Rule:
     measured: Callable[[Facts, Finding], Measured] | None = None
     # Whether its last finding stands after a check that got no timing.
     stands_untimed: Literal["never", "while-unchanged", "always"] = "never"
+    about_app: bool = False  # it judges the app check
 
 
 RANK = {"error": 0, "warning": 1, "info": 2}

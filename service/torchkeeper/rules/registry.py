@@ -36,6 +36,11 @@ _MODULES = (
     "amd.miopen_disabled",
     "amd.miopen_defaults",
     "install_and_settings.torch_broken",
+    "_app.app_broken",
+    "_app.node_broken",
+    "_app.package_broken",
+    "_app.requirements_unmet",
+    "_app.node_not_loading",
     "speed_and_results.wrong_results",
     "speed_and_results.gpu_throttled",
     "speed_and_results.slowdown",
@@ -48,5 +53,6 @@ _MODULES = (
     "install_and_settings.backup_unreadable",
 )
 RULES: tuple[Rule, ...] = tuple(import_module(f"torchkeeper.rules.{name}").RULE for name in _MODULES)
+ABOUT_APP = {rule.name for rule in RULES if rule.about_app}
 FIX_REVERTED = fix_reverted.NAME
 RULE_NAMES = (*(rule.name for rule in RULES), FIX_REVERTED)

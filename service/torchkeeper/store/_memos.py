@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from torchkeeper.model import Environment, FailedFix, Gpu, Launch, Probe, Trial
+from torchkeeper.model import Answer, Environment, FailedFix, Gpu, Launch, Probe, Trial
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 from torchkeeper.timing.attribution import State
@@ -101,6 +101,26 @@ class Streak:
     looks: int
 
 
+@dataclass(frozen=True)
+class AppAnswers:
+    """The app check's answers. They hold while `key` and the hash of the files that were loaded stay the same."""
+
+    key: str
+    files: str
+    by_part: dict[str, Answer]
+
+
+@dataclass(frozen=True)
+class Worked:
+    """The app's parts that have loaded, and the packages at the last check in which all of those still did."""
+
+    parts: dict[str, str] = field(default_factory=dict)  # id -> its stamp when it last loaded
+    packages: dict[str, str] = field(default_factory=dict)
+    modules: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each package
+    at: str | None = None
+    failing: tuple[str, ...] = ()  # with no known app, the packages to try again
+
+
 STATES = Memo("states", States)
 LAST_RUN = Memo("run", LastRun)
 EXTRAS = Memo("extras", Extras)
@@ -108,6 +128,9 @@ TRIALS = Memo("trials", PastTrials)
 SEEN_LAUNCH = Memo("launch", SeenLaunch)
 MARKS = Memo("marks", Marks)
 FAILED_FIXES = Memo("failed-fixes", Failures)
+APP_ANSWERS = Memo("app-answers", AppAnswers)
+WORKED = Memo("worked", Worked)
+LAST_APP_CHECK = Memo("app-stamp", str)
 
 
 def states_of(environment: Environment) -> States:

@@ -3,7 +3,7 @@
 A finding is announced once. A dismissal holds until the facts behind the finding change. Both end when it is gone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from torchkeeper.model import Finding, Result
@@ -23,23 +23,30 @@ def with_dismissals(findings: Iterable[Finding], marks: Marks) -> list[Finding]:
     return [replace(item, dismissed=marks.dismissed.get(item.rule) == item.basis) for item in findings]
 
 
-def after_check(marks: Marks, result: Result, saw_everything: bool) -> Marks:
-    """Forgets the findings that are gone. A check that did not run torch cannot tell that a finding is gone."""
+def _news(finding: Finding) -> list[str]:
+    """What is announced once: the finding, and each node that it is about."""
+    return [finding.rule, *(f"{finding.rule} {part}" for part in finding.parts)]
+
+
+def after_check(marks: Marks, result: Result, saw_everything: bool, decided: Collection[str] = ()) -> Marks:
+    """Forgets the findings that are gone. A check that did not run torch can tell that only of the `decided` rules."""
     present = {finding.rule: finding for finding in result.findings}
-    undecided = set(result.unknown) if saw_everything else {*marks.announced, *marks.dismissed}
+    undecided = set(result.unknown) if saw_everything else {*marks.announced, *marks.dismissed} - set(decided)
     lasting = {rule for rule in undecided if rule not in present}
     dismissed = {
         rule: basis
         for rule, basis in marks.dismissed.items()
         if rule in lasting or (rule in present and present[rule].dismissed)
     }
-    still_alarming = {finding.rule for finding in result.alarms}
-    return Marks(tuple(rule for rule in marks.announced if rule in lasting | still_alarming), dismissed)
+    still_true = {item for finding in result.alarms for item in _news(finding)}
+    announced = (item for item in marks.announced if item in still_true or item.partition(" ")[0] in lasting)
+    return Marks(tuple(announced), dismissed)
 
 
 def unannounced(marks: Marks, result: Result) -> list[Finding]:
-    return [finding for finding in result.alarms if finding.rule not in marks.announced]
+    return [finding for finding in result.alarms if not set(_news(finding)) <= set(marks.announced)]
 
 
 def announcing(marks: Marks, result: Result) -> Marks:
-    return replace(marks, announced=(*marks.announced, *(finding.rule for finding in unannounced(marks, result))))
+    told = (item for finding in result.alarms for item in _news(finding))
+    return replace(marks, announced=tuple(dict.fromkeys((*marks.announced, *told))))

@@ -22,7 +22,7 @@ class Settings:
     recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001)
     benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.")
     restore_points: bool = _setting(True, "Save a restore point after each healthy check.")
-    restore_limit_gb: float = _setting(12, "The most disk space that each environment's older torch versions may hold.")
+    restore_limit_gb: float = _setting(12, "The most disk space that each environment's older packages may hold.")
     history_checks: int = _setting(200, "How many checks to keep for each environment.", 2)
     probe_timeout_s: float = _setting(180, "Call it a hang when one step of a check takes longer than this.", 1)
     installer_timeout_s: float = _setting(
@@ -32,6 +32,7 @@ class Settings:
     torch_index: str = _setting("", "A mirror of PyTorch's package index: the address above cu128, rocm6.4 and so on.")
     app_idle_s: float = _setting(120, "Run the speed test beside an open app once it has been idle this long.", 1)
     ignore_card_load: bool = _setting(False, "Time a card that looks busy. For a driver that always says so.")
+    installs_over_s: float = _setting(5, "Check the app once no package or node has changed for this long.")
 
 
 def template() -> str:

@@ -71,28 +71,45 @@ def sync_tree(folder: Path) -> None:
             sync(path)
 
 
+def link(original: str, name: str) -> None:
+    if os.name == "posix":
+        os.link(original, name, follow_symlinks=False)
+    else:
+        os.link(original, name)
+
+
 def link_all(source: Path, target: Path, paths: Sequence[str]) -> None:
     """Gives these files below `source` a second name below `target`."""
     for folder in sorted({path.rpartition("/")[0] for path in paths}):
         (target / folder).mkdir(parents=True, exist_ok=True)
     for path in paths:
-        original, link = os.path.join(source, os.path.normpath(path)), os.path.join(target, os.path.normpath(path))
-        if os.name == "posix":
-            os.link(original, link, follow_symlinks=False)
-        else:
-            os.link(original, link)
+        below = os.sep + path.replace("/", os.sep)
+        link(f"{source}{below}", f"{target}{below}")
 
 
 def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
     """The space each folder holds: its files with no name outside `root`, each counted in the first folder only."""
-    statuses = {entry.path: os.lstat(entry.path) for _, entry in walk_files(root)} if folders else {}
-    names_inside = Counter(status.st_ino for status in statuses.values())
-    sizes = []
-    for folder in folders:
-        start = f"{folder}{os.sep}"
-        own = (status for path, status in statuses.items() if path.startswith(start))
-        sizes.append(sum(status.st_size for status in own if names_inside.pop(status.st_ino, 0) == status.st_nlink))
-    return sizes
+    statuses: dict[int, os.stat_result] = {}  # most files have a name in every folder, and are looked at once
+    names_inside: Counter[int] = Counter()
+    first_folder: dict[int, int] = {}
+
+    def count(folder: str, owner: int) -> None:
+        for entry in entries(folder):
+            if entry.is_dir(follow_symlinks=False):
+                count(entry.path, owners.get(entry.path, owner))
+                continue
+            with contextlib.suppress(OSError):
+                inode = entry.inode()
+                statuses[inode] = statuses.get(inode) or os.lstat(entry.path)
+                names_inside[inode] += 1
+                first_folder[inode] = min(first_folder.get(inode, owner), owner)
+
+    owners, sizes = {str(folder): index for index, folder in enumerate(folders)}, [0] * (len(folders) + 1)
+    if folders:
+        count(str(root), len(folders))
+    for inode, status in statuses.items():
+        sizes[first_folder[inode]] += status.st_size * (names_inside[inode] == status.st_nlink)
+    return sizes[:-1]
 
 
 def name_aside(path: Path) -> Path:
@@ -160,7 +177,7 @@ def signature(path: Path | str) -> tuple[int, int] | None:
 def noted(root: Path, path: str) -> list[int] | None:
     """The signature of a file or link below `root`, as a manifest holds it."""
     try:
-        status = os.lstat(os.path.join(root, os.path.normpath(path)))
+        status = os.lstat(f"{root}{os.sep}{path.replace('/', os.sep)}")
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns]

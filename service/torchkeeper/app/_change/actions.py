@@ -10,25 +10,27 @@ from torchkeeper._fix_kinds import kind_of
 from torchkeeper._fix_kinds.cudnn import chosen_cudnn
 from torchkeeper._fix_kinds.hook import edit_defaults
 from torchkeeper._fix_kinds.manual import ManualFix
+from torchkeeper._fix_kinds.put_back import go_back_to
 from torchkeeper._fix_kinds.restore import GO_BACK
 from torchkeeper.app._change import planning
 from torchkeeper.app._change.applying import afterwards, has_now
 from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.app._check.gathering import saw_everything
 from torchkeeper.app._check.pipeline import examine, examine_settled
-from torchkeeper.app._check.recording import prune_points, record
+from torchkeeper.app._check.recording import loaded_parts, prune_points, record
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive
 from torchkeeper.errors import BadInput, Overtaken, Refused
-from torchkeeper.fixes import _strays, _undo_costs, cudnn_swap, executor, hook, journal, restore_points
+from torchkeeper.fixes import _strays, _undo_costs, _whole_points, cudnn_swap, executor, hook, journal, restore_points
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Cudnn, Environment, Event, Move, Plan, RestorePoint
+from torchkeeper.model import Check, Cudnn, Environment, Event, Move, Plan, RestorePoint
+from torchkeeper.rules._app import app_broken
 from torchkeeper.rules.install_and_settings import python_changed
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store import history
-from torchkeeper.wording import now
+from torchkeeper.wording import listing, local_time, now
 
 _ABOUT_CUDNN = {rule.name for rule in RULES if rule.about_cudnn}
 
@@ -92,12 +94,14 @@ def remove_defaults_if_unneeded(job: Job) -> None:
 
 def keep(job: Job) -> RestorePoint:
     with exclusive(job):
-        facts = planning.look(job, PlanOptions()).facts
+        check = planning.look(job, PlanOptions())
+        facts = check.facts
         faults = [f"{item.package} is damaged" for item in facts.fingerprint.damage]
         faults += [f"torch does not work ({item.message})" for item in fact_queries.core_failures(facts)]
+        faults += [item.title for item in check.result.alarms if item.rule == app_broken.RULE.name]
         if faults:
             raise Refused(f"No restore point was saved, because {faults[0]}.")
-        point = restore_points.save(job.environment, facts.fingerprint, by_user=True)
+        point = restore_points.save(job.environment, facts.fingerprint, by_user=True, loaded=loaded_parts(facts))
         prune_points(job)
     return point
 
@@ -111,18 +115,45 @@ def _no_point(environment: Environment) -> Refused:
     return Refused(f"{environment.name} has no restore point. Save one with `torchkeeper keep`.")
 
 
+def _refuse_if_torch_is_not_it(environment: Environment, before: Check) -> None:
+    """An older torch is no way back from a change of other packages."""
+    points, is_unwell = _whole_points.of_same_stack(environment), any(item.parts for item in before.result.alarms)
+    if not points or restore_points.is_altered(environment):
+        return
+    kept = next((saved for saved in points if saved.point.by_user), None)
+    if kept or is_unwell or not restore_points.ways_back(environment):
+        point = (kept or points[0]).point
+        others = listing(_whole_points.differences(point, _whole_points.present_versions(environment)))
+        raise Refused(
+            f"torch is already as it was on {local_time(point.saved_at)}, so nothing was changed. That restore point "
+            f"differs in other packages: {others}. To go back with all packages, add --all, or --to {point.id}."
+        )
+
+
+def _whole_point(environment: Environment, to: str | None) -> RestorePoint:
+    saved = _whole_points.way_back(environment) if to is None else _whole_points.by_id(environment, to)
+    if saved is None:
+        raise Refused("There is no earlier restore point to go back to.")
+    return saved.point
+
+
 @contextmanager
-def plan_restore(job: Job, options: PlanOptions) -> Iterator[PlannedChange]:
-    with planning.locked(job, options, is_step_back=True):
+def plan_restore(
+    job: Job, options: PlanOptions, everything: bool = False, to: str | None = None
+) -> Iterator[PlannedChange]:
+    with planning.locked(job, options, is_step_back=to is None):
         if not restore_points.saved_points(job.environment):
             raise _no_point(job.environment)
-        # The state to go back to is known to work, so the present one is not run again just to compare.
-        before, stored = examine(job, "quick"), history.latest_check(job.environment.id)
-        if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):
-            before = stored
+        fix = go_back_to(_whole_point(job.environment, to)) if everything or to is not None else GO_BACK
+        # The state to go back to is known to work, so torch is not run again just to compare.
+        before, stored = examine(job, "quick", with_app=True), history.latest_check(job.environment.id)
         if cause := next((item for item in before.result.findings if item.rule == python_changed.RULE.name), None):
             raise Refused(f"Going back cannot help. {cause.title}. {' '.join(cause.fixes[0].steps)}")
-        with planning.plan(Intent(job, before, GO_BACK, may_slow=True), options) as planned:
+        if fix is GO_BACK:
+            _refuse_if_torch_is_not_it(job.environment, before)
+        if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):
+            before = Check(before.result, replace(stored.facts, app_check=before.facts.app_check))
+        with planning.plan(Intent(job, before, fix, may_slow=True), options) as planned:
             yield planned
 
 

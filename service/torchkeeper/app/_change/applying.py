@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from torchkeeper._fix_kinds import kind_of
@@ -16,14 +17,16 @@ from torchkeeper.app._errors import NoTorch
 from torchkeeper.app._exclusive_use import note, refuse_if_in_use, wait_for_installer
 from torchkeeper.errors import Cancelled, Overtaken, RecoveryWaits, Refused, TorchkeeperError, Unworkable
 from torchkeeper.fingerprint import torch_files
+from torchkeeper.fingerprint._whole_app import packages_stamp
 from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import _strays, executor
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Check, Environment, Event, Plan
+from torchkeeper.rules.registry import ABOUT_APP
 from torchkeeper.store import history
 from torchkeeper.system import files
-from torchkeeper.wording import now, sentence
+from torchkeeper.wording import app_line, now, sentence
 
 AS_BEFORE = "Everything is as it was before."
 
@@ -53,11 +56,17 @@ def _swap(intent: Intent, plan: Plan, transaction: Transaction) -> None:
 
 def _objection(intent: Intent, prepared: Prepared, after: Check) -> str | None:
     """Why the change must go back, speed aside."""
+    before, finding = intent.before.facts, intent.finding
+    if finding and finding.rule in ABOUT_APP:
+        unmended = verifying.not_mended(intent.fix, finding, before, after)
+    else:
+        unmended = verifying.still_there(finding, after.result)
     return (
-        verifying.what_broke(intent.before.facts, after.facts, prepared.removed)
+        verifying.what_broke(before, after.facts, prepared.removed)
+        or verifying.what_broke_in_app(before, after.facts, prepared)
         or kind_of(intent.fix).objection(prepared, after.facts)
         or verifying.other_torch(prepared.torch, after.facts)
-        or verifying.still_there(intent.finding, after.result)
+        or unmended
         or (verifying.new_problem(intent.before.result, after.result) if intent.is_tidying else None)
     )
 
@@ -70,7 +79,8 @@ class _Proof(NamedTuple):
 
 
 def _prove(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Proof:
-    job, swapped = intent.job, stamp(intent.job.environment)
+    job = replace(intent.job, given_up=prepared.given_up)
+    swapped = stamp(job.environment), packages_stamp(job.environment, job.launch)
     after = examine_settled(job, "full")
     objection = _objection(intent, prepared, after)
     if not objection:
@@ -79,7 +89,9 @@ def _prove(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _P
     wait_for_installer(job)
     if stamp(job.environment) != after.facts.fingerprint.stamp:
         objection = "it could not be tested"
-    return _Proof(after, effect, objection, stamp(job.environment) != swapped)
+    return _Proof(
+        after, effect, objection, (stamp(job.environment), packages_stamp(job.environment, job.launch)) != swapped
+    )
 
 
 @contextmanager
@@ -121,9 +133,9 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
     lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
     if prepared.strays:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {_strays.names(prepared.strays)}.")
-    event = Event(now(), "fixed", plan.summary, tuple(lines), plan.rule, transaction.id)
+    event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)
     with afterwards(lines):
-        kind.after_keeping(job.environment)
+        kind.after_keeping(job.environment, prepared)
     with afterwards(lines):
         executor.prune(job.environment, job.settings.restore_limit_gb * 1e9)
         history.add_event(job.environment.id, event)

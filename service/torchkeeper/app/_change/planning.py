@@ -11,6 +11,7 @@ from torchkeeper._fix_kinds.base import Staging
 from torchkeeper._fix_kinds.manual import ManualFix
 from torchkeeper.app._change import applying, speed_effect
 from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
+from torchkeeper.app._check import app_trying
 from torchkeeper.app._check.pipeline import examine_settled
 from torchkeeper.app._check.recording import record
 from torchkeeper.app._context import Job
@@ -56,8 +57,10 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
     )
     if kind_of(fix).takes_wheels:
         _openssl.load()
-    timer = partial(speed_effect.time_arms, job, facts)
-    staging = Staging(facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer)
+    timer, try_app = partial(speed_effect.time_arms, job, facts), partial(app_trying.try_with, job)
+    staging = Staging(
+        facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer, try_app
+    )
     prepared = kind_of(fix).stage(fix, staging)
     leaving = (move.path for move in prepared.plan.moves if move.has_old)
     prepared = _strays.with_strays(prepared, job.environment, leaving, transaction.staging)

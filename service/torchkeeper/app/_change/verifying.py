@@ -5,10 +5,11 @@ Each gives the reason to take the change back, or None.
 
 from collections.abc import Sequence
 
+from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Facts, Finding, Result, Shift
+from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix, Part, Result, Shift
 from torchkeeper.timing import felt
-from torchkeeper.wording import felt_line, is_block, kernel_label, shift_line
+from torchkeeper.wording import felt_line, is_block, kernel_label, one_line, shift_line
 
 
 def can_time(facts: Facts) -> bool:
@@ -41,6 +42,40 @@ def what_broke(before: Facts, after: Facts, removed: Sequence[str]) -> str | Non
         for facts in (before, after)
     ]
     return f"{kernel_label(min(wrong[1] - wrong[0]))} gave wrong results" if wrong[1] - wrong[0] else None
+
+
+def _parts(facts: Facts) -> dict[str, Part]:
+    return {part.id: part for part in facts.app_check.parts} if facts.app_check else {}
+
+
+def what_broke_in_app(before: Facts, after: Facts, prepared: Prepared) -> str | None:
+    old = _parts(before)
+    for part in _parts(after).values():
+        did_load = old[part.id].state == "loads" if part.id in old else part.kind == "package" and part.worked
+        if not (did_load and part.failure and part.state == "fails"):
+            continue
+        is_meant = part.id in prepared.given_up or not set(prepared.removed).isdisjoint(part.failure.packages[:1])
+        if part.stops_the_app or not is_meant:
+            return f"it broke {one_line(part.name, 80)}. {part.failure.message}"
+    return None
+
+
+def not_mended(fix: Fix, finding: Finding, before: Facts, after: Check) -> str | None:
+    """For a finding about the app. One of several faults may be mended alone, and the next is then a new finding."""
+    if finding.rule in after.result.failed_rules:
+        return still_there(finding, after.result)
+    if REQUIREMENTS in finding.parts:
+        left = next((item for item in after.result.findings if item.rule == finding.rule), None)
+        return f"the problem was still there: {left.title}" if left and left.basis == finding.basis else None
+    old, new, check = _parts(before), _parts(after.facts), after.facts.app_check
+    for key in fix.parts or finding.parts:
+        was, part = old[key].failure, new.get(key)
+        if part is None and check and not check.gaps:
+            return None  # a package that is no longer among those that changed
+        if part and part.state != "untried" and not (part.failure and was and part.failure.message == was.message):
+            return None
+    is_tried = check and not check.gaps
+    return f"the problem was still there: {finding.title}" if is_tried else "the app could not be tested afterwards"
 
 
 def other_torch(wanted: str | None, after: Facts) -> str | None:

@@ -1,19 +1,23 @@
-"""Step 1 of a check: reads the files and the hardware, runs torch, and times it."""
+"""Step 1 of a check: reads the files and the hardware, runs torch, times it, and tries what the app imports."""
 
 from dataclasses import replace
 
 from torchkeeper import _secrets
 from torchkeeper.app import failed_fixes
-from torchkeeper.app._check import probing, speed
+from torchkeeper.app._check import app_trying, probing, speed
 from torchkeeper.app._context import Job
 from torchkeeper.app._errors import NoTorch
 from torchkeeper.app._exclusive_use import waiting_for
+from torchkeeper.app._launch_settings import launch_digest
 from torchkeeper.environments import layout
 from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.reader import read_fingerprint
+from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import journal, restore_points
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
-from torchkeeper.model import Depth, Environment, Facts, Fingerprint, Measurement
+from torchkeeper.model import AppCheck, Depth, Environment, Facts, Fingerprint, Hardware, Measurement
+from torchkeeper.store import history
 from torchkeeper.timing import rating
 
 
@@ -39,7 +43,7 @@ def unreadable_backups(environment: Environment) -> tuple[str, ...]:
     return (*journal.readable(environment)[1], *restore_points.unreadable(environment))
 
 
-def gather(job: Job, depth: Depth, was_checked: bool) -> Facts:
+def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
     environment = job.environment
     had_torch = was_checked or bool(restore_points.saved_points(environment))
     with hardware.observe(job.settings.ignore_card_load, identify_only=depth == "quick") as observer:
@@ -67,7 +71,42 @@ def gather(job: Job, depth: Depth, was_checked: bool) -> Facts:
             return _with_torch_run(job, facts, observer, is_deep=depth == "deep")
 
 
+def _with_earlier_run(job: Job, facts: Facts) -> Facts:
+    """Adds the last run of torch, if it was clean and nothing that it depends on has changed since."""
+    earlier = history.latest_check(job.environment.id)
+    if earlier is None or earlier.facts.probe is None or earlier.facts.probe.failures or earlier.result.in_doubt:
+        return facts
+    old = earlier.facts
+    setups = {
+        (each.fingerprint.stamp, launch_digest(each.launch), hardware.identity(each.hardware or Hardware()))
+        for each in (old, facts)
+    }
+    if len(setups) > 1:
+        return facts
+    run = replace(facts, hardware=old.hardware, probe=old.probe, timed_at=old.timed_at or earlier.result.checked_at)
+    return replace(run, measurement=old.measurement, baseline=old.baseline, peer=old.peer, trials=old.trials)
+
+
+def gather(job: Job, depth: Depth, was_checked: bool, with_app: bool = False) -> Facts:
+    """`with_app` adds the app check to a quick one. That leaves the card alone, so it can run beside the app."""
+    facts = _gather_torch(job, depth, was_checked)
+    if depth == "quick" and with_app:
+        facts = _with_earlier_run(job, facts)
+    if failure := facts.probe and facts.probe.failure("start"):
+        gap = f"The app could not be tested. {failure.message}"
+        return replace(facts, app_check=AppCheck(stamp=app_stamp(job.environment, job.launch), gaps=(gap,)))
+    may_run = with_app or depth != "quick"
+    return replace(facts, app_check=app_trying.check_app(job, may_run, afresh=depth == "deep"))
+
+
 def saw_everything(facts: Facts) -> bool:
     """Whether torch was run as the app would run it, so that a finding that is absent is really gone."""
     card_was_spared = facts.measurement is not None and not facts.measurement.key
     return facts.fingerprint.torch is None or (facts.probe is not None and not card_was_spared)
+
+
+def is_current(job: Job, facts: Facts) -> bool:
+    """Whether the files are still those that the facts came from."""
+    if facts.app_check and facts.app_check.stamp != app_stamp(job.environment, job.launch):
+        return False
+    return stamp(job.environment) == facts.fingerprint.stamp

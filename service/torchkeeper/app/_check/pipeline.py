@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from torchkeeper.app._check.gathering import gather
+from torchkeeper.app._check.gathering import gather, is_current
 from torchkeeper.app._check.recording import record
 from torchkeeper.app._check.summary import result_of
 from torchkeeper.app._check.ways_back import with_ways_back
@@ -10,7 +10,6 @@ from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive, wait_for_installer
 from torchkeeper.environments import activity
 from torchkeeper.errors import InUse
-from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.model import Check, Depth
 from torchkeeper.rules import engine
 from torchkeeper.store import history
@@ -18,21 +17,22 @@ from torchkeeper.store import history
 _ATTEMPTS = 3
 
 
-def examine(job: Job, depth: Depth = "full") -> Check:
+def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     """Gathers, judges and attaches offers, and records nothing. The caller holds the environment's lock."""
     previous = history.latest_result(job.environment.id)
-    facts = gather(job, depth, was_checked=previous is not None)
+    facts = gather(job, depth, previous is not None, with_app)
+    depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
     facts = with_ways_back(facts, judged.findings)
     return Check(result_of(facts, engine.attach_offers(facts, judged), depth, previous), facts)
 
 
-def examine_settled(job: Job, depth: Depth) -> Check:
+def examine_settled(job: Job, depth: Depth, with_app: bool = False) -> Check:
     """Examines until no installer has come between: a result from the middle of an install would be a false alarm."""
     for _ in range(_ATTEMPTS):
         wait_for_installer(job)
-        check = examine(job, depth)
-        if stamp(job.environment) == check.facts.fingerprint.stamp and not activity.installer(job.environment):
+        check = examine(job, depth, with_app)
+        if is_current(job, check.facts) and not activity.installer(job.environment):
             return check
     raise InUse(f"{job.environment.name} keeps changing. Check again when it is at rest.")
 
@@ -42,6 +42,7 @@ def check(
     depth: Depth = "full",
     *,
     announced: bool = True,
+    with_app: bool = False,
     before_start: Callable[[], None] = lambda: None,
     before_recording: Callable[[Check], None] = lambda found: None,
 ) -> Check:
@@ -51,7 +52,7 @@ def check(
     """
     with exclusive(job):
         before_start()
-        found = examine_settled(job, depth)
+        found = examine_settled(job, depth, with_app)
         before_recording(found)
         record(job, found, announced)
     return found

@@ -3,19 +3,20 @@
 import logging
 from dataclasses import replace
 
-from torchkeeper.app._check import speed
-from torchkeeper.app._check.gathering import saw_everything
+from torchkeeper.app._check import app_trying, speed
+from torchkeeper.app._check.gathering import is_current, saw_everything
 from torchkeeper.app._context import Job
 from torchkeeper.errors import Refused
-from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import restore_points
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import watched_only
-from torchkeeper.model import Check, Event
-from torchkeeper.rules.registry import RULES
+from torchkeeper.model import Check, Event, Facts
+from torchkeeper.rules._app import requirements_unmet
+from torchkeeper.rules.registry import ABOUT_APP, RULES
 from torchkeeper.rules.speed_and_results import slow_from_start
 from torchkeeper.store import finding_status, history, watchlist
-from torchkeeper.store._memos import LAST_RUN, STATES, LastRun, States, states_of
+from torchkeeper.store._memos import LAST_APP_CHECK, LAST_RUN, STATES, WORKED, LastRun, States, states_of
+from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution
 from torchkeeper.wording import local_time, now
 
@@ -31,6 +32,21 @@ def prune_points(job: Job) -> None:
         history.add_event(job.environment.id, Event(now(), "dropped", summary, (why,)))
 
 
+def _accepted(check: Check) -> set[str]:
+    return {part for finding in check.result.findings if finding.dismissed for part in finding.parts}
+
+
+def _is_app_as_good(check: Check) -> bool:
+    """Whether the app starts, and all that passed before still does."""
+    app, accepted = check.facts.app_check, _accepted(check)
+    if app is None or (app.gaps and not app.parts):
+        return False
+    worse = (part for part in app.parts if part.stops_the_app or (part.worked and part.state != "loads"))
+    is_unmet = any(finding.rule == requirements_unmet.RULE.name for finding in check.result.alarms)
+    spoilt = app.app and is_unmet and {item.name for item in app.app.unmet} & {change.name for change in app.changes}
+    return not spoilt and all(part.id in accepted for part in worse)
+
+
 def _keep_if_good(job: Job, check: Check) -> None:
     facts, environment = check.facts, job.environment
     runs_well = facts.measurement and not facts.measurement.inconclusive and not fact_queries.core_failures(facts)
@@ -38,12 +54,24 @@ def _keep_if_good(job: Job, check: Check) -> None:
     if not runs_well or suspect or facts.fingerprint.owner or environment.id not in watchlist.load().watched:
         return
     try:
-        if job.settings.restore_points and stamp(environment) == facts.fingerprint.stamp:
+        if job.settings.restore_points and _is_app_as_good(check) and is_current(job, facts):
             job.progress.say("saving a restore point")
-            restore_points.save(environment, facts.fingerprint)
+            restore_points.save(environment, facts.fingerprint, loaded=loaded_parts(facts))
             prune_points(job)
     except (Refused, OSError) as error:
         logging.getLogger(__name__).warning("No restore point for %s: %s", environment.name, error)
+
+
+def loaded_parts(facts: Facts) -> tuple[str, ...]:
+    return tuple(part.id for part in (facts.app_check.parts if facts.app_check else ()) if part.state == "loads")
+
+
+def _about_the_app(job: Job, check: Check) -> list[Statement]:
+    app, environment = check.facts.app_check, job.environment.id
+    if app is None:
+        return []
+    worked = app_trying.worked_after(job, app, check.result.checked_at, _accepted(check), _is_app_as_good(check))
+    return [WORKED.saving(environment, worked), LAST_APP_CHECK.saving(environment, app.stamp)]
 
 
 def _without_private_defaults(check: Check) -> Check:
@@ -65,20 +93,24 @@ def _is_slow_from_the_start(check: Check) -> bool:
 def record(job: Job, check: Check, announced: bool) -> None:
     """Stores a check. `announced`: the user is seeing this result now, so it needs no notification."""
     environment, result = job.environment.id, check.result
-    marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts))
+    decided = ABOUT_APP - set(result.unknown)
+    marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts), decided)
+    is_new_run = result.depth != "quick" and not result.timed_at
     states = states_of(job.environment)
     latest = states.latest | attribution.state_of(check.facts)
     measurement = result.measurement
     last_run = LastRun(result.trigger, result.checked_at, bool(measurement and measurement.inconclusive))
     is_good = not (result.alarms or result.failed_rules or result.gaps) and saw_everything(check.facts)
+    moves_baseline = is_new_run and not _is_slow_from_the_start(check)
     history.add_check(
         environment,
         _without_private_defaults(check),
         job.settings.history_checks,
         finding_status.saving(environment, finding_status.announcing(marks, result) if announced else marks),
         STATES.saving(environment, States(latest, latest if is_good else states.last_good)),
-        *([] if _is_slow_from_the_start(check) else speed.baseline_update(job, check.facts, result.checked_at)),
-        *([] if result.depth == "quick" else [LAST_RUN.saving(environment, last_run)]),
+        *(speed.baseline_update(job, check.facts, result.checked_at) if moves_baseline else []),
+        *([LAST_RUN.saving(environment, last_run)] if is_new_run else []),
+        *_about_the_app(job, check),
     )
     if result.in_doubt:
         LAST_RUN.forget(environment)  # so that the service runs torch again

@@ -1,19 +1,21 @@
 """Puts a check's Result together from its facts, its findings, and what still stands from the check before."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from torchkeeper.app._check.gathering import saw_everything
 from torchkeeper.app._launch_settings import app_launch, launch_digest, trigger_of
 from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.knowledge import cudnn, fact_queries
-from torchkeeper.model import Depth, Facts, Finding, Measurement, Probe, Result, digest
+from torchkeeper.model import AppCheck, AppSummary, Depth, Facts, Finding, Measurement, Probe, Result, digest
 from torchkeeper.rules.engine import Diagnosis, by_severity
-from torchkeeper.rules.registry import RULES
+from torchkeeper.rules.registry import ABOUT_APP, RULES
 from torchkeeper.store import finding_status
 from torchkeeper.store._memos import states_of
 from torchkeeper.timing import attribution, felt
-from torchkeeper.wording import duration, felt_line, is_block, listing, now, shift_line
+from torchkeeper.wording import duration, felt_line, is_block, listing, local_time, now, shift_line
 
 _STANDS_UNTIMED = {rule.name: rule.stands_untimed for rule in RULES}
 
@@ -54,6 +56,29 @@ def _gaps(facts: Facts) -> list[str]:
     ]
 
 
+def _app_gaps(check: AppCheck | None) -> tuple[str, ...]:
+    if check and check.app and check.app.state == "installs":
+        return (f"Whether {check.name} starts cannot be told until its launcher has installed what it needs.",)
+    return check.gaps if check else ()
+
+
+def _app_notes(facts: Facts) -> Iterator[str]:
+    if facts.timed_at:
+        yield f"torch was last run on {local_time(facts.timed_at)}. Nothing that affects its speed has changed since."
+    parts = facts.app_check.parts if facts.app_check else ()
+    if waiting := [part.name for part in parts if part.state == "installs" and part.kind != "app"]:
+        yield f"Not judged, because packages are installed for it at the next start: {listing(waiting)}."
+    if untried := sorted({name.partition(".")[0] for part in parts for name in part.untried}):
+        yield f"Imports that only the running app can try: {listing(untried, 6)}."
+
+
+def _app_summary(check: AppCheck) -> AppSummary:
+    others = [part for part in check.parts if part.kind != "app"]
+    failing = tuple(part.name for part in others if part.state == "fails")
+    loading = sum(part.state == "loads" and part.kind != "built-in" for part in others)
+    return AppSummary(check.name, check.noun, check.stamp, check.starts, loading, failing)
+
+
 class _Earlier(NamedTuple):
     standing: list[Finding]
     in_doubt: tuple[str, ...]
@@ -66,9 +91,12 @@ def _from_earlier(previous: Result, facts: Facts, diagnosis: Diagnosis, trigger:
     spoken_for = {rule for item in diagnosis.findings for rule in (item.rule, *(item.covers if item.is_alarm else ()))}
     is_blind = unchanged and not saw_everything(facts)
     standing, in_doubt = [], list(previous.in_doubt if is_blind and facts.probe is None else ())
+    spoken_for |= ABOUT_APP if facts.app_check else set()
     for item in (item for item in previous.findings if item.rule not in spoken_for):
         holds = {"always": facts.fingerprint.torch is not None, "while-unchanged": unchanged, "never": False}
         is_as_it_was = (is_blind and previous.setup in ("", setup)) or (unchanged and item.rule in diagnosis.errors)
+        if item.rule in ABOUT_APP and previous.app and facts.environment:
+            is_as_it_was = is_as_it_was and previous.app.stamp == app_stamp(facts.environment, facts.launch)
         if is_as_it_was or (is_untimed and holds[_STANDS_UNTIMED.get(item.rule, "never")]):
             standing.append(item)
         elif is_blind and item.is_alarm and item.rule in diagnosis.unknown:
@@ -89,7 +117,7 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
     earlier = _from_earlier(previous, facts, diagnosis, trigger, setup) if previous else _Earlier([], ())
     findings = [*diagnosis.findings, *earlier.standing]
     repeated = (f"From an earlier check, and not tried again: {i.title}." for i in earlier.standing if i.is_alarm)
-    version, speedups = fact_queries.cudnn_version(facts), _speedups(facts)
+    version, speedups = fact_queries.cudnn_version(facts), [] if facts.timed_at else _speedups(facts)
     return Result(
         environment,
         now(),
@@ -99,13 +127,15 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
         measurement=facts.measurement and _without_samples(facts.measurement),
         findings=by_severity(finding_status.with_dismissals(findings, finding_status.load(environment.id))),
         unknown=diagnosis.unknown,
-        notes=(*speedups, *_experiments(facts), *diagnosis.notes, *repeated),
+        notes=(*speedups, *_experiments(facts), *diagnosis.notes, *repeated, *_app_notes(facts)),
         launch=facts.launch,
         changes=attribution.changes_since(states_of(environment).latest, facts),
         trigger=trigger,
         speedup=next(iter(speedups), None),
         failed_rules=tuple(diagnosis.errors),
-        gaps=(*_gaps(facts), *earlier.in_doubt),
+        gaps=(*_gaps(facts), *_app_gaps(facts.app_check), *earlier.in_doubt),
         in_doubt=earlier.in_doubt,
         setup=setup,
+        app=_app_summary(facts.app_check) if facts.app_check else None,
+        timed_at=facts.timed_at,
     )

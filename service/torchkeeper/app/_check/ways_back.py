@@ -1,12 +1,15 @@
 """What the offers depend on: a restore point to go back to, and fixes that something has undone."""
 
+import contextlib
 from dataclasses import replace
 
+from torchkeeper._fix_kinds import put_back
 from torchkeeper.errors import Unworkable
-from torchkeeper.fixes import journal, restore_points
+from torchkeeper.fixes import _whole_points, journal, restore_points
 from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.restore_points import Saved
-from torchkeeper.model import Environment, Facts, Finding
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import REQUIREMENTS, AppCheck, Environment, Facts, Finding, Fix
 
 
 def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[str, int]:
@@ -32,8 +35,34 @@ def _point_to_offer(environment: Environment, is_damaged: bool) -> Saved | None:
     return saved if saved and not was_good and not saved.damaged() else None
 
 
+def _without_point(check: AppCheck, finding: Finding) -> Fix | None:
+    blamed = {name for part in check.parts if part.id in finding.parts and part.worked for name in part.culprits}
+    changes = [change for change in check.changes if change.name in blamed and change.before]
+    return put_back.download_again(changes, finding.parts) if changes else None
+
+
+def _with_put_backs(facts: Facts, environment: Environment, findings: tuple[Finding, ...]) -> Facts:
+    from torchkeeper.fixes._putting_back import Differences
+
+    check, offers, others_changed = facts.app_check, dict[str, Fix](), False
+    for finding in (item for item in findings if item.parts and item.is_alarm):
+        assert check
+        ids = [check.app.id] if check.app and REQUIREMENTS in finding.parts else finding.parts
+        saved = None if facts.fingerprint.owner else _whole_points.where_loaded(environment, ids)
+        fix = _without_point(check, finding)
+        if saved:
+            differences = Differences(environment, saved)
+            others_changed |= not all(map(in_stack, differences.changed))
+            with contextlib.suppress(Unworkable):  # conda has taken over one of its packages
+                fix = put_back.offer(differences, check, finding.parts) or fix
+        if fix and fix.point is None and set(check.of_conda) & {pin.partition("=")[0] for pin in fix.install}:
+            fix = replace(put_back.KIND.as_manual(facts, fix), parts=finding.parts)
+        offers |= {finding.rule: fix} if fix else {}
+    return replace(facts, put_backs=offers, others_changed=others_changed)
+
+
 def with_ways_back(facts: Facts, findings: tuple[Finding, ...]) -> Facts:
-    """Adds the restore point and the undone fixes to the facts.
+    """Adds the restore points and the undone fixes to the facts.
 
     Looking through restore points and backups takes a moment, so it is done only when something is wrong.
     """
@@ -41,7 +70,7 @@ def with_ways_back(facts: Facts, findings: tuple[Finding, ...]) -> Facts:
     assert environment
     if not any(finding.is_alarm for finding in findings):
         return facts
-    facts = replace(facts, reverted=_reverted(environment, findings))
+    facts = _with_put_backs(replace(facts, reverted=_reverted(environment, findings)), environment, findings)
     saved = _point_to_offer(environment, is_damaged=bool(facts.fingerprint.damage))
     if saved is None:
         return facts

@@ -1,9 +1,12 @@
-"""AUTOMATIC1111's Stable Diffusion web UI. Sources: its modules/cmd_args.py and modules/shared_init.py."""
+"""AUTOMATIC1111's Stable Diffusion web UI.
+
+Sources: cmd_args.py, shared_init.py, launch_utils.py, paths.py, extensions.py and scripts.py in its modules folder.
+"""
 
 from collections.abc import Iterable
 from itertools import takewhile
 
-from torchkeeper.knowledge._apps.profile import App, full_precision, piece_by_piece, try_without
+from torchkeeper.knowledge._apps.profile import App, Code, Nodes, full_precision, piece_by_piece, try_without
 
 # Its forks have these too.
 SCRIPTS = ("environment", "webui-user", "webui.settings")
@@ -14,6 +17,31 @@ LOW_MEMORY_SWITCHES = {
     **piece_by_piece("--lowvram"),
     **try_without("--medvram", "keeps only one part of the model on the card at a time", "jobs run out of memory"),
 }
+_ALL_OFF = ("all", "--disable-all-extensions")
+CODE = Code(
+    "webui.py",
+    "requirements_versions.txt",
+    folders=("", "webui"),
+    paths=("repositories/*",),
+    modules=("launch", "modules"),
+    nodes=(
+        Nodes("scripts", "*.py", is_built_in=True),
+        Nodes("extensions-builtin", inside="scripts/*.py", is_built_in=True, is_on_path=True, off_by=_ALL_OFF),
+        Nodes(
+            "extensions",
+            inside="scripts/*.py",
+            is_on_path=True,
+            helpers=("preload.py",),
+            installer="install.py",
+            off_by=(*_ALL_OFF, "extra", "--disable-extra-extensions"),
+        ),
+    ),
+    noun="extension",
+    settings="config.json",
+    installs_requirements=True,
+    launcher_provides=("torch", "torchvision", "clip", "open_clip", "ldm", "sgm", "k_diffusion"),
+    skips_installing=("--skip-install", "--skip-prepare-environment"),
+)
 
 
 def read_use_cpu(following: Iterable[str]) -> tuple[str, ...]:
@@ -35,4 +63,5 @@ APP = App(
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
     option_readers={"--use-cpu": read_use_cpu},
     log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}",
+    code=CODE,
 )

@@ -1,6 +1,7 @@
 """ComfyUI.
 
-Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, and its issues 9779, 9810 and 9914.
+Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, its nodes.py at a125cd8, and its issues
+9779, 9810 and 9914.
 """
 
 from collections.abc import Iterable
@@ -8,6 +9,8 @@ from itertools import takewhile
 
 from torchkeeper.knowledge._apps.profile import (
     App,
+    Code,
+    Nodes,
     Switch,
     full_precision,
     nothing_on_card,
@@ -72,4 +75,23 @@ APP = App(
     skips_igpu_on_windows=True,
     log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
     runs_inside_others=True,
+    code=Code(
+        "main.py",
+        folders=("", "ComfyUI"),
+        modules=(
+            *("app", "comfy", "comfy_api", "comfy_api_nodes", "comfy_config", "comfy_execution", "comfy_extras"),
+            *("comfyui_version", "execution", "folder_paths", "latent_preview", "node_helpers", "nodes", "server"),
+        ),
+        nodes=(
+            Nodes("comfy_extras", "nodes_*.py", is_built_in=True),
+            Nodes("comfy_api_nodes", "nodes_*.py", is_built_in=True, off_by=("--disable-api-nodes",)),
+            Nodes(
+                "custom_nodes",
+                "*.py",
+                "__init__.py",
+                helpers=("prestartup_script.py",),
+                off_by=("--disable-all-custom-nodes",),
+            ),
+        ),
+    ),
 )

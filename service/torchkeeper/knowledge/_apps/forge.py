@@ -1,4 +1,6 @@
-"""Forge, a fork of A1111. Source: its backend/args.py."""
+"""Forge, a fork of A1111. Sources: its backend/args.py, modules/launch_utils.py and modules_forge/config.py."""
+
+from dataclasses import replace
 
 from torchkeeper.knowledge._apps import a1111
 from torchkeeper.knowledge._apps.profile import App, full_precision, nothing_on_card, try_without
@@ -22,4 +24,10 @@ APP = App(
         **full_precision("--all-in-fp32"),
     },
     log_signs=r"^Version: (?:f\d\.\d|neo)",
+    code=replace(
+        a1111.CODE,
+        paths=("packages_3rdparty", *a1111.CODE.paths),
+        always_off=("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "forge_space_example"),
+        launcher_provides=(*a1111.CODE.launcher_provides, "huggingface_guess"),
+    ),
 )

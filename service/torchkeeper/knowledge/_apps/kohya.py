@@ -1,6 +1,6 @@
-"""kohya_ss, the trainer."""
+"""kohya_ss, the trainer. Sources: its kohya_gui.py, gui.sh and setup/validate_requirements.py."""
 
-from torchkeeper.knowledge._apps.profile import App
+from torchkeeper.knowledge._apps.profile import App, Code, Nodes
 
 APP = App(
     "kohya",
@@ -8,4 +8,13 @@ APP = App(
     markers=(("kohya_gui.py",), ("kohya_gui",), ("gui.bat", "setup.bat")),
     scripts=("gui",),
     entry_scripts=("kohya_gui.py",),
+    code=Code(
+        "kohya_gui.py",
+        windows_requirements="requirements_windows.txt",
+        nodes=(Nodes("sd-scripts", "*train_network.py", is_built_in=True, is_on_path=True),),
+        noun="training script",
+        installs_requirements=True,
+        mends_dependencies=True,
+        launcher_provides=("torch", "torchvision", "xformers", "bitsandbytes", "tensorboard", "tensorflow"),
+    ),
 )

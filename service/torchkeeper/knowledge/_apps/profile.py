@@ -14,6 +14,45 @@ class Switch:
 
 
 @dataclass(frozen=True)
+class Nodes:
+    """A folder whose entries the app loads one by one, going on if one fails."""
+
+    folder: str
+    files: str | None = None  # a pattern for those that are one file
+    inside: str | None = None  # for those that are a folder, a pattern for the files that are loaded
+    is_built_in: bool = False
+    is_on_path: bool = False  # its folder is searched first while it loads
+    helpers: tuple[str, ...] = ()  # its scripts that run earlier in the same process
+    installer: str | None = None  # its script that the launcher runs at every start
+    off_by: tuple[str, ...] = ()  # options, and values of the setting disable_all_extensions
+
+
+@dataclass(frozen=True)
+class Code:
+    """Where the app check finds what the app imports."""
+
+    entry: str
+    requirements: str = "requirements.txt"
+    windows_requirements: str | None = None
+    folders: tuple[str, ...] = ("",)  # where the code may lie, from the app's folder
+    paths: tuple[str, ...] = ()  # patterns for the other folders that it puts on the search path
+    modules: tuple[str, ...] = ()  # those that nodes import from it
+    nodes: tuple[Nodes, ...] = ()
+    noun: str = "node"
+    settings: str | None = None  # a JSON file with disabled_extensions
+    always_off: tuple[str, ...] = ()
+    installs_requirements: bool = False  # its launcher does, when one is not met
+    mends_dependencies: bool = False  # it runs pip even when all are met, which brings back what they need
+    launcher_provides: tuple[str, ...] = ()  # modules that the launcher fetches besides
+    skips_installing: tuple[str, ...] = ()  # options
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        switches = (switch for group in self.nodes for switch in group.off_by if switch.startswith("--"))
+        return (*switches, *self.skips_installing)
+
+
+@dataclass(frozen=True)
 class App:
     id: str
     name: str
@@ -39,6 +78,8 @@ class App:
 
     log_signs: str | None = None  # a pattern that its log matches
     runs_inside_others: bool = False  # so its signs also show in other apps' logs
+
+    code: Code | None = None  # without it, the app check tries only the packages that changed
 
 
 def try_without(option: str, cost: str, needed_if: str, for_fp32_cards: bool = False) -> dict[str, Switch]:

@@ -1,4 +1,6 @@
-"""SD.Next, a fork of A1111. Source: its modules/cmd_args.py."""
+"""SD.Next, a fork of A1111. Sources: its modules/cmd_args.py, launch.py and installer.py."""
+
+from dataclasses import replace
 
 from torchkeeper.knowledge._apps import a1111
 from torchkeeper.knowledge._apps.profile import App
@@ -14,4 +16,10 @@ APP = App(
     other_device_options=("--use-cpu", "--use-directml"),
     slow_switches=a1111.LOW_MEMORY_SWITCHES,
     option_readers={"--use-cpu": a1111.read_use_cpu},
+    code=replace(
+        a1111.CODE,
+        requirements="requirements.txt",
+        launcher_provides=("torch", "torchvision", "gradio", "transformers", "diffusers", "onnx", "onnxruntime"),
+        skips_installing=("--skip-all", "--skip-requirements"),
+    ),
 )

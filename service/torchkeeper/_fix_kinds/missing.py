@@ -1,0 +1,54 @@
+"""Installs what the app or a node asks for and lacks. It never replaces torch or what is built on it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from torchkeeper._fix_kinds.base import FixKind, Staging
+from torchkeeper._fix_kinds.commands import pip_command, with_pip
+from torchkeeper.errors import Unworkable
+from torchkeeper.fixes.prepared import Prepared
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import Facts, Fix, Unmet
+from torchkeeper.wording import listing
+
+
+def is_installable(item: Unmet) -> bool:
+    is_held = item.name == "torch" or (in_stack(item.name) and item.name != "numpy" and item.installed is not None)
+    return not (item.has_address or is_held)
+
+
+def install_missing(wanted: Iterable[str], parts: Iterable[str], unused: Iterable[str], of: str | None = None) -> Fix:
+    install = tuple(dict.fromkeys(wanted))
+    steps = (f"Download and install {listing(install, 20)}, with what they need. torch stays as it is.", *unused)
+    summary = f"Install what {of} is missing" if of else "Install what is missing"
+    return Fix("missing", summary, "ask", tuple(dict.fromkeys(steps)), install=install, parts=tuple(parts))
+
+
+class Missing(FixKind):
+    changes_packages = takes_wheels = True
+
+    def stage(self, fix: Fix, staging: Staging) -> Prepared:
+        from torchkeeper.fingerprint import distributions
+        from torchkeeper.fixes import _putting_back, _resolving, packages
+
+        facts, transaction, progress = staging.facts, staging.transaction, staging.progress
+        staging.confirm_download(fix)
+        pins = _resolving.resolve(fix.install, facts, transaction, staging.source, progress)
+        if not pins:
+            raise Unworkable(f"pip finds nothing to install for {listing(fix.install)}.")
+        exact = replace(fix, install=tuple(pins))
+        prepared = packages.prepare(exact, facts, transaction, staging.source, progress, staging.torch_index, True)
+        arriving: dict[str, str | None] = {
+            item.name: item.version for item in distributions.in_folder(transaction.site)
+        }
+        if replaced := sorted({*arriving, *prepared.removed} & {"torch", *_resolving.held_packages(facts)}):
+            raise Unworkable(f"Nothing was changed, because it would replace {listing(replaced)}.")
+        asked = _putting_back.who_asks(transaction.environment, facts.fingerprint.packages, arriving)
+        return replace(prepared, plan=replace(prepared.plan, cautions=(*prepared.plan.cautions, *asked)))
+
+    def as_manual(self, facts: Facts, fix: Fix) -> Fix:
+        torch = facts.fingerprint.packages.get("torch")
+        return with_pip(fix, pip_command(facts, "install", *fix.install, *([f"torch=={torch}"] if torch else [])))
+
+
+KIND = Missing()

@@ -1,0 +1,183 @@
+"""From the probe's answers to each part's state: whether it loaded before, which package is to blame, what it lacks."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timezone
+from functools import cached_property
+
+from torchkeeper._fix_kinds.missing import is_installable
+from torchkeeper.environments import _app_parts
+from torchkeeper.environments._app_parts import Source
+from torchkeeper.fingerprint import _requirements, _whole_app
+from torchkeeper.fingerprint.distributions import canonical
+from torchkeeper.fixes import conflicts
+from torchkeeper.knowledge._apps import profile_of
+from torchkeeper.knowledge._modules import PACKAGE_OF, stand_ins
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import Answer, AppCheck, Change, Environment, Launch, LoadFailure, Part, Unmet
+from torchkeeper.probe._app_runner import Answers
+from torchkeeper.store._memos import Worked
+from torchkeeper.system import files
+from torchkeeper.wording import listing, one_line
+
+_NOT_FOR_IMPORT = re.compile(r"_.*|tests?|testing|docs?|examples?|benchmarks?|scripts|tools|setup|conftest|build")
+_INSTALLERS = ("pip", "uv", "wheel", "setuptools")
+
+
+class Blame:
+    def __init__(self, environment: Environment, launch: Launch, worked: Worked, given_up: tuple[str, ...]) -> None:
+        self._environment, self._worked, self._given_up = environment, worked, given_up
+        self._profile, self.sources = profile_of(environment.app), _app_parts.sources(environment, launch)
+        self._installed = _whole_app.importable(environment, launch)
+        self._versions = {name: package.version for name, package in self._installed.items()}
+        names = sorted(self._versions.keys() | worked.packages.keys()) if worked.at else ()
+        self._changed = [name for name in names if worked.packages.get(name) != self._versions.get(name)]
+        code = self._profile.code
+        self._launcher_installs = bool(
+            code and code.installs_requirements and not set(code.skips_installing) & set(launch.app_options)
+        )
+
+    @cached_property
+    def _needs(self) -> dict[str, set[str]]:
+        return {name: _whole_app.needs_of(package, self._environment) for name, package in self._installed.items()}
+
+    @cached_property
+    def _owners(self) -> dict[str, list[str]]:
+        """Top-level module -> the packages that provide it, or did when all was well."""
+        owners: dict[str, list[str]] = {}
+        for name in dict.fromkeys((*self._versions, *self._worked.modules)):
+            modules = set(self._worked.modules.get(name, ()))
+            if name in self._versions and (name in self._changed or not modules):
+                modules.update(_whole_app.modules_of(self._installed[name]))
+            for module in modules:
+                owners.setdefault(module, []).append(name)
+        return owners
+
+    def packages_to_try(self) -> dict[str, list[str]]:
+        """With no known app: those that changed and those that need them. The torch probe tries torch's stack."""
+        if any(source.kind == "app" for source in self.sources) or not (self._changed or self._worked.failing):
+            return {}
+        users: dict[str, list[str]] = {}
+        for name, needs in self._needs.items():
+            for need in needs:
+                users.setdefault(need, []).append(name)
+        outside = [name for name in self._changed if not in_stack(name)]
+        names = {name for name in _whole_app.reach(self._changed, users) if not in_stack(name)}
+        names |= {*self._worked.failing, *({"torch"} & set(_whole_app.reach(outside, users)))}
+        found = {}
+        for name in sorted(names & self._installed.keys() - set(_INSTALLERS)):
+            modules = [
+                each for each in _whole_app.modules_of(self._installed[name]) if not _NOT_FOR_IMPORT.fullmatch(each)
+            ]
+            found[name] = [module for module in modules if canonical(module) == name] or modules[:3]
+        return {name: modules for name, modules in found.items() if modules}
+
+    def _with_owners(self, failure: LoadFailure) -> LoadFailure:
+        tops = dict.fromkeys(module.partition(".")[0] for module in failure.modules)
+        owners = [owner for top in tops for owner in self._owners.get(top, ())]
+        words = map(canonical, re.findall(r"[A-Za-z][\w-]+", failure.message) if failure.modules else ())
+        named = [word for word in words if word in self._changed and failure.kind != "missing"]
+        message, root = one_line(failure.message, 400), f"{self._environment.app_dir}"
+        where = one_line(failure.where.removeprefix(root).lstrip("\\/") if root in failure.where else failure.where)
+        return LoadFailure(failure.kind, message, where, failure.modules[:1], tuple(dict.fromkeys((*owners, *named))))
+
+    def _culprits(self, failure: LoadFailure) -> tuple[str, ...]:
+        """The changed packages that took part in the failure, or else those that these need."""
+        direct = [name for name in failure.packages if name in self._changed]
+        if direct or not self._changed:
+            return tuple(direct)
+        return tuple(name for name in _whole_app.reach(failure.packages, self._needs) if name in self._changed)
+
+    def _wanted(self, failure: LoadFailure, unmet: tuple[Unmet, ...], takes_all: bool) -> Iterator[Unmet]:
+        missing = failure.modules[0].partition(".")[0] if failure.kind == "missing" else None
+        for item in unmet:
+            if takes_all or item.name in failure.packages or (missing and item.installed is None):
+                yield item
+        involved = [self._installed[name] for name in failure.packages if name in self._installed]
+        demands = tuple(requirement for _, _, requirement in conflicts.demands(self._environment, involved))
+        for item in _requirements.unmet(demands, self._versions):
+            if item.name in failure.packages or (missing and item.installed is None):
+                yield item
+        known = PACKAGE_OF.get(missing or "")
+        if known and not self._versions.keys() & stand_ins(known):
+            yield Unmet(known, known)
+
+    def _is_left_to_installer(self, part: Part, source: Source | None, answer: Answer, app: Part | None) -> bool:
+        """Whether the next start will install packages that may well mend it."""
+        failure, code = part.failure, self._profile.code
+        assert failure
+        if failure.kind == "missing" and part.kind == "node" and answer.installs:
+            return True
+        if not (code and source and self._launcher_installs):
+            return False
+        unmet = {item.name for item in (app or part).unmet}
+        if failure.kind != "missing":
+            return bool(unmet & {*failure.packages, *part.culprits})
+        is_its_own = failure.modules[0].partition(".")[0] in code.launcher_provides
+        return is_its_own or source.has_installer or bool(unmet) or (code.mends_dependencies and bool(part.wanted))
+
+    def _failed(self, part: Part, source: Source | None, answer: Answer, app: Part | None) -> Part:
+        assert answer.failure
+        failure = self._with_owners(answer.failure)
+        unmet = (*part.unmet, *(app.unmet if app and part.kind == "built-in" else ()))
+        wanted: dict[str, str] = {}
+        for item in self._wanted(failure, unmet, takes_all=part.kind == "app"):
+            wanted.setdefault(min(stand_ins(item.name)), item.requirement if is_installable(item) else "")
+        lost = self._owners.get(failure.modules[0], ()) if failure.kind == "missing" else ()
+        gutted = next((f"{name}=={self._versions[name]}" for name in lost if name in self._versions), None)
+        culprits = self._culprits(failure)
+        # A package is first tried when something changes, so a culprit has to vouch that it loaded before.
+        was_there = part.kind == "package" and part.name in self._worked.packages and part.id not in self._given_up
+        part = replace(
+            part,
+            failure=failure,
+            worked=part.worked or (was_there and bool(culprits) and part.name not in self._worked.failing),
+            culprits=culprits,
+            wanted=tuple(filter(None, wanted.values())),
+            gutted=gutted,
+        )
+        return replace(part, state="installs" if self._is_left_to_installer(part, source, answer, app) else "fails")
+
+    def _part(self, part: Part, source: Source | None, answer: Answer | None, app: Part | None) -> Part:
+        was = self._worked.parts.get(part.id)
+        part = replace(part, worked=was is not None, was_updated=was not in (None, part.stamp))
+        if source and (part.kind == "app" or (answer and answer.failure)):
+            needs = _requirements.read(source.requirements, self._environment)
+            unmet = _requirements.unmet(needs.requirements, self._versions)
+            part = replace(part, unmet=unmet, unused_lines=needs.unused_lines)
+        if answer is None or answer.unread:
+            return part
+        part = replace(part, state="loads", untried=answer.untried[:20])
+        return self._failed(part, source, answer, app) if answer.failure else part
+
+    def _installed_at(self, name: str) -> str:
+        _, written_ns = files.signature(self._installed[name].folder) or (0, 0)
+        return datetime.fromtimestamp(written_ns / 1e9, timezone.utc).isoformat(timespec="seconds")
+
+    def judged(self, answers: Answers) -> AppCheck:
+        parts: list[Part] = []
+        for source in self.sources:
+            part = Part(source.kind, source.name, stamp=_whole_app.stamp_of(source))
+            app = parts[0] if parts and parts[0].kind == "app" else None
+            parts.append(self._part(part, source, answers.by_part.get(part.id), app))
+        for key, answer in answers.by_part.items():
+            if key.startswith("package:"):
+                parts.append(self._part(Part("package", key.partition(":")[2]), None, answer, None))
+        unread = [key.partition(":")[2] for key, answer in answers.by_part.items() if answer.unread]
+        gaps = [f"The app could not be tested. {answers.fault}"] if answers.fault else []
+        gaps += [f"Not tried, because the check could not get through it: {listing(unread)}."] if unread else []
+        present, code = [name for name in self._changed if name in self._installed], self._profile.code
+        return AppCheck(
+            self._profile.name if code else None,
+            code.noun if code else "package",
+            tuple(parts),
+            installs_requirements=self._launcher_installs,
+            changes=tuple(
+                Change("package", n, self._worked.packages.get(n), self._versions.get(n)) for n in self._changed
+            ),
+            changed_at={name: self._installed_at(name) for name in present},
+            good_at=self._worked.at,
+            of_conda=tuple(name for name in present if self._installed[name].installer == "conda"),
+            gaps=tuple(gaps),
+        )

@@ -1,0 +1,61 @@
+"""Chooses among restore points by all their packages. `restore_points` chooses by torch's stack."""
+
+from collections.abc import Collection
+
+from torchkeeper.errors import BadInput, Refused
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fixes import _other_packages, restore_points
+from torchkeeper.fixes._saved_point import Saved
+from torchkeeper.knowledge.stack import in_stack
+from torchkeeper.model import Environment, RestorePoint
+
+
+def present_versions(environment: Environment) -> dict[str, str]:
+    installed = _other_packages.ours_to_change(distributions.in_folder(environment.site_packages))
+    return {name: package.version for name, package in installed.items()}
+
+
+def differences(point: RestorePoint, present: dict[str, str]) -> tuple[str, ...]:
+    """What going back would change: torch first, and last the packages that it would remove."""
+    saved = point.packages | (point.others or {})
+    changed = sorted((name for name in saved if present.get(name) != saved[name]), key=lambda n: (n != "torch", n))
+    added = (name for name in sorted(present.keys() - saved.keys()) if point.others is not None or in_stack(name))
+    return (*(f"{name} {saved[name]}" for name in changed), *(f"no {name}" for name in added))
+
+
+def by_id(environment: Environment, point_id: str) -> Saved:
+    saved = next((item for item in restore_points.all_points(environment) if item.point.id == point_id), None)
+    if saved is None:
+        raise BadInput(f"{environment.name} has no restore point {point_id[:40]}. `torchkeeper history` lists them.")
+    if saved.point.python != environment.python_version:
+        raise Refused(f"That restore point is for Python {saved.point.python}, not {environment.python_version}.")
+    return saved
+
+
+def way_back(environment: Environment) -> Saved | None:
+    """The newest point before the packages that are installed now."""
+    from torchkeeper.fixes._putting_back import Differences
+
+    present = present_versions(environment)
+    usable = [saved for saved in restore_points.saved_points(environment) if not restore_points.was_left(saved)]
+    here = next((saved for saved in usable if not differences(saved.point, present)), None)
+    if here and Differences(environment, here).all_altered():
+        return here
+    earlier = [saved for saved in usable[usable.index(here) if here else 0 :] if differences(saved.point, present)]
+    return next((saved for saved in earlier if not saved.point.passed_over), next(iter(earlier), None))
+
+
+def where_loaded(environment: Environment, parts: Collection[str]) -> Saved | None:
+    """The newest point in which these parts of the app loaded, or else in which most of them did."""
+    whole = [saved for saved in restore_points.saved_points(environment) if saved.point.others is not None]
+    best = max(whole, key=lambda saved: len(set(parts) & set(saved.point.loaded)), default=None)
+    # With no known app, a package is tried only once something has changed.
+    is_known = best and any(part in best.point.loaded or part.startswith("package:") for part in parts)
+    return (whole[0] if all(part.startswith("package:") for part in parts) else best) if is_known else None
+
+
+def of_same_stack(environment: Environment) -> list[Saved]:
+    """The points that have the installed torch, and other packages than the installed ones."""
+    here, present = restore_points.installed_point(environment), present_versions(environment)
+    twins = (saved for saved in restore_points.saved_points(environment) if here and saved.is_twin_of(here))
+    return [saved for saved in twins if differences(saved.point, present) and not restore_points.was_left(saved)]

@@ -1,0 +1,1 @@
+"""Rules about the app check: the app, its nodes, and its requirements."""
