@@ -11,11 +11,14 @@ from tests.support.environments import Venv
 from tests.support.index import Index
 from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
+from tests.support.small_app import SmallApp
 from torchkeeper import api
+from torchkeeper.api import watch_list
 from torchkeeper.fingerprint.hardware import read_hardware
 
 # Under Wine a command takes seconds to start, so of these folders only the tests marked `wine` run without --large.
 MANY_PROCESSES = ("app", "daemon", "fixes", "installers", "store")
+MOSTLY_WAITING, MOSTLY_WORKING = ("daemon", "desktop"), ("app", "fixes", "installers", "probe", "promises")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,21 +26,40 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests that download gigabytes or take minutes")
+    parser.addoption("--comfyui", metavar="CHECKOUT", help="also break clones of this real ComfyUI")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: runs only with --large")
     config.addinivalue_line("markers", "wine: runs under Wine even without --large")
+    config.addinivalue_line("markers", "long: starts first, so that no run ends waiting for it")
     if wheels.WINDOWS:
         # Wine starts its desktop from the first process that needs it, and it would hold a test's pipes open.
         ctypes.windll.user32.GetDesktopWindow()
 
 
+def keep_the_cores_busy(items):
+    """Long tests go first and quick ones last. In between, those that wait are spread among those that work."""
+    places = {}
+    for folders in (MOSTLY_WAITING, MOSTLY_WORKING):
+        chosen = [item for item in items if item.path.parent.name in folders]
+        places |= {item: number / len(chosen) for number, item in enumerate(chosen)}
+    items.sort(key=lambda item: -1 if item.get_closest_marker("long") else places.get(item, 1))
+
+
 def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        keep_the_cores_busy(items)
     for item in () if config.getoption("--large") else items:
         is_slow_here = wheels.WINE and item.path.parent.name in MANY_PROCESSES and not item.get_closest_marker("wine")
         if item.get_closest_marker("large") or is_slow_here:
             item.add_marker(pytest.mark.skip(reason="add --large to run it"))
+
+
+@pytest.fixture
+def is_large(request):
+    """For a sweep that takes a fixed sample, and everything with --large."""
+    return request.config.getoption("--large")
 
 
 @pytest.fixture(autouse=True)
@@ -82,6 +104,24 @@ def updated(cpu_venv, wheel_folder):
     api.keep(cpu_venv)
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
     return cpu_venv
+
+
+@pytest.fixture
+def small_app(tmp_path, wheel_folder, monkeypatch):
+    """Not yet watched. The test fails if any line of the app or a node runs, outside its own real starts."""
+    app = SmallApp(tmp_path / "mes é" / "ComfyUI", wheel_folder)
+    monkeypatch.setenv("WITNESS", str(app.witness))
+    yield app
+    assert not app.witness.exists(), app.witness.read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def healthy_app(small_app):
+    """Watched and checked, so it has a restore point."""
+    watch_list.watch([small_app.venv.environment])
+    result = api.check(small_app)
+    assert (result.findings, result.app.starts, result.app.loading) == ((), True, 2)
+    return small_app
 
 
 @pytest.fixture

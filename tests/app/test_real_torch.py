@@ -10,6 +10,7 @@ from tests.support import wheels
 from tests.support.environments import real_distribution, repack
 from tests.support.running import cli, wait_until
 from torchkeeper.daemon import client
+from torchkeeper.system import paths
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="each real torch costs a minute under Wine")
 
@@ -21,7 +22,7 @@ def venv(make_venv):
 
 @pytest.fixture(scope="session")
 def torch_wheel(tmp_path_factory):
-    path = repack(real_distribution("torch"), tmp_path_factory.mktemp("torch"))
+    path = repack(real_distribution("torch"), tmp_path_factory.mktemp("torch"), headers=False)
     yield path
     path.unlink()
 
@@ -35,6 +36,7 @@ def replace_file(path, content):
     path.write_bytes(content)
 
 
+@pytest.mark.long
 @pytest.mark.wine
 def test_a_healthy_environment_raises_no_alarm_and_a_default_reaches_torch(venv):
     ran = cli("check", venv, "--json")
@@ -42,7 +44,9 @@ def test_a_healthy_environment_raises_no_alarm_and_a_default_reaches_torch(venv)
     assert ran.entry["torch"]["version"].startswith(real_distribution("torch").version.partition("+")[0])
     assert {"matmul-fp32", "conv2d-vae", "conv3d-video", "attention"} <= ran.entry["benchmark"]["kernels"].keys()
     cli("defaults", venv, "OMP_NUM_THREADS=1", "--yes", expect=0)
-    assert venv.run("import torch; print(torch.get_num_threads())") == "1"
+    bytecode = paths.bytecode_folder(venv.environment.id)  # the check's, where the installer left none
+    reuse = {} if (venv.site / "torch/__pycache__").is_dir() else {"PYTHONPYCACHEPREFIX": str(bytecode)}
+    assert venv.run("import torch; print(torch.get_num_threads())", **reuse) == "1"
 
 
 @linux_only
@@ -89,6 +93,7 @@ def test_a_cpu_torch_beside_a_simulated_card(venv, machine):
     assert cli("check", venv, "--json", expect=1).rules == ["cpu-build"]
 
 
+@pytest.mark.long
 @linux_only
 def test_pip_reinstalling_torch_gives_one_check_and_a_killed_pip_is_put_right(venv, torch_wheel, service):
     cli("watch", venv, expect=0)

@@ -1,4 +1,4 @@
-"""200 seeded random events against one service."""
+"""Seeded random events against one service: 100, or 200 with --large."""
 
 import contextlib
 import random
@@ -100,7 +100,9 @@ class World:
         return min((process.num_threads(), process.num_fds()) for _ in range(5) if not time.sleep(0.2))
 
 
-def test_soak(service, make_venv, wheel_folder):
+@pytest.mark.long
+def test_soak(service, make_venv, wheel_folder, is_large):
+    events = 200 if is_large else 100
     write_settings(installer_timeout_s=2, rescan_minutes=0.1)
     venvs = [make_venv(f"app{number}/venv", wheels.torch(wheel_folder)) for number in range(4)]
     cli("watch", *venvs, expect=0)
@@ -108,8 +110,9 @@ def test_soak(service, make_venv, wheel_folder):
     for venv in venvs:
         service.wait_for_checks(venv, 1)
     at_first = world.footprint()
-    for count in range(200):
-        weights = {**EVENTS, "kill": EVENTS["kill"] * (count < 120)}  # the last service must live long enough to leak
+    for count in range(events):
+        may_kill = count < 0.6 * events  # the last service must live long enough to leak
+        weights = {**EVENTS, "kill": EVENTS["kill"] * may_kill}
         world.happen(*world.random.choices(list(weights), weights.values()), world.random.choice(venvs))
         time.sleep(world.random.choice([0, 0, 0.1, 0.3, 1]))
         world.observe()

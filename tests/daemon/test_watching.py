@@ -57,8 +57,9 @@ def test_an_empty_environment_is_quiet_and_a_burst_of_installs_gives_one_check(s
     assert assert_settles_at(service, venv, 1).measurement.kernels
     install("install", "--force-reinstall", "--no-deps", built[0])
     assert_settles_at(service, venv, 2)
+    timed = service.checks(venv)[-1].checked_at
     install("install", wheels.wheel(wheel_folder, "requests", "2.0"))
-    assert_settles_at(service, venv, 2)
+    assert assert_settles_at(service, venv, 3).timed_at == timed
     assert service.take_notices() == []
 
 

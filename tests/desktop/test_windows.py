@@ -95,6 +95,7 @@ def windows(tmp_path, index):
             desktop.close()
 
 
+@pytest.mark.long
 def test_fix_undo_add_a_folder_and_quit_from_the_menu(windows, tmp_path):
     library = tmp_path / NAME / "venv/Lib/site-packages/torch/lib/cudnn64_9.dll"
     before, shown_name = library.read_bytes(), "R&&D my_env very_long_😀"  # Windows draws && as &

@@ -11,7 +11,7 @@ import pytest
 from tests.environments.agreement import COMFYUI, INHERITED, NAMES, Tally
 from torchkeeper.environments import scripts
 
-SEED, COUNT = 1, 1100
+SEED, COUNT, LARGE_COUNT = 1, 440, 1100
 # Each <KIND> becomes one of its forms. The scripts run nothing but builtins, cat, env, bash and the stand-in.
 FORMS = {
     "N": [*NAMES, *NAMES, "GPU"],
@@ -141,9 +141,9 @@ def run_all(texts, folder):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
-def test_generated_scripts_are_read_as_bash_runs_them_or_are_unknown(tmp_path):
+def test_generated_scripts_are_read_as_bash_runs_them_or_are_unknown(tmp_path, is_large):
     chance, tally = random.Random(SEED), Tally()
-    texts = [generate("<SCRIPT>", chance) for _ in range(COUNT)]
+    texts = [generate("<SCRIPT>", chance) for _ in range(LARGE_COUNT if is_large else COUNT)]
     for text, runs in zip(texts, run_all(texts, tmp_path), strict=True):
         tally.add(text, scripts.parse_shell(text, {**INHERITED, "HOME": str(tmp_path)}, COMFYUI), runs)
-    tally.check(scripts_run=1000, sure_share=0.6)
+    tally.check(scripts_run=len(texts) * 10 // 11, sure_share=0.6)

@@ -13,7 +13,7 @@ from torchkeeper.environments import scripts
 from torchkeeper.environments._starts import Context
 from torchkeeper.knowledge._apps import by_id
 
-SEED, COUNT = 1, 1100
+SEED, COUNT, LARGE_COUNT = 1, 440, 1100
 # Left out, because Wine's cmd is not Microsoft's there:
 # - Expanding a value that holds % or !. Wine expands the result again.
 # - !NAME:~1,2!, which Wine lacks.
@@ -121,9 +121,9 @@ def run_all(texts, folder):
 
 
 @pytest.mark.skipif(sys.platform != "win32", reason="needs cmd")
-def test_generated_scripts_are_read_as_cmd_runs_them_or_are_unknown(tmp_path):
+def test_generated_scripts_are_read_as_cmd_runs_them_or_are_unknown(tmp_path, is_large):
     chance, tally = random.Random(SEED), Tally()
-    texts = [generate("<SCRIPT>", chance) for _ in range(COUNT)]
+    texts = [generate("<SCRIPT>", chance) for _ in range(LARGE_COUNT if is_large else COUNT)]
     for text, runs in zip(texts, run_all(texts, tmp_path), strict=True):
         tally.add(text, scripts.parse_batch(text, INHERITED, str(tmp_path), Context(by_id("a1111"))), runs)
-    tally.check(scripts_run=1000, sure_share=0.55)
+    tally.check(scripts_run=len(texts) * 10 // 11, sure_share=0.55)

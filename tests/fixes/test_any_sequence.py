@@ -265,6 +265,7 @@ def next_step(random, user):
     return random.choices(list(weights), list(weights.values()))[0]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("runs", [3, pytest.param(50, marks=pytest.mark.large)])
 def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder, runs):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from tests.support import crashing, wheels
 from tests.support.environments import Venv, snapshot
 from tests.support.running import cli, command, idle_python, wait_until
+from tests.support.small_app import package
 from torchkeeper.api import Job
 from torchkeeper.app._check.pipeline import examine
 from torchkeeper.errors import Refused
@@ -24,9 +25,10 @@ from torchkeeper.store.settings import Settings
 from torchkeeper.system import files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy")
+KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back")
 # A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
-KILL = "kill-at-rename" if wheels.WINDOWS else "kill"
+KILLS = ("kill-at-rename",) if wheels.WINDOWS else ("kill-at-rename", "kill")
+SAMPLED, STRIDE = ("kill", "disk-full"), 5  # without --large, the faults that are not at renames skip steps
 
 
 def facts_of(venv):
@@ -39,10 +41,15 @@ class Case:
     arguments: tuple
     old: dict
     new: dict
+    sample_start: int | None
 
     @property
     def facts(self):
         return self.arguments[0]
+
+    def steps(self, fault):
+        is_sampled = self.sample_start and fault in SAMPLED
+        return itertools.count(self.sample_start, STRIDE) if is_sampled else itertools.count(1)
 
     def state_after_recovery(self):
         executor.recover(self.venv.environment)
@@ -70,9 +77,20 @@ def arrange(kind, venv, folder):
         restore_points.save(venv.environment, facts_of(venv).fingerprint)
         venv.reinstall(wheels.torch(folder, "2.13.0+cpu"))
         return Fix("restore", "restore", "safe")
+    if kind == "put_back":
+        venv.install(package(folder, "gguf==0.17"))
+        point = restore_points.save(venv.environment, facts_of(venv).fingerprint)
+        venv.reinstall(package(folder, "gguf==0.10"), package(folder, "mine==1"))
+        return Fix("put_back", "put back", "safe", point=point.id)
     wheels.cudnn(folder, "8.9.5.29")
     wheels.torch(folder, "2.0.1+cu118", "8.9.5.29", script=not wheels.WINDOWS)  # an .exe differs each time it is made
     return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
+
+
+@pytest.fixture
+def no_apps(monkeypatch):
+    if wheels.WINE:
+        crashing.hide_processes(monkeypatch)
 
 
 @pytest.fixture(
@@ -82,7 +100,7 @@ def arrange(kind, venv, folder):
         if not (wheels.WINDOWS and kind == "cudnn")  # Windows' torch always bundles it
     ]
 )
-def case(request, make_venv, wheel_folder, tmp_path):
+def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps):
     bundled = [wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True)]
     venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
     fix = arrange(request.param, venv, tmp_path / "new")
@@ -91,7 +109,8 @@ def case(request, make_venv, wheel_folder, tmp_path):
         venv.snapshot(),
     )
     crashing.apply(*arguments)
-    made = Case(venv, arguments, old, venv.snapshot())
+    # The kinds share most steps, so each samples different ones.
+    made = Case(venv, arguments, old, venv.snapshot(), None if is_large else 1 + KINDS.index(request.param) % STRIDE)
     assert made.new != made.old
     made.reach("old")
     return made
@@ -99,7 +118,7 @@ def case(request, make_venv, wheel_folder, tmp_path):
 
 def each_step(fault, case, action, start):
     """Yields after each run that met the fault, with the environment as that run left it."""
-    for step in itertools.count(1):
+    for step in case.steps(fault):
         case.reach(start)
         arguments = case.arguments if action is crashing.apply else case.arguments[:1]
         if not crashing.run(fault, step, action, *arguments):
@@ -107,20 +126,21 @@ def each_step(fault, case, action, start):
         yield step
 
 
-def test_a_kill_at_every_step_of_apply_undo_and_recovery(case):
+def test_a_kill_at_every_step_of_apply_undo_and_recovery(case, is_large):
     outcomes, points = set(), 0
-    for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
-        for _ in each_step(KILL, case, action, start):
-            outcomes.add((start, case.state_after_recovery()))
+    for kill in KILLS[-1:] if is_large else KILLS:  # the whole sweep includes the renames
+        for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
+            for _ in each_step(kill, case, action, start):
+                outcomes.add((start, case.state_after_recovery()))
+                points += 1
+        # Recovery has most to do when every file has moved and the journal is still open.
+        for step in case.steps(kill):
+            case.reach("new")
+            journal.applied(case.venv.environment)[-1].advance("applying")
+            if not crashing.run(kill, step, crashing.recover, case.facts):
+                break
+            assert case.state_after_recovery() == "old"
             points += 1
-    # Recovery has most to do when every file has moved and the journal is still open.
-    for step in itertools.count(1):
-        case.reach("new")
-        journal.applied(case.venv.environment)[-1].advance("applying")
-        if not crashing.run(KILL, step, crashing.recover, case.facts):
-            break
-        assert case.state_after_recovery() == "old"
-        points += 1
     print(f"crash points: {points}")
     assert outcomes >= {("old", "old"), ("new", "new"), ("new", "old")}
 
@@ -183,7 +203,7 @@ def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_c
         with pytest.raises(PermissionError):
             dll.unlink()
         for step in (2, 3, 5):
-            assert crashing.run(KILL, step, crashing.apply, *arguments)
+            assert crashing.run("kill-at-rename", step, crashing.apply, *arguments)
             executor.recover(old_cudnn_venv.environment)
             assert old_cudnn_venv.snapshot() == before
         crashing.apply(*arguments)
@@ -219,6 +239,7 @@ trees = st.dictionaries(st.sampled_from(["a.py", "p/a.py", "p/b é.py", "p/q/a.p
 
 
 @pytest.mark.wine
+@pytest.mark.usefixtures("no_apps")
 @settings(max_examples=25)
 @given(start=trees, changes=st.lists(st.tuples(trees, st.booleans()), max_size=3))
 def test_any_changes_undone_in_turn_give_back_each_earlier_state(tmp_path_factory, start, changes):

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import faults
+from tests.support import faults, wheels
 from tests.support.environments import repack
 from tests.support.running import cli, wait_until, write_settings
+from torchkeeper import api
 from torchkeeper.app._launch_settings import caller_launch
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.hardware import read_hardware
@@ -121,3 +122,15 @@ def test_launch_blocking_is_dropped(venv):
     healthy = timings(cli("check", venv, "--json", expect=0))
     print(cli("fix", venv, "debug-variable", "--yes", expect=0, CUDA_LAUNCH_BLOCKING="1").out)
     assert_healthy_again(venv, healthy, CUDA_LAUNCH_BLOCKING="1")
+
+
+def test_the_app_check_cannot_reach_the_card_and_does_not_blame_a_package_that_wants_it(venv, wheel_folder):
+    app, eager = venv.prefix.parent, "import torch\ntorch.zeros(1).cuda()\n"
+    venv.install(wheels.wheel(wheel_folder, "eager", "1", {"eager.py": eager}))
+    for name, code in (("main.py", "import torch"), ("comfy/a.py", ""), ("custom_nodes/node.py", "import eager")):
+        (app / name).parent.mkdir(exist_ok=True)
+        (app / name).write_text(code)
+    assert venv.run("import eager, torch; print(torch.cuda.is_initialized())") == "True"
+    result = api.check_beside_app(venv)
+    assert (result.app.starts, result.app.failing) == (True, ())
+    assert "Imports that only the running app can try: eager." in result.notes

@@ -18,6 +18,7 @@ from tests.support.running import cli, wait_until
 from torchkeeper.daemon import client
 from torchkeeper.system import autostart, ipc, paths
 
+pytestmark = pytest.mark.xdist_group("wheelhouse")  # each worker would download its own
 BASHRC = "# mine\nalias ll='ls -l'\n"
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.installers.clones import need, run
 
+pytestmark = pytest.mark.xdist_group("wheelhouse")  # each worker would download its own
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 PIP = (sys.executable, "-m", "pip")
 

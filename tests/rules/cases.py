@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.rules.machines import machine
-from torchkeeper.model import Change, Comparison, Shift
+from torchkeeper.model import AppCheck, Change, Comparison, LoadFailure, Part, Shift, Unmet
 
 WHEN = "2026-01-02T03:04:05.000+00:00"
 RADEON = {"gpu": "AMD Radeon RX 7900 XTX", "torch": "2.8.0+rocm6.4", "archs": "gfx1030 gfx1100"}
@@ -25,7 +25,30 @@ def with_memory(facts, used):
     return replace(facts, hardware=replace(facts.hardware, gpus=(card,)))
 
 
+def with_parts(*parts):
+    return replace(machine(), app_check=AppCheck("ComfyUI", parts=parts))
+
+
+APP = Part("app", "ComfyUI", "loads")
+NO_AV = {"state": "fails", "failure": LoadFailure("missing", "No module named 'av'", "a.py, line 1", ("av",))}
 CASES = {
+    "app-broken": (with_parts(replace(APP, **NO_AV)), with_parts(replace(APP, **{**NO_AV, "state": "installs"}))),
+    "node-broken": (
+        with_parts(APP, Part("node", "Video", **NO_AV, worked=True)),
+        with_parts(APP, Part("node", "Video", **NO_AV)),
+    ),
+    "node-not-loading": (
+        with_parts(APP, Part("node", "Video", **NO_AV)),
+        with_parts(APP, Part("node", "Video", "loads", unmet=(Unmet("av", "av"),))),
+    ),
+    "package-broken": (
+        with_parts(Part("package", "decord", **NO_AV, worked=True)),
+        with_parts(Part("package", "decord", "loads", untried=("av",))),
+    ),
+    "requirements-unmet": (
+        with_parts(replace(APP, unmet=(Unmet("av", "av>=14", "13.1"),))),
+        with_parts(replace(APP, unmet=(Unmet("torch", "torch"),))),
+    ),
     "nvidia-wheels-overlap": (
         machine(packages=NCCL, overlaps=(("nvidia-nccl-cu13", "nvidia-nccl-cu12"),)),
         machine(packages=NCCL, overlaps=(("nvidia-nccl-cu12", "nvidia-nccl-cu13"),)),

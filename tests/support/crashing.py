@@ -16,9 +16,10 @@ from torchkeeper.errors import TorchkeeperError
 from torchkeeper.fixes import executor, journal
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
-from torchkeeper.system import files
+from torchkeeper.system import files, processes
 
 FINISHED, REFUSED, SURVIVED = 0, 3, 4  # no fault was reached; the fault gave a clear error; it did no harm
+_NO_APPS = "TESTS_HIDE_PROCESSES"
 _CREATING = ("os.mkdir", "os.link", "open")
 _EVENTS = {
     "kill": (*_CREATING, "os.rename", "os.remove", "os.rmdir"),
@@ -27,6 +28,12 @@ _EVENTS = {
     "disk-full-at-rename": ("os.rename",),
     "locked": ("os.rename",),
 }
+
+
+def hide_processes(monkeypatch):
+    """For sweeps that start no app. Under Wine, each look at the other workers' libraries takes half a second."""
+    monkeypatch.setenv(_NO_APPS, "1")
+    monkeypatch.setattr(processes, "pids", set)
 
 
 def apply(facts, fix, source):
@@ -47,6 +54,8 @@ def recover(facts):
 def _child(fault, step, action, facts, *arguments):
     prefix, seen, locked = str(facts.environment.prefix), [0], set()
     files._RETRY_PAUSES_S = ()
+    if _NO_APPS in os.environ:
+        processes.pids = set
 
     def on_event(event, details):
         if event not in _EVENTS[fault] or isinstance(details[0], int):

@@ -13,6 +13,7 @@ import zipfile
 from pathlib import Path
 
 import installer
+import pip
 import pytest
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
@@ -21,10 +22,12 @@ from packaging.requirements import Requirement
 from torchkeeper.environments.locate import locate
 
 WINDOWS = sys.platform == "win32"
+PIP_RUNNER = Path(pip.__file__).with_name("__pip-runner__.py")
 
 
 def link_or_copy(source, target):
-    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(Path(target).parent, os.F_OK):  # under Wine, a stat takes fifty times as long
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
     try:
         os.link(source, target)
     except FileExistsError:
@@ -38,6 +41,11 @@ def real_distribution(name):
         return importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:
         pytest.skip(f"needs {name} in the test environment")
+
+
+def pip_arguments(arguments):
+    offline = ["--no-index"] if arguments[0] == "install" else []
+    return ["--isolated", *map(os.fspath, arguments), *offline, "--disable-pip-version-check", "-q"]
 
 
 class Venv:
@@ -84,7 +92,7 @@ class Venv:
             # uv lists no bytecode, even where there is some.
             compiled = (importlib.util.cache_from_source(path) for path in listed if path.endswith(".py"))
             for path in {*map(os.path.normpath, listed), *map(os.path.normpath, compiled)}:
-                if os.path.isfile(f"{root}/{path}"):
+                if os.access(f"{root}/{path}", os.F_OK):
                     link_or_copy(f"{root}/{path}", self.site / path)
             needs = map(Requirement, distribution.requires or ())
             extras = {"", *wanted.extras}
@@ -93,13 +101,14 @@ class Venv:
         return self
 
     def pip_command(self, *arguments):
-        offline = ["--no-index"] if arguments[0] == "install" else []
-        pip = [sys.executable, "-m", "pip", "--isolated", "--python", str(self.python)]
-        return [*pip, *map(os.fspath, arguments), *offline, "--disable-pip-version-check", "-q"]
+        return [sys.executable, "-m", "pip", "--python", str(self.python), *pip_arguments(arguments)]
 
     def pip(self, *arguments):
-        """Real pip, offline."""
-        subprocess.run(self.pip_command(*arguments), check=True, stdin=subprocess.DEVNULL)
+        """Real pip, offline. This is the process that `pip_command` would start after loading pip once itself."""
+        # Without a PATH it does not run rustc and lsb_release to name them in its user agent.
+        variables = os.environ if WINDOWS else {**os.environ, "PATH": os.devnull}
+        command = [self.python, PIP_RUNNER, *pip_arguments(arguments)]
+        subprocess.run(command, check=True, stdin=subprocess.DEVNULL, env=variables)
 
     def reinstall(self, *wheels):
         self.pip("install", "--force-reinstall", "--no-deps", *wheels)
@@ -108,7 +117,9 @@ class Venv:
         """Real uv, offline."""
         if WINDOWS:
             pytest.skip("uv.exe does not start under Wine")
-        command = [sys.executable, "-m", "uv", "pip", *map(os.fspath, arguments), "--python", self.python]
+        from uv import find_uv_bin
+
+        command = [find_uv_bin(), "pip", *map(os.fspath, arguments), "--python", self.python]
         subprocess.run([*command, "--offline", "--no-config", "-q"], check=True)
 
     def run(self, code, **variables):
@@ -146,14 +157,14 @@ def snapshot(root):
     return found
 
 
-def repack(distribution, folder):
+def repack(distribution, folder, headers=True):
     """The wheel that an installed package came from, rebuilt so that no test needs the network."""
     info = next(file.parts[0] for file in distribution.files if file.parts[0].endswith(".dist-info"))
     tag = next(line[5:] for line in distribution.read_text("WHEEL").splitlines() if line.startswith("Tag: "))
     path, record = Path(folder, f"{info.removesuffix('.dist-info')}-{tag}.whl"), ""
     added_by_installer = {f"{info}/{name}" for name in ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json")}
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-        for file in distribution.files:
+        for file in (file for file in distribution.files if headers or "include" not in file.parts):
             if file.hash and file.parts[0] != ".." and str(file) not in added_by_installer and file.locate().exists():
                 archive.write(file.locate(), str(file))
                 record += f"{file},{file.hash.mode}={file.hash.value},{file.size}\n"

@@ -80,7 +80,7 @@ def write_settings(**values):
     """Tests never search the machine unless they set scan=True."""
     lines = (
         f"{name} = {json.dumps(value)}\n"
-        for name, value in {"scan": False, "benchmark_on_battery": True, **values}.items()
+        for name, value in {"scan": False, "benchmark_on_battery": True, "installs_over_s": 0.5, **values}.items()
     )
     paths.settings_file().write_text("".join(lines), encoding="utf-8")
 

@@ -18,6 +18,7 @@ Knobs (torch/knobs.json), which the simulated machine can also set:
 """
 
 import ctypes
+import functools
 import glob
 import json
 import os
@@ -82,6 +83,11 @@ def _synchronize():
     time.sleep(_knobs.get("real_seconds", 0))
 
 
+@functools.lru_cache(maxsize=1)  # seeding takes longer than all the rest of an operation
+def _unevenness(moment):
+    return random.Random(moment).random() ** 2
+
+
 def _spend(kind, tensor, share=1):
     global _now, _queued
     if _knobs.get("crash") == kind and backends.cudnn.enabled:
@@ -99,7 +105,7 @@ def _spend(kind, tensor, share=1):
         _now += _knobs.pop("first_call", 0)
     cost *= 1.6 if kind == "attention" and _cudnn and list(_cudnn) < _knobs["compiled"] else 1
     cost *= 1.5 if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" else 1
-    cost *= 1 + _knobs.get("jitter", 0.01) * random.Random(int((_now + _queued) * 200)).random() ** 2
+    cost *= 1 + _knobs.get("jitter", 0.01) * _unevenness(int((_now + _queued) * 200))
     if tensor.device == "cpu" or kind == "launch":
         _now += cost
     else:

@@ -98,9 +98,8 @@ class Performer:
         asking = partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point)
         reply = await in_thread(asking)
         offer = codec.from_plain(Offer, reply["offer"])
-        steps = offer.steps[:_MOST_STEPS] + (f"and {len(offer.steps) - _MOST_STEPS} more",) * bool(
-            offer.steps[_MOST_STEPS:]
-        )
+        steps, rest = offer.steps[:_MOST_STEPS], offer.steps[_MOST_STEPS:]
+        steps += (f"and {len(rest)} more",) if rest else ()
         text = "\n\n".join((offer.summary, "\n".join(steps), "You can undo it."))
         agreed = Request("fix", place.environment, fix=offer.id)
         await self._confirm(Confirm(f"Go back in {place.name}?", text, "Go back", agreed))

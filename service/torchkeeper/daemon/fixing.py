@@ -16,7 +16,7 @@ from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
-from torchkeeper.wording import app_line, listing, saved_lines
+from torchkeeper.wording import app_line, saved_lines
 
 log = logging.getLogger(__name__)
 Kind = Literal["check", "fix", "undo"]
@@ -67,7 +67,9 @@ def _present_id(environment: Environment, clicked: str, finding: Finding, shown:
 
 
 def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notice:
-    body = f"Nothing has changed yet. It would also do this: {listing(plan.cautions or (plan.summary,))}."
+    told = [f"{line.rstrip('.')}." for line in plan.cautions[:3] or (plan.summary,)]
+    more = [f"And {len(plan.cautions) - 3} more."] * bool(plan.cautions[3:])
+    body = "\n".join(("Nothing has changed yet. Before it does:", *told, *more))
     return Notice("problem", f"{environment.name}: this needs your OK", body, environment.id, _asking(offer_id, plan))
 
 

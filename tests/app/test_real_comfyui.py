@@ -1,0 +1,206 @@
+"""Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui CHECKOUT
+
+docs/benchmark.md says how to set the checkout up. It is only read: each test works on a clone. pip needs the network.
+"""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.environments import Venv
+from tests.support.running import cli, wait_until
+from torchkeeper.daemon import client
+
+pytestmark = pytest.mark.timeout(1800)
+START = ("main.py", "--cpu", "--disable-api-nodes")
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
+NEWER_NODE = "ComfyUI-KJNodes"
+
+
+class ComfyUI:
+    def __init__(self, checkout, folder):
+        self.folder, self.nodes = folder, folder / "custom_nodes"
+        shutil.copytree(checkout, folder, symlinks=True, ignore=lambda at, _: ["venv"] * (at == str(checkout)))
+        subprocess.run(["cp", "-al", checkout / "venv", folder / "venv"], check=True)
+        self.venv = Venv(folder / "venv", create=False)
+
+    def run(self, line):
+        """A pip or uv command, as a user would type it."""
+        program, *words = line.split()
+        if program == "uv":
+            from uv import find_uv_bin
+
+            command = [find_uv_bin(), *words, "--python", self.venv.python]
+        else:
+            command = [self.venv.python, "-m", program, *words]
+        done = subprocess.run(command, capture_output=True, text=True, input="y\n" * 9)
+        assert done.returncode == 0, done.stderr
+
+    def truth(self):
+        """Whether it starts, and the nodes that it reports as failed."""
+        command = [self.venv.python, *START, "--quick-test-for-ci"]
+        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        failed = re.findall(r"IMPORT FAILED\)?: (.*?)(?:\.py)?$", done.stdout, re.MULTILINE)
+        return done.returncode == 0, {os.path.basename(name) for name in failed}
+
+    def check(self):
+        return cli("check", self.venv, "--json")
+
+    def agreed_check(self):
+        ran, (starts, failed) = self.check(), self.truth()
+        app = ran.entry["app"]
+        print(starts, sorted(failed), [(f["title"], f["fixes"][0]["summary"]) for f in ran.entry["findings"]])
+        assert app["starts"] == starts
+        assert not starts or {name for name in app["failing"] if name in self.loaded_names()} == failed
+        return ran
+
+    def loaded_names(self):
+        """Without the API nodes, which the real start leaves out as they could go online."""
+        return {path.name.removesuffix(".py") for path in (*self.nodes.iterdir(), *self.folder.glob("comfy_extras/*"))}
+
+    def take_first_fix(self, ran, **variables):
+        first = next(item for item in ran.entry["findings"] if not item["follows_from"])
+        assert first["severity"] != "info"
+        fixed = cli("fix", self.venv, first["rule"], "--choice", "1", "--yes", **variables)
+        print(fixed.out)
+        assert fixed.status == 0 and "ComfyUI will start" in fixed.out, fixed.text
+        assert self.truth() == (True, set())
+
+
+@pytest.fixture
+def comfyui(request, tmp_path):
+    """Watched, checked once and healthy."""
+    checkout = request.config.getoption("--comfyui")
+    if not checkout:
+        pytest.skip("needs --comfyui CHECKOUT")
+    app = ComfyUI(Path(checkout).resolve(), tmp_path / "mes é" / "ComfyUI")
+    cli("watch", app.venv, expect=0)
+    ran = app.check()
+    assert (ran.status, ran.rules, ran.entry["tested"]["app"]) == (0, [], True), ran.text
+    yield app
+    shutil.rmtree(app.folder)
+
+
+# Whether ComfyUI still starts, and the commands. The last six were not known when the check was written.
+BREAKAGES = {
+    "other-torchvision": (False, "pip install --no-deps torchvision==0.28.0"),
+    "old-hub": (False, "pip install huggingface_hub==0.25.2"),
+    "old-transformers": (False, "pip install transformers==4.30.2"),
+    "no-av": (False, "pip uninstall av"),
+    "old-numpy": (False, "pip install numpy==1.24.4"),
+    "no-torchvision": (False, "pip uninstall torchvision"),
+    "no-opencv": (True, "pip uninstall opencv-python"),
+    "no-torchaudio": (True, "pip uninstall torchaudio"),
+    "opencv-for-numpy-1": (True, "pip install --no-deps opencv-python==4.8.1.78"),
+    "three-at-once": (False, "pip install numpy==1.26.4 opencv-python==4.8.1.78 huggingface_hub==0.25.2"),
+    "old-yarl-by-uv": (False, "uv pip install yarl==1.9.4"),
+    "old-typing-extensions": (False, "pip install typing_extensions==4.5.0"),
+    "old-tokenizers": (False, "pip install --no-deps tokenizers==0.13.3"),
+    "scipy-for-numpy-1": (False, "pip install --no-deps scipy==1.9.3"),
+    "twin-took-cv2": (True, "pip install --no-deps opencv-python-headless", "pip uninstall opencv-python-headless"),
+    "no-kornia": (True, "pip uninstall kornia"),
+}
+
+
+@pytest.mark.parametrize("name", BREAKAGES)
+def test_the_verdict_is_right_and_the_first_fix_mends_it_offline(comfyui, name):
+    starts, *lines = BREAKAGES[name]
+    for line in ("pip install cowsay==6.1", *lines):
+        comfyui.run(line)
+    ran = comfyui.agreed_check()
+    assert (ran.status, ran.entry["app"]["starts"]) == (1, starts)
+    comfyui.take_first_fix(ran, **OFFLINE)
+    assert (comfyui.venv.site / "cowsay").is_dir()
+
+
+def test_a_node_that_is_newer_than_comfyui(comfyui):
+    shutil.rmtree(comfyui.nodes / NEWER_NODE)
+    (comfyui.nodes / f"{NEWER_NODE}.disabled").rename(comfyui.nodes / NEWER_NODE)
+    finding = comfyui.agreed_check().finding("node-broken")
+    assert finding["title"] == f"The node {NEWER_NODE} no longer loads: it was made for another version of ComfyUI"
+    assert finding["fixes"][0]["summary"] == f"Update ComfyUI and {NEWER_NODE} together"
+
+
+def test_a_pull_brings_newer_requirements(comfyui):
+    needs, before = comfyui.folder / "requirements.txt", comfyui.venv.torch_version()
+    needs.write_text(re.sub(r"frontend-package==.*", "frontend-package==1.28.7\nsimpleeval>=1.0", needs.read_text()))
+    ran = comfyui.agreed_check()
+    assert (ran.status, ran.rules) == (1, ["requirements-unmet"])
+    comfyui.take_first_fix(ran)
+    assert list(comfyui.venv.site.glob("comfyui_frontend_package-1.28.7.*")) and comfyui.venv.torch_version() == before
+
+
+def test_a_broken_state_never_becomes_the_way_back(comfyui):
+    comfyui.run("pip uninstall torchvision")
+    assert comfyui.check().status == 1
+    comfyui.run("pip install --no-deps torchvision==0.28.0")
+    comfyui.take_first_fix(comfyui.agreed_check(), **OFFLINE)
+
+
+def test_going_back_with_torchs_stack_alone_does_not_claim_a_fix(comfyui):
+    comfyui.run(BREAKAGES["three-at-once"][1])
+    ran = cli("restore", comfyui.venv, "--yes", **OFFLINE)
+    assert "ComfyUI will not start" in ran.text and "--all" in ran.text and not comfyui.truth()[0]
+    assert "ComfyUI will start" in cli("restore", comfyui.venv, "--all", "--yes", expect=0, **OFFLINE).out
+    assert comfyui.truth() == (True, set())
+
+
+def test_a_kept_point_is_the_one_that_comes_back(comfyui):
+    comfyui.run("pip install tqdm==4.66.5")
+    cli("keep", comfyui.venv, expect=0)
+    comfyui.run("pip install tqdm==4.66.1")
+    assert "--all" in cli("restore", comfyui.venv, "--yes", **OFFLINE).text
+    cli("restore", comfyui.venv, "--all", "--yes", expect=0, **OFFLINE)
+    assert comfyui.venv.run("import tqdm; print(tqdm.__version__)") == "4.66.5"
+    (entry,) = json.loads(cli("history", comfyui.venv, "--json").out)["environments"]
+    assert any(point["by_user"] for point in entry["restore_points"])
+
+
+def test_it_is_told_while_comfyui_runs(comfyui, service):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    log = comfyui.folder / "output.log"
+    with log.open("w") as output:
+        app = subprocess.Popen([comfyui.venv.python, *START, "--port", port], cwd=comfyui.folder, stderr=output)
+    try:
+        wait_until(lambda: "To see the GUI" in log.read_text(), "ComfyUI", 300)
+        service.start()
+        wait_until(lambda: not client.view().activity)
+        service.take_notices()
+        comfyui.run("pip install --no-deps torch==2.13.0")  # beside a torchvision for another build
+        began, notice = time.monotonic(), service.next_notice()
+        print(f"after {time.monotonic() - began:.0f} s: {notice.title}\n{notice.body}")
+        assert "will not start next time" in notice.title + notice.body and app.poll() is None
+    finally:
+        app.kill()
+        app.wait()
+    service.stop()
+    comfyui.take_first_fix(comfyui.agreed_check(), **OFFLINE)
+
+
+def test_ten_nodes_and_ten_harmless_changes_raise_no_alarm(comfyui):
+    assert comfyui.agreed_check().entry["app"]["loading"] >= 10
+    needs, nodes = comfyui.folder / "requirements.txt", sorted(comfyui.nodes.glob("*/__init__.py"))
+    optional = "try:\n    import flash_attn\nexcept ImportError:\n    pass\nNODE_CLASS_MAPPINGS = {}\n"
+    for change in (
+        "pip install cowsay==6.1",
+        "pip uninstall cowsay",
+        "uv pip install tabulate==0.9.0",
+        "pip install tqdm==4.66.1",
+        "pip install --force-reinstall --no-deps einops",
+        "pip install --no-deps sympy==1.13.1",  # torch asks for a later one, and works
+        lambda: (comfyui.nodes / "optional.py").write_text(optional),
+        lambda: nodes[0].parent.rename(f"{nodes[0].parent}.disabled"),
+        lambda: shutil.rmtree(nodes[1].parent),
+        lambda: needs.write_text(f"{needs.read_text()}\n# pulled\nrequests\n"),
+    ):
+        change() if callable(change) else comfyui.run(change)
+        ran = comfyui.agreed_check()
+        assert (ran.status, ran.rules, ran.entry["app"]["starts"]) == (0, [], True), (change, ran.text)

@@ -1,0 +1,50 @@
+"""The service notices whatever can break the app, checks once, and leaves the speed test alone."""
+
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from tests.daemon.test_watching import assert_settles_at, watching
+from tests.support.running import write_settings
+
+
+def test_a_node_managers_burst_gives_one_check_and_no_speed_test(service, small_app):
+    app = small_app
+    write_settings(installs_over_s=6)
+    watching(service, app.venv)
+    timed = service.checks(app.venv)[0].checked_at
+    app.node("New", "import first, second")
+    for name in ("first", "second"):
+        time.sleep(2)  # longer than it takes for one install to count as ended
+        app.venv.install(app.wheel(f"{name}==1"))
+    result = assert_settles_at(service, app.venv, 2)
+    assert (result.findings, result.app.loading, result.timed_at) == ((), 3, timed)
+    assert service.take_notices() == []
+
+
+@pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
+def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
+    app = small_app
+
+    def git(*arguments):
+        subprocess.run(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@localhost", *arguments], cwd=app.folder, check=True
+        )
+
+    git("init", "-q", "-b", "old")
+    git("add", "comfy")
+    git("commit", "-qm", "old")
+    git("checkout", "-qb", "new")
+    app.write("comfy/utils.py", "def resize(): pass")
+    git("commit", "-qam", "new")
+    git("checkout", "-q", "old")
+    watching(service, app.venv)
+
+    git("pull", "-q", "--ff-only", ".", "new")
+    assert service.next_notice().title.endswith("Video no longer loads: it was made for another version of ComfyUI")
+    shutil.rmtree(app.folder / "custom_nodes/Video")
+    assert service.wait_for_checks(app.venv, 3)[-1].findings == ()
+    (app.folder / "requirements.txt").write_text("frontend==2.0\n")
+    assert service.next_notice().title == "ComfyUI lacks the frontend that it asks for"

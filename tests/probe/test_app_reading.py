@@ -1,0 +1,136 @@
+"""Nodes of many shapes are read, and then really loaded. The two must agree."""
+
+import os
+import shutil
+import subprocess
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support import wheels
+from tests.support.environments import Venv
+from tests.support.small_app import WITNESS
+from torchkeeper import api
+from torchkeeper.probe.script._app.modules import MOST_BYTES
+
+REAL_HOME = Path.home()
+ON_PATH = "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'vendor'))\n"
+# A node's __init__.py, or all its files.
+LOAD = {
+    "optional": "try:\n import absent\nexcept ImportError:\n absent = None",
+    "fallback": "try:\n from av import newer\nexcept (ImportError, AttributeError):\n import av",
+    "suppressed": "import contextlib\nwith contextlib.suppress(ImportError):\n import absent",
+    "typing": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n import absent",
+    "other_system": "import sys\nif sys.platform == 'darwin':\n import absent",
+    "script": "if __name__ == '__main__':\n import absent",
+    "unknown_test": "import random\nif random.random() > 2:\n import absent",
+    "uncalled": "def run():\n import absent",
+    "early_return": "import random\ndef run():\n if random.random() < 2:\n  return\n import absent\nrun()",
+    "planted": "import sys, types\nsys.modules['made_up'] = types.ModuleType('x')\nimport made_up",
+    "patched": "import av\nav.extra = 1\nfrom av import extra",
+    "vendored": {"__init__.py": ON_PATH + "import inner", "vendor/inner.py": "import av"},
+    "circular": {"__init__.py": "from . import a", "a.py": "from . import b\nX = 1", "b.py": "from . import a"},
+    "star": {"__init__.py": "from .a import X", "a.py": "from .b import *", "b.py": "X = 1"},
+    "made_names": {"__init__.py": "from .a import X", "a.py": "globals()['X'] = 1"},
+    "unused_file": {"__init__.py": "", "old.py": "import absent\nprint 'old'"},
+    "with space é": "import comfy.utils\nrun = comfy.utils.upscale",
+    "latin_1": {"__init__.py": "# coding: latin-1\nimport av # é".encode("latin-1")},
+    "bom_crlf": {"__init__.py": "\ufeffimport av\r\n".encode()},
+    "huge": "import av\n" + f"X = '{'a' * 1000}'\n" * (MOST_BYTES // 900),
+}
+FAIL = {
+    "plain": "import absent",
+    "name": "from av import absent",
+    "lazy_name": "from transformers import Absent",
+    "base_class": "import av\nclass Mine(av.Absent): pass",
+    "submodule": "import av.absent",
+    "wrong_handler": "try:\n import absent\nexcept KeyError:\n pass",
+    "raised_again": "try:\n import absent\nexcept ImportError:\n raise RuntimeError('install it')",
+    "both_ways": "try:\n import absent\nexcept ImportError:\n import absent_too",
+    "this_system": "import sys\nif sys.platform != 'darwin':\n import absent",
+    "called": "def setup():\n import absent\nsetup()",
+    "by_list": {
+        "__init__.py": "import importlib\nfor n in ['a']:\n importlib.import_module(f'.{n}', __name__)",
+        "a.py": "import absent",
+    },
+    "vendored_fails": {"__init__.py": ON_PATH + "import inner_too", "vendor/inner_too.py": "import absent"},
+    "app_module": "import comfy.absent",
+    "app_name": "from comfy.utils import absent",
+    "own_file": "from .absent import X",
+    "syntax": "import av\nprint 'old'",
+    "undeclared_encoding": {"__init__.py": "X = 'é'".encode("cp1252")},
+    "utf_16": {"__init__.py": "import av".encode("utf-16")},
+    "huge_fails": "import absent\n" + LOAD["huge"],
+}
+
+
+def add_nodes(app, nodes):
+    for name, files in nodes.items():
+        for file, code in (files if isinstance(files, dict) else {"__init__.py": files}).items():
+            path = app.folder / "custom_nodes" / name / file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(code if isinstance(code, bytes) else (WITNESS + code).encode())
+
+
+@pytest.mark.parametrize("python", ["own", "3.8", "3.13"])
+def test_each_shape_is_read_as_it_really_loads(small_app, python):
+    if python != "own":
+        found = next(REAL_HOME.glob(f".pyenv/versions/{python}.*/bin/python"), None)
+        if found is None or wheels.WINDOWS:
+            pytest.skip(f"needs pyenv's Python {python}")
+        prefix, site = small_app.venv.prefix, small_app.venv.site.rename(small_app.folder.parent / "site")
+        subprocess.run([found, "-m", "venv", "--clear", "--without-pip", prefix], check=True)
+        small_app.venv = Venv(prefix, create=False)
+        shutil.copytree(site, small_app.venv.site, dirs_exist_ok=True)
+    add_nodes(small_app, LOAD | FAIL)
+    if not wheels.WINDOWS:
+        for name in ("plain", "vendored_fails"):
+            (small_app.folder / "custom_nodes" / name / "loop").symlink_to("..")
+            (small_app.folder / "custom_nodes" / name / "requirements.txt").symlink_to("requirements.txt")
+    assert small_app.truth() == (True, set(FAIL))
+    if not wheels.WINDOWS:
+        (small_app.folder / "custom_nodes/itself").symlink_to("itself")
+        os.mkfifo(small_app.folder / "custom_nodes/name/requirements.txt")
+        os.mkfifo(small_app.folder / "custom_nodes/pipe.py")
+    result = api.check_beside_app(small_app)
+    assert (set(result.app.failing), result.app.loading, result.gaps) == (set(FAIL), len(LOAD) + 2, ())
+
+
+simple = st.sampled_from(
+    [
+        *("import av", "import absent", "from av import absent", "from numpy import dtypes", "import comfy.absent"),
+        *("flag = True", "flag = False", "flag = random.random() > 2", "flag = hasattr(sys, 'absent')", "pass"),
+        *("1 / 0", "raise ImportError"),
+    ]
+)
+SHAPES = (
+    "if flag:\n{}\nelse:\n{}",
+    "if not flag and sys.version_info > (3,):\n{}\nelse:\n{}",
+    "try:\n{}\nexcept ImportError:\n{}",
+    "try:\n{}\nexcept Exception:\n flag = False\nelse:\n{}",
+    "try:\n{}\nexcept ZeroDivisionError:\n{}",
+    "try:\n{}\nfinally:\n{}",
+    "for _ in (1, 2):\n{}\n if flag: break\n{}",
+    "with contextlib.suppress(Exception):\n{}\n{}",
+)
+
+
+def nested(inner):
+    block = st.lists(inner, min_size=1, max_size=2).map(lambda lines: textwrap.indent("\n".join(lines), " "))
+    return st.builds(str.format, st.sampled_from(SHAPES), block, block)
+
+
+programs = st.lists(st.recursive(simple, nested, max_leaves=5), min_size=1, max_size=3).map("\n".join)
+
+
+@pytest.mark.skipif(wheels.WINE, reason="the reader is the same there, and each round takes ten seconds")
+@settings(max_examples=8, suppress_health_check=list(HealthCheck))
+@given(st.lists(programs, min_size=40, max_size=40))
+def test_a_node_that_really_loads_is_never_said_to_fail(small_app, codes):
+    nodes = {f"n{i}": f"import contextlib, random, sys\nflag = None\n{code}" for i, code in enumerate(codes)}
+    add_nodes(small_app, nodes)
+    accused = set(api.check_beside_app(small_app).app.failing)
+    assert [nodes[name] for name in accused - small_app.truth()[1]] == []
