@@ -1,6 +1,6 @@
 """Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui CHECKOUT
 
-docs/benchmark.md says how to set the checkout up. It is only read: each test works on a clone. pip needs the network.
+docs/app-check.md says how to set the checkout up. It is only read: each test works on a clone. pip needs the network.
 """
 
 import json
@@ -88,7 +88,7 @@ def comfyui(request, tmp_path):
     shutil.rmtree(app.folder)
 
 
-# Whether ComfyUI still starts, and the commands. The last six were not known when the check was written.
+# Whether ComfyUI still starts, and the commands.
 BREAKAGES = {
     "other-torchvision": (False, "pip install --no-deps torchvision==0.28.0"),
     "old-hub": (False, "pip install huggingface_hub==0.25.2"),

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pytest
 
 from torchkeeper.model import (
+    AppCheck,
     Change,
     Check,
     Details,
@@ -20,7 +21,9 @@ from torchkeeper.model import (
     Gpu,
     Hardware,
     Kernel,
+    LoadFailure,
     Measurement,
+    Part,
     Probe,
     RestorePoint,
     Result,
@@ -120,6 +123,20 @@ def test_the_verdict(reported, expected):
 def test_troubled_environments_come_first():
     page = html.render([details(checked(1), name="Fine"), troubled("Slow")])
     assert re.findall(r"<h2>(.*?)</h2>", page) == ["Slow", "Fine"]
+
+
+def test_the_app_and_each_node_have_a_row_with_the_failing_ones_first():
+    broken = Part("node", MARKUP_NAME, "fails", LoadFailure("missing", "No module <b>cv2"), worked=True)
+    own = [Part("built-in", name, "loads") for name in "ab"]
+    parts = (Part("app", "ComfyUI", "loads"), *own, Part("node", "GGUF", "loads"), broken)
+    shown = replace(details(checked(1)), latest=Check(checked(1), Facts(app_check=AppCheck("ComfyUI", parts=parts))))
+    table = html.render([shown]).partition("What loads")[2].partition("</table>")[0]
+    assert re.findall(r"([^<>]+)</td><td>(.*?)</td>", table) == [
+        ("ComfyUI", "Will start"),
+        ("&lt;img src=x onerror=alert(1)&gt; &amp; my_env", "Does not load: No module &lt;b&gt;cv2"),
+        ("GGUF", "Loads"),
+        ("2 built-in parts", "Load"),
+    ]
 
 
 def test_only_timings_with_one_key_share_a_line():

@@ -32,7 +32,8 @@ FILES = {
     "main.py": "import sys, nodes\nif __name__ == '__main__':\n    nodes.load_all()\n    print('ready', flush=True)\n"
     "    sys.stdin.readline()\n",
     "nodes.py": LOADER,
-    "comfy/utils.py": "import av, torch\nif hasattr(torch, 'zeros'):\n    from numpy import dtypes\ndef upscale(): pass\n",
+    "comfy/utils.py": "import av, torch\nif hasattr(torch, 'zeros'):\n    from numpy import dtypes\n"
+    "def upscale(): pass\n",
     "comfy/text.py": "from transformers import Qwen2Tokenizer\n",
     "comfy_extras/nodes_audio.py": "import torchaudio\n",
     "custom_nodes/Video/__init__.py": "from .frames import cv2\n",

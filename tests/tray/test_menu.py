@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from tests.tray.views import SWAP, entry, problem, view
-from torchkeeper.daemon.protocol import Activity, Undo
+from torchkeeper.daemon.protocol import Activity, Offer, Point, Undo
 from torchkeeper_tray import menu
-from torchkeeper_tray.actions import Confirm, Request, ShowSteps
+from torchkeeper_tray.actions import Confirm, GoBack, Request, ShowSteps
 
 
 def top(shown):
@@ -45,7 +45,7 @@ def test_an_environment_offers_only_what_can_be_done():
     def commands(shown):
         return [item.label for item in row(top(view(shown)), "ComfyUI").children if item.enabled]
 
-    assert commands(entry()) == ["Check now", "Details", "Stop watching"]
+    assert commands(entry()) == ["Check now", "Details", "Save a restore point", "Stop watching"]
     changed = entry(undo=Undo("7", "Swap cuDNN"), last_good="2.0.0")
     assert commands(changed)[2:4] == ["Undo: Swap cuDNN", "Go back to last good (torch 2.0.0)…"]
 
@@ -115,3 +115,22 @@ def test_what_could_not_be_checked_is_never_all_is_well(shown, status, line):
     face = menu.face(shown, False)
     assert status in face.tooltip
     assert any(line in item.label for item in everything(face.menu))
+
+
+def test_each_fix_of_a_finding_and_of_a_note_has_a_row():
+    second = Offer("missing", "Install what is missing", "safe")
+    shown = entry("A", replace(problem(), other_offers=(second,)), notes=(problem(replace(second, id="note"), "info"),))
+    rows = row(top(view(shown)), "A (").children
+    assert [item.action.fix for item in rows if item.label.startswith(menu.INDENT)] == ["swap", "missing", "note"]
+
+
+def test_a_point_is_chosen_by_its_date_and_what_differs():
+    points = (Point("a1", "2026-03-15T12:00:00+00:00", "av 15.0", True), Point("b2", "2026-02-15T12:00:00+00:00", "x"))
+    rows = row(everything(top(view(entry(points=points)))), "Go back to a point").children
+    assert [item.action for item in rows] == [GoBack("ComfyUI", "ComfyUI", point.id) for point in points]
+    assert rows[0].label.startswith("2026-03-1") and rows[0].label.endswith(", kept: av 15.0…")
+
+
+def test_all_is_well_says_where_the_app_was_not_tested():
+    assert top(view(entry("A"), entry("B")))[0].label == "All is well in 2 environments"
+    assert top(view(entry("A"), entry("B", is_app_untested=True)))[0].label.endswith("(app not tested in 1)")
