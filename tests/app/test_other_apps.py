@@ -9,10 +9,13 @@ from torchkeeper import api
 
 WEB_UI = {
     "launch.py": "",
-    "webui.py": "from modules import paths\nimport ldm",
+    "webui.py": "from modules import paths\nimport ldm, sgm",
     "modules/paths.py": "import transformers",
     "repositories/stable-diffusion/ldm/__init__.py": "",
-    "extensions/tagger/scripts/tag.py": "from modules import paths\nfrom tagger_lib import model",
+    "repositories/generative-models/sgm/__init__.py": "",
+    "repositories/generative-models/scripts/__init__.py": "",
+    "extensions/tagger/scripts/tag.py": "from modules import paths\nfrom scripts.ui import model",
+    "extensions/tagger/scripts/ui.py": "from tagger_lib import model",
     "extensions/tagger/tagger_lib/model.py": "import cv2",
     "extensions/off/scripts/off.py": "import absent",
 }

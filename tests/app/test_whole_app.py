@@ -228,6 +228,9 @@ def test_no_line_of_the_app_runs_even_if_a_package_imports_it(small_app):
 def test_the_card_is_hidden_and_nothing_is_tried_twice(small_app, tmp_path):
     app, log = small_app, tmp_path / "imports"
     counting = f"import os; print(os.environ['CUDA_VISIBLE_DEVICES'], file=open({str(log)!r}, 'a'))"
+    # As torch did up to 2.7.
+    counting += "\nimport sys, tempfile; sys.path.append(tempfile.mkdtemp()); open(sys.path[-1] + '/made.py', 'w')"
+    counting += "\nimport made"
     app.venv.install(app.wheel("counted==1", "counted", counting))
     app.node("Counted", "import counted")
     for _ in range(2):

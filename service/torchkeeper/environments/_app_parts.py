@@ -23,6 +23,7 @@ class Source(NamedTuple):
     requirements: Path | None = None
     helpers: tuple[Path, ...] = ()  # scripts that run before it loads
     has_installer: bool = False  # the launcher runs one for it
+    only: tuple[tuple[Path, str], ...] = ()  # those of `paths` that give one module alone
 
     def signs(self) -> list[Path]:
         """The files that an update changes."""
@@ -83,7 +84,8 @@ def sources(environment: Environment, launch: Launch) -> list[Source]:
     (code, root), name = found, profile_of(environment.app).name
     needs = code.windows_requirements if layout.platform_of(environment) == "windows" else None
     paths = (root, *_matching(root, *code.paths))
-    app = Source("app", name, root, (root / code.entry,), paths, root / (needs or code.requirements))
+    only = tuple((root / folder, module) for folder, module in code.only)
+    app = Source("app", name, root, (root / code.entry,), paths, root / (needs or code.requirements), only=only)
     return [*[app] * os.path.isfile(root / code.entry), *_nodes(code, root, launch)]
 
 

@@ -90,6 +90,7 @@ def try_parts(request: Request, question: Question) -> Answers:
         "own": sorted({source.folder for source in question.sources}),
         "installed": [environment.site_packages, os.path.dirname(SCRIPT)],
         "paths": [path for source in question.sources if source.kind == "app" for path in source.paths],
+        "only": {str(folder): module for source in question.sources for folder, module in source.only},
         "absent": question.absent,
         "overlay": [files.ordinary(overlay.site)] if overlay else [],
         "hidden": overlay.hidden if overlay else (),

@@ -23,6 +23,7 @@ CODE = Code(
     "requirements_versions.txt",
     folders=("", "webui"),
     paths=("repositories/*",),
+    only=(("repositories/generative-models", "sgm"),),  # its own "scripts" would hide every extension's
     modules=("launch", "modules"),
     nodes=(
         Nodes("scripts", "*.py", is_built_in=True),

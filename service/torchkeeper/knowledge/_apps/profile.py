@@ -36,6 +36,7 @@ class Code:
     windows_requirements: str | None = None
     folders: tuple[str, ...] = ("",)  # where the code may lie, from the app's folder
     paths: tuple[str, ...] = ()  # patterns for the other folders that it puts on the search path
+    only: tuple[tuple[str, str], ...] = ()  # one that it takes off again, and the module that it loads from there
     modules: tuple[str, ...] = ()  # those that nodes import from it
     nodes: tuple[Nodes, ...] = ()
     noun: str = "node"

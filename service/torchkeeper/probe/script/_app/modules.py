@@ -72,11 +72,12 @@ def parse(module: Module, source: bytes) -> list[ast.stmt]:
 class Finder:
     def __init__(self) -> None:
         self.finders: dict[str, machinery.FileFinder] = {}
+        self.only: dict[str, str] = {}  # for a folder that is on the path just while one module loads, that module
 
     def find(self, name: str, folders: Iterable[str]) -> tuple[str | None, list[str]]:
         """The module's file, and the folders of its submodules."""
         portions: list[str] = []
-        for folder in folders:
+        for folder in (each for each in folders if self.only.get(each, name) == name):
             if folder not in self.finders:
                 self.finders[folder] = machinery.FileFinder(folder, *_LOADERS)
             try:

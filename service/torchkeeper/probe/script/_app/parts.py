@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import sysconfig
+import tempfile
 from typing import Any
 
 from .fence import Fence
@@ -58,10 +59,13 @@ def main(request_file: str) -> None:
     reader = Reader(Packages(fence, say, request["fatal"]), fence, request["absent"])
     # A portable Python has the app's folder on its path, and so has any Python after pip install -e.
     reader.importer.app.first = list(request["paths"])
+    reader.importer.finder.only = request["only"]
     reader.importer.app.last = [folder for folder in sys.path if fence.is_own(folder)]
     sys.path[:] = [*request["overlay"], *(folder for folder in sys.path if not fence.is_own(folder))]
     sys.modules.update(dict.fromkeys(request["hidden"]))
     del sys.argv[1:]
+    # Older torch writes a module there as it loads, and this process ends without cleaning up.
+    tempfile.tempdir = scratch = os.path.dirname(request_file)
     sys.setrecursionlimit(4000)
     gc.disable()  # imports and syntax trees make next to no cycles, and looking for them takes a fifth of the time
     fence.put_up()
@@ -72,7 +76,8 @@ def main(request_file: str) -> None:
         if asked["kind"] == "app" and "failure" in outcome:
             break
     loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    files = {*reader.importer.files, *(file for file in loaded if isinstance(file, str))}
+    lasting = (file for file in loaded if isinstance(file, str) and not file.startswith(scratch))
+    files = {*reader.importer.files, *lasting}
     with open(request["seen"], "w", encoding="ascii") as stream:
         json.dump({"files": sorted(files), "folders": sorted(reader.importer.finder.finders)}, stream)
     say(end=True)
