@@ -179,7 +179,7 @@ def test_output_survives_a_cp1252_console_and_odd_names(make_venv, wheel_folder)
     venv = make_venv(f"{name}/venv", wheels.torch(wheel_folder))
     shown = cli("check", venv, expect=0, PYTHONIOENCODING="cp1252").out
     assert "[bold] & co" in shown.splitlines()[0]
-    assert shown.splitlines()[0].endswith("all is well")
+    assert shown.splitlines()[0].endswith("all is well (the app was not tested)")
     assert "\x1b" not in shown
     assert cli("check", venv, "--quick", "--json", PYTHONIOENCODING="cp1252").entry["name"] == name
 

@@ -159,8 +159,8 @@ def test_a_kept_point_is_the_one_that_comes_back(comfyui):
     assert "--all" in cli("restore", comfyui.venv, "--yes", **OFFLINE).text
     cli("restore", comfyui.venv, "--all", "--yes", expect=0, **OFFLINE)
     assert comfyui.venv.run("import tqdm; print(tqdm.__version__)") == "4.66.5"
-    (entry,) = json.loads(cli("history", comfyui.venv, "--json").out)["environments"]
-    assert any(point["by_user"] for point in entry["restore_points"])
+    points = json.loads(cli("history", comfyui.venv, "--json").out)["restore_points"]
+    assert any(point["by_user"] for point in points)
 
 
 def test_it_is_told_while_comfyui_runs(comfyui, service):

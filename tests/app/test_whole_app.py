@@ -21,7 +21,7 @@ def take_first_fix(app, ran, **variables):
 
 
 def points(app):
-    return cli("history", app, "--json").entry["restore_points"]
+    return json.loads(cli("history", app, "--json").out)["restore_points"]
 
 
 def wrong_torchvision(app):
@@ -83,7 +83,7 @@ def test_a_fix_names_the_node_that_wanted_the_version_and_can_be_undone(healthy_
 def test_a_fault_that_points_to_no_changed_package_is_found_by_trial(healthy_app):
     app = healthy_app
     spoiler = wheels.wheel(app.wheel_folder, "spoiler", "1", {"av/__init__.py": "raise ImportError('no codec')"})
-    app.venv.install(spoiler, app.wheel("mine==1.0"))
+    app.venv.reinstall(spoiler, app.wheel("mine==1.0"))
     app.install("gguf==0.10")
     take_first_fix(app, app.agreed_check(), **OFFLINE)
     assert (app.truth(), app.version("mine"), app.version("gguf")) == (WELL, "1.0", "0.10")

@@ -131,7 +131,7 @@ def test_the_app_and_each_node_have_a_row_with_the_failing_ones_first():
     parts = (Part("app", "ComfyUI", "loads"), *own, Part("node", "GGUF", "loads"), broken)
     shown = replace(details(checked(1)), latest=Check(checked(1), Facts(app_check=AppCheck("ComfyUI", parts=parts))))
     table = html.render([shown]).partition("What loads")[2].partition("</table>")[0]
-    assert re.findall(r"([^<>]+)</td><td>(.*?)</td>", table) == [
+    assert re.findall(r"([^<>\n]+)</td><td>(.*?)</td>", table) == [
         ("ComfyUI", "Will start"),
         ("&lt;img src=x onerror=alert(1)&gt; &amp; my_env", "Does not load: No module &lt;b&gt;cv2"),
         ("GGUF", "Loads"),

@@ -44,7 +44,9 @@ class Missing(FixKind):
         if replaced := sorted({*arriving, *prepared.removed} & {"torch", *_resolving.held_packages(facts)}):
             raise Unworkable(f"Nothing was changed, because it would replace {listing(replaced)}.")
         asked = _putting_back.who_asks(transaction.environment, facts.fingerprint.packages, arriving)
-        return replace(prepared, plan=replace(prepared.plan, cautions=(*prepared.plan.cautions, *asked)))
+        plan, unused_lines = prepared.plan, fix.steps[1:]
+        plan = replace(plan, details=(*plan.details, *unused_lines), cautions=(*plan.cautions, *asked))
+        return replace(prepared, plan=plan)
 
     def as_manual(self, facts: Facts, fix: Fix) -> Fix:
         torch = facts.fingerprint.packages.get("torch")

@@ -1,7 +1,7 @@
 """The report as one page that needs no server, no script and no other file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 
 import jinja2
@@ -28,7 +28,7 @@ class Section:
     summary: list[tuple[str, str]]
     series: list[html_chart.Series]
     moments: list[html_chart.Moment]
-    parts: list[tuple[str, str, str]]  # a name, a tone and a state
+    parts: list[tuple[str, str, str]] = field(default_factory=list)  # a name, a tone and a state
 
 
 def render(details: Sequence[Details]) -> str:
