@@ -1,4 +1,4 @@
-"""Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui CHECKOUT
+"""Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui=CHECKOUT
 
 docs/app-check.md says how to set the checkout up. It is only read: each test works on a clone. pip needs the network.
 """
@@ -79,7 +79,7 @@ def comfyui(request, tmp_path):
     """Watched, checked once and healthy."""
     checkout = request.config.getoption("--comfyui")
     if not checkout:
-        pytest.skip("needs --comfyui CHECKOUT")
+        pytest.skip("needs --comfyui=CHECKOUT")
     app = ComfyUI(Path(checkout).resolve(), tmp_path / "mes é" / "ComfyUI")
     cli("watch", app.venv, expect=0)
     ran = app.check()

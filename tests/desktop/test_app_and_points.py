@@ -8,6 +8,7 @@ from tests.desktop.screen import missing
 from tests.support import wheels
 from tests.support.running import wait_until, write_settings
 from torchkeeper.daemon import client
+from torchkeeper.wording import local_time
 
 
 def test_a_breaking_install_beside_the_open_app_is_told_once_and_mended_when_it_closes(service, desktop, healthy_app):
@@ -38,7 +39,7 @@ def test_a_point_is_saved_a_second_fix_taken_and_the_point_chosen_from_the_menu(
     wheels.wheel(index.folder, "av", "16.0")
     service.start()
     desktop.start_tray()
-    desktop.choose("ComfyUI (", "Save a restore point")
+    desktop.choose("ComfyUI", "Save a restore point")
     desktop.wait_for_text("ComfyUI: point saved")
     app.uninstall("av")
     desktop.wait_for_text("av was removed")
@@ -48,7 +49,8 @@ def test_a_point_is_saved_a_second_fix_taken_and_the_point_chosen_from_the_menu(
     desktop.wait_for_text("ComfyUI: fixed")
     assert app.version("av") == "16.0"
 
-    desktop.choose("ComfyUI (", "Go back to a point", ", kept: av 15.0")
+    (point,) = client.view().watched[0].points
+    desktop.choose("ComfyUI", "Go back to a point", f"{local_time(point.saved_at)}, kept: av 15.0")
     desktop.wait_for_text("Replace av 16.0 with 15.0", "zenity")
     desktop.press("Go back", "zenity")
     desktop.wait_for_text("Go back to all packages")

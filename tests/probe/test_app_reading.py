@@ -23,7 +23,7 @@ LOAD = {
     "optional": "try:\n import absent\nexcept ImportError:\n absent = None",
     "fallback": "try:\n from av import newer\nexcept (ImportError, AttributeError):\n import av",
     "suppressed": "import contextlib\nwith contextlib.suppress(ImportError):\n import absent",
-    "typing": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n import absent",
+    "for_typing": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n import absent",
     "other_system": "import sys\nif sys.platform == 'darwin':\n import absent",
     "script": "if __name__ == '__main__':\n import absent",
     "unknown_test": "import random\nif random.random() > 2:\n import absent",

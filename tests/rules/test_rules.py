@@ -203,7 +203,7 @@ def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
         for section in page.partition("## Rules")[2].partition("\n## ")[0].split("\n### ")[1:]
         for name in re.findall(r"^\| `([a-z-]+)` \|", section, re.M)
     }
-    files = [path for path in Path(rules.__file__).parent.glob("*/*.py") if "\nRULE = " in path.read_text("utf-8")]
+    files = [p for p in Path(rules.__file__).parent.glob("*/[a-z]*.py") if p.stem not in ("causes", "telling")]
     assert {f"{path.parent.name.lstrip('_')}/{path.name}" for path in files} == documented
 
 

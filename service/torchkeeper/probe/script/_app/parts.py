@@ -45,6 +45,10 @@ def _outcome(reader: Reader, asked: dict[str, Any]) -> dict[str, Any]:
     return {**outcome, "untried": sorted(set(part.untried)), "installs": part.installs}
 
 
+def _lasting(paths: list[Any], scratch: str) -> list[str]:
+    return sorted({path for path in paths if isinstance(path, str) and not path.startswith(scratch)})
+
+
 def main(request_file: str) -> None:
     with open(request_file, encoding="ascii") as stream:
         request = json.load(stream)
@@ -75,9 +79,10 @@ def main(request_file: str) -> None:
         say(outcome=outcome)
         if asked["kind"] == "app" and "failure" in outcome:
             break
-    loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    lasting = (file for file in loaded if isinstance(file, str) and not file.startswith(scratch))
-    files = {*reader.importer.files, *lasting}
+    loaded = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    # What was missing can come back in any folder that was searched, with no change to a package's record.
+    searched = [*reader.importer.finder.finders, *sys.path_importer_cache]
+    seen = {"files": _lasting([*reader.importer.files, *loaded], scratch), "folders": _lasting(searched, scratch)}
     with open(request["seen"], "w", encoding="ascii") as stream:
-        json.dump({"files": sorted(files), "folders": sorted(reader.importer.finder.finders)}, stream)
+        json.dump(seen, stream)
     say(end=True)
