@@ -115,6 +115,10 @@ def rated_speed(result: Result | None) -> str | None:
     return None if has_slowed and measurement.rating.verdict != "slow" else measurement.rating.reason
 
 
+def titled(name: str, title: str) -> str:
+    return title if title.startswith(f"{name} ") else f"{name}: {title}"
+
+
 def app_line(result: Result | None) -> str:
     """What is known of the app: it goes with every "all is well" and "fixed"."""
     app = result.app if result else None

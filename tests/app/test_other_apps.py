@@ -71,6 +71,12 @@ def test_a_launcher_that_is_told_not_to_install_mends_nothing(make_app):
     assert titles(app) == [("error", "A1111 will not start: transformers was removed")]
 
 
+def test_a_training_script_that_crashes_does_not_stop_the_window_from_opening(make_app):
+    app = make_app("kohya_ss")
+    app.venv.reinstall(app.wheel("opencv-python==5", "cv2", "import os; os.abort()"))
+    assert [severity for severity, _ in titles(app)] == ["warning"]
+
+
 def test_an_extension_with_an_installer_is_left_to_it(make_app):
     app = make_app("Forge")
     app.write("extensions/new/scripts/new.py", "import absent")

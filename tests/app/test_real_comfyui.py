@@ -105,6 +105,7 @@ BREAKAGES = {
     "old-tokenizers": (False, "pip install --no-deps tokenizers==0.13.3"),
     "scipy-for-numpy-1": (False, "pip install --no-deps scipy==1.9.3"),
     "twin-took-cv2": (True, "pip install --no-deps opencv-python-headless", "pip uninstall opencv-python-headless"),
+    "no-frontend": (False, "pip uninstall comfyui-frontend-package"),
     "no-kornia": (True, "pip uninstall kornia"),
 }
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import wheels
 from tests.support.running import cli, write_settings
+from tests.support.small_app import package
 from torchkeeper import api
 
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
@@ -38,6 +39,7 @@ BREAKAGES = {
     "old-hub": (["huggingface-hub==0.25.2"], DEAD + "huggingface-hub went from 1.3 to 0.25.2"),
     "old-transformers": (["transformers==4.30.2"], DEAD + "transformers went from 5.0 to 4.30.2"),
     "no-av": (["av"], DEAD + "av was removed"),
+    "no-frontend": (["frontend"], DEAD + "frontend was removed"),
     "old-numpy": (["numpy==1.24.4"], DEAD + "numpy went from 2.2.6 to 1.24.4"),
     "no-torchvision": (["torchvision"], DEAD + "torchvision was removed"),
     "no-opencv": (["opencv-python"], "The node Video no longer loads: opencv-python was removed"),
@@ -158,7 +160,7 @@ def test_a_node_that_is_newer_than_the_app(healthy_app):
 def test_newer_requirements_are_installed(healthy_app, index):
     app, needs = healthy_app, healthy_app.folder / "requirements.txt"
     needs.write_text(needs.read_text().replace("frontend==1.0", "frontend==2.0\nalembic"))
-    wheels.wheel(index.folder, "frontend", "2.0")
+    package(index.folder, "frontend==2.0")
     wheels.wheel(index.folder, "alembic", "1.0", requires=["mako"])
     wheels.wheel(index.folder, "mako", "1.0")
     ran = app.agreed_check()
@@ -241,9 +243,8 @@ def test_the_card_is_hidden_and_nothing_is_tried_twice(small_app, tmp_path):
 
 
 def test_with_no_known_app_the_changed_packages_and_their_users_are_tried(cpu_venv, wheel_folder):
-    from tests.support.small_app import package
-
     cpu_venv.install(package(wheel_folder, "transformers==5.0"), package(wheel_folder, "huggingface-hub==1.3"))
+    cpu_venv.install(package(wheel_folder, "plugin==1", "plugin", "import never_there", "huggingface-hub"))
     cli("watch", cpu_venv, expect=0)
     assert "all is well (the app was not tested)" in cli("check", cpu_venv, expect=0).out
     cpu_venv.reinstall(package(wheel_folder, "huggingface-hub==0.25.2"))

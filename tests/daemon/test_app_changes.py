@@ -24,6 +24,17 @@ def test_a_node_managers_burst_gives_one_check_and_no_speed_test(service, small_
     assert service.take_notices() == []
 
 
+def test_a_burst_that_is_broken_half_way_raises_no_alarm(service, small_app):
+    write_settings(installs_over_s=6)
+    watching(service, small_app.venv)
+    halves = [small_app.wheel(pin) for pin in ("numpy==1.26.4", "opencv-python==4.8.1.78")]
+    for wheel in halves:
+        small_app.venv.reinstall(wheel)
+        time.sleep(2)
+    assert assert_settles_at(service, small_app.venv, 2).findings == ()
+    assert service.take_notices() == []
+
+
 @pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
 def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
     app = small_app

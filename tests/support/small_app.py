@@ -29,11 +29,12 @@ def load_all():
             print("IMPORT FAILED:", path.stem)
 """
 FILES = {
-    "main.py": "import sys, nodes\nif __name__ == '__main__':\n    nodes.load_all()\n    print('ready', flush=True)\n"
-    "    sys.stdin.readline()\n",
+    "main.py": "import sys, nodes\nfrom app.frontend_management import Manager\nif __name__ == '__main__':\n"
+    "    Manager.path()\n    nodes.load_all()\n    print('ready', flush=True)\n    sys.stdin.readline()\n",
     "nodes.py": LOADER,
     "comfy/utils.py": "import av, torch\nif hasattr(torch, 'zeros'):\n    from numpy import dtypes\n"
     "def upscale(): pass\n",
+    "app/frontend_management.py": "class Manager:\n    def path():\n        import comfyui_frontend_package\n",
     "comfy/text.py": "from transformers import Qwen2Tokenizer\n",
     "comfy_extras/nodes_audio.py": "import torchaudio\n",
     "custom_nodes/Video/__init__.py": "from .frames import cv2\n",
@@ -60,8 +61,8 @@ PACKAGES = {
     "gguf==0.17": ("gguf", "def main(): pass\n"),
     "gguf==0.10": ("gguf", "def main(): pass\n"),
     "torchaudio==2.13.0": ("torchaudio", "", "torch"),
-    "frontend==1.0": ("frontend", ""),
-    "frontend==2.0": ("frontend", ""),
+    "frontend==1.0": ("comfyui_frontend_package", ""),
+    "frontend==2.0": ("comfyui_frontend_package", ""),
 }
 
 

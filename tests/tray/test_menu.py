@@ -134,3 +134,7 @@ def test_a_point_is_chosen_by_its_date_and_what_differs():
 def test_all_is_well_says_where_the_app_was_not_tested():
     assert top(view(entry("A"), entry("B")))[0].label == "All is well in 2 environments"
     assert top(view(entry("A"), entry("B", is_app_untested=True)))[0].label.endswith("(app not tested in 1)")
+
+
+def test_the_apps_name_is_not_said_twice():
+    assert row(top(view(entry("ComfyUI", problem(title="ComfyUI is ill")))), "ComfyUI").label == "ComfyUI is ill"

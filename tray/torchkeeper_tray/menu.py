@@ -134,7 +134,7 @@ def _problems(view: View) -> list[Item]:
     rows = [
         row
         for entry, problem in problems[:MOST_PROBLEMS]
-        for row in _problem_rows(entry, problem, f"{short_name(entry)}: {problem.title}")
+        for row in _problem_rows(entry, problem, wording.titled(short_name(entry), problem.title))
     ]
     if more := len(problems[MOST_PROBLEMS:]):
         rows.append(Item(f"See {wording.counted(more, 'more problem')}", ShowReport()))

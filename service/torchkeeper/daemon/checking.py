@@ -148,30 +148,29 @@ class Checker:
         if torch_changed or (is_rated and check.facts.baseline is None):
             notices.post(notices.about_health(environment, check.result))
 
-    def _check_app(self, task: Task, environment: Environment) -> None:
-        """It needs neither the card nor a closed app. A node manager pauses between its installs, so it waits."""
+    def _let_installs_end(self, task: Task, environment: Environment) -> None:
+        """A node manager pauses between its installs, and the states in between are often broken."""
         left_s = task.made_at + self._settings().installs_over_s - time.monotonic()
-        if left_s > 0:
+        if left_s > 0 and self.is_app_due(environment) and history.latest_result(environment.id):
             raise Later("Waiting for the installs to finish.", left_s)
-        self._check(task, environment, "quick")
 
     def _automatic(self, task: Task, environment: Environment) -> None:
         trigger = schedule.current_trigger(environment, self.cards)
         is_stirred = self._is_stirred(environment.id)  # then the rest detector will call again
+        if not is_stirred:
+            self._let_installs_end(task, environment)
         if is_stirred or not self.is_due(environment, trigger):
             self._apps.pop(environment.id, None)
             if not is_stirred and self.is_app_due(environment):
-                self._check_app(task, environment)
+                self._check(task, environment, "quick")
             return
         latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
         later = self._hold_up(task, environment) if is_watched else None
         try:
             if is_watched and not later:
                 self._time(task, environment)
-            elif latest is None or latest.trigger != trigger:
+            elif latest is None or latest.trigger != trigger or self.is_app_due(environment):
                 self._check(task, environment, "quick")
-            elif self.is_app_due(environment):
-                self._check_app(task, environment)
         except NoTorch:
             self._without_torch[environment.id] = trigger
             return

@@ -8,7 +8,7 @@ from torchkeeper.daemon.protocol import Notice, Offer, Problem
 from torchkeeper.model import Environment, Finding, Fix, Result, digest
 from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
-from torchkeeper.wording import app_line, counted, listing, rated_speed, to_download
+from torchkeeper.wording import app_line, counted, listing, rated_speed, titled, to_download
 
 Findings = Mapping[str, Sequence[Finding]]
 _KEPT = 20  # with no desktop, nobody collects them
@@ -60,9 +60,7 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
     if len(findings) > 1:
         parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
     about = tuple((environment.id, item.rule) for item in findings)
-    title = (
-        finding.title if finding.title.startswith(f"{environment.name} ") else f"{environment.name}: {finding.title}"
-    )
+    title = titled(environment.name, finding.title)
     return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about)
 
 

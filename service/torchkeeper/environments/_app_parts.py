@@ -24,6 +24,8 @@ class Source(NamedTuple):
     helpers: tuple[Path, ...] = ()  # scripts that run before it loads
     has_installer: bool = False  # the launcher runs one for it
     only: tuple[tuple[Path, str], ...] = ()  # those of `paths` that give one module alone
+    late_imports: tuple[tuple[Path, str], ...] = ()
+    runs_apart: bool = False
 
     def signs(self) -> list[Path]:
         """The files that an update changes."""
@@ -67,7 +69,8 @@ def _nodes(code: Code, root: Path, launch: Launch) -> Iterator[Source]:
             if entry.name in off or entry.name.startswith(".") or entry.name.endswith(".disabled"):
                 continue
             if group.files and place.match(group.files) and os.path.isfile(place):
-                yield Source(kind, place.stem, place.parent, (place,), (place.parent,) * group.is_on_path)
+                paths = (place.parent,) * group.is_on_path
+                yield Source(kind, place.stem, place.parent, (place,), paths, runs_apart=group.runs_apart)
             elif group.inside and os.path.isdir(place):
                 loaded = tuple(filter(os.path.isfile, _matching(place, group.inside)))
                 has_installer = bool(group.installer and os.path.isfile(place / group.installer))
@@ -84,8 +87,11 @@ def sources(environment: Environment, launch: Launch) -> list[Source]:
     (code, root), name = found, profile_of(environment.app).name
     needs = code.windows_requirements if layout.platform_of(environment) == "windows" else None
     paths = (root, *_matching(root, *code.paths))
-    only = tuple((root / folder, module) for folder, module in code.only)
-    app = Source("app", name, root, (root / code.entry,), paths, root / (needs or code.requirements), only=only)
+    late = () if set(code.skips_late_imports) & set(launch.app_options) else code.late_imports
+    app = Source("app", name, root, (root / code.entry,), paths, root / (needs or code.requirements))._replace(
+        only=tuple((root / folder, module) for folder, module in code.only),
+        late_imports=tuple((root / file, module) for file, module in late),
+    )
     return [*[app] * os.path.isfile(root / code.entry), *_nodes(code, root, launch)]
 
 

@@ -38,7 +38,9 @@ def way_back(environment: Environment) -> Saved | None:
 
     present = present_versions(environment)
     usable = [saved for saved in restore_points.saved_points(environment) if not restore_points.was_left(saved)]
-    here = next((saved for saved in usable if not differences(saved.point, present)), None)
+    # Only the newest can be the present state: a broken one may well have the versions of an older point.
+    newest = next((saved for saved in usable if saved.point.others is not None), next(iter(usable), None))
+    here = newest if newest and not differences(newest.point, present) else None
     if here and Differences(environment, here).all_altered():
         return here
     earlier = [saved for saved in usable[usable.index(here) if here else 0 :] if differences(saved.point, present)]

@@ -194,8 +194,11 @@ def _save(environment: Environment, point: RestorePoint, others: Others) -> Rest
     paths = _stack_files(environment) if point.by_user else []  # `keep` also takes files that were added since
     complete = [saved for saved in same if not saved.point.linked or _holds_all(saved, paths)]
     linked = [saved for saved in complete if not saved.point.linked or saved.is_linked_to(prefix)]
-    if existing := next((saved for saved in linked if _other_packages.are_in(environment, saved, others)), None):
-        return _make_newest(environment, existing, point.by_user, point.loaded)
+    for saved in (saved for saved in linked if _other_packages.are_in(environment, saved, others)):
+        # A node may load only since a package was patched by hand, and then the patch belongs in the point.
+        may_be_patched = point.by_user or not set(point.loaded) <= set(saved.point.loaded)
+        if not (may_be_patched and saved.others.differing(prefix)):
+            return _make_newest(environment, saved, point.by_user, point.loaded)
     # After a copy to another disk, a kept point's files are doubles of the installed ones. Links take their place.
     copies = (saved for saved in complete if saved.point.by_user and saved not in linked)
     doubles = [saved for saved in copies if saved.manifest() and not saved.differing(prefix)]

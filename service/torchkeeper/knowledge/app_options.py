@@ -18,6 +18,8 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
         name, has_value, value = word.partition("=")
         if name in READERS:
             options += READERS[name]([value] if has_value else words[index : index + 16])
-        elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word in _OF_LOADING or word == ZLUDA:
+        elif name in _OF_LOADING:
+            options.append(name)
+        elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word == ZLUDA:
             options.append(word)
     return tuple(dict.fromkeys(options))

@@ -17,6 +17,7 @@ class LoadFailure:
     where: str = ""  # the file and line of the import
     modules: tuple[str, ...] = ()  # the one that is missing or lacks a name first, then outwards
     packages: tuple[str, ...] = ()  # their owners, in the same order
+    exits: bool = False  # the code then ends Python on purpose
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Part:
     culprits: tuple[str, ...] = ()  # the changed packages that the failure points to, likeliest first
     wanted: tuple[str, ...] = ()  # requirements whose install may mend it
     gutted: str | None = None  # NAME==VERSION of a package that is listed as installed, and whose files are gone
+    runs_apart: bool = False  # in a process of its own
 
     @property
     def id(self) -> str:
@@ -68,8 +70,9 @@ class Part:
 
     @property
     def stops_the_app(self) -> bool:
-        """A node's error is caught. Its crash or hang is not."""
-        is_fatal = self.failure is not None and self.failure.kind in ("crash", "hang") and self.kind != "package"
+        """A node's error is caught. Its crash, hang or exit is not."""
+        ends_python = self.failure is not None and (self.failure.exits or self.failure.kind in ("crash", "hang"))
+        is_fatal = ends_python and self.kind != "package" and not self.runs_apart
         return self.state == "fails" and (self.kind == "app" or is_fatal)
 
 

@@ -52,7 +52,7 @@ class Answers:
 
 def _asked(question: Question) -> list[dict[str, Any]]:
     parts = [{**source._asdict(), "id": f"{source.kind}:{source.name}", "modules": ()} for source in question.sources]
-    nothing = {"kind": "package", "folder": None, "files": (), "paths": (), "helpers": ()}
+    nothing = {"kind": "package", "folder": None, "files": (), "paths": (), "helpers": (), "late_imports": ()}
     return parts + [{**nothing, "id": f"package:{name}", "modules": found} for name, found in question.packages.items()]
 
 

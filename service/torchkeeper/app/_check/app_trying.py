@@ -104,7 +104,9 @@ def try_with(job: Job, overlay: Overlay) -> AppCheck:
 def worked_after(job: Job, check: AppCheck, at: str, accepted: set[str], is_good: bool) -> Worked:
     """What has loaded before, for the next check. `accepted` are the parts whose failure the user has dismissed."""
     old = WORKED.load(job.environment.id) or Worked()
-    parts = {part.id: old.parts.get(part.id, "") for part in check.parts if part.worked and part.id not in accepted}
+    # Those that are absent too, as a node may be switched off only while it is broken.
+    parts = {part.id: "" for part in check.parts if part.worked} | old.parts
+    parts = {key: was for key, was in parts.items() if key not in {*accepted, *job.given_up}}
     parts |= {part.id: part.stamp for part in check.parts if part.state == "loads"}
     failing = tuple(part.name for part in check.parts if part.kind == "package" and part.state == "fails")
     if old.at and not is_good:

@@ -80,7 +80,8 @@ class Blame:
         named = [word for word in words if word in self._changed and failure.kind != "missing"]
         message, root = one_line(failure.message, 400), f"{self._environment.app_dir}"
         where = one_line(failure.where.removeprefix(root).lstrip("\\/") if root in failure.where else failure.where)
-        return LoadFailure(failure.kind, message, where, failure.modules[:1], tuple(dict.fromkeys((*owners, *named))))
+        packages = tuple(dict.fromkeys((*owners, *named)))
+        return replace(failure, message=message, where=where, modules=failure.modules[:1], packages=packages)
 
     def _culprits(self, failure: LoadFailure) -> tuple[str, ...]:
         """The changed packages that took part in the failure, or else those that these need."""
@@ -107,7 +108,12 @@ class Blame:
         """Whether the next start will install packages that may well mend it."""
         failure, code = part.failure, self._profile.code
         assert failure
-        if failure.kind == "missing" and part.kind == "node" and answer.installs:
+        if (
+            failure.kind == "missing"
+            and part.kind == "node"
+            and answer.installs
+            and not (part.worked and part.culprits)
+        ):
             return True
         if not (code and source and self._launcher_installs):
             return False
@@ -129,6 +135,8 @@ class Blame:
         culprits = self._culprits(failure)
         # A package is first tried when something changes, so a culprit has to vouch that it loaded before.
         was_there = part.kind == "package" and part.name in self._worked.packages and part.id not in self._given_up
+        # What it lacks was never there, and no changed package asks for it.
+        was_there &= failure.kind != "missing" or any(name in self._changed for name in failure.packages)
         part = replace(
             part,
             failure=failure,
@@ -158,7 +166,7 @@ class Blame:
     def judged(self, answers: Answers) -> AppCheck:
         parts: list[Part] = []
         for source in self.sources:
-            part = Part(source.kind, source.name, stamp=_whole_app.stamp_of(source))
+            part = Part(source.kind, source.name, stamp=_whole_app.stamp_of(source), runs_apart=source.runs_apart)
             app = parts[0] if parts and parts[0].kind == "app" else None
             parts.append(self._part(part, source, answers.by_part.get(part.id), app))
         for key, answer in answers.by_part.items():

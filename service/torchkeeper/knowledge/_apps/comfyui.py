@@ -1,7 +1,7 @@
 """ComfyUI.
 
-Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, its nodes.py at a125cd8, and its issues
-9779, 9810 and 9914.
+Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, its nodes.py and
+app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914.
 """
 
 from collections.abc import Iterable
@@ -82,6 +82,8 @@ APP = App(
             *("app", "comfy", "comfy_api", "comfy_api_nodes", "comfy_config", "comfy_execution", "comfy_extras"),
             *("comfyui_version", "execution", "folder_paths", "latent_preview", "node_helpers", "nodes", "server"),
         ),
+        late_imports=(("app/frontend_management.py", "comfyui_frontend_package"),),
+        skips_late_imports=("--front-end-root", "--front-end-version"),
         nodes=(
             Nodes("comfy_extras", "nodes_*.py", is_built_in=True),
             Nodes("comfy_api_nodes", "nodes_*.py", is_built_in=True, off_by=("--disable-api-nodes",)),

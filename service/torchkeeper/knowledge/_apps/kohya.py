@@ -11,7 +11,7 @@ APP = App(
     code=Code(
         "kohya_gui.py",
         windows_requirements="requirements_windows.txt",
-        nodes=(Nodes("sd-scripts", "*train_network.py", is_built_in=True, is_on_path=True),),
+        nodes=(Nodes("sd-scripts", "*train_network.py", is_built_in=True, is_on_path=True, runs_apart=True),),
         noun="training script",
         installs_requirements=True,
         mends_dependencies=True,

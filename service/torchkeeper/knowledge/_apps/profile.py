@@ -22,6 +22,7 @@ class Nodes:
     inside: str | None = None  # for those that are a folder, a pattern for the files that are loaded
     is_built_in: bool = False
     is_on_path: bool = False  # its folder is searched first while it loads
+    runs_apart: bool = False  # in a process of its own, so the app outlives its crash
     helpers: tuple[str, ...] = ()  # its scripts that run earlier in the same process
     installer: str | None = None  # its script that the launcher runs at every start
     off_by: tuple[str, ...] = ()  # options, and values of the setting disable_all_extensions
@@ -38,6 +39,8 @@ class Code:
     paths: tuple[str, ...] = ()  # patterns for the other folders that it puts on the search path
     only: tuple[tuple[str, str], ...] = ()  # one that it takes off again, and the module that it loads from there
     modules: tuple[str, ...] = ()  # those that nodes import from it
+    late_imports: tuple[tuple[str, str], ...] = ()  # a file, and a module that one of its methods needs at every start
+    skips_late_imports: tuple[str, ...] = ()  # options
     nodes: tuple[Nodes, ...] = ()
     noun: str = "node"
     settings: str | None = None  # a JSON file with disabled_extensions
@@ -50,7 +53,7 @@ class Code:
     @property
     def options(self) -> tuple[str, ...]:
         switches = (switch for group in self.nodes for switch in group.off_by if switch.startswith("--"))
-        return (*switches, *self.skips_installing)
+        return (*switches, *self.skips_installing, *self.skips_late_imports)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Fence:
     def __init__(self, own: Iterable[str], installed: Iterable[str]) -> None:
         """`own` are the app's and the nodes' folders. The `installed` ones often lie inside them."""
         self._own, self._installed = _as_starts(own), _as_starts(installed)
-        self.refusals = 0
+        self.refusals: list[str] = []
 
     def is_own(self, path: str) -> bool:
         place = os.path.join(os.path.normcase(os.path.abspath(path)), "")
@@ -40,8 +40,14 @@ class Fence:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _WATCHED and self._is_refused(event, arguments):
-            self.refusals += 1
+            self.refusals.append(event)
             raise OSError(f"{event} is not allowed during a check")
+
+    def may_explain(self, error: BaseException, since: int) -> bool:
+        """Many packages look for the network as they load, and go on without it. That makes no import fail."""
+        refused = set(self.refusals[since:])
+        is_plain_import = isinstance(error, ImportError) and not isinstance(error.__context__, OSError)
+        return bool(refused - _ONLINE if is_plain_import else refused)
 
     def put_up(self) -> None:
         sys.addaudithook(self._audit)

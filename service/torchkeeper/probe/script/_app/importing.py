@@ -109,8 +109,8 @@ class Importer:
         if stop.kind != "missing":
             return False
         missing, part = stop.modules[0], self.part
-        top = missing.partition(".")[0]
-        if missing in self._planted or top in self._planted or self.finder.find(top, self.app.first)[0]:
+        top, searched = missing.partition(".")[0], (*self.app.first, *self.app.last)
+        if missing in self._planted or top in self._planted or self.finder.find(top, searched)[0]:
             return True
         return bool(part.folder and part.changes_path and "." not in missing and modules.lies_below(part.folder, top))
 

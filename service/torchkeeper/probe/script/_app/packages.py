@@ -78,12 +78,12 @@ class Packages:
             raise Stop(self._fatal[step][0], f"{step}: {self._fatal[step][1]}", (), [module])
         if step in self._failed:
             raise self._again(step)
-        refusals = self._fence.refusals
+        refusals = len(self._fence.refusals)
         self._say(begin=step)
         try:
             return work()
         except BaseException as error:
-            is_our_doing = self._fence.refusals > refusals or isinstance(error, MemoryError)
+            is_our_doing = self._fence.may_explain(_causes(error)[0], refusals) or isinstance(error, MemoryError)
             stop = _stop_for(error, module)
             self._failed[step] = Untried(module) if is_our_doing or _NO_CARD.search(stop.message) else stop
             raise self._again(step) from None

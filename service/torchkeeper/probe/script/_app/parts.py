@@ -27,6 +27,9 @@ def _load(reader: Reader, asked: dict[str, Any]) -> None:
             importer.package_at(os.path.dirname(file))
         else:
             importer.load("__main__" if asked["kind"] == "app" else os.path.basename(file)[:-3], file, [])
+    for file, name in asked["late_imports"]:
+        if f"import {name}".encode() in importer.note(file):  # older versions of the app do without it
+            importer.module(name)
 
 
 def _outcome(reader: Reader, asked: dict[str, Any]) -> dict[str, Any]:
@@ -38,6 +41,7 @@ def _outcome(reader: Reader, asked: dict[str, Any]) -> dict[str, Any]:
     except Stop as stop:
         importer.files += stop.files
         outcome["failure"] = {name: getattr(stop, name) for name in ("kind", "message", "modules", "where")}
+        outcome["failure"]["exits"] = "SystemExit" in stop.types
     except Exception as error:
         outcome["unread"] = repr(error)
     importer.left_over += (*part.first, *part.last) if part is not importer.app else ()

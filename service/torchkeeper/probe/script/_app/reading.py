@@ -78,7 +78,7 @@ def _cannot_fail_unseen(node: ast.stmt) -> bool:
 class Reader:
     def __init__(self, packages: Packages, fence: Fence, absent: list[str]) -> None:
         self.importer = Importer(packages, fence, self._module, absent)
-        self._values = Evaluator(self.importer, self._follow, self._give_up)
+        self._values = Evaluator(self.importer, self._follow, self._exit)
         self._handling: list[Stop] = []
         self._functions: list[Function] = []
         self._turns = 0
@@ -112,9 +112,13 @@ class Reader:
         except (_Leave, _LeaveLoop):
             return
 
-    def _give_up(self) -> None:
-        """The code raises or exits. While it handles a failed import, that import is why."""
-        raise self._handling[-1] if self._handling else _Leave
+    def _exit(self) -> None:
+        if not self._handling:
+            raise _Leave
+        cause = self._handling[-1]
+        stop = Stop(cause.kind, cause.message, ("SystemExit", "BaseException"), cause.modules)
+        stop.files, stop.where = cause.files, cause.where
+        raise stop
 
     def _block(self, body: list[ast.stmt], scope: Scope) -> None:
         for node in body:
@@ -189,7 +193,11 @@ class Reader:
         scope.set(node.name, UNKNOWN)
 
     def _on_raise(self, node: ast.Raise, scope: Scope) -> None:
-        self._give_up()
+        """While the code handles a failed import, that import is why."""
+        raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+        if isinstance(raised, ast.Name) and raised.id == "SystemExit":
+            self._exit()
+        raise self._handling[-1] if self._handling else _Leave
 
     def _on_if(self, node: ast.If, scope: Scope) -> None:
         truth = self._values.truth(node.test, scope)
