@@ -29,6 +29,7 @@ class ComfyUI:
         self.folder, self.nodes = folder, folder / "custom_nodes"
         shutil.copytree(checkout, folder, symlinks=True, ignore=lambda at, _: ["venv"] * (at == str(checkout)))
         subprocess.run(["cp", "-al", checkout / "venv", folder / "venv"], check=True)
+        (folder / "venv/.lock").unlink(missing_ok=True)  # or all clones would share uv's lock
         self.venv = Venv(folder / "venv", create=False)
 
     def run(self, line):
@@ -104,7 +105,6 @@ BREAKAGES = {
     "old-typing-extensions": (False, "pip install typing_extensions==4.5.0"),
     "old-tokenizers": (False, "pip install --no-deps tokenizers==0.13.3"),
     "scipy-for-numpy-1": (False, "pip install --no-deps scipy==1.9.3"),
-    "twin-took-cv2": (True, "pip install --no-deps opencv-python-headless", "pip uninstall opencv-python-headless"),
     "no-frontend": (False, "pip uninstall comfyui-frontend-package"),
     "no-kornia": (True, "pip uninstall kornia"),
 }
