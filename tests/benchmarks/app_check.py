@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +19,7 @@ from torchkeeper.fingerprint.reader import read_fingerprint
 from torchkeeper.fixes import restore_points
 from torchkeeper.model import Launch
 
-ROUNDS = 5
+ROUNDS = 7
 PEAK = """
 import resource, sys, time
 from torchkeeper import api
@@ -36,7 +37,8 @@ def timed(work, *arguments, **options):
 
 def beside_a_start(app):
     start = [app.venv.python, *START, "--quick-test-for-ci"]
-    with api.job(app.venv) as job:
+    with api.job(app.venv) as usual:
+        job = replace(usual, launch=replace(usual.launch, app_options=START[1:]))  # so both load the same nodes
         rounds = [
             (seconds(start, cwd=app.folder, check=True), timed(check_app, job, afresh=True), timed(check_app, job))
             for _ in range(ROUNDS + 1)
