@@ -15,6 +15,7 @@ from tests.support.environments import Venv
 from tests.support.small_app import WITNESS
 from torchkeeper import api
 from torchkeeper.probe.script._app.modules import MOST_BYTES
+from torchkeeper.system import paths
 
 REAL_HOME = Path.home()
 ON_PATH = "import os, sys\nsys.path.insert(0, os.path.join(os.path.dirname(__file__), 'vendor'))\n"
@@ -95,8 +96,14 @@ def test_each_shape_is_read_as_it_really_loads(small_app, python):
         (small_app.folder / "custom_nodes/itself").symlink_to("itself")
         os.mkfifo(small_app.folder / "custom_nodes/name/requirements.txt")
         os.mkfifo(small_app.folder / "custom_nodes/pipe.py")
-    result = api.check_beside_app(small_app)
-    assert (set(result.app.failing), result.app.loading, result.gaps) == (set(FAIL), len(LOAD) + 2, ())
+    for round_number in range(2):  # the second reads the outlines that the first left, some of them cut short
+        small_app.write("comfy/text.py", f"from transformers import Qwen2Tokenizer  # {round_number}")
+        result = api.check_beside_app(small_app)
+        assert (set(result.app.failing), result.app.loading, result.gaps) == (set(FAIL), len(LOAD) + 2, ())
+        outlines = sorted(paths.bytecode_folder(small_app.venv.environment.id).glob("outlines/*"))
+        assert outlines
+        for outline in outlines[::5]:
+            os.truncate(outline, 40)
 
 
 simple = st.sampled_from(

@@ -91,6 +91,7 @@ def try_parts(request: Request, question: Question) -> Answers:
         "installed": [environment.site_packages, os.path.dirname(SCRIPT)],
         "paths": [path for source in question.sources if source.kind == "app" for path in source.paths],
         "only": {str(folder): module for source in question.sources for folder, module in source.only},
+        "outlines": paths.bytecode_folder(environment.id) / "outlines",
         "absent": question.absent,
         "overlay": [files.ordinary(overlay.site)] if overlay else [],
         "hidden": overlay.hidden if overlay else (),

@@ -9,6 +9,7 @@ import warnings
 from importlib import machinery
 from typing import Any, Iterable
 
+from .outlines import Outlines
 from .packages import UNKNOWN, Stop
 
 MOST_BYTES = 2_000_000  # its syntax tree takes about a hundred times as much
@@ -54,7 +55,13 @@ def _head(source: bytes) -> list[ast.stmt]:
     return []
 
 
-def parse(module: Module, source: bytes) -> list[ast.stmt]:
+def _statements(file: str, source: bytes) -> list[ast.stmt]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _head(source) if len(source) > MOST_BYTES else ast.parse(source, file).body
+
+
+def parse(module: Module, source: bytes, outlines: Outlines) -> list[ast.stmt]:
     """This is the app's own Python, so what does not parse here does not load there."""
     module.is_open = len(source) > MOST_BYTES or bool(_MAKES_NAMES.search(source))
     module.changing = {name.strip() for names in _GLOBAL.findall(source) for name in names.decode().split(",")}
@@ -62,9 +69,8 @@ def parse(module: Module, source: bytes) -> list[ast.stmt]:
     lines = enumerate(source.splitlines(), 1)
     module.import_lines = [number for number, line in lines if b"import" in line and line[:1] in b" \t"]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return _head(source) if len(source) > MOST_BYTES else ast.parse(source, str(module.file)).body
+        file = str(module.file)
+        return list(outlines.of(file, source, module.import_lines, lambda: _statements(file, source)))
     except (SyntaxError, ValueError) as error:
         raise Stop.like("code", error) from None
 

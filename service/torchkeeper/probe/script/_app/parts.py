@@ -12,6 +12,7 @@ from typing import Any
 
 from .fence import Fence
 from .importing import Part
+from .outlines import Outlines
 from .packages import Packages, Stop
 from .reading import Reader
 
@@ -64,7 +65,7 @@ def main(request_file: str) -> None:
     installed = [folder for folder in sys.path if folder.endswith(("-packages", ".zip", "lib-dynload", "DLLs"))]
     installed += [sysconfig.get_path("stdlib"), os.getcwd(), *request["installed"]]
     fence = Fence(request["own"], [*installed, *request["overlay"]])
-    reader = Reader(Packages(fence, say, request["fatal"]), fence, request["absent"])
+    reader = Reader(Packages(fence, say, request["fatal"]), fence, request["absent"], Outlines(request["outlines"]))
     # A portable Python has the app's folder on its path, and so has any Python after pip install -e.
     reader.importer.app.first = list(request["paths"])
     reader.importer.finder.only = request["only"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import bisect
 import builtins
 import os
 from typing import Any, Iterable, Iterator
@@ -12,6 +11,7 @@ from . import modules
 from .fence import Fence
 from .importing import Importer, is_real
 from .modules import Module
+from .outlines import Outlines, has_import
 from .packages import UNKNOWN, Packages, Stop
 from .values import Evaluator, Function, Listed, Scope, set_variable
 
@@ -76,7 +76,8 @@ def _cannot_fail_unseen(node: ast.stmt) -> bool:
 
 
 class Reader:
-    def __init__(self, packages: Packages, fence: Fence, absent: list[str]) -> None:
+    def __init__(self, packages: Packages, fence: Fence, absent: list[str], outlines: Outlines) -> None:
+        self._outlines = outlines
         self.importer = Importer(packages, fence, self._module, absent)
         self._values = Evaluator(self.importer, self._follow, self._exit)
         self._handling: list[Stop] = []
@@ -92,7 +93,7 @@ class Reader:
     def _module(self, module: Module, source: bytes) -> None:
         handling, self._handling = self._handling, []
         try:
-            self._block(modules.parse(module, source), Scope(module))
+            self._block(modules.parse(module, source, self._outlines), Scope(module))
         except Stop as stop:
             stop.where = stop.where or f"{module.file}"
             raise
@@ -177,9 +178,12 @@ class Reader:
     def _on_functiondef(self, node: ast.FunctionDef, scope: Scope) -> None:
         for item in (*node.decorator_list, *node.args.defaults):
             self._values.value(item, scope)
-        lines, function = scope.module.import_lines, UNKNOWN
-        has_import = bisect.bisect(lines, node.lineno) < bisect.bisect(lines, node.end_lineno or 0)
-        if has_import and not node.decorator_list and scope.names is scope.module.names:
+        function = UNKNOWN
+        if (
+            has_import(node, scope.module.import_lines)
+            and not node.decorator_list
+            and scope.names is scope.module.names
+        ):
             function = Function(node, scope.module)
             self._functions.append(function)
         scope.set(node.name, function)
