@@ -16,17 +16,31 @@ from torchkeeper import codec
 from torchkeeper.api import schedule, watch_list
 from torchkeeper.daemon import client
 from torchkeeper.fingerprint import hardware
+from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.store import database, history
-from torchkeeper.store._memos import LastRun
+from torchkeeper.store._memos import LAST_APP_CHECK, LastRun
 
 CHECKS_EACH = 20
 
 
-def populate(folder, count):
+def make_comfyui(app, nodes):
+    for name in (
+        "main.py",
+        "requirements.txt",
+        "comfy/utils.py",
+        *(f"custom_nodes/n{n}/__init__.py" for n in range(nodes)),
+    ):
+        (app / name).parent.mkdir(parents=True, exist_ok=True)
+        (app / name).touch()
+
+
+def populate(folder, count, nodes):
     """Real venvs with the stand-in torch and 100 other packages' folders. One real check is stored for them all."""
     built = wheels.old_cuda_torch(folder / "wheels")
     venvs = [Venv(folder / f"app{number}/venv").install(*built) for number in range(count)]
     for venv in venvs:
+        if nodes:
+            make_comfyui(venv.prefix.parent, nodes)
         for number in range(100):
             (venv.site / f"package{number}-1.0.dist-info").mkdir()
     cli("check", venvs[0], expect=0)
@@ -36,6 +50,7 @@ def populate(folder, count):
         stored = codec.dumps(replace(result, environment=environment, trigger=trigger))
         rows += [("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment.id, stored))] * CHECKS_EACH
         rows.append(history.remembering("run", environment.id, LastRun(trigger, result.checked_at, False)))
+        rows.append(LAST_APP_CHECK.saving(environment.id, app_stamp(environment, schedule.app_launch(environment))))
     database.run(*rows)
     watch_list.watch(venv.environment for venv in venvs)
     return venvs, built[0]
@@ -55,9 +70,9 @@ def reaction(service, venv, wheel):
     return delay
 
 
-def measure(count, idle_s, bare_mb):
+def measure(count, nodes, idle_s, bare_mb):
     with scratch() as folder:
-        venvs, wheel = populate(folder, count)
+        venvs, wheel = populate(folder, count, nodes)
         service = Service().start()
         try:
             process = psutil.Process(service.process.pid)
@@ -82,11 +97,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts", type=int, nargs="*", default=[50, 500])
     parser.add_argument("--idle", type=int, default=600, help="seconds; 600 takes in one rescan")
+    parser.add_argument("--nodes", type=int, default=0, help="make each a ComfyUI with this many")
     options = parser.parse_args()
     with idle_python(sys.executable) as bare:
         bare_mb = psutil.Process(bare.pid).memory_info().rss / 1e6
     for count in options.counts:
-        measure(count, options.idle, bare_mb)
+        measure(count, options.nodes, options.idle, bare_mb)
 
 
 if __name__ == "__main__":

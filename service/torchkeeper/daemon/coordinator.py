@@ -22,6 +22,7 @@ from torchkeeper.model import Environment
 from torchkeeper.store import settings, watchlist
 from torchkeeper.system import files, memory, paths, processes
 
+_APPS_AT_A_TIME = 5
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +40,7 @@ class Coordinator:
         self._own_files: object = None
         self._driver = ""
         self._known_pids: set[int] = set()
+        self._rescans = 0
 
     def find(self, key: str) -> Environment | None:
         listed = self.board.listed
@@ -99,9 +101,14 @@ class Coordinator:
     def rescan(self) -> None:
         """Finds what no event told of: changes made during sleep, new launch settings, the weekly recheck."""
         of_user = launch.of_user()
-        for environment in list(self.board.listed.watched.values()):
+        watched = list(self.board.listed.watched.values())
+        self._rescans += 1
+        for index, environment in enumerate(watched):
             trigger = schedule.current_trigger(environment, self.checker.cards, of_user)
-            is_due = self.checker.is_due(environment, trigger) or self.checker.is_app_due(environment, of_user)
+            # The app's stamp looks at every package and node, and the watcher misses little of that: they take turns.
+            has_turn = (index - self._rescans * _APPS_AT_A_TIME) % len(watched) < _APPS_AT_A_TIME
+            is_due = self.checker.is_due(environment, trigger)
+            is_due = is_due or (has_turn and self.checker.is_app_due(environment, of_user))
             if is_due and environment.site_packages.is_dir() and not self.rest_detector.is_stirred(environment.id):
                 self.rest_detector.stir(environment.id)
 

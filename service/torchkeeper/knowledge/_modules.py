@@ -19,7 +19,7 @@ PACKAGE_OF = {
         name: name
         for name in ("accelerate", "diffusers", "einops", "matplotlib", "numba", "numpy", "pandas", "requests", "scipy")
     },
-    **{name: name for name in ("timm", "torchaudio", "torchvision", "transformers")},
+    **{name: name for name in ("joblib", "timm", "torchaudio", "torchvision", "transformers")},
 }
 _SAME_FILES = (
     ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
