@@ -19,7 +19,10 @@ APP = App(
     code=replace(
         a1111.CODE,
         requirements="requirements.txt",
-        launcher_provides=("torch", "torchvision", "gradio", "transformers", "diffusers", "onnx", "onnxruntime"),
+        launcher_provides=(
+            *("torch", "torchvision", "gradio", "transformers", "diffusers", "compel"),
+            *("onnx", "onnxruntime"),
+        ),
         skips_installing=("--skip-all", "--skip-requirements"),
     ),
 )
