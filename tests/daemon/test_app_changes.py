@@ -8,6 +8,8 @@ import pytest
 
 from tests.daemon.test_watching import assert_settles_at, watching
 from tests.support.running import write_settings
+from torchkeeper.daemon.fixing import _needs_consent
+from torchkeeper.model import Plan
 
 
 def test_a_node_managers_burst_gives_one_check_and_no_speed_test(service, small_app):
@@ -25,7 +27,7 @@ def test_a_node_managers_burst_gives_one_check_and_no_speed_test(service, small_
 
 
 def test_a_burst_that_is_broken_half_way_raises_no_alarm(service, small_app):
-    write_settings(installs_over_s=6)
+    write_settings(installs_over_s=12)  # time for a slow pip
     watching(service, small_app.venv)
     halves = [small_app.wheel(pin) for pin in ("numpy==1.26.4", "opencv-python==4.8.1.78")]
     for wheel in halves:
@@ -59,3 +61,9 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
     assert service.wait_for_checks(app.venv, 3)[-1].findings == ()
     (app.folder / "requirements.txt").write_text("frontend==2.0\n")
     assert service.next_notice().title == "ComfyUI lacks the frontend that it asks for"
+
+
+def test_each_caution_of_a_question_is_a_sentence_of_its_own(small_app):
+    plan = Plan("Go back", cautions=("Remove torchvision 0.28.0", "spandrel asks for torchvision"))
+    lines = _needs_consent(small_app.venv.environment, "id", plan).body.splitlines()
+    assert lines[1:] == ["Remove torchvision 0.28.0.", "spandrel asks for torchvision."]
