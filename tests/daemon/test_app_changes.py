@@ -64,6 +64,6 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
 
 
 def test_each_caution_of_a_question_is_a_sentence_of_its_own(small_app):
-    plan = Plan("Go back", cautions=("Remove torchvision 0.28.0", "spandrel asks for torchvision"))
+    plan = Plan("Go back", (), (), ("Remove torchvision 0.28.0", "spandrel asks for torchvision"))
     lines = _needs_consent(small_app.venv.environment, "id", plan).body.splitlines()
     assert lines[1:] == ["Remove torchvision 0.28.0.", "spandrel asks for torchvision."]
