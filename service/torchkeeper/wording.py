@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from torchkeeper.model import Change, Hook, Measurement, RestorePoint, Result, Shift
+from torchkeeper.model import NOT_THE_ENVIRONMENT, PASTED_ERROR, Change, Hook, Measurement, RestorePoint, Result, Shift
 from torchkeeper.probe.script import blocks, kernels
 
 KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
@@ -130,6 +130,26 @@ def app_line(result: Result | None) -> str:
     if app.starts is None:
         return " ".join([f"{app.name or 'The app'} was not tested.", *(f"{line}." for line in rest)])
     return " ".join([f"{app.name} will {'start' if app.starts else 'not start'}.", *(f"{line}." for line in rest)])
+
+
+def is_command(step: str) -> bool:
+    return " -m pip " in step and not step.endswith(".")
+
+
+def holds_error(result: Result) -> bool:
+    return bool(result.failed_rules) or any(PASTED_ERROR in finding.parts for finding in result.findings)
+
+
+def pasted_verdict(result: Result) -> str:
+    """For a pasted text that raises no alarm."""
+    rules = {finding.rule for finding in result.findings if PASTED_ERROR in finding.parts}
+    if result.failed_rules:
+        return "it could not all be judged"
+    if not rules:
+        return "no problem shows in this text"
+    if rules <= set(NOT_THE_ENVIRONMENT):
+        return "it shows an error, but the Python packages and the driver are not at fault"
+    return "it shows an error, but no certain fault in the Python packages or the driver"
 
 
 def saved_lines(point: RestorePoint) -> tuple[str, str]:

@@ -16,6 +16,7 @@ import pytest
 
 from tests.support.environments import Venv
 from tests.support.running import cli, wait_until
+from torchkeeper import api
 from torchkeeper.daemon import client
 
 pytestmark = pytest.mark.timeout(1800)
@@ -48,6 +49,7 @@ class ComfyUI:
         """Whether it starts, and the nodes that it reports as failed."""
         command = [self.venv.python, *START, "--quick-test-for-ci"]
         done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.log = done.stdout
         failed = re.findall(r"IMPORT FAILED\)?: (.*?)(?:\.py)?$", done.stdout, re.MULTILINE)
         return done.returncode == 0, {os.path.basename(name) for name in failed}
 
@@ -108,6 +110,25 @@ BREAKAGES = {
     "no-frontend": (False, "pip uninstall comfyui-frontend-package"),
     "no-kornia": (True, "pip uninstall kornia"),
 }
+CULPRITS = {
+    **dict.fromkeys(("other-torchvision", "no-torchvision"), "torchvision"),
+    **dict.fromkeys(("old-hub", "three-at-once"), "huggingface-hub"),
+    **dict.fromkeys(("no-opencv", "opencv-for-numpy-1"), "opencv-python"),
+    **{f"old-{name}": name for name in ("transformers", "numpy", "typing-extensions", "tokenizers")},
+    **{f"no-{name}": name for name in ("av", "torchaudio", "kornia")},
+    "old-yarl-by-uv": "yarl",
+    "scipy-for-numpy-1": "scipy",
+    "no-frontend": "comfyui-frontend-package",
+}
+
+
+def assert_explain_agrees(log, ran, culprit):
+    """The log alone must lead to the package that the live check blames, and to nothing else."""
+    (result,) = api.explain(log)
+    (finding,) = result.findings
+    print(f"From the log: {finding.title}")
+    assert any(culprit in item["title"] for item in ran.entry["findings"])
+    assert finding.is_alarm and culprit in finding.title
 
 
 @pytest.mark.parametrize("name", BREAKAGES)
@@ -117,6 +138,7 @@ def test_the_verdict_is_right_and_the_first_fix_mends_it_offline(comfyui, name):
         comfyui.run(line)
     ran = comfyui.agreed_check()
     assert (ran.status, ran.entry["app"]["starts"]) == (1, starts)
+    assert_explain_agrees(comfyui.log, ran, CULPRITS[name])
     comfyui.take_first_fix(ran, **OFFLINE)
     assert (comfyui.venv.site / "cowsay").is_dir()
 
@@ -127,6 +149,8 @@ def test_a_node_that_is_newer_than_comfyui(comfyui):
     finding = comfyui.agreed_check().finding("node-broken")
     assert finding["title"] == f"The node {NEWER_NODE} no longer loads: it was made for another version of ComfyUI"
     assert finding["fixes"][0]["summary"] == f"Update ComfyUI and {NEWER_NODE} together"
+    (note,) = api.explain(comfyui.log)[0].findings
+    assert note.title == finding["title"].replace("no longer loads", "does not load") and not note.is_alarm
 
 
 def test_a_pull_brings_newer_requirements(comfyui):
@@ -134,6 +158,7 @@ def test_a_pull_brings_newer_requirements(comfyui):
     needs.write_text(re.sub(r"frontend-package==.*", "frontend-package==1.28.7\nsimpleeval>=1.0", needs.read_text()))
     ran = comfyui.agreed_check()
     assert (ran.status, ran.rules) == (1, ["requirements-unmet"])
+    assert_explain_agrees(comfyui.log, ran, "comfyui-frontend-package")
     comfyui.take_first_fix(ran)
     assert list(comfyui.venv.site.glob("comfyui_frontend_package-1.28.7.*")) and comfyui.venv.torch_version() == before
 
@@ -205,3 +230,4 @@ def test_ten_nodes_and_ten_harmless_changes_raise_no_alarm(comfyui):
         change() if callable(change) else comfyui.run(change)
         ran = comfyui.agreed_check()
         assert (ran.status, ran.rules, ran.entry["app"]["starts"]) == (0, [], True), (change, ran.text)
+        assert api.explain(comfyui.log)[0].findings == ()

@@ -1,9 +1,12 @@
 """These tests drive desktops from Linux, the Windows one included."""
 
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
+from tests.support.running import wait_until
 from torchkeeper.system import paths
 
 collect_ignore_glob = ["*"] if sys.platform == "win32" else []
@@ -31,3 +34,21 @@ def desktop(bare_desktop):
     bare_desktop.start_panel()
     bare_desktop.start_notifications()
     return bare_desktop
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """What xdg-open was last given."""
+    script, record = tmp_path / "bin/xdg-open", tmp_path / "opened"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+
+    def take():
+        wait_until(record.exists, "something to be opened")
+        path = Path(record.read_text(encoding="utf-8"))
+        record.unlink()
+        return path
+
+    return take

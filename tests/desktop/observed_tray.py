@@ -7,11 +7,14 @@ import contextlib
 import ctypes
 import json
 import os
+import shutil
 import sys
 import threading
 import time
 from ctypes import wintypes
 from pathlib import Path
+
+import pyperclip
 
 from tests.support import wheels
 from tests.support.environments import Venv
@@ -78,6 +81,8 @@ if __name__ == "__main__":
     scratch = Path(sys.argv.pop())
     sys.stdout = sys.stderr = (scratch / "tray.output").open("w", buffering=1, encoding="utf-8")  # pythonw has none
     set_up(scratch)
+    pyperclip.copy("ModuleNotFoundError: No module named 'cv2'")
+    os.startfile = lambda page: shutil.copy(page, scratch / "opened.html")  # Wine has no browser
     threading.Thread(target=observe, args=(scratch,), daemon=True).start()
     main()
     (scratch / "exited").touch()

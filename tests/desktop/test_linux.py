@@ -28,24 +28,6 @@ def rtx_4090(machine, index):
     return machine.nvidia()
 
 
-@pytest.fixture
-def opened(tmp_path, monkeypatch):
-    """What xdg-open was last given."""
-    script, record = tmp_path / "bin/xdg-open", tmp_path / "opened"
-    script.parent.mkdir()
-    script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
-
-    def take():
-        wait_until(record.exists, "something to be opened")
-        path = Path(record.read_text(encoding="utf-8"))
-        record.unlink()
-        return path
-
-    return take
-
-
 def start_first_run(desktop):
     if missing("unshare") or subprocess.run([*ALONE, "true"], capture_output=True).returncode:
         pytest.skip("needs unshare and process namespaces")

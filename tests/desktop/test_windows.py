@@ -96,7 +96,7 @@ def windows(tmp_path, index):
 
 
 @pytest.mark.long
-def test_fix_undo_add_a_folder_and_quit_from_the_menu(windows, tmp_path):
+def test_fix_undo_add_a_folder_explain_and_quit_from_the_menu(windows, tmp_path):
     library = tmp_path / NAME / "venv/Lib/site-packages/torch/lib/cudnn64_9.dll"
     before, shown_name = library.read_bytes(), "R&&D my_env very_long_😀"  # Windows draws && as &
 
@@ -116,6 +116,20 @@ def test_fix_undo_add_a_folder_and_quit_from_the_menu(windows, tmp_path):
     windows.wait_for("Edit", "studio")
     windows.click(windows.wait_for("Button", "Open"))
     windows.menu_with("studio")
+
+    def opened_page_says(words):
+        page = tmp_path / "opened.html"
+        eventually(lambda: page.exists() and words in page.read_text(encoding="utf-8", errors="replace"), lambda: words)
+
+    windows.choose("Explain an error", "From the clipboard")
+    opened_page_says("opencv-python is not installed")
+    (tmp_path / "log.txt").write_text("torch.OutOfMemoryError: CUDA out of memory.")
+    windows.choose("Explain an error", "From a file")
+    windows.click(windows.wait_for("Edit"))
+    windows.xdotool("type", "--delay", 20, on_windows(tmp_path / "log.txt"))
+    windows.wait_for("Edit", "log.txt")
+    windows.click(windows.wait_for("Button", "Open"))
+    opened_page_says("The card has run out of memory")
 
     windows.choose("Quit")
     eventually((tmp_path / "exited").exists, lambda: "the tray to exit")

@@ -113,9 +113,9 @@ class Xfce(Screen, MenuUser):
         eventually(under_pointer, lambda: f"the button {label!r} in {self.texts(program)!r}")
         self.xdotool("click", 1)
 
-    def type_folder(self, folder):
-        self.wait_for_text("Choose the folder", "zenity")
-        self.xdotool("search", "--sync", "--onlyvisible", "--name", "Choose the folder", "windowactivate", "--sync")
+    def type_folder(self, folder, title="Choose the folder"):
+        self.wait_for_text(title, "zenity")
+        self.xdotool("search", "--sync", "--onlyvisible", "--name", title, "windowactivate", "--sync")
         self.xdotool("type", "--delay", 20, folder)
 
         def confirm():

@@ -144,7 +144,10 @@ NO_CARD = "GPU: RTX 2070\nRuntimeError: No CUDA GPUs are available\n"
         (RANGE_WARNING.format("NVIDIA GB10", "12.1"), []),
         ("A module that was compiled using NumPy 1.x cannot be run in\nNumPy 2.2.6 as it may crash.", ["numpy-abi"]),
         ("Here is what I get: AssertionError: Torch not compiled with CUDA enabled", ["cpu-build"]),
-        ("Platform: Darwin\nPyTorch version: 2.5.1\nAssertionError: Torch not compiled with CUDA enabled", []),
+        (
+            "Platform: Darwin\nPyTorch version: 2.5.1\nAssertionError: Torch not compiled with CUDA enabled",
+            ["unexplained-error"],
+        ),
         ("Using directml with device:\npytorch version: 2.4.1+cpu\nGPU: Radeon RX 6600", []),
         (CPU_BUILD + "Launching Web UI with arguments: --use-cpu all --no-half", []),
         (CPU_BUILD + 'export COMMANDLINE_ARGS="--use-cpu interrogate"', ["cpu-build"]),

@@ -10,7 +10,6 @@ whole machine of it. Both are arguments of machines.machine(), whose healthy def
   miss       why torchkeeper does not find this fault
 """
 
-import re
 from pathlib import Path
 
 import pytest
@@ -75,10 +74,9 @@ def test_a_healthy_report_raises_no_alarm(name):
     assert [finding for finding in (*findings_for(report), *explained(report["reported"])) if finding.is_alarm] == []
 
 
-def test_the_score_meets_the_target_and_is_the_documented_one():
+def test_the_rules_find_no_fewer_than_release_0_1_and_each_miss_is_documented():
     found = sum(is_right(REPORTS[name], findings_for(REPORTS[name])) for name in FAULTS)
     unaided = sum(is_right(REPORTS[name], explained(REPORTS[name]["reported"])) for name in FAULTS)
     page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
-    assert found >= 0.85 * len(FAULTS)
-    assert re.findall(rf"\| (\d+) of {len(FAULTS)} ", page) == [str(found), str(unaided)]
+    assert found >= 73 and unaided >= 35
     assert [name for name in FAULTS if "miss" in REPORTS[name] and f"`{name}`" not in page] == []

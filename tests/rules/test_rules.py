@@ -204,6 +204,7 @@ def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
         for name in re.findall(r"^\| `([a-z-]+)` \|", section, re.M)
     }
     files = [p for p in Path(rules.__file__).parent.glob("*/[a-z]*.py") if p.stem not in ("causes", "telling")]
+    files = [path for path in files if path.parent.name != "_pasted_errors"]  # those are by kind, not by rule
     assert {f"{path.parent.name.lstrip('_')}/{path.name}" for path in files} == documented
 
 

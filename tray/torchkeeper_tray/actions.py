@@ -56,5 +56,5 @@ class StartAtLogin:
     enabled: bool
 
 
-_Plain = Literal["add-folder", "settings", "logs", "quit"]
+_Plain = Literal["add-folder", "explain-clipboard", "explain-file", "settings", "logs", "quit"]
 Action = Request | Confirm | GoBack | ShowSteps | ShowReport | StartAtLogin | _Plain

@@ -12,7 +12,7 @@ from torchkeeper_tray.offers import short_name
 
 # With these limits no menu has more than 24 rows, however many environments there are.
 MOST_PROBLEMS = 3
-MOST_ENVIRONMENTS = 6
+MOST_ENVIRONMENTS = 5
 GROUP_SIZE = 15
 LABEL_LENGTH = 80
 INDENT = "\N{EN SPACE}" * 2
@@ -41,6 +41,10 @@ class Face:
 
 
 SEPARATOR = Item()
+_EXPLAIN = Item(
+    "Explain an error…",
+    children=(Item("From the clipboard", "explain-clipboard"), Item("From a file…", "explain-file")),
+)
 
 
 def without_service(failed: bool) -> Face:
@@ -56,7 +60,7 @@ def face(view: View, starts_at_login: bool) -> Face:
         _problems(view),
         _found(view.found),
         _environments(view.watched),
-        [Item("Add a folder…", "add-folder"), Item("Look for installs", Request("scan"))],
+        [Item("Add a folder…", "add-folder"), Item("Look for installs", Request("scan")), _EXPLAIN],
         [
             Item("Pause", Request("resume" if view.paused else "pause"), checked=view.paused),
             Item("Start at login", StartAtLogin(not starts_at_login), checked=starts_at_login),

@@ -11,7 +11,7 @@ from torchkeeper.daemon.protocol import Offer
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
 from torchkeeper.system import autostart, children, files, ipc, paths
-from torchkeeper_tray import messages, offers
+from torchkeeper_tray import _explaining, messages, offers
 from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
@@ -75,6 +75,11 @@ class Performer:
                 self._redraw()
             case "add-folder":
                 await self._add_folder()
+            case "explain-clipboard":
+                if (text := await _explaining.clipboard_text(self._desktop)) is not None:
+                    await self._show_answer(*await in_thread(partial(_explaining.explain_text, text)))
+            case "explain-file":
+                await self._explain_file()
             case "settings":
                 await self._open(paths.settings_file())
             case "logs":
@@ -118,6 +123,21 @@ class Performer:
             await self._desktop.open(path)
         except Unavailable:
             raise TorchkeeperError(f"No program here opens {path}") from None
+
+    async def _explain_file(self) -> None:
+        try:
+            file = await self._desktop.pick_file("Choose the file that holds the error")
+        except Unavailable:
+            raise TorchkeeperError(
+                "This desktop has no file picker. Install zenity, or type in a terminal: torchkeeper explain FILE"
+            ) from None
+        if file:
+            await self._show_answer(*await in_thread(partial(_explaining.explain_file, file)))
+
+    async def _show_answer(self, page: Path, watched: list[str]) -> None:
+        for environment in watched:  # its result comes as a notification, with the fix
+            await self._send(Request("check", environment))
+        await self._open(page)
 
     async def _add_folder(self) -> None:
         try:

@@ -31,6 +31,14 @@ def fitting_builds(facts: Facts, gpu: Gpu | None) -> list[str]:
     return [build for build in builds if build != torch.version]
 
 
+def _with_own_python(facts: Facts) -> tuple[str, ...]:
+    return (
+        "Close the app, and remove the old build:",
+        pip_command(facts, "uninstall", "torch", "torchvision", "torchaudio"),
+        f"Then run that page's command, with {pip_command(facts)} in place of pip3.",
+    )
+
+
 def right_build(facts: Facts, gpu: Gpu | None) -> Fix:
     builds = fitting_builds(facts, gpu)
     if builds:
@@ -45,6 +53,7 @@ def right_build(facts: Facts, gpu: Gpu | None) -> Fix:
         "Install a torch build that fits your card and driver",
         "Update your graphics driver, then pick a build at https://pytorch.org/get-started/locally/.",
         "For a card older than the RTX 20 series, choose CUDA 12.6 or lower; for an RTX 50, 12.8 or higher.",
+        *(_with_own_python(facts) if facts.pasted and facts.pasted.python else ()),
     )
 
 
@@ -61,7 +70,7 @@ class Build(Packages):
         command = build_command(facts, fix.builds[0])
         if conda := conda_command(facts, "remove"):
             return with_conda(fix, f"{conda} pytorch", command)
-        return with_pip(fix, command)
+        return with_pip(facts, fix, command)
 
 
 KIND = Build()

@@ -14,8 +14,9 @@ def setting_line(facts: Facts, name: str, value: str) -> str:
 
 def pip_command(facts: Facts, *arguments: str) -> str:
     """A line to paste into cmd.exe or a Unix shell."""
-    words = [str(facts.environment.python) if facts.environment else "python", "-m", "pip", *arguments]
-    if facts.platform == "windows":
+    python = str(facts.environment.python) if facts.environment else facts.pasted and facts.pasted.python
+    words = [python or "python", "-m", "pip", *arguments]
+    if facts.platform == "windows" or (facts.pasted and "\\" in (python or "")):
         return " ".join(word if re.fullmatch(r"[\w.:/\\+=-]+", word) else f'"{word}"' for word in words)
     return shlex.join(words)
 
@@ -41,5 +42,17 @@ def with_conda(fix: Fix, *commands: str) -> Fix:
     return manual(fix.summary, "conda manages these files, so run:", *commands)
 
 
-def with_pip(fix: Fix, *commands: str) -> Fix:
-    return manual(fix.summary, "With the app closed, and the rights to change that folder, run:", *commands)
+def run_these(facts: Facts, *commands: str) -> tuple[str, ...]:
+    """The commands, after the line that says how to run them."""
+    if facts.pasted is None:
+        return ("With the app closed, and the rights to change that folder, run:", *commands)
+    where = " in the Command Prompt" if commands[0].startswith('"') else ""  # PowerShell takes that for text
+    if facts.pasted.python is None:
+        where = " with the app's own Python (activate its venv first)"
+    elif facts.pasted.python.startswith("python_embeded"):
+        where = " in the folder that holds python_embeded"
+    return (f"Close the app, and run{where}:", *commands)
+
+
+def with_pip(facts: Facts, fix: Fix, *commands: str) -> Fix:
+    return manual(fix.summary, *run_these(facts, *commands))

@@ -73,7 +73,7 @@ class CudnnSwap(FixKind):
             return packages.KIND.as_manual(facts, fix)  # installing torch again brings its own cuDNN
         versions = f"=={cudnn.short(fix.exact_cudnn)}.*" if fix.exact_cudnn else f">={oldest},<{numbers(oldest)[0] + 1}"
         command = pip_command(facts, "install", "--no-deps", f"nvidia-cudnn-cu{numbers(torch.cuda)[0]}{versions}")
-        return with_pip(fix, command, *_cudnn_copy_step(facts))
+        return with_pip(facts, fix, command, *_cudnn_copy_step(facts))
 
 
 KIND = CudnnSwap()

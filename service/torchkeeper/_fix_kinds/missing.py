@@ -50,7 +50,9 @@ class Missing(FixKind):
 
     def as_manual(self, facts: Facts, fix: Fix) -> Fix:
         torch = facts.fingerprint.packages.get("torch")
-        return with_pip(fix, pip_command(facts, "install", *fix.install, *([f"torch=={torch}"] if torch else [])))
+        return with_pip(
+            facts, fix, pip_command(facts, "install", *fix.install, *([f"torch=={torch}"] if torch else []))
+        )
 
 
 KIND = Missing()

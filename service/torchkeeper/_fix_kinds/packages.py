@@ -17,7 +17,7 @@ def install(summary: str, *requirements: str, remove: Sequence[str] = ()) -> Fix
     return Fix("packages", summary, "ask", tuple(steps), install=requirements, remove=tuple(remove))
 
 
-def _reinstall_command(facts: Facts, requirements: tuple[str, ...]) -> str:
+def reinstall_command(facts: Facts, requirements: tuple[str, ...]) -> str:
     """A pip command that installs these again. Without torch's own index, pip fetches the CPU build on Windows."""
     variant = fact_queries.torch_variant(facts)
     is_torchs = all(re.match(r"torch(vision|audio)?(?![\w-])", requirement) for requirement in requirements)
@@ -42,8 +42,8 @@ class Packages(FixKind):
             return with_conda(fix, f"{conda} --force-reinstall {' '.join(wanted or ['pytorch'])}")
         commands = [pip_command(facts, "uninstall", *fix.remove)] if fix.remove else []
         if fix.install or not commands:
-            commands.append(_reinstall_command(facts, fix.install or ("torch",)))
-        return with_pip(fix, *commands)
+            commands.append(reinstall_command(facts, fix.install or ("torch",)))
+        return with_pip(facts, fix, *commands)
 
 
 KIND = Packages()

@@ -146,7 +146,7 @@ class PutBack(FixKind):
             conda := conda_install(facts, fix.install)
         ):
             return with_conda(fix, conda)
-        return with_pip(fix, pip_command(facts, "install", *fix.install))
+        return with_pip(facts, fix, pip_command(facts, "install", *fix.install))
 
 
 KIND = PutBack()

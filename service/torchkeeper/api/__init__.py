@@ -14,7 +14,7 @@ Errors that are meant for the user derive from `torchkeeper.errors.TorchkeeperEr
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO, get_args
 
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
-    "check_beside_app", "cudnn_choices", "dismiss", "explain", "fix_all_safe", "history", "job", "keep", "plan",
-    "plan_cudnn", "plan_defaults", "plan_restore", "plan_undo", "undo",
+    "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "history", "job",
+    "keep", "plan", "plan_cudnn", "plan_defaults", "plan_restore", "plan_undo", "undo",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -116,11 +116,19 @@ def undo(env: Env) -> Outcome:
 
 def explain(text: str | bytes | BinaryIO) -> Sequence[Result]:
     """Judges a pasted log or report. There is one result for each environment in it."""
-    from torchkeeper.app.explain import MAX_BYTES, explain_all
+    return explain_among(text, ())[0]
+
+
+def explain_among(
+    text: str | bytes | BinaryIO, environments: Iterable[Environment]
+) -> tuple[Sequence[Result], Sequence[Environment]]:
+    """What `explain` gives, and those of the environments that the paths in the text belong to."""
+    from torchkeeper.app.explain import MAX_BYTES, explain_all, named_in
 
     if isinstance(text, str):
         text = text.encode("utf-8-sig", "replace")
-    return [item.result for item in explain_all(text if isinstance(text, bytes) else text.read(MAX_BYTES + 1))]
+    checks = explain_all(text if isinstance(text, bytes) else text.read(MAX_BYTES + 1))
+    return [item.result for item in checks], named_in(checks, environments)
 
 
 def history(env: Env) -> Sequence[Result]:

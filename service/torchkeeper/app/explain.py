@@ -1,10 +1,13 @@
 """Runs the rules on text that someone pasted."""
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Check, Facts, Result
+from torchkeeper.model import Check, Environment, Facts, Result
 from torchkeeper.pasted import cleaning, facts_block, reader
 from torchkeeper.rules.engine import Diagnosis, diagnose
 from torchkeeper.system.files import decode_text
@@ -13,8 +16,9 @@ from torchkeeper.wording import now, one_line
 MAX_BYTES = 2_000_000
 _MOST_ENVIRONMENTS = 100
 _IMPOSSIBLE_VALUE = (ArithmeticError, LookupError, ValueError)  # a stranger can edit a report's facts at will
+_WARNING = re.compile(r"\.py:\d{1,6}: \w{1,40}Warning: ")
 _WHAT_TO_PASTE = (
-    "Give it the output of `python -m torch.utils.collect_env`, your app's start-up log, or a torchkeeper report."
+    "Give it all that your app printed, the output of `python -m torch.utils.collect_env`, or a torchkeeper report."
 )
 
 
@@ -48,7 +52,25 @@ def _from_report(name: str, facts: Facts) -> Check:
 
 def _says_something(check: Check) -> bool:
     facts = check.facts
-    return bool(check.result.findings or facts.fingerprint.torch or facts.app or facts.hardware)
+    is_output = facts.app or facts.hardware or (facts.pasted and facts.pasted.crashes) or _WARNING.search(facts.log)
+    return bool(check.result.findings or facts.fingerprint.torch or is_output)
+
+
+def _is_named(folder: Path | None, text: str) -> bool:
+    """By spelling alone: a path from a stranger's text is never opened."""
+    if folder is None:
+        return False
+    parts = map(re.escape, re.split(r"[\\/]", str(folder).rstrip("\\/")))
+    pattern = r"(?<![\w.-])" + r"[\\/]{1,2}".join(parts).replace(r"\ ", " ") + r"(?:[\\/\"']|$)"
+    return re.search(pattern, text, re.MULTILINE | (re.IGNORECASE if folder.drive else 0)) is not None
+
+
+def named_in(checks: Sequence[Check], environments: Iterable[Environment]) -> list[Environment]:
+    """The environments that the text's paths lie in. The app's folder decides only if no path shows the Python."""
+    text, listed = "\n".join(check.facts.log for check in checks), list(environments)
+    if named := [item for item in listed if _is_named(item.prefix, text)]:
+        return named
+    return [] if "-packages" in text else [item for item in listed if _is_named(item.app_dir, text)]
 
 
 def explain_all(raw: bytes) -> list[Check]:

@@ -109,6 +109,13 @@ def history(environment: str, as_json: bool) -> None:
         console.say(terminal.timeline(details))
 
 
+def _write_page(page: Path, text: str) -> None:
+    try:
+        page.write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise BadInput(f"Cannot write {page}: {error.strerror}.") from error
+
+
 @click.command()
 @click.argument("environment", metavar="[ENV]", required=False)
 @click.option("--html", "page", type=click.Path(path_type=Path), metavar="FILE", help="Write a web page to FILE.")
@@ -122,10 +129,7 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
     if page:
         from torchkeeper.report import html
 
-        try:
-            page.write_text(html.render(details), encoding="utf-8", errors="backslashreplace")
-        except OSError as error:
-            raise BadInput(f"Cannot write {page}: {error.strerror}.") from error
+        _write_page(page, html.render(details))
         console.say(f"Wrote {terminal.plain(page)}. Open it in your browser.")
     elif not any(item.latest for item in details):
         raise BadInput("There is no check to report on yet. Run `torchkeeper check` first.")
@@ -139,16 +143,22 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
 
 @click.command()
 @click.argument("file")
+@click.option("--html", "page", type=click.Path(path_type=Path), metavar="PAGE", help="Also write a web page to PAGE.")
 @console.json_option
-def explain(file: str, as_json: bool) -> int:
-    """Judge pasted text: collect_env output or an app's start-up log. FILE may be - for standard input."""
+def explain(file: str, as_json: bool, page: Path | None = None) -> int:
+    """Explain an error, an app's log or collect_env's output. FILE may be - for standard input."""
+    environments = watchlist.load().watched.values()
     try:
         with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
-            results = api.explain(stream)
+            results, watched = api.explain_among(stream, environments)
     except OSError as error:
         raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
+    if page:
+        from torchkeeper.report import html
+
+        _write_page(page, html.render_explanation(results, watched))
     if as_json:
-        console.print_json(public.document((None, result) for result in results))
+        console.print_json(public.explanation(results, watched))
     else:
-        console.say("\n\n".join(map(terminal.check, results)))
+        console.say("\n\n".join([*map(terminal.check, results), *map(terminal.is_watched, watched)]))
     return _status_of(results)

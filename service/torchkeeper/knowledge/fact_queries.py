@@ -7,13 +7,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from torchkeeper.knowledge import amd, cudnn, releases
+from torchkeeper.knowledge import _signatures, amd, cudnn, releases
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
 from torchkeeper.wording import one_line
 
 VENDOR_OF: dict[Backend | None, Vendor] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
 VENDOR_NAMES: dict[Vendor, str] = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
+_SHORT_OF_MEMORY = r"(?i)out of memory|ALLOC_FAILED|^MemoryError|paging file is too small|WinError 1455"
 
 
 def backend(facts: Facts) -> Backend | None:
@@ -157,17 +158,23 @@ def core_failures(facts: Facts) -> list[Failure]:
 
 
 def is_short_of_memory(failure: Failure) -> bool:
-    return bool(re.search(r"(?i)out of memory|ALLOC_FAILED|^MemoryError|paging file is too small", failure.message))
+    return bool(re.search(_SHORT_OF_MEMORY, failure.message))
+
+
+def _said(facts: Facts) -> str:
+    messages = [failure.message for failure in core_failures(facts)]
+    return "\n".join([*messages, *(facts.probe.warnings if facts.probe else ()), facts.log])
+
+
+def known_line(facts: Facts, rule: str, about: str = "") -> str | None:
+    """The first line that has one of the rule's rows in signatures.toml."""
+    return error_line(facts, _signatures.pattern_of(rule, about)) if _said(facts).strip() else None
 
 
 def error_line(facts: Facts, pattern: str) -> str | None:
-    """The first line that matches among torch's own errors and warnings, or in the pasted text.
-
-    A space in the pattern also matches a line break, because consoles wrap long messages.
-    """
-    messages = [failure.message for failure in core_failures(facts)]
-    text = "\n".join([*messages, *(facts.probe.warnings if facts.probe else ()), facts.log])
-    found = re.search(pattern.replace(" ", r"\s"), text, re.IGNORECASE)
+    """The first line that matches among torch's own errors and warnings, or in the pasted text."""
+    text = _said(facts)
+    found = _signatures.compiled(pattern).search(text)
     if found is None:
         return None
     start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 150)

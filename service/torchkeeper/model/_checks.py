@@ -5,6 +5,7 @@ from typing import Literal
 
 from torchkeeper.model._app import AppCheck, AppSummary
 from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint, SetAside
+from torchkeeper.model._pasted import Pasted
 from torchkeeper.model._runs import Comparison, Measurement, Probe, Trial
 from torchkeeper.model._setup import Change, Environment, Fingerprint, Hardware, Launch, Platform, TorchBuild
 
@@ -41,6 +42,7 @@ class Facts:
     put_backs: dict[str, Fix] = field(default_factory=dict)  # rule -> the packages with which its parts last loaded
     others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
     timed_at: str | None = None  # set if `probe` and the timings are an earlier check's, since nothing there changed
+    pasted: Pasted | None = None  # what was read out of `log`
 
     @property
     def is_from_log(self) -> bool:

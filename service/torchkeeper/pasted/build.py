@@ -12,7 +12,8 @@ from torchkeeper.pasted.search import VERSION, every, first, has
 RUNNING_TORCH = rf"(?i:\b(?:py)?torch[ _]version)\"?: [\"`]?({VERSION})"
 _TORCH_VERSIONS = (
     RUNNING_TORCH,
-    rf"(?i:(?<![\w-])(?:py)?torch(?:\.__version__)?) ?: ({VERSION})",
+    rf"(?i:(?<![\w-])(?<!import )(?:py)?torch(?:\.__version__)?) ?: (?![\d.]{{1,9}}s\b)({VERSION})",
+    rf"^Torch ({VERSION})$",  # kohya
     rf"torch\.__version__\)?\n'?({VERSION})",
     rf"(?:You are running torch |Your installed torch==)({VERSION})",
     rf"with CUDA \w{{1,5}} \(you have ({VERSION})",
@@ -49,7 +50,7 @@ def _cuda(text: str, version: str) -> str | None:
     stated = first(
         text,
         r"(?:CUDA used to build PyTorch|cuda_compiled_version\"|torch\.version\.cuda): \"?(\d{1,2}\.\d)",
-        r"^CUDA Runtime (\d{1,2}\.\d)",
+        r"^(?:CUDA Runtime|Torch backend: nVidia CUDA) (\d{1,2}\.\d)",
         r"Build settings:.{0,300}CUDA_VERSION=(\d{1,2}\.\d)",
     )
     conda = re.search(r"cuda(\d\d)\.?(\d)", _conda_build(text, version))
@@ -67,7 +68,7 @@ def _cuda_of_default_build(version: str, packages: dict[str, str]) -> str | None
 def _hip(text: str, version: str) -> str | None:
     stated = first(
         text,
-        r"(?:ROCM used to build PyTorch:|^HIP Runtime|torch\.version\.hip:) (\d{1,2}\.\d{1,2})",
+        r"(?:ROCM used to build PyTorch:|^HIP Runtime|AMD ROCm HIP|torch\.version\.hip:) (\d{1,2}\.\d{1,2})",
         r"ROCm version: \((\d{1,2}, \d{1,2})\)",
     )
     return stated.replace(", ", ".") if stated else first(variant_of(version), r"rocm(\d{1,2}\.\d{1,2})")
@@ -123,7 +124,9 @@ def read_cudnn(text: str, torch: TorchBuild, packages: dict[str, str], platform:
     """
     if torch.backend not in ("cuda", None):
         return None
-    number = first(text, r"(?i:cudnn[ ._]version)(?:\(\)\)?)?[:=\n] ?(\d{4,6})$")
+    number = first(
+        text, r"(?i:cudnn[ ._]version)(?:\(\)\)?)?[:=\n] ?(\d{4,6})$", r"^Torch backend: .{1,30} cuDNN (\d{4,6})$"
+    )
     in_config = _from_config(first(text, r"^CuDNN (\d{1,2}\.\d(?:\.\d{1,2})?)"))
     compiled = first(text, r"\bCUDNN_VERSION=(\d{1,2}\.\d{1,2}\.\d{1,2}),")
     compiled = _from_config(first(text, r"^Built with CuDNN (\d{1,2}\.\d(?:\.\d{1,2})?)")) or compiled

@@ -7,6 +7,8 @@ import html
 import re
 import unicodedata
 
+from torchkeeper.pasted._unwrapping import as_printed
+
 _COLOUR = re.compile(r"(?:\x1b|\u2190|\u241b|\ufffd|\^\[|\\x1b|\\033)\[[0-9;?]{0,30}[A-Za-z]|\[[0-9;]{1,12}m(?!\w\])")
 _ENTITY = re.compile(r"&(?:[a-z]{2,6}|#[0-9]{2,5}|#x[0-9a-fA-F]{2,4});")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----")
@@ -14,15 +16,23 @@ _LONG_DASH = re.compile(r"\u2014|(?<= )\u2013(?=[a-z])")
 _TAG = re.compile(
     r"</?(?:br|p|div|pre|code|span|details|summary|blockquote|b|strong)\b[^<>\n]{0,200}>|\[/?code\]", re.I
 )
-_TIMESTAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?Z?\]?(?: -(?= |$))?", re.M)
-_MARKDOWN_ESCAPE = re.compile(r"\\(?=[\[\]*+=]|_[a-zA-Z0-9]{1,4}\b)")
+_TIMESTAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?Z?\]?(?: -(?= |$))?", re.M)
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[\[\]*+=]|_[a-zA-Z0-9]{1,4}\b(?![.\\]\w))")
+_ALL_ESCAPED = re.compile(r"custom\\_nodes|python\\_embeded|\\_\\_init")
+# ComfyUI's About panel has each value on the line under its label, or after a tab.
+_ABOUT_PANEL = re.compile(
+    r"^(OS|Python Version|Embedded Python|Py[Tt]orch Version|Arguments|Name|Type)[ \n]"
+    r"(?=win32$|nt$|posix$|linux$|darwin$|\d\.\d|true$|false$|\S{0,300}main\.py|cuda:\d|xpu|cpu$|mps$)",
+    re.M,
+)
 _LINE_PREFIX = re.compile(
     r"""(?:
         [>*\u2022-]\ ? (?![\w-]) | [>*\u2022-]\  | >     # quotes, bullets and Python's prompt
         | `{3,9}[a-z]{0,12}$ | `{1,9} | "(?=[^"]{1,80}",?$)
-        | \[(?:INFO|DEBUG|WARNING|ERROR|info|warn|error)\]
+        | \[(?i:INFO|DEBUG|WARN(?:ING)?|ERROR|Init|!|rank\d{1,3}|ComfyUI-\d/STD(?:OUT|ERR))\]:?
+        | (?:INFO|WARNING|ERROR):(?:root|asyncio): | (?:stderr|stdout):\ | \d\d:\d\d:\d\d[.-]\d{3,6}\ (?:INFO\ )?
         | [A-Z][a-z]{2}\ \d\d\ \d\d:\d\d:\d\d\ \S{1,64}\ [\w.-]{1,40}\[\d{1,9}\]:     # journalctl
-        | [\w.-]{1,60}-\d\ \|                                                        # docker compose
+        | [\w.-]{1,60}[_-]\d\ \|                                                      # docker compose
         | (?:\([\w.-]{1,40}\)\ )?(?:(?:PS\ )?[A-Z]:\\[^<>]{0,200}>|[\w.-]{1,40}@[\w.-]{1,64}:[^$\#]{0,200}[$\#]|\$\ )
         | [\w.\\]{0,60}python[\w.]{0,9}\ :\                                          # PowerShell, before stderr
     )\ ?""",
@@ -36,6 +46,7 @@ _CHATTY = re.compile(
     r"|if you|when you|you (?:see|get|may|might)|says|said|mentions?|solved|fixe[sd]))(?![^ ,.!])"
 )
 _QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`]\w[^\"`\\ ]{0,40} [^\"`\\]{1,200}[\"`]")
+_IS_PATH = re.compile(r'File "|Cannot import (?:/|[A-Z]:)|"?[A-Z]:\\|/\w')  # a folder may be called "all my apps"
 _EXCEPTION = re.compile(r"[\"`]?[\w.]{0,40}(?:Error|Warning|Exception): ")
 
 
@@ -67,6 +78,8 @@ def _without_prose(line: str) -> str:
     Someone who writes about an error may not have it. One that follows their colon is quoted as it happened.
     """
     lead, _, rest = line.partition(": ")
+    if _IS_PATH.match(line):
+        return line
     if _CHATTY.search(lead, 0, 150) or _QUOTING.match(line) or (line.endswith("?") and not rest):
         return rest if _EXCEPTION.match(rest) else ""
     return line
@@ -74,6 +87,9 @@ def _without_prose(line: str) -> str:
 
 def program_output(text: str) -> str:
     """The lines that a program printed: one space between words, and no blank lines, markup or chat."""
-    text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", _TAG.sub("\n", text))).replace("**", "")
+    text = re.sub(r"\\([\\_])", r"\1", text) if _ALL_ESCAPED.search(text) else text
+    text = "\n".join(as_printed(_TAG.sub("\n", text)))
+    text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", text)).replace("**init**", "__init__").replace("**", "")
     lines = (" ".join(line.split()) for line in text.split("\n"))
-    return "\n".join(filter(None, (_without_prose(_without_prefixes(line)) for line in lines if line)))
+    text = "\n".join(filter(None, (_without_prose(_without_prefixes(line)) for line in lines if line)))
+    return _ABOUT_PANEL.sub(r"\1: ", text)

@@ -59,6 +59,7 @@ def _needed(facts: Facts) -> Facts:
         put_backs={},
         app_check=facts.app_check and _only_faults(facts.app_check),
         log="",
+        pasted=None,
         origin="report",
     )
 

@@ -9,7 +9,7 @@ from torchkeeper.model import Gpu, Launch
 from torchkeeper.pasted.machine import reported_gfx
 from torchkeeper.pasted.search import every, has
 
-_OPTION_LINES = r"(?:\b(?:main|launch)\.py|with arguments:|COMMANDLINE_ARGS=)(.{1,1000})"
+_OPTION_LINES = r"(?:\b(?:main|launch)\.py|with arguments:|^Arguments:|COMMANDLINE_ARGS=)(.{1,1000})"
 # Only a line that starts so sets a variable: torch's own error text advises CUDA_LAUNCH_BLOCKING=1 in mid-sentence.
 _ASSIGNMENT = re.compile(
     r"(?:(?i:set|export|env) \"?|\$env:)?([A-Z][A-Z0-9_]{2,50})(?: ?= ?| set to: )"

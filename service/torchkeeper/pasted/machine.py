@@ -11,12 +11,13 @@ from torchkeeper.pasted.search import every, first, has
 _WINDOWS = r"(?:OS|[Pp]latform)\"?: \"?(?:Microsoft|Windows|nt\b|win32)|\[MSC v\.\d|^MSVC \d"
 _LINUX = r"(?:OS|[Pp]latform)\"?: \"?(?:(?:\w{1,20} ){0,3}[Ll]inux|Ubuntu|Debian)|\[GCC \d|^GCC \d|Libc version: glibc"
 _WINDOWS_TRACES = r"\b[A-Za-z]:\\\w|\[WinError \d|DLL load failed|Windows fatal|triton.windows"
-_LINUX_TRACES = r"/(?:site|dist)-packages/nvidia|/home/\w|\w\.so\.\d|nvidia.nccl.cu"
+_LINUX_TRACES = r"/(?:site|dist)-packages/nvidia|/home/\w|File \"/(?!Users)|\w\.so\.\d|nvidia.nccl.cu"
 
 _IN_USE = r"(?:Device|Name): (?:cuda|xpu):\d{1,2} ([^:\n]{3,100})"
 _LISTED = (
     r"^GPU models and configuration: (?!GPU \d)(.{3,100})$",
     r"\bGPU ?\d[\d,]{0,30}: (.{3,100}?)(?: \(UUID.{0,60}|\",?)?$",
+    r"^Torch detected GPU: (.{3,80}?) VRAM \d",  # kohya
     r"nvidia_gpu_models\": \"(?!GPU \d)([^\"\n]{3,100})",
     r"^\| \d{1,2} ([A-Za-z][\w .-]{2,40}?) (?:On|Off|WDDM|TCC) \|",  # nvidia-smi
     r"^(?i:GPU|GPU (?:name|model)|graphics card|video card|device name): (.{3,60})$",
@@ -24,6 +25,7 @@ _LISTED = (
 )
 _WITH_CAPABILITY = (
     r"DeviceProperties\(name='([^'\n]{3,100})', major=(\d{1,2}), minor=(\d)",
+    r"Torch detected GPU: (NVIDIA .{3,80}?) VRAM \w{1,9} Arch \((\d{1,2}), (\d)\)",
     r"Found GPU ?\d{1,2} (.{3,80}?) which is of c\w{3,6} capability (?:\(CC\) )?(\d{1,2})\.(\d)",
     r"(?:^|: )([^:\n]{3,80}?) with CUDA capability sm_(\d{1,2})(\d) is\snot",
 )
@@ -45,7 +47,9 @@ def read_python(text: str) -> str | None:
 
 def _stated_capabilities(text: str) -> dict[str, Capability]:
     # The last pattern has no fixed start, so it is only tried on the lines that can hold it.
-    lines = "\n".join([line[:400] for line in text.split("\n") if "apability" in line or "major=" in line][:200])
+    lines = "\n".join(
+        [line[:400] for line in text.split("\n") if "apability" in line or "major=" in line or " Arch (" in line][:200]
+    )
     found = (match for pattern in _WITH_CAPABILITY for match in re.findall(pattern, lines, re.M))
     return {name.strip(): (int(major), int(minor)) for name, major, minor in found}
 
@@ -84,4 +88,6 @@ def read_hardware(text: str) -> Hardware | None:
     if found := numbers(first(text, r"is\stoo\sold\s\(found\sversion\s(\d{4,5})\)")):
         driver_cuda = f"{found[0] // 1000}.{found[0] % 1000 // 10}"
     gpus = _cards(text)
+    if len(gpus) == 1 and (memory := re.search(r"\| (\d{1,6})MiB / (\d{1,6})MiB \|", text)):  # nvidia-smi
+        gpus = [replace(gpus[0], memory_used=int(memory[1]) * 2**20, memory_total=int(memory[2]) * 2**20)]
     return Hardware(tuple(gpus), driver, driver_cuda, complete=False) if gpus or driver or driver_cuda else None

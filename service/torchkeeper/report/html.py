@@ -1,13 +1,13 @@
 """The report as one page that needs no server, no script and no other file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 
 import jinja2
 
-from torchkeeper import __version__, wording
-from torchkeeper.model import AppCheck, Details, Finding, Part
+from torchkeeper import __version__, _secrets, wording
+from torchkeeper.model import AppCheck, Details, Environment, Finding, Part, Result
 from torchkeeper.report import html_chart
 
 _TONES = ("error", "warning", "unknown", "healthy")  # worst first
@@ -33,6 +33,31 @@ class Section:
 
 def render(details: Sequence[Details]) -> str:
     sections = sorted(map(_section, details), key=lambda section: _TONES.index(section.verdict.tone))
+    return _filled("html_page.jinja", sections=sections, verdict=_overall(sections), frame=html_chart)
+
+
+def render_explanation(results: Sequence[Result], watched: Sequence[Environment]) -> str:
+    answers = [(result, _pasted_verdict(result)) for result in map(_without_secrets, results)]
+    return _filled("html_explanation.jinja", answers=answers, watched=watched)
+
+
+def _without_secrets(result: Result) -> Result:
+    """The page stays on disk, and an error may quote a token."""
+    hide = _secrets.hide
+    findings = (replace(f, title=hide(f.title), evidence=tuple(map(hide, f.evidence))) for f in result.findings)
+    return replace(result, findings=tuple(findings))
+
+
+def _pasted_verdict(result: Result) -> Verdict:
+    if problems := result.problems:
+        others = f"There is more below: {wording.counted(len(problems), 'problem')} in all." if problems[1:] else ""
+        return Verdict(problems[0].severity, problems[0].title, others)
+    if wording.holds_error(result):
+        return Verdict("unknown", f"The text{wording.pasted_verdict(result).removeprefix('it')}")
+    return Verdict("healthy", "No problem shows in this text", "If the app fails, copy all that it prints, to the end.")
+
+
+def _filled(template: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (resources.files("torchkeeper.report") / name).read_text("utf-8")),
         autoescape=True,
@@ -40,9 +65,7 @@ def render(details: Sequence[Details]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("html_page.jinja").render(
-        sections=sections, verdict=_overall(sections), wording=wording, frame=html_chart, version=__version__
-    )
+    page = templates.get_template(template).render(**values, wording=wording, version=__version__)
     # A file name that is not valid UTF-8 reaches Python as lone surrogates, which no page can hold.
     return page.encode("utf-8", "replace").decode()
 

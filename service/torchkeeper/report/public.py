@@ -144,6 +144,12 @@ def document(results: Iterable[tuple[Environment | None, Result | None]]) -> dic
     return {"schema": SCHEMA, "environments": [entry(environment, result) for environment, result in results]}
 
 
+def explanation(results: Iterable[Result], watched: Iterable[Environment]) -> dict[str, Any]:
+    """What `explain --json` prints."""
+    named = [{"id": item.id, "name": item.name, "prefix": str(item.prefix)} for item in watched]
+    return document((None, result) for result in results) | {"watched": named}
+
+
 def timeline(details: Details) -> dict[str, Any]:
     """What `history --json` prints, oldest first."""
     return {

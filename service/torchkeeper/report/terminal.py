@@ -15,9 +15,11 @@ from torchkeeper.wording import (
     change_line,
     counted,
     duration,
+    holds_error,
     is_block,
     listing,
     local_time,
+    pasted_verdict,
     point_differences,
     rated_speed,
     sentence,
@@ -52,7 +54,7 @@ def verdict(result: Result | None) -> str:
         colour = _LOOK[result.alarms[0].severity][1]
         return click.style(f"{counted(len(result.problems), 'problem')} found", fg=colour, bold=True)
     if result.environment is None:
-        return click.style("no problem shows in this text", fg="green", bold=True)
+        return click.style(pasted_verdict(result), fg="yellow" if holds_error(result) else "green", bold=True)
     if result.unchecked:
         return click.style("no problem found, but not everything was checked", fg="yellow", bold=True)
     if result.depth == "quick":
@@ -67,7 +69,9 @@ def _app(result: Result) -> list[str]:
 
 
 def _stack(result: Result) -> str:
-    parts = [f"torch {result.torch.version}" if result.torch else "no torch", result.cudnn and f"cuDNN {result.cudnn}"]
+    is_absent = result.environment or any(finding.rule == "torch-missing" for finding in result.findings)
+    without = "no torch" if is_absent else "torch version unknown"
+    parts = [f"torch {result.torch.version}" if result.torch else without, result.cudnn and f"cuDNN {result.cudnn}"]
     return ", ".join(filter(None, [*parts, result.measurement.device if result.measurement else None]))
 
 
@@ -129,7 +133,16 @@ def check(result: Result) -> str:
         _speed(result),
         (plain(note) for note in (*result.notes, *result.gaps)),
         _settings(result),
-        [_dim(undecided)] if environment is None and result.unknown else [],
+        [_dim(undecided)]
+        if environment is None and result.unknown and not (result.alarms or holds_error(result))
+        else [],
+    )
+
+
+def is_watched(environment: Environment) -> str:
+    return (
+        f"The paths in this text belong to {plain(environment.name)}. A check of it may find a one-click fix:\n"
+        f"  {command('check', environment.prefix)}"
     )
 
 

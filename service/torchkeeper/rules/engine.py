@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -41,15 +42,21 @@ def _with_measured(cause: Finding, facts: Facts, measured: Callable[[Facts, Find
     return replace(cause, effect=" ".join([*feels, cause.effect]), evidence=(*cause.evidence, *kernels))
 
 
-def _outcome(rule: str, ask: Callable[[], Outcome | None], errors: dict[str, Exception]) -> Outcome:
-    """Asks a rule. One that raises is logged and unknown, so the user still gets the others' answers."""
+@contextmanager
+def _logging_failure(rule: str, errors: dict[str, Exception]) -> Iterator[None]:
+    """A rule that raises is logged and unknown, so the user still gets the others' answers."""
     try:
-        return ask() or PASS
+        yield
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         log.error("The rule %s failed: %r, in %s, line %s", rule, error, place.filename, place.lineno)
         errors[rule] = error
-        return UNKNOWN
+
+
+def _outcome(rule: str, ask: Callable[[], Outcome | None], errors: dict[str, Exception]) -> Outcome:
+    with _logging_failure(rule, errors):
+        return ask() or PASS
+    return UNKNOWN
 
 
 def judge(facts: Facts) -> Diagnosis:
@@ -72,6 +79,11 @@ def judge(facts: Facts) -> Diagnosis:
         elif rule.measured:
             fuller = _outcome(rule.name, partial(_with_measured, findings[cause], facts, rule.measured), errors)
             findings[cause] = fuller if isinstance(fuller, Finding) else findings[cause]
+    if facts.pasted:
+        from torchkeeper.rules._pasted_errors.findings import with_pasted_errors  # no check needs it
+
+        with _logging_failure("unexplained-error", errors):
+            findings = with_pasted_errors(facts, findings)
     return Diagnosis(tuple(findings), tuple(unknown), errors)
 
 

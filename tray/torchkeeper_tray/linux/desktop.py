@@ -53,6 +53,12 @@ class LinuxDesktop:
     async def pick_folder(self, title: str) -> Path | None:
         return await dialogs.pick_folder(self._bus, title)
 
+    async def pick_file(self, title: str) -> Path | None:
+        return await dialogs.pick_file(self._bus, title)
+
+    async def ask_for_text(self, title: str) -> str | None:
+        return await dialogs.ask_for_text(title)
+
     async def open(self, path: Path) -> None:
         try:
             opener = children.start_detached(["xdg-open", str(path)], paths.home())

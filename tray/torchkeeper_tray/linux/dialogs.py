@@ -1,4 +1,4 @@
-"""Questions and the folder picker, by the XDG portal, zenity or kdialog. Each raises Unavailable without them."""
+"""Questions and the pickers, by the XDG portal, zenity or kdialog. Each raises Unavailable without them."""
 
 import asyncio
 import html
@@ -58,20 +58,31 @@ async def inform(title: str, text: str) -> None:
     await _run(title, ["--info", *_for_zenity(text)], ["--msgbox", _for_kdialog(text)])
 
 
+async def ask_for_text(title: str) -> str | None:
+    return await _run(title, ["--text-info", "--editable", "--width=700", "--height=400"], ["--textinputbox", title])
+
+
 async def pick_folder(bus: Bus, title: str) -> Path | None:
+    return await _pick(bus, title, is_folder=True)
+
+
+async def pick_file(bus: Bus, title: str) -> Path | None:
+    return await _pick(bus, title, is_folder=False)
+
+
+async def _pick(bus: Bus, title: str, is_folder: bool) -> Path | None:
     try:
-        chosen = await _ask_portal(bus, title)
+        chosen = await _ask_portal(bus, title, is_folder)
     except Unavailable:
         start = f"{Path.home()}/"
-        chosen = await _run(
-            title, ["--file-selection", "--directory", f"--filename={start}"], ["--getexistingdirectory", start]
-        )
+        zenity = ["--file-selection", *["--directory"] * is_folder, f"--filename={start}"]
+        chosen = await _run(title, zenity, ["--getexistingdirectory" if is_folder else "--getopenfilename", start])
     return Path(chosen) if chosen else None
 
 
-async def _ask_portal(bus: Bus, title: str) -> str | None:
+async def _ask_portal(bus: Bus, title: str, is_folder: bool) -> str | None:
     [version] = await bus.call(Remote(PORTAL.name, PORTAL.path, PROPERTIES), "Get", "ss", PORTAL.interface, "version")
-    if version.value < PORTAL_VERSION_WITH_FOLDERS:
+    if is_folder and version.value < PORTAL_VERSION_WITH_FOLDERS:
         raise Unavailable("the portal is too old to pick folders")
     token = f"torchkeeper{secrets.token_hex(4)}"
     responses: asyncio.Queue[Message] = asyncio.Queue()
@@ -81,7 +92,7 @@ async def _ask_portal(bus: Bus, title: str) -> str | None:
             responses.put_nowait(signal)
 
     await bus.listen("org.freedesktop.portal.Request", "Response", on_response)
-    options = {"handle_token": Variant("s", token), "directory": Variant("b", True)}
+    options = {"handle_token": Variant("s", token), "directory": Variant("b", is_folder)}
     await bus.call(PORTAL, "OpenFile", "ssa{sv}", "", title, options)
     response, results = (await responses.get()).body
     if response != CHOSEN or not results["uris"].value:

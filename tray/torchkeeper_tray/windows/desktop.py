@@ -47,6 +47,12 @@ class WindowsDesktop:
     async def pick_folder(self, title: str) -> Path | None:
         return await in_thread(lambda: dialogs.pick_folder(title))
 
+    async def pick_file(self, title: str) -> Path | None:
+        return await in_thread(lambda: dialogs.pick_file(title))
+
+    async def ask_for_text(self, title: str) -> str | None:
+        raise Unavailable("Windows has no such box")
+
     async def open(self, path: Path) -> None:
         try:
             if path.suffix == ".toml":  # a fresh Windows knows no program for it

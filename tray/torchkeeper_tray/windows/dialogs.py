@@ -1,4 +1,4 @@
-"""Message boxes and the folder picker of Windows, through ctypes. Each blocks until it is answered."""
+"""Message boxes and the pickers of Windows, through ctypes. Each blocks until it is answered."""
 
 import ctypes
 import sys
@@ -16,7 +16,7 @@ I_FILE_OPEN_DIALOG = uuid.UUID("d57c7288-d4ad-4768-be02-9d969532d960")
 # Places in the method tables of IUnknown, IFileOpenDialog and IShellItem.
 RELEASE, SHOW, SET_OPTIONS, SET_TITLE, GET_RESULT, GET_DISPLAY_NAME = 2, 3, 9, 17, 20, 5
 IN_PROCESS, ONE_THREAD = 1, 2
-PICK_FOLDERS, ON_FILE_SYSTEM, KEEP_WORKING_FOLDER = 0x20, 0x40, 0x8
+PICK_FOLDERS, MUST_EXIST, ON_FILE_SYSTEM, KEEP_WORKING_FOLDER = 0x20, 0x1000, 0x40, 0x8
 AS_FILE_SYSTEM_PATH = 0x80058000
 CANCELLED = 0x800704C7
 
@@ -36,6 +36,14 @@ def _call(instance: ctypes.c_void_p, method: int, *arguments: Any) -> None:
 
 
 def pick_folder(title: str) -> Path | None:
+    return _pick(title, PICK_FOLDERS)
+
+
+def pick_file(title: str) -> Path | None:
+    return _pick(title, MUST_EXIST)
+
+
+def _pick(title: str, kind: int) -> Path | None:
     com = ctypes.oledll.ole32
     dialog, item, name = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_wchar_p()
     com.CoInitializeEx(None, ONE_THREAD)
@@ -43,7 +51,7 @@ def pick_folder(title: str) -> Path | None:
         com.CoCreateInstance(
             FILE_OPEN_DIALOG.bytes_le, None, IN_PROCESS, I_FILE_OPEN_DIALOG.bytes_le, ctypes.byref(dialog)
         )
-        _call(dialog, SET_OPTIONS, ctypes.c_uint32(PICK_FOLDERS | ON_FILE_SYSTEM | KEEP_WORKING_FOLDER))
+        _call(dialog, SET_OPTIONS, ctypes.c_uint32(kind | ON_FILE_SYSTEM | KEEP_WORKING_FOLDER))
         _call(dialog, SET_TITLE, ctypes.c_wchar_p(title))
         _call(dialog, SHOW, ctypes.c_void_p())
         _call(dialog, GET_RESULT, ctypes.pointer(item))

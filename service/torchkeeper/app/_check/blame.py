@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
 
+from packaging.requirements import Requirement
+
 from torchkeeper._fix_kinds.missing import is_installable
 from torchkeeper.environments import _app_parts
 from torchkeeper.environments._app_parts import Source
@@ -14,6 +16,7 @@ from torchkeeper.fingerprint.distributions import canonical
 from torchkeeper.fixes import conflicts
 from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge._modules import PACKAGE_OF, stand_ins
+from torchkeeper.knowledge._signatures import lack_in
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Answer, AppCheck, Change, Environment, Launch, LoadFailure, Part, Unmet
 from torchkeeper.probe._app_runner import Answers
@@ -90,6 +93,15 @@ class Blame:
             return tuple(direct)
         return tuple(name for name in _whole_app.reach(failure.packages, self._needs) if name in self._changed)
 
+    def _past_boundary(self, failure: LoadFailure) -> tuple[Requirement, ...]:
+        """The update that a known change of a package calls for. Nothing is moved back: others may need the newer."""
+        lack = lack_in(failure.message)
+        boundary = lack.boundary if lack else None
+        if boundary is None or boundary.package not in self._versions:
+            return ()
+        mended = [f"{name}>={version}" for name, version in boundary.mended if name in failure.packages]
+        return tuple(map(Requirement, [boundary.requirement] if boundary.added else mended))
+
     def _wanted(self, failure: LoadFailure, unmet: tuple[Unmet, ...], takes_all: bool) -> Iterator[Unmet]:
         missing = failure.modules[0].partition(".")[0] if failure.kind == "missing" else None
         for item in unmet:
@@ -100,6 +112,7 @@ class Blame:
         for item in _requirements.unmet(demands, self._versions):
             if item.name in failure.packages or (missing and item.installed is None):
                 yield item
+        yield from _requirements.unmet(self._past_boundary(failure), self._versions)
         known = PACKAGE_OF.get(missing or "")
         if known and not self._versions.keys() & stand_ins(known):
             yield Unmet(known, known)

@@ -25,6 +25,7 @@ CODE = Code(
     paths=("repositories/*",),
     only=(("repositories/generative-models", "sgm"),),  # its own "scripts" would hide every extension's
     modules=("launch", "modules"),
+    other_modules=("webui", "scripts", "ldm", "sgm", "k_diffusion"),
     nodes=(
         Nodes("scripts", "*.py", is_built_in=True),
         Nodes("extensions-builtin", inside="scripts/*.py", is_built_in=True, is_on_path=True, off_by=_ALL_OFF),
@@ -63,6 +64,7 @@ APP = App(
     other_device_options=("--use-cpu",),
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
     option_readers={"--use-cpu": read_use_cpu},
-    log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}",
+    log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}|[\\/]stable-diffusion-webui[\\/]"
+    r"|[\\/]modules[\\/](?:launch_utils|script_loading|call_queue|sd_models)\.py|^Error loading script: ",
     code=CODE,
 )

@@ -73,7 +73,9 @@ APP = App(
         *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
     ),
     skips_igpu_on_windows=True,
-    log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision)|ComfyUI[\\/]main\.py|^Set vram state to: ",
+    log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision|Error Report|v?\d\.\d)|^Set vram state to: "
+    r"|ComfyUI[\\/](?:main|nodes|execution)\.py|custom_nodes[\\/]|[\\/]comfy(?:_extras)?[\\/]\w{1,60}\.py"
+    r"|^Error occurred when executing|!!! Exception during processing|^Installed frontend version",
     runs_inside_others=True,
     code=Code(
         "main.py",
@@ -82,6 +84,7 @@ APP = App(
             *("app", "comfy", "comfy_api", "comfy_api_nodes", "comfy_config", "comfy_execution", "comfy_extras"),
             *("comfyui_version", "execution", "folder_paths", "latent_preview", "node_helpers", "nodes", "server"),
         ),
+        other_modules=("api_server", "cuda_malloc", "middleware", "protocol", "utils"),
         late_imports=(("app/frontend_management.py", "comfyui_frontend_package"),),
         skips_late_imports=("--front-end-root", "--front-end-version"),
         nodes=(

@@ -23,10 +23,11 @@ APP = App(
         **try_without("--vae-in-cpu", "decodes every picture on the CPU", "decoding runs out of memory"),
         **full_precision("--all-in-fp32"),
     },
-    log_signs=r"^Version: (?:f\d\.\d|neo)",
+    log_signs=r"^Version: (?:f\d\.\d|neo|classic)|modules_forge|(?i:webui[ _-](?:re)?forge)",
     code=replace(
         a1111.CODE,
         paths=("packages_3rdparty", *a1111.CODE.paths),
+        other_modules=(*a1111.CODE.other_modules, "modules_forge", "backend", "ldm_patched", "huggingface_guess"),
         always_off=("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "forge_space_example"),
         launcher_provides=(*a1111.CODE.launcher_provides, "huggingface_guess"),
     ),

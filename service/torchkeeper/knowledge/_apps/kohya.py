@@ -8,10 +8,12 @@ APP = App(
     markers=(("kohya_gui.py",), ("kohya_gui",), ("gui.bat", "setup.bat")),
     scripts=("gui",),
     entry_scripts=("kohya_gui.py",),
+    log_signs=r"Kohya_ss GUI|[\\/]kohya_ss[\\/]",
     code=Code(
         "kohya_gui.py",
         windows_requirements="requirements_windows.txt",
         nodes=(Nodes("sd-scripts", "*train_network.py", is_built_in=True, is_on_path=True, runs_apart=True),),
+        other_modules=("kohya_gui", "library", "networks", "setup_common"),
         noun="training script",
         installs_requirements=True,
         mends_dependencies=True,

@@ -39,6 +39,7 @@ class Code:
     paths: tuple[str, ...] = ()  # patterns for the other folders that it puts on the search path
     only: tuple[tuple[str, str], ...] = ()  # one that it takes off again, and the module that it loads from there
     modules: tuple[str, ...] = ()  # those that nodes import from it
+    other_modules: tuple[str, ...] = ()  # the rest of its own, which pasted text must not take for packages
     late_imports: tuple[tuple[str, str], ...] = ()  # a file, and a module that one of its methods needs at every start
     skips_late_imports: tuple[str, ...] = ()  # options
     nodes: tuple[Nodes, ...] = ()

@@ -16,9 +16,11 @@ APP = App(
     other_device_options=("--use-cpu", "--use-directml"),
     slow_switches=a1111.LOW_MEMORY_SWITCHES,
     option_readers={"--use-cpu": a1111.read_use_cpu},
+    log_signs=r"Starting SD\.Next|(?i:app=sd\.?next|[\\/]sd[._]?next[\\/])",
     code=replace(
         a1111.CODE,
         requirements="requirements.txt",
+        other_modules=(*a1111.CODE.other_modules, "installer", "pipelines"),
         launcher_provides=(
             *("torch", "torchvision", "gradio", "transformers", "diffusers", "compel"),
             *("onnx", "onnxruntime"),

@@ -10,5 +10,6 @@ APP = App(
     entry_scripts=("server.py",),
     inner_launchers=("one_click.py", "webui.py"),  # its newer and its older name
     environment_folders=("portable_env", "installer_files/env"),
+    log_signs=r"[\\/]installer_files[\\/]env[\\/]|text-generation-webui",
     other_device_options=("--cpu",),
 )

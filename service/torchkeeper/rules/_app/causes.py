@@ -20,7 +20,9 @@ def _fails_in_stack(part: Part) -> bool:
 
 def with_causes(facts: Facts, findings: Sequence[Finding]) -> list[Finding]:
     """Both findings stay, so that either can be fixed by name."""
-    parts = {part.id: part for part in facts.app_check.parts} if facts.app_check else {}
+    if facts.app_check is None:
+        return list(findings)
+    parts = {part.id: part for part in facts.app_check.parts}
     by_rule = {finding.rule: finding for finding in findings}
     cause = next((item.rule for item in findings if item.rule in _OF_THE_STACK and item.severity != "info"), None)
     for symptom in (item for item in findings if set(item.parts) & parts.keys() and item.severity != "info"):
@@ -29,7 +31,7 @@ def with_causes(facts: Facts, findings: Sequence[Finding]) -> list[Finding]:
             known, lead = by_rule[cause], symptom.title.partition(": ")[0]
             by_rule[cause] = replace(known, effect=f"{lead}. {known.effect}", parts=(*known.parts, *symptom.parts))
             by_rule[symptom.rule] = replace(symptom, follows_from=cause)
-        elif (unmet := by_rule.get("requirements-unmet")) and not is_fatal and facts.app_check and facts.app_check.app:
+        elif (unmet := by_rule.get("requirements-unmet")) and not is_fatal and facts.app_check.app:
             blamed = {name for part in own for name in part.culprits}
             if {item.name for item in facts.app_check.app.unmet} <= blamed:
                 by_rule[unmet.rule] = replace(unmet, follows_from=symptom.rule)

@@ -10,6 +10,7 @@ from torchkeeper.model import AppCheck, Change, Facts, Finding, Fix, Part, Sever
 from torchkeeper.wording import counted, listing, local_time, one_line
 
 _MOST_TOLD = 6
+MISTAKE_IN_FILES = "there is a mistake in its files"
 
 
 def label(check: AppCheck, part: Part) -> str:
@@ -53,22 +54,35 @@ def unused_lines(part: Part) -> Iterator[str]:
     return (f"Its requirements name another place to download from, which is not used: {i}" for i in part.unused_lines)
 
 
+def made_for_another(check: AppCheck) -> str:
+    return f"it was made for another version of {check.name}"
+
+
+def not_installed(name: str) -> str:
+    return f"{one_line(name, 60)} is not installed"
+
+
+def does_not_work(package: str, user: str = "it") -> str:
+    return f"{package} does not work with {user}"
+
+
 def reason(check: AppCheck, part: Part) -> str:
     failure = part.failure
     assert failure
     if part.worked and (changes := blamed(check, part.culprits)):
         return happened(changes[0])
     if failure.kind == "app-name":
-        return f"it was made for another version of {check.name}"
+        return made_for_another(check)
     if failure.kind == "code":
-        return "there is a mistake in its files"
+        return MISTAKE_IN_FILES
     if part.gutted:
         return f"the files of {part.gutted.partition('=')[0]} are gone"
     module = failure.modules[0] if failure.modules else "a package"
     if failure.kind == "missing" and "." not in module:
-        return f"{one_line(module, 60)} is not installed"
-    verb = {"crash": "crashes Python", "hang": "hangs"}.get(failure.kind, "does not work with it")
-    return f"{failure.packages[0] if failure.packages else one_line(module, 60)} {verb}"
+        return not_installed(module)
+    package = failure.packages[0] if failure.packages else one_line(module, 60)
+    verb = {"crash": "crashes Python", "hang": "hangs"}.get(failure.kind)
+    return f"{package} {verb}" if verb else does_not_work(package)
 
 
 def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
@@ -84,13 +98,13 @@ def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
         yield f"Also: {listing([label(check, part) for part in parts[_MOST_TOLD:]], 20)}."
 
 
-def _by_hand(check: AppCheck, part: Part) -> Fix:
-    name, kind = label(check, part), part.failure.kind if part.failure else None
+def by_hand(check: AppCheck, part: Part, is_for_another_app: bool) -> Fix:
+    name = label(check, part)
     if part.kind == "package":
         return manual(f"Install a version of {name} that fits, or remove it", "The error above says what it needs.")
     if part.kind != "node":
         return manual(f"Run {check.name}'s own updater", "Let it finish, and check again.")
-    if kind == "app-name":
+    if is_for_another_app:
         return manual(
             f"Update {check.name} and {name} together",
             f"Update {check.name} with its own updater, and then the {check.noun}.",
@@ -116,7 +130,8 @@ def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
         yield install_missing(wanted, [part.id for part in lacking], unused)
     for part in lacking[:4] if len({part.wanted for part in lacking}) > 1 else ():
         yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
-    yield _by_hand(check, next((part for part in parts if not part.wanted), parts[0]))
+    unhelped = next((part for part in parts if not part.wanted), parts[0])
+    yield by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
 
 
 def finding(facts: Facts, parts: Sequence[Part], severity: Severity, title: str, effect: str) -> Finding:

@@ -15,7 +15,7 @@ def judge(facts: Facts) -> Outcome:
     if fact_queries.backend(facts) != "rocm" or (card and card.gfx and not card.gfx.startswith(("gfx11", "gfx12"))):
         return PASS
     tried = facts.probe.attention_backends if facts.probe else {}
-    line = fact_queries.error_line(facts, r"attention on .{0,40} is still experimental")
+    line = fact_queries.known_line(facts, "attention-unavailable")
     if tried.get("flash") or tried.get("efficient"):
         return PASS
     if card is None or not (tried or line):

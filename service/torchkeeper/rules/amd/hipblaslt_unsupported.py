@@ -9,7 +9,7 @@ _NAME = "TORCH_BLAS_PREFER_HIPBLASLT"
 
 
 def judge(facts: Facts) -> Outcome:
-    line = fact_queries.error_line(facts, r"HIPBLAS_STATUS_NOT_SUPPORTED|Error: Attempting to use hipBLASLt")
+    line = fact_queries.known_line(facts, "hipblaslt-unsupported")
     if line is None:
         return PASS if facts.probe else UNKNOWN
     return Finding(

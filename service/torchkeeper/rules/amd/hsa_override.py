@@ -18,7 +18,7 @@ def judge(facts: Facts) -> Outcome:
         return UNKNOWN
     value, advised = fact_queries.variables(facts).get(_NAME), amd.override_for(card.gfx)
     native = card.gfx in archs if archs else None
-    crash = fact_queries.error_line(facts, r"Segmentation fault|invalid device function|HSA_STATUS_ERROR")
+    crash = fact_queries.known_line(facts, "hsa-override")
     failed = bool(crash or fact_queries.core_failures(facts))
     if value is None:
         helps = advised is not None and (not archs or amd.override_target(advised) in archs)

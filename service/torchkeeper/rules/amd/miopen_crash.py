@@ -12,8 +12,10 @@ def judge(facts: Facts) -> Outcome:
     if fact_queries.backend(facts) != "rocm":
         return PASS if fact_queries.backend(facts) else UNKNOWN
     failure = next((item for item in fact_queries.core_failures(facts) if item.step.startswith("kernel:conv")), None)
-    line = fact_queries.error_line(facts, r"miopenStatus(UnknownError|InternalError)")
-    if fact_queries.error_line(facts, r"Segmentation fault") and fact_queries.error_line(facts, r"in _conv_forward"):
+    line = fact_queries.known_line(facts, "miopen-crash")
+    if fact_queries.known_line(facts, "miopen-crash", "segfault") and fact_queries.known_line(
+        facts, "miopen-crash", "convolution"
+    ):
         line = "The log shows a segmentation fault inside a convolution."
     if failure is None and line is None:
         return PASS if facts.probe else UNKNOWN

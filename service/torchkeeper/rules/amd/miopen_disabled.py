@@ -10,7 +10,7 @@ def judge(facts: Facts) -> Outcome:
     if fact_queries.backend(facts) not in ("rocm", None):
         return PASS
     card = fact_queries.torch_card(facts)
-    line = fact_queries.error_line(facts, r"Set: torch\.backends\.cudnn\.enabled = False")
+    line = fact_queries.known_line(facts, "miopen-disabled")
     if fact_queries.may_be_set(facts, amd.MIOPEN_SWITCH):
         return UNKNOWN
     # A value other than 1 is the user's own choice.

@@ -8,7 +8,7 @@ from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule
 
 
 def judge(facts: Facts) -> Outcome:
-    line = fact_queries.error_line(facts, r"CUDA error: operation not supported")
+    line = fact_queries.known_line(facts, "allocator-unsupported")
     chosen = [name for name, value in fact_queries.variables(facts).items() if "cudaMallocAsync" in value]
     if line is None or not (chosen or "cudaMallocAsync" in facts.log):
         return PASS if facts.probe else UNKNOWN

@@ -10,10 +10,6 @@ from torchkeeper.model import Facts, Finding, Gpu
 from torchkeeper.rules import gpu_use, kernel_coverage
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule, lines
 
-_FAILED = r"no kernel image is available|hipErrorNoBinaryForGpu"
-_WARNED = r"is not compatible with the current PyTorch|no longer supports this GPU because it is too old"
-_RANGE = r"capability supported by this version of PyTorch is \((\d{1,2})\.(\d)\) - \((\d{1,2})\.\d\)"
-
 
 def _amd_coverage(facts: Facts, card: Gpu | None) -> Coverage | None:
     archs = fact_queries.torch_archs(facts)
@@ -30,8 +26,8 @@ def _outside_range(facts: Facts, card: Gpu | None) -> str | None:
 
     torch also prints its range for a later minor version, such as 12.1, which runs fine.
     """
-    line = fact_queries.error_line(facts, _RANGE)
-    found = re.search(_RANGE, line or "")
+    line = fact_queries.known_line(facts, "arch-unsupported", "range")
+    found = re.search(r"\((\d{1,2})\.(\d)\) - \((\d{1,2})\.\d\)", line or "")
     if found is None or card is None or card.capability is None:
         return None
     return line if card.capability < (int(found[1]), int(found[2])) or card.capability[0] > int(found[3]) else None
@@ -45,9 +41,17 @@ def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str |
     has_others = len(fact_queries.cards(facts, "nvidia")) > 1  # torch warns about every card, used or not
     if is_forced or (covered == "native" and (list_was_read or has_others)):
         return None
+    # Every ROCm build has code for the largest chips, so on those that error has another cause.
+    may_lack_code = facts.log and card and card.gfx not in (None, "gfx1030", "gfx1100") and covered != "native"
+    if may_lack_code and (line := fact_queries.known_line(facts, "arch-unsupported", "hip")):
+        return line
     # torch's warnings take no account of PTX, and in an app's log the error may be an extension's.
-    warned = None if covered == "ptx" else fact_queries.error_line(facts, _WARNED) or _outside_range(facts, card)
-    return warned or (None if covered == "native" and facts.log else fact_queries.error_line(facts, _FAILED))
+    warned = (
+        None
+        if covered == "ptx"
+        else fact_queries.known_line(facts, "arch-unsupported", "warning") or _outside_range(facts, card)
+    )
+    return warned or (None if covered == "native" and facts.log else fact_queries.known_line(facts, "arch-unsupported"))
 
 
 def _extension(facts: Facts, card: Gpu) -> Finding | None:
@@ -61,7 +65,7 @@ def _extension(facts: Facts, card: Gpu) -> Finding | None:
             basis=f"{card.name} {name}",
             covers=("companion-mismatch",),
         )
-    line = fact_queries.error_line(facts, _FAILED) if facts.log else None
+    line = fact_queries.known_line(facts, "arch-unsupported") if facts.log else None
     if line is None or "flash-attention" in line:  # companion-mismatch can name that one
         return None
     steps = ("Start the app without xformers, SageAttention and custom nodes.", "Add them back one at a time.")
@@ -87,7 +91,9 @@ def judge(facts: Facts) -> Outcome:
             # Built-in graphics were never going to do the work.
             "info" if card and card.integrated and not fact_queries.is_usable(card) and not line else "error",
             f"This torch has no code for your {card.name if card else 'graphics card'}",
-            'The card is found, but the first job crashes or fails with "no kernel image is available".',
+            'The card is found, but the first job crashes or fails with "no kernel image is available".'
+            if backend != "rocm"
+            else "The card is found, but the first job crashes or fails with a HIP error.",
             lines(*(kernel_coverage.evidence(card, "torch", fact_queries.torch_archs(facts)) if card else ()), line),
             (right_build(facts, card),),
             basis=f"{card and card.name} {fact_queries.torch_name(facts)}",

@@ -12,8 +12,10 @@ def judge(facts: Facts) -> Outcome:
     is_mac = fact_queries.error_line(facts, r"OS: macOS|Platform: Darwin|Device: mps")  # which has no other build
     if backend not in ("cpu", None) or gpu_use.is_declined(facts) or is_mac:
         return PASS
-    line = fact_queries.error_line(facts, r"Torch not compiled with CUDA enabled")
+    line = fact_queries.known_line(facts, "cpu-build")
     card = fact_queries.best_usable_card(facts)
+    if line is None and backend and fact_queries.known_line(facts, "cpu-build", "options shown"):
+        line = fact_queries.known_line(facts, "cpu-build", "on the CPU")
     if line is None and (card is None or backend is None):
         return PASS if backend and facts.hardware and facts.hardware.complete else UNKNOWN
     return Finding(

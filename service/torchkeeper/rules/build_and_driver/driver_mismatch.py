@@ -5,18 +5,15 @@ from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule
 
-_SIGNS = (
-    r"Driver/library version mismatch|unsupported display driver / cuda driver combination"
-    r"|forward compatibility was attempted on non supported HW"
-)
-
 
 def judge(facts: Facts) -> Outcome:
     if fact_queries.backend(facts) not in ("cuda", None):
         return PASS
     reported = (facts.hardware.driver_error or "") if facts.hardware else ""
     line = (
-        f"The driver answers: {reported}" if "mismatch" in reported.lower() else fact_queries.error_line(facts, _SIGNS)
+        f"The driver answers: {reported}"
+        if "mismatch" in reported.lower()
+        else fact_queries.known_line(facts, "driver-mismatch")
     )
     if line is None:
         return PASS if facts.hardware else UNKNOWN

@@ -13,9 +13,7 @@ def judge(facts: Facts) -> Outcome:
     torch, hardware = facts.fingerprint.torch, facts.hardware
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
-    line = fact_queries.error_line(
-        facts, r"NVIDIA driver on your system is too old|CUDA driver version is insufficient"
-    )
+    line = fact_queries.known_line(facts, "driver-too-old")
     if gpu_use.is_declined(facts) or (gpu_use.is_available(facts) and not line):
         return PASS  # NVIDIA's forward-compatibility package makes an old driver work on data-centre cards
     cuda = torch.cuda if torch else None

@@ -6,16 +6,13 @@ from torchkeeper.model import Facts, Finding
 from torchkeeper.rules import gpu_use
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule, lines
 
-_SIGNS = r"CUDA unknown error|No (CUDA|HIP) GPUs are available|Found no NVIDIA driver|Torch is not able to use GPU"
-_FORGE_SIGN = r"Your device does not support the current version of Torch/CUDA"
-
 
 def judge(facts: Facts) -> Outcome:
     backend, card = fact_queries.backend(facts), fact_queries.torch_card(facts)
     available = gpu_use.is_available(facts)
     if backend == "cpu" or facts.fingerprint.zluda or available or gpu_use.is_declined(facts):
         return PASS
-    line = fact_queries.error_line(facts, f"{_SIGNS}|{_FORGE_SIGN}")
+    line = fact_queries.known_line(facts, "gpu-unavailable")
     unseen = available is False
     expected = card is not None and (not card.integrated or fact_queries.is_usable(card))
     if not (unseen and expected) and not (line and facts.log):

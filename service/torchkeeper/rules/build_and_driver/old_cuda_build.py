@@ -10,7 +10,7 @@ from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
 
 def judge(facts: Facts) -> Outcome:
     torch, card = facts.fingerprint.torch, fact_queries.torch_card(facts)
-    line = fact_queries.error_line(facts, r"You need pytorch with cu130 or higher")
+    line = fact_queries.known_line(facts, "old-cuda-build")
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
     if torch is None or not torch.cuda or not (line or "comfy-kitchen" in facts.fingerprint.packages):

@@ -28,7 +28,7 @@ def judge(facts: Facts) -> Outcome:
         lines(
             f"This is {fact_queries.torch_name(facts)}.",
             f"The card is {card.name}.",
-            fact_queries.error_line(facts, r"Found no NVIDIA driver"),
+            fact_queries.known_line(facts, "wrong-vendor-build"),
         ),
         (right_build(facts, card),),
         basis=f"{vendor} {card.name}",

@@ -9,7 +9,7 @@ from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, Rule
 def judge(facts: Facts) -> Outcome:
     if not facts.fingerprint.zluda:
         return PASS
-    line = fact_queries.error_line(facts, r"CUBLAS_STATUS_NOT_SUPPORTED|CUDNN_STATUS_\w|CUDA unknown error")
+    line = fact_queries.known_line(facts, "zluda-broken")
     if line is None:
         return UNKNOWN  # the launcher sets ZLUDA up, so torch is not run on the card here
     return Finding(

@@ -14,23 +14,10 @@ from torchkeeper.model import Facts, Finding, Fix, TorchBuild
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
 from torchkeeper.wording import listing
 
-_SIGNS = {
-    "torchvision": r"operator torchvision::\w{1,40} does not exist|Could not run 'torchvision::"
-    r"|torchvision were compiled with different CUDA",
-    "torchaudio": r"_?torchaudio\w{0,9}(\.abi3)?\.(so|pyd)(: undefined symbol|' \(or one of its dependencies)"
-    r"|Could not load this library: .{0,200}torchaudio|TorchAudio were compiled with different CUDA",
-    "xformers": r"xFormers can't load C\+\+/CUDA extensions|xformers[\\/]_C\w{0,30}\.(pyd|so)"
-    r"|CUDA error \([^(\n]{0,200}flash-attention[\\/]hopper",
-    "flash-attn": r"flash_attn\w{0,9}_cuda[\w.-]{0,50}: undefined symbol|DLL load failed while importing flash_attn",
-    "sageattention": r"DLL load failed while importing _(fused|qattn)"
-    r"|sageattention[\\/][\w.-]{1,60}: undefined symbol",
-    "triton": r"cannot import name '\w{1,60}' from 'triton[.']",
-    "bitsandbytes": r"No module named 'triton\.ops'|CUDA Setup failed despite GPU"
-    r"|libbitsandbytes_cuda\d{3}\w{0,20}\.(so|dll).{0,40}not found|CUDA binary not found at .{0,200}bitsandbytes",
-    "torch-tensorrt": r"libtorchtrt\w{0,20}\.so: undefined symbol",
-    "onnxruntime-gpu": r"onnxruntime_providers_cuda.{0,120}(missing|cannot open)"
-    r"|which depends on \"(cu|nv)\w{1,30}\.dll\" which is missing|Failed to create CUDAExecutionProvider",
-}
+_ONNX_NEEDS = (
+    "onnxruntime-gpu borrows torch's CUDA and cuDNN. From 1.19 on it needs CUDA 12 and cuDNN 9, which torch has from "
+    "2.4 on. With an older torch, update torch or take onnxruntime-gpu 1.18.0."
+)
 
 
 def _is_outside(requirement: str, version: str) -> bool:
@@ -107,7 +94,16 @@ def _fix(facts: Facts, names: list[str]) -> Fix:
         return install(f"Install the {listing(names)} made for this torch", *arriving, remove=remove)
     if remove:
         return install(f"Remove {listing(remove)}", remove=remove)
-    return manual(f"Install a {listing(names)} that fits", "Pick the release made for your torch and CUDA version.")
+    return _by_hand(names)
+
+
+def _by_hand(names: list[str]) -> Fix:
+    steps = ["Pick the release made for your torch and CUDA version."]
+    if "onnxruntime-gpu" in names:
+        steps.append(_ONNX_NEEDS)
+    if {"torchvision", "torchaudio"} & set(names):
+        steps.append("The app's own installer or updater installs torch, torchvision and torchaudio together.")
+    return manual(f"Install the matching {listing(names)}", *steps)
 
 
 def judge(facts: Facts) -> Outcome:
@@ -118,7 +114,7 @@ def judge(facts: Facts) -> Outcome:
         misfit = None
         if torch and torch.version and name in packages:
             misfit = _version_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
-        sign = fact_queries.error_line(facts, _SIGNS[name]) if facts.log and name in _SIGNS else None
+        sign = fact_queries.known_line(facts, "companion-mismatch", name) if facts.log else None
         if found := lines(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
             problems[name] = found
     # Working in a real call outranks what the metadata says.
@@ -129,12 +125,13 @@ def judge(facts: Facts) -> Outcome:
     if not problems:
         return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
     names = broken or list(problems)
+    fix = _fix(facts, names)
     return Finding(
         "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
         f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",
         "The app, or the nodes that use it, fail to load or lose speed." if broken else "It worked when it was tried.",
         tuple(line for found in problems.values() for line in found),
-        (_fix(facts, names),),
+        (fix, _by_hand(names)) if facts.log and fix.remove and not fix.install else (fix,),
         basis=repr((torch and torch.version, [(name, packages.get(name)) for name in names])),
         covers=("torch-broken",) if facts.log else (),
     )

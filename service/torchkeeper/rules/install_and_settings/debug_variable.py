@@ -20,9 +20,7 @@ def _hides_card(facts: Facts, variables: dict[str, str]) -> list[Harm]:
     if first.startswith(("GPU-", "MIG-")) or first in map(str, range(len(gpus))):
         return []
     all_listed = facts.hardware is not None and facts.hardware.complete
-    found_none = gpu_use.is_available(facts) is False or fact_queries.error_line(
-        facts, r"No (CUDA|HIP) GPUs are available"
-    )
+    found_none = gpu_use.is_available(facts) is False or fact_queries.known_line(facts, "debug-variable")
     if first.isdigit() and not (all_listed or found_none):
         return []  # the number may be that of a card we were not told about
     return [Harm(name, variables[name], "error", "torch finds no card: the app stops, or runs slowly on the CPU.")]

@@ -9,11 +9,6 @@ from torchkeeper.model import Damage, Facts, Finding, Fix
 from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, Rule, lines
 from torchkeeper.wording import counted, listing
 
-_PARTIAL = (
-    r"cannot import name '\w{1,60}' from 'torch(\.[\w.]{1,60})?' \(unknown location\)"
-    r"|libtorch\w{0,20}\.so: (file too short|invalid ELF)|libtorch_global_deps\.so: cannot open"
-)
-
 
 def _describe(damage: Damage) -> str:
     files = f"{counted(len(damage.paths), 'file')} of {damage.package}"
@@ -38,7 +33,7 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
 
 
 def judge(facts: Facts) -> Outcome:
-    damage, line = facts.fingerprint.damage, fact_queries.error_line(facts, _PARTIAL)
+    damage, line = facts.fingerprint.damage, fact_queries.known_line(facts, "install-damaged")
     if not damage and not line:
         return UNKNOWN if facts.is_from_log else PASS
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]

@@ -1,12 +1,25 @@
 """NumPy 2 under a torch that was compiled for NumPy 1."""
 
+from torchkeeper._fix_kinds.commands import pip_command, run_these
+from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.packages import install
-from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge import _signatures, fact_queries
+from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
+from torchkeeper.rules._pasted_errors.case import package_at
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
 
-_SIGNS = r"compiled using NumPy 1\.x cannot be run in NumPy|_ARRAY_API not found|numpy\.dtype size changed"
+
+def _made_for_numpy_1(facts: Facts) -> str | None:
+    """The package whose compiled part raised NumPy's error in a pasted text."""
+    pattern = _signatures.compiled(_signatures.pattern_of("numpy-abi"))
+    crashes = (crash for crash in (facts.pasted.crashes if facts.pasted else ()) if pattern.search(crash.text))
+    for error in (error for crash in crashes for error in crash.errors):
+        frame = next((frame for frame in reversed(error.code) if frame.name != "numpy"), None)
+        if frame and frame.owner == "package" and " " not in (package := package_at(frame)):
+            return package
+    return None
 
 
 def judge(facts: Facts) -> Outcome:
@@ -15,7 +28,7 @@ def judge(facts: Facts) -> Outcome:
     if (facts.probe and "numpy" in facts.probe.passed) or (numpy is None and not facts.is_from_log):
         return PASS  # torch runs without NumPy
     failure = facts.probe.failure("numpy") if facts.probe else None
-    line = fact_queries.error_line(facts, _SIGNS)
+    line = fact_queries.known_line(facts, "numpy-abi")
     # Windows builds gained NumPy 2 later than Linux builds.
     first_good = (2, 4, 1) if facts.platform == "windows" else (2, 3)
     too_new = torch is not None and numbers(numpy) >= (2,) and () < numbers(torch.version) < first_good
@@ -26,7 +39,14 @@ def judge(facts: Facts) -> Outcome:
     else:
         fix = install("Install NumPy again", f"numpy=={numpy}")
     opencv = [name for name in packages if name.startswith("opencv") and numbers(packages[name]) >= (4, 12)]
-    misfit = "this torch" if too_new or failure else "a package that was made for NumPy 1"
+    misfit, fixes = "this torch" if too_new or failure else "a package that was made for NumPy 1", [fix]
+    if not (too_new or failure) and (package := _made_for_numpy_1(facts)):
+        misfit = f"{package}, which was made for NumPy 1"
+        newer = manual(f"Update {package}", *run_these(facts, pip_command(facts, "install", "--upgrade", package)))
+        code = profile_of(facts.app).code
+        # Other packages may need NumPy 2, but a launcher that pins versions would undo the update.
+        if package != "torch":
+            fixes.insert(bool(code and code.installs_requirements) or facts.app is None, newer)
     return Finding(
         "error",
         f"NumPy {numpy} does not work with {misfit}" if numpy else f"NumPy does not work with {misfit}",
@@ -38,7 +58,7 @@ def judge(facts: Facts) -> Outcome:
             if opencv
             else None,
         ),
-        (fix,),
+        tuple(fixes),
         basis=f"{numpy} {torch and torch.version}",
         covers=("companion-mismatch", *(("torch-broken",) if line else ())),
     )

@@ -7,14 +7,6 @@ from torchkeeper.model import Facts, Failure, Finding
 from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, Rule, lines
 from torchkeeper.wording import kernel_label
 
-_SIGNS = (
-    r"Fatal Python error: (Segmentation fault|Aborted|Illegal)|Windows fatal exception: access violation"
-    r"|Segmentation fault \(core dumped\)"
-)
-_IMPORT_SIGNS = (
-    r"(?<=from torch\._C import \*)[^\n]{0,30}[\s^~]{1,99}ImportError|Error loading \"[^\"\n]{0,300}torch\\lib\\"
-)
-
 
 def _flooded(failure: Failure) -> Finding:
     advice = manual(
@@ -37,9 +29,12 @@ def _title(failure: Failure) -> str:
 
 
 def judge(facts: Facts) -> Outcome:
-    failures, line = fact_queries.core_failures(facts), fact_queries.error_line(facts, _SIGNS)
-    if not failures and (import_error := fact_queries.error_line(facts, _IMPORT_SIGNS)):
+    failures, line = fact_queries.core_failures(facts), fact_queries.known_line(facts, "torch-broken")
+    if not failures and (import_error := fact_queries.known_line(facts, "torch-broken", "import")):
         failures = [Failure("import", "error", import_error)]
+    if facts.pasted:  # out-of-memory answers for these
+        failures = [failure for failure in failures if not fact_queries.is_short_of_memory(failure)]
+        line = None if fact_queries.known_line(facts, "torch-broken", "reading a model") else line
     if not failures and not line:
         return PASS if facts.probe else UNKNOWN
     if failures and failures[0].kind == "flood":

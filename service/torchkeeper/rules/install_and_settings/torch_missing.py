@@ -11,11 +11,11 @@ from torchkeeper.wording import listing
 def judge(facts: Facts) -> Outcome:
     if facts.fingerprint.torch:
         return PASS
-    line = fact_queries.error_line(facts, r"No module named ('torch'|torch(?![\w.-]))")
+    line = fact_queries.known_line(facts, "torch-missing")
     if "pip-build-env" in facts.log:  # pip builds a package in an empty environment of its own
         line = None
     if "torch" not in facts.fingerprint.packages:
-        line = line or fact_queries.error_line(facts, r"PyTorch version: N/A")
+        line = line or fact_queries.known_line(facts, "torch-missing", "collect_env")
     dependants = [name for name in BUILT_ON_TORCH if name in facts.fingerprint.packages]
     if facts.is_from_log and not line:
         return UNKNOWN

@@ -5,12 +5,11 @@ from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule
 
-_SIGNS = r"Python\.h'?(: No such file| not found)|non-zero exit status \d\.?, using pytorch attention instead"
-
 
 def _in_log(facts: Facts) -> str | None:
     embedded_compile = "tcc.exe" in facts.log and "python_embeded" in facts.log
-    return fact_queries.error_line(facts, _SIGNS + (r"|returned non-zero exit status" if embedded_compile else ""))
+    line = fact_queries.known_line(facts, "triton-headers")
+    return line or (fact_queries.known_line(facts, "triton-headers", "compiler") if embedded_compile else None)
 
 
 def judge(facts: Facts) -> Outcome:

@@ -14,9 +14,7 @@ def judge(facts: Facts) -> Outcome:
         fact_queries.cudnn_compiled(facts),
         fact_queries.torch_card(facts),
     )
-    line = fact_queries.error_line(
-        facts, r"cuDNN version incompatibility|cuDNN version \d{1,9} is not compatible with devices"
-    )
+    line = fact_queries.known_line(facts, "cudnn-incompatible")
     if version and compiled and not cudnn.torch_accepts(version, compiled):
         title = f"cuDNN {cudnn.short(version)} does not fit this torch"
         major = compiled.partition(".")[0]

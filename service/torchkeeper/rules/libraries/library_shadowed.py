@@ -11,13 +11,6 @@ from torchkeeper.model import Facts, Finding, Fix, Severity
 from torchkeeper.rules.outcome import PASS, SLOWNESS, UNKNOWN, Outcome, Rule, lines, slow_start_in
 from torchkeeper.wording import listing
 
-_SIGNS = {
-    "cuDNN": r"SUBLIBRARY_VERSION_MISMATCH|Could not load library libcudnn_\w{1,40}\.so(?!.{0,80}cannot open)"
-    r"|contains incompatible version of cudnn",
-    "cuBLAS": r"libcublas(Lt)?\.so[\d.]{0,12}: undefined symbol|CUBLAS_STATUS_INVALID_VALUE",
-    "nvJitLink": r"undefined symbol: __nvJitLink",
-}
-
 
 def _generation(path: Path) -> tuple[str | None, str]:
     """A library's family and major version.
@@ -87,7 +80,8 @@ def judge(facts: Facts) -> Outcome:
     if not foreign:
         # A library that failed to load leaves only its error message.
         seen = {libraries.family(path.name) for path in (facts.probe.libraries if facts.probe else ())}
-        signs = {name: fact_queries.error_line(facts, sign) for name, sign in _SIGNS.items() if name not in seen}
+        unseen = [name for name in ("cuDNN", "cuBLAS", "nvJitLink") if name not in seen]
+        signs = {name: fact_queries.known_line(facts, "library-shadowed", name) for name in unseen}
         if facts.platform == "windows":  # torch loads its cuBLAS by full path there, so that error has other causes
             signs.pop("cuBLAS", None)
         families, evidence = [name for name, line in signs.items() if line], list(lines(*signs.values()))

@@ -1,6 +1,8 @@
 """NVIDIA's wheels for two CUDA versions wrote to the same files."""
 
-from torchkeeper._fix_kinds.commands import pip_command
+import re
+
+from torchkeeper._fix_kinds.commands import pip_command, run_these
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.packages import install
 from torchkeeper.knowledge import fact_queries
@@ -9,25 +11,34 @@ from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Outcome, Rule, lines
 from torchkeeper.wording import listing
 
+# Their wheels for CUDA 12 and 13 have the same file names.
+_SAME_FOLDER = ("nccl", "cudnn", "cusparselt", "nvshmem")
 _TITLE = "NVIDIA libraries for two CUDA versions have overwritten each other"
 _EFFECT = "torch fails to start, or fails in the middle of a job."
 
 
-def _from_names(facts: Facts, line: str | None) -> Outcome:
+def _from_names(facts: Facts) -> Outcome:
     """Judges pasted text.
 
     Pasted text lists packages, not files. Having both often does no harm, so it takes the error too.
     """
-    both = [name for name in facts.fingerprint.packages if name.startswith("nvidia-nccl-cu")]
-    if len(both) < 2 or line is None:
+    for library in _SAME_FOLDER:
+        both = [name for name in facts.fingerprint.packages if re.fullmatch(rf"nvidia-{library}-cu\d\d", name)]
+        if both[1:] and (line := fact_queries.known_line(facts, "nvidia-wheels-overlap", library)):
+            break
+    else:
         return UNKNOWN
-    steps = (pip_command(facts, "uninstall", *both), "Then install your torch again: it brings the right one.")
+    steps = (
+        *run_these(facts, pip_command(facts, "uninstall", *both)),
+        "Then this, which leaves torch as it is and installs the one that it asks for:",
+        pip_command(facts, "install", "torch"),
+    )
     return Finding(
         "error",
         _TITLE,
         _EFFECT,
         (f"{listing(both)} are installed, and use the same file names.", line),
-        (manual("Put the right one back", "With the app closed, run:", *steps),),
+        (manual("Put the right one back", *steps),),
         basis=repr(both),
         covers=NO_TORCH,
     )
@@ -37,9 +48,9 @@ def judge(facts: Facts) -> Outcome:
     torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
     if fact_queries.backend(facts) not in ("cuda", None):
         return PASS
-    line = fact_queries.error_line(facts, r"undefined symbol:? nccl\w")
     if facts.is_from_log:
-        return _from_names(facts, line)
+        return _from_names(facts)
+    line = fact_queries.known_line(facts, "nvidia-wheels-overlap", "nccl")
     if torch is None or not numbers(torch.cuda):
         return UNKNOWN
     overwritten = [pair for pair in facts.fingerprint.overlaps if pair[0].endswith(f"cu{numbers(torch.cuda)[0]}")]

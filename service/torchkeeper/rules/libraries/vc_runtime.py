@@ -1,21 +1,18 @@
 """Windows cannot load torch's DLLs for want of the Visual C++ runtime."""
 
 from torchkeeper._fix_kinds.build import install_build
+from torchkeeper._fix_kinds.commands import pip_command
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import NO_TORCH, PASS, UNKNOWN, Outcome, Rule
 
-_CORE_DLL = r"(fbgemm|c10|shm|asmjit|torch_cpu|torch_python)\.dll"
-_SIGNS = (
-    rf"\[WinError (126|1114)\][^\[]{{0,400}}\b{_CORE_DLL}"
-    r"|Visual C\+\+ Redistributable is not installed"
-    r"|(vcruntime|msvcp|libomp)140[\w.]{0,12}\.dll.{0,40}(missing|not found)"
-)
+_LACKS = "needs a DLL that Windows does not have"
+_NEEDS_OPENMP = f"torch 2.4.0 {_LACKS}"
 
 
 def judge(facts: Facts) -> Outcome:
-    line = fact_queries.error_line(facts, _SIGNS)
+    line = fact_queries.known_line(facts, "vc-runtime")
     if line is None or (facts.probe and "import" in facts.probe.passed):
         return PASS if facts.probe or facts.platform == "linux" else UNKNOWN
     torch = facts.fingerprint.torch
@@ -27,11 +24,21 @@ def judge(facts: Facts) -> Outcome:
             "Never download single DLL files from other sites.",
         )
     ]
-    if torch and torch.version.startswith("2.4.0+"):  # needs a DLL that the runtime does not include
-        fixes.insert(0, install_build(facts, [torch.version.replace("2.4.0", "2.4.1")]))
+    title, version = "The Visual C++ runtime that torch needs is missing or too old", torch.version if torch else ""
+    if version.startswith("2.4.0+"):
+        title = _NEEDS_OPENMP
+        fixes.insert(0, install_build(facts, [version.replace("2.4.0", "2.4.1")]))
+    elif version in ("", "2.4.0") and fact_queries.known_line(facts, "vc-runtime", "2.4.0"):
+        title = _NEEDS_OPENMP if version else f"This looks like torch 2.4.0, which {_LACKS}"
+        steps = (
+            "torch 2.4.0 needs libomp140, which the usual Visual C++ runtime does not include. 2.4.1 does without it.",
+            "Run the app's own updater for its Python packages. This shows which torch you have:",
+            pip_command(facts, "show", "torch"),
+        )
+        fixes.insert(0, manual("Move to torch 2.4.1 or later", *steps))
     return Finding(
         "error",
-        "The Visual C++ runtime that torch needs is missing or too old",
+        title,
         "The app stops at its start with a DLL error.",
         (line,),
         tuple(fixes),

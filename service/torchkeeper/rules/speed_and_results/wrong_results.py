@@ -14,7 +14,7 @@ def judge(facts: Facts) -> Outcome:
     wrong = {name: kernel.error for name, kernel in kernels.items() if kernel.wrong}
     # On other cards that message is usually about the model, not about torch.
     has_gtx16 = any(re.search(r"GTX ?16\d0", card.name, re.I) for card in fact_queries.cards(facts))
-    line = fact_queries.error_line(facts, r"A tensor with (all )?NaNs was produced") if has_gtx16 else None
+    line = fact_queries.known_line(facts, "wrong-results") if has_gtx16 else None
     if not wrong and not line:
         return PASS if kernels else UNKNOWN
     evidence = [

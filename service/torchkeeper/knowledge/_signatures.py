@@ -1,0 +1,124 @@
+"""Reads signatures.toml: the messages that are known, and the releases at which a name came or went."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
+
+from torchkeeper.knowledge._modules import package_of
+from torchkeeper.knowledge.tables import table
+from torchkeeper.model import Stage
+
+
+def compiled(pattern: str) -> re.Pattern[str]:
+    """A space also matches a line break, or nothing: consoles wrap long messages, and may lose it there."""
+    return re.compile(pattern.replace(" ", r"\s?"), re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A row of the table, whose head explains the fields."""
+
+    rule: str
+    pattern: str
+    source: str
+    example: str = ""
+    about: str = ""
+    says: str = ""
+    effect: str = ""
+    fixes: tuple[tuple[str, ...], ...] = ()
+    within: str = ""
+    quotes: str = ""
+    anywhere: bool = False
+    follows: bool = False
+    is_note: bool = False
+    stage: Stage | None = None
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return compiled(self.pattern)
+
+    def search(self, text: str) -> re.Match[str] | None:
+        return self._compiled.search(text)
+
+    def first_few(self, text: str) -> list[re.Match[str]]:
+        """One match for each thing that the row names."""
+        found = {tuple(match.groupdict().values()): match for match in islice(self._compiled.finditer(text), 50)}
+        return list(found.values())[:6]
+
+
+@dataclass(frozen=True)
+class Boundary:
+    name: str  # a module, or a module's name
+    before: str  # the last release on the other side
+    added: str | None = None
+    removed: str | None = None
+    mended: tuple[tuple[str, str], ...] = ()  # packages that used it, and the release from which each does not
+    hint: str = ""  # for a name that no file defines: a text that the later side has, or lacks
+
+    @property
+    def package(self) -> str:
+        return package_of(self.name) or self.name.partition(".")[0]
+
+    @property
+    def requirement(self) -> str:
+        """The releases that have the name."""
+        return f"{self.package}>={self.added}" if self.added else f"{self.package}<{self.removed}"
+
+
+@cache
+def rows() -> tuple[Signature, ...]:
+    listed = table("signatures")["signature"]
+    return tuple(Signature(**{**row, "fixes": tuple(map(tuple, row.get("fixes", ())))}) for row in listed)
+
+
+def with_remedy() -> list[Signature]:
+    return [row for row in rows() if row.says]
+
+
+def pattern_of(rule: str, about: str = "") -> str:
+    """All the messages that tell a rule the same thing."""
+    return "|".join(row.pattern for row in rows() if (row.rule, row.about) == (rule, about) and not row.says) or "(?!)"
+
+
+@cache
+def boundaries() -> dict[str, Boundary]:
+    listed = table("signatures")["boundaries"].items()
+    return {name: Boundary(name, **{**row, "mended": tuple(row.get("mended", {}).items())}) for name, row in listed}
+
+
+_NO_MODULE = re.compile(r"No\smodule\snamed\s['\"]?([^\s'\";]{1,200})")
+_NO_NAME = re.compile(
+    r"cannot\simport\sname\s'(?P<name>\w{1,100})'\sfrom\s(?:partially\sinitialized\smodule\s)?'(?P<module>[^\s']{1,200})'"
+    r"(?:\s\(most\slikely[^)]{1,60}\))?(?:\s\((?P<path>[^\n]{1,600})\))?"
+)
+_NO_ATTRIBUTE = re.compile(
+    r"module\s'?(?P<module>[^\s']{1,200})'?\s(?:from\s'(?P<path>[^'\n]{1,600})'\s)?has\sno\sattribute\s'?(?P<name>\w{1,100})"
+    r"|`(?:np|numpy)\.(?P<of_numpy>\w{1,40})`\swas\sremoved"
+)
+
+
+@dataclass(frozen=True)
+class Lack:
+    """What an import error says is not there."""
+
+    module: str
+    name: str = ""  # empty if the module itself is
+    path: str = ""  # where Python found the module
+
+    @property
+    def dotted(self) -> str:
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
+    def boundary(self) -> Boundary | None:
+        return boundaries().get(self.dotted)
+
+
+def lack_in(message: str) -> Lack | None:
+    if found := _NO_MODULE.search(message):
+        return Lack(found[1].rstrip("."))
+    if found := _NO_NAME.search(message) or _NO_ATTRIBUTE.search(message):
+        said = found.groupdict()
+        return Lack(said["module"] or "numpy", said["name"] or said["of_numpy"], said["path"] or "")
+    return None
