@@ -69,6 +69,25 @@ def test_the_verdict_is_right_and_the_first_fix_mends_it_offline(healthy_app, na
         assert (app.version("numpy"), app.version("opencv-python")) == ("1.26.4", "4.8.1.78")
 
 
+@pytest.mark.parametrize(
+    ("name", "culprit"), [("old-hub", "huggingface-hub"), ("old-transformers", "transformers"), ("old-numpy", "numpy")]
+)
+def test_the_apps_own_crash_log_leads_to_the_same_culprit(small_app, name, culprit):
+    small_app.install(*BREAKAGES[name][0])
+    with small_app.open() as failing:
+        (finding,) = api.explain(failing.communicate()[1])[0].findings
+    assert finding.title.startswith(f"{DEAD}{culprit} is too old") and culprit in BREAKAGES[name][1]
+
+
+def test_a_known_boundary_tells_the_check_which_package_to_update(small_app):
+    small_app.venv.install(
+        small_app.wheel("diffusers==0.28.2", "diffusers", "from huggingface_hub import cached_download")
+    )
+    small_app.node("Flux", "import diffusers")
+    fix = small_app.agreed_check().finding("node-not-loading")["fixes"][0]
+    assert fix["steps"][0].startswith("Download and install diffusers>=0.29.0,")
+
+
 def test_a_fix_names_the_node_that_wanted_the_version_and_can_be_undone(healthy_app):
     app = healthy_app
     app.node("Legacy", "import huggingface_hub", "huggingface_hub<0.26\n")

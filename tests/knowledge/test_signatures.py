@@ -22,6 +22,7 @@ WITHOUT_WHEEL = ("fairscale", "fvcore", "jieba", "wget", "openai-whisper")
 def test_a_row_has_a_rule_and_a_source_and_matches_its_example(name):
     row = ROWS[name]
     assert row.rule in (*NAMES, *RULE_NAMES) and row.source and row.search(row.example)
+    assert _signatures.may_match(row.pattern, row.example.lower())
     assert not re.search(r"(?<!\\)[*+]|,\}", re.sub(r"\[(?:\\.|[^\]])*\]", "", row.pattern.replace(r"\[", "")))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.pasted.logs import APP, NODE, PIP, SITE, at_start, in_job, in_node, package, traceback
+from tests.pasted.logs import APP, NODE, PIP, PORTABLE, SITE, at_start, in_job, in_node, package, traceback
 from tests.support import wheels
 from tests.support.running import cli
 from torchkeeper import api
@@ -66,6 +66,11 @@ ALARMS = {
         at_start(no_module("alembic")),
         "package-missing error ComfyUI will not start: alembic is not installed",
         rf'install -r "{APP}\requirements.txt"',
+    ),
+    "only what a dialog shows": (
+        "No module named 'yaml'",
+        "package-missing warning pyyaml is not installed",
+        "install pyyaml",
     ),
     "a package words it itself": (
         in_job("ImportError: T5Tokenizer requires the SentencePiece library but it was not found", package("a")),
@@ -179,6 +184,10 @@ NOTES = {
     "a name that anyone uses": (in_node(no_module("src")), "code-mistake", "its own src"),
     "no name at all": (in_node(no_module("a&calc")), "code-mistake", "its own a&calc"),
     "another's utils": (in_node(no_module("utils.paint")), "package-shadowed", "another module called utils"),
+    "a module that may be the node's": (in_node(no_module("impact.core")), "unexplained-error", "impact.core is not"),
+    "a crash in compiled code": ("got prompt\nIllegal instruction (core dumped)", "unexplained-error", "crashed"),
+    "a silent end": (f"Requested to load Flux\n{PORTABLE}>pause", "unexplained-error", "without an error message"),
+    "an error with no frames": ("!!! Exception during processing !!! bad input", "unexplained-error", "A job fails"),
     "the app's own bug": (at_start("NameError: name 'x' is not defined"), "code-mistake", "a mistake in its files"),
     "a model": (in_job("FileNotFoundError: No such file: 'a.safetensors'"), "model-unusable", "is missing"),
     "the network": (
@@ -219,6 +228,49 @@ def test_an_unknown_error_gets_its_line_its_code_and_what_to_paste():
 def test_an_error_that_the_app_went_past_is_a_note():
     finding = only_finding(traceback(no_module("sageattention"), package("comfy_kitchen")) + HEALTHY)
     assert (finding.rule, finding.severity) == ("package-missing", "info")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEALTHY + '{"last_node_id": 3, "nodes": [{"type": "Note", "text": "RuntimeError: CUDA out of memory. Tried"}]}',
+        HEALTHY + "Tip: lower the batch on CUDA out of memory errors\nlevel 3 Killed by a dragon",
+        HEALTHY + "Requested to load WAN21\nloaded partially 9000 8999 0\n20/20 [15:00<00:00, 45.20s/it]",
+        "Could not find platform independent libraries <prefix>\n" + HEALTHY,
+        "No module named 'sageattention'\n" + HEALTHY * 4,
+        traceback(no_module("einops"), rf"{NODE}\__init__.py") + f"0.1 seconds: {NODE}\n" + HEALTHY,
+        "ERROR: Failed building wheel for dlib\nSuccessfully installed dlib-20.0.0\n" + HEALTHY,
+        "torchvision 0.20.1 requires torch==2.5.1, but you have torch 2.3.1 which is incompatible.\n"
+        f"Successfully installed torchvision-0.18.1\n{HEALTHY}",
+    ],
+)
+def test_a_working_app_raises_no_alarm(text):
+    assert [finding for finding in findings_in(text) if finding.is_alarm] == []
+
+
+def test_an_error_that_was_survived_once_does_not_hide_the_same_one_in_a_job():
+    text = traceback(no_module("av"), package("timm")) + HEALTHY + in_job(no_module("av"))
+    assert only_finding(text).severity == "warning"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (in_node("TypeError: no", package("win32")), "win32"),
+        (in_node(no_name("load", "clip")), "clip"),
+        (in_node(no_name("Model", "nunchaku")), "nunchaku"),
+        ("a 1.0 requires strange>=1, which is not installed.", "strange"),
+        (at_start("ValueError: Unable to compare versions for torch>=2: need=2 found=None."), "torch"),
+    ],
+)
+def test_no_package_is_installed_by_a_name_that_may_bring_another(text, name):
+    finding = only_finding(text)
+    assert name in repr(finding) and not [step for step in commands(finding) if re.search(f"pip install.*{name}", step)]
+
+
+def test_the_apps_python_is_taken_before_the_one_that_the_user_tried():
+    tried = "C:\\Py\\python.exe -m pip install av\nRequirement already satisfied: av in c:\\py\\lib\\site-packages\n"
+    assert commands(only_finding(tried + in_node(no_module("av"))))[0] == f"{PIP} install av"
 
 
 def test_each_cause_is_told_once_with_all_its_nodes():
@@ -269,7 +321,9 @@ def test_a_failed_subprocess_is_not_told_beside_its_own_error():
 
 @pytest.mark.parametrize(("speed", "severity"), [("14.20s/it", "warning"), ("1.20s/it", "info")])
 def test_a_model_that_spills_is_a_warning_only_if_the_steps_are_slow(speed, severity):
-    (result,) = api.explain(f"{HEALTHY}loaded partially 5000.1 4999.2 0\n20/20 [01:00<00:00, {speed}]")
+    (result,) = api.explain(
+        f"{HEALTHY}Requested to load SDXL\nloaded partially 5000.1 4999.2 0\n20/20 [01:00<00:00, {speed}]"
+    )
     assert [(item.rule, item.severity) for item in result.findings] == [("memory-spill", severity)]
     assert "shows an error" not in terminal.check(result)
 
@@ -281,6 +335,8 @@ def test_a_model_that_spills_is_a_warning_only_if_the_steps_are_slow(speed, seve
         (r"C:\Users\Zoë\ComfyUI.venv\Lib\site-packages", r"C:\Users\Zoë\ComfyUI\.venv\Scripts\python.exe"),
         (r"C:\miniconda3\envs\art\Lib\site-packages", r"C:\miniconda3\envs\art\python.exe"),
         (r"E:\forge\system\python\lib\site-packages", r"E:\forge\system\python\python.exe"),
+        (r"E:\venvs\forge\Lib\site-packages", r"E:\venvs\forge\Scripts\python.exe"),
+        ("/home/<user>/venv/lib/python3.12/site-packages", "python"),
         (r"C:\a&b\venv\Lib\site-packages", r'"C:\a&b\venv\Scripts\python.exe"'),
         ("/srv/it's $(x)/lib/python3.12/site-packages", shlex.quote("/srv/it's $(x)/bin/python")),
         ("/usr/local/lib/python3.10/dist-packages", "python3.10"),

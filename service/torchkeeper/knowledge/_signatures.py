@@ -15,6 +15,21 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(" ", r"\s?"), re.IGNORECASE | re.MULTILINE)
 
 
+@cache
+def _key_words(pattern: str) -> tuple[str, ...]:
+    """For each of the pattern's alternatives, the longest word that it cannot match without."""
+    bare = re.sub(r"\\.|\[(?:\\.|[^\]])*\]", "#", pattern)
+    while "(" in bare:
+        bare = re.sub(r"\([^()]*\)", "#", bare)
+    choices = re.sub(r".(?:\?|\{[\d,]*\})", "#", bare).lower().split("|")
+    return tuple(max(re.findall(r"[a-z_]*", choice), key=len) for choice in choices)
+
+
+def may_match(pattern: str, lowered: str) -> bool:
+    """Rules a pattern out far faster than searching for it would."""
+    return any(word in lowered for word in _key_words(pattern))
+
+
 @dataclass(frozen=True)
 class Signature:
     """A row of the table, whose head explains the fields."""

@@ -168,13 +168,23 @@ def _said(facts: Facts) -> str:
 
 def known_line(facts: Facts, rule: str, about: str = "") -> str | None:
     """The first line that has one of the rule's rows in signatures.toml."""
-    return error_line(facts, _signatures.pattern_of(rule, about)) if _said(facts).strip() else None
+    text = _said(facts).lower()
+    pattern = _signatures.pattern_of(rule, about) if text else None  # a healthy check need not read the table
+    is_possible = pattern and _signatures.may_match(pattern, text)
+    return _line_with(facts, _signatures.compiled(pattern)) if pattern and is_possible else None
 
 
 def error_line(facts: Facts, pattern: str) -> str | None:
-    """The first line that matches among torch's own errors and warnings, or in the pasted text."""
+    """The first line that matches among torch's own errors and warnings, or in the pasted text.
+
+    A space in the pattern also matches a line break, because consoles wrap long messages.
+    """
+    return _line_with(facts, re.compile(pattern.replace(" ", r"\s"), re.IGNORECASE))
+
+
+def _line_with(facts: Facts, pattern: re.Pattern[str]) -> str | None:
     text = _said(facts)
-    found = _signatures.compiled(pattern).search(text)
+    found = pattern.search(text)
     if found is None:
         return None
     start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 150)

@@ -17,14 +17,20 @@ _BY_UV = re.compile(rf"The package `{_NAME}`() requires `{_WANTED}`,\sbut\s(?:`(
 _MOST = 200
 
 
-def read_conflicts(text: str) -> tuple[Conflict, ...]:
+def read_conflicts(text: str, arrived: dict[str, str]) -> tuple[Conflict, ...]:
+    """Those that no later install has overtaken."""
     found = [*_BY_PIP.findall(text), *_BY_UV.findall(text)]
     conflicts = (
         Conflict(asker, asker_version, name, specifier.replace(" ", ""), installed or None)
         for by, asker_version, wanted, specifier, installed in list(dict.fromkeys(found))[-_MOST:]
         if (asker := package_name(by)) and (name := package_name(wanted))
     )
-    return tuple(conflicts)
+    return tuple(
+        each
+        for each in conflicts
+        if arrived.get(each.name, each.installed) == each.installed
+        and (not each.asker_version or arrived.get(each.asker, each.asker_version) == each.asker_version)
+    )
 
 
 def read_installed(text: str) -> dict[str, str]:

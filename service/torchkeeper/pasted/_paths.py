@@ -20,13 +20,17 @@ _IN_PYTHON = re.compile(r"(?:^|[\\/](?:[Ll]ib|python3\.\d{1,2}|python3\d{1,2}\.z
 _EATEN_INIT = re.compile(r"(?<![\\/_])_{1,2}init_{1,2}\.py$")
 
 _EXECUTABLE = r"((?:[A-Za-z]:\\|/)[^\"\n]{1,300}?[\\/][Pp]ython[\d.]{0,4}(?:\.exe)?)"
-_STATED_PYTHON = (
-    rf"Python executable: {_EXECUTABLE}$",
-    rf"^(?:venv|Command:) \"{_EXECUTABLE}\"",
-    rf"^\"?{_EXECUTABLE}\"? (?:-s )?-m pip ",
+_STATED_PYTHON = (rf"Python executable: {_EXECUTABLE}$", rf"^venv \"{_EXECUTABLE}\"")
+_SITE_PACKAGES = r"(?:^|[ (\"'])((?:[A-Za-z]:\\|/)(?:(?! [A-Za-z]:\\| /)[^\"'\n():]){1,300}?site-packages)"
+_TYPED_PYTHON = (rf"^Command: \"{_EXECUTABLE}\"", rf"^\"?{_EXECUTABLE}\"? (?:-s )?-m pip ")
+_NOT_FOR_WINDOWS = re.compile(r"[\"%!$`|]")  # quotes do not stop cmd.exe or PowerShell from acting on these
+_NOT_AS_ON_DISK = re.compile(r"[<>*?\ufffd]|\.\.\.|[\x80-\xff]{2}")  # blanked, or read in the wrong code page
+# Only a venv keeps its Python in Scripts: not conda, an embedded Python or the system's.
+_IS_NO_VENV = re.compile(
+    r"[\\/](?:(?![^\\/]*venv)(?:c?python[^\\/]*|\w*conda\w*|(?:mini|mamba)forge\d?|\.ext)"
+    r"|(?:envs|installer_files|versions)[\\/][^\\/]*)$",
+    re.IGNORECASE,
 )
-# Quotes do not stop cmd.exe or PowerShell from acting on the first five; the others mark a name that was blanked.
-_NOT_FOR_WINDOWS = re.compile(r"[\"%!$`<>|*?]")
 
 
 def frame_at(path: str, line: str = "", function: str = "") -> Frame:
@@ -49,17 +53,14 @@ def is_windows_path(path: str) -> bool:
 
 def _usable(path: str) -> bool:
     """Whether it may stand in a command."""
-    return not _NOT_FOR_WINDOWS.search(path) if is_windows_path(path) else re.match(r"/[^/<>*]", path) is not None
+    is_absolute = is_windows_path(path) or re.match(r"/[^/]", path) is not None
+    return is_absolute and not _NOT_AS_ON_DISK.search(path) and not (path[0] != "/" and _NOT_FOR_WINDOWS.search(path))
 
 
 def _python_beside(site_packages: str) -> str | None:
     if found := re.fullmatch(r"(?i)([a-z]:[\\/].*)[\\/]lib[\\/]site-packages", site_packages):
-        # Only a venv keeps it in Scripts: not conda, an embedded Python or the system's.
-        is_whole = re.search(
-            r"(?i)[\\/](?:c?python[^\\/]*|\w*(?:conda|forge)\d?|(?:envs|installer_files).[^\\/]*)$", found[1]
-        )
         prefix = re.sub(r"(?<![\\/])\.venv$", r"\\.venv", found[1]).replace("/", "\\")  # Markdown again
-        return prefix + ("\\python.exe" if is_whole else "\\Scripts\\python.exe")
+        return prefix + ("\\python.exe" if _IS_NO_VENV.search(prefix) else "\\Scripts\\python.exe")
     found = re.fullmatch(r"(/.*)/lib(?:64)?/(python3\.\d{1,2})/(?:site|dist)-packages", site_packages)
     if found is None or found[1].endswith("/.local"):
         return None
@@ -76,21 +77,24 @@ def read_app_folder(text: str, frames: Sequence[Frame], app: App) -> str | None:
     )
     scripts = [re.split(r"[\\/](?=[^\\/]*$)", file) for file in files]
     inferred = [parts[0] for parts in scripts if parts[1:] and (parts[1] in own or parts[1][:-3] in own)]
+    inferred += [folder for folder in stated if not _IN_NODE.match(folder)]
     inferred += [re.sub(r"(?:[\\/][^\\/]*){2}$", "", frame.folder) for frame in frames if frame.owner == "node"]
     inferred += [found[1] for file in files if (found := below.match(file))]
-    candidates = [*(folder for folder in stated if not _IN_NODE.match(folder)), *inferred]
-    return next(filter(_usable, candidates), None)
+    return next(filter(_usable, inferred), None)
 
 
 def read_python(text: str, frames: Sequence[Frame], app_folder: str | None) -> str | None:
-    folders = [frame.folder for frame in frames if frame.owner == "package"]
-    mentioned = every(text, r"(?:^|[ (\"'])((?:[A-Za-z]:\\|/)(?:(?! [A-Za-z]:\\| /)[^\"'\n():]){1,300}?site-packages)")
-    folders += [frame_at(f"{folder}/x").folder for folder in mentioned[:20]]
-    candidates = [*every(text, *_STATED_PYTHON), *filter(None, map(_python_beside, dict.fromkeys(folders)))]
+    """What the app ran with comes first: the text may also show the user's own try, with another Python."""
+    folders = dict.fromkeys(frame.folder for frame in frames if frame.owner == "package")
+    candidates = [*every(text, *_STATED_PYTHON), *map(_python_beside, folders)]
     is_portable = has(text, r"python_embeded|windows_portable|Embedded Python: true")
     if app_folder and is_windows_path(app_folder) and is_portable:
         candidates.append(app_folder.rpartition("\\")[0] + "\\python_embeded\\python.exe")
-    found = next((path for path in candidates if _usable(path) or re.fullmatch(r"python3\.\d+", path)), None)
+    own_output = "\n".join(line for line in text.split("\n") if "-packages" in line and "already satisfied" not in line)
+    mentioned = every(own_output, _SITE_PACKAGES)[:20]
+    others = [*(_python_beside(frame_at(f"{folder}/x").folder) for folder in mentioned), *every(text, *_TYPED_PYTHON)]
+    candidates += [path for path in others if path and (not is_portable or "python_embeded" in path)]
+    found = next((path for path in candidates if path and (_usable(path) or re.fullmatch(r"python3\.\d+", path))), None)
     return found or ("python_embeded\\python.exe" if is_portable else None)
 
 

@@ -2,46 +2,46 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
-from torchkeeper.knowledge import _signatures
-from torchkeeper.model import Crash, Frame, Raised, Stage
-from torchkeeper.pasted._paths import for_command, frame_at
+from torchkeeper.model import Frame, Raised, Stage
+from torchkeeper.pasted._paths import frame_at
 
 _FRAME = re.compile(r"File ?\"([^\"]{1,600})\", ?line ?(\d{1,7})(?:,? ?in ?(\S{0,100}))?")
 _TRACEBACK = re.compile(r"Traceback \(most recent call")
 _CHAIN = re.compile(r"(The above exception was the direct)|During handling of the above exception")
 _DOTS = r"(?:[A-Za-z_]\w{0,60}\.){0,8}"
-_ERROR = re.compile(rf"({_DOTS}(?:[A-Z_]\w{{0,80}}(?:Error|Exception)|Exception|(?<=\.)error)): ?(.*)")
+_TAGS = r"(?:\[[^\]]{1,60}\] ?){0,3}(?:ERROR:? )?"
+_ERROR = re.compile(rf"{_TAGS}({_DOTS}(?:[A-Z_]\w{{0,80}}(?:Error|Exception)|Exception|(?<=\.)error)): ?(.*)")
 # After frames, any name that could be a class's will do, and it needs no message.
 _ERROR_AFTER_FRAMES = re.compile(
     rf"({_DOTS}(?:[A-Z]\w{{0,80}}(?:Error|Exception|Interrupt|Exit)|Exception|[A-Z][a-z]\w{{1,80}}[A-Z]\w{{1,40}}(?=: )"
     r"|(?<=\.)[A-Z]\w{1,80}(?=: )))(?:: ?(.*)|$)"
 )
-_FATAL = re.compile(r"(Windows fatal exception|Fatal Python error): (.*)")
+# A dialog shows the message without the error's name. In a whole log, such a line is an optional import's.
+_LONE_MESSAGE = re.compile(
+    r"No module named '|cannot import name '|DLL load failed|module '[\w.]{1,99}' has no attribute"
+)
+_NOT_RUN = re.compile(r".{0,300}python[\w.]{0,8}: (No module named \w.*)")
+_FATAL = re.compile(r"(?:.{0,200}[\]|])?(Windows fatal exception|Fatal Python error): (.*)")
 _NODE_FAILED = re.compile(
     r"(?:Cannot import (.{1,600}?) module for custom nodes:|Failed to execute startup-script: (.{1,600}?\.py) /) ?(.*)"
 )
 _NODE_LISTED = re.compile(r"(?:\((?:IMPORT|PRESTARTUP) FAILED\)|^IMPORT FAILED): (.{1,600})")
 _ANNOUNCED: dict[Stage, re.Pattern[str]] = {
     "load": re.compile(r"Error loading script|Error running preload|Error calling: "),
-    "job": re.compile(r"!!! Exception during processing|Error (?:completing request|running (?:post)?process)"),
+    "job": re.compile(r"Error (?:completing request|running (?:post)?process)"),
 }
 # These reports give the message first, and then frames with no error under them.
-_REPORT = re.compile(r"(?:Exception Message|Error occurred when executing [^:]{1,100}): ?(.*)")
+_REPORT = re.compile(
+    r"(?:(?:Exception Message|Error occurred when executing [^:]{1,100}):|!!! Exception during processing ?!!!) ?(.*)"
+)
 _REPORT_TYPE = re.compile(r"Exception Type: ?([\w.]{1,100})$")
 _ENDS_MESSAGE = re.compile(r"#|Stack Trace|Import times|Prompt executed|got prompt|Starting server|Press any key|---$")
-_STARTED = re.compile(r"Starting server|To see the GUI|Import times for custom|Running on local URL|Startup time: ")
-
-_LOADERS = ("load_custom_node", "load_scripts", "execute_prestartup_script", "execute_script")
-_JOB_FILES = ("execution.py", "call_queue.py", "processing.py", "main_thread.py")
-_ENTRY_SCRIPTS = ("main.py", "launch.py", "webui.py", "kohya_gui.py", "server.py", "entry_with_update.py")
-_MOST_CODE_LINES, _MOST_MORE_LINES, _MOST_FRAMES, _LONGEST_MESSAGE = 14, 10, 200, 1500
-MOST_CRASHES = 200
+_MOST_CODE_LINES, _MOST_MORE_LINES, MOST_FRAMES, LONGEST_MESSAGE = 14, 10, 200, 1500
 
 
 @dataclass
-class _Found:
+class Found:
     start: int
     end: int
     errors: list[Raised] = field(default_factory=list)
@@ -49,7 +49,7 @@ class _Found:
     node: Frame | None = None
 
 
-def _without_log_prefix(lines: list[str]) -> list[str]:
+def without_log_prefix(lines: list[str]) -> list[str]:
     """Whatever stands before a traceback's lines is the log's prefix, with other numbers on each line."""
     shape, length, bare = "", 0, []
     for line in lines:
@@ -62,10 +62,10 @@ def _without_log_prefix(lines: list[str]) -> list[str]:
     return bare
 
 
-class _Reader:
+class Reader:
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
-        self.found: list[_Found] = []
+        self.found: list[Found] = []
         self._frames: list[Frame] = []
         self._first_frame = self._last_frame = self._message_end = 0
         self._heading: tuple[int, Raised] | None = None  # an error that waits for its frames
@@ -80,11 +80,11 @@ class _Reader:
             is_next = _ENDS_MESSAGE.match(line) or _ERROR.match(line) or _NODE_FAILED.match(line) or _FATAL.match(line)
             if is_next or any(pattern.search(line[:900]) for pattern in (_FRAME, _TRACEBACK, _CHAIN, _NODE_LISTED)):
                 break
-            more.append(line[:_LONGEST_MESSAGE])
+            more.append(line[:LONGEST_MESSAGE])
         self._message_end = index + len(more)
         while more and (not message or message.endswith(":")):
             message = f"{message} {more.pop(0)}".strip()
-        return Raised(exception, message[:_LONGEST_MESSAGE], "\n".join(more))
+        return Raised(exception, message[:LONGEST_MESSAGE], "\n".join(more))
 
     def _add(self, start: int, end: int, error: Raised) -> None:
         frames = tuple(self._frames[::-1] if self._is_reversed else self._frames)
@@ -95,11 +95,11 @@ class _Reader:
             last = self.found[-1]
             # The frames of an error that was caught begin where it was caught, so the outer ones come with the next.
             outer = frames[:-1]
-            errors = [replace(item, frames=(*outer, *item.frames)[-_MOST_FRAMES:]) for item in last.errors]
+            errors = [replace(item, frames=(*outer, *item.frames)[-MOST_FRAMES:]) for item in last.errors]
             last.errors, last.end = ([*errors, error] if link == "cause" else [error, *errors]), end
         else:
             at, stage = self._announced
-            self.found.append(_Found(start, end, [error], stage if start - at < 6 else None))
+            self.found.append(Found(start, end, [error], stage if start - at < 6 else None))
 
     def _close(self) -> None:
         """Ends frames that have no error under them."""
@@ -113,7 +113,7 @@ class _Reader:
             self._first_frame = index
         function = "<module>" if found[3] and "<module>".startswith(found[3]) else found[3] or ""  # it may be cut
         self._frames.append(frame_at(found[1], found[2], function))
-        del self._frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
+        del self._frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2]
         self._last_frame = index
 
     def _failed_node(self, index: int, path: str, message: str) -> None:
@@ -121,7 +121,7 @@ class _Reader:
         errors = last.errors if last and index - last.end < 12 else []
         is_in_node = any(frame.name == node.name for error in errors for frame in error.frames)
         if not (last and last.node is None and (is_in_node or any(message[:25] in error.message for error in errors))):
-            last = _Found(index, index, [self._raised(index, "", message)])
+            last = Found(index, index, [self._raised(index, "", message)])
             self.found.append(last)
         last.stage, last.node = "load", node
 
@@ -154,6 +154,11 @@ class _Reader:
             self._heading = (index, self._raised(index, exception[0] if exception else self._report_type, message))
             self._is_reversed, self._report_type = bool(exception), ""
             self._announced = (index, None if exception else "job")
+        elif (found := _NOT_RUN.match(line)) or (
+            len(self._lines) <= 12 and _LONE_MESSAGE.match(line) and not self.found
+        ):
+            if not (self._heading or self._frames):
+                self._add(index, index, self._raised(index, "", found[1] if found else line))
         elif found := _NODE_FAILED.match(line):
             self._close()
             self._failed_node(index, found[1] or found[2], found[3])
@@ -162,98 +167,15 @@ class _Reader:
             following = "".join(self._lines[index + 1 : index + 2])[:600]
             nodes = (frame_at(found[1] + rest) for rest in ("", f" {following}") if "IMPORT FAILED" not in rest)
             node = next((node for node in nodes if node.owner == "node" or node.file.endswith(".py")), None)
-            self.found.append(_Found(index, index, stage="load", node=node))
+            self.found.append(Found(index, index, stage="load", node=node))
         elif stage := next((stage for stage, sign in _ANNOUNCED.items() if sign.search(line, 0, 100)), None):
             self._close()
             self._announced = (index, stage)
         elif self._frames and _ENDS_MESSAGE.match(line) and not line.startswith("# "):
             self._close()
 
-    def read(self) -> list[_Found]:
+    def read(self) -> list[Found]:
         for index, line in enumerate(self._lines):
             self._read(index, line)
         self._close()
         return self.found
-
-
-def _file_name(frame: Frame) -> str:
-    return re.split(r"[\\/]", frame.file)[-1]
-
-
-def _stage(found: _Found, frames: list[Frame], started_at: int | None) -> Stage | None:
-    own = [frame for frame in frames if frame.owner == "app"]
-    if any(frame.owner == "build" for frame in frames):
-        return "install"
-    if found.stage or any(frame.function in _LOADERS for frame in own):
-        return found.stage or "load"
-    if frames and frames[0].owner == "node" and frames[0].function == "<module>":
-        return "load"
-    if frames and frames[-1].function == "__del__":  # Python ignores it
-        return "survived"
-    if any(_file_name(frame) in _JOB_FILES and frame.function not in ("", "<module>") for frame in own):
-        return "job"
-    if own and _file_name(own[0]) in _ENTRY_SCRIPTS and own[0].function in ("", "<module>"):
-        return "start"
-    is_before_start = started_at is not None and found.end <= started_at
-    return "survived" if is_before_start and all(frame.owner in ("package", "python") for frame in frames) else None
-
-
-def _crash(found: _Found, lines: list[str], started_at: int | None) -> Crash:
-    frames = [frame for error in found.errors for frame in error.frames]
-    nodes = [frame for frame in (found.errors[0].frames if found.errors else ()) if frame.owner == "node"]
-    stage = _stage(found, frames, started_at)
-    # Many nodes wrap the sampler, so in a job the innermost is the one at work. Loading begins with the outermost.
-    node = found.node or (nodes[0 if stage == "load" else -1] if nodes else None)
-    if node is None and stage == "load":
-        node = next((frame for frame in frames if re.search(r"comfy_(extras|api_nodes)[\\/]nodes_", frame.file)), None)
-    if node and node.owner != "node":
-        node = replace(node, name=_file_name(node).removesuffix(".py"))
-    text = "\n".join(line[:_LONGEST_MESSAGE] for line in lines[found.start : found.end + 1][-_MOST_FRAMES:])
-    return Crash(tuple(found.errors), stage, node and for_command(node), text)
-
-
-def _complaints(text: str, crashes: list[Crash]) -> list[Crash]:
-    """Known lines that are no Python error, such as an installer's."""
-    found = []
-    for row in _signatures.with_remedy():
-        if row.anywhere and not any(row.search(error.line) for crash in crashes for error in crash.errors):
-            for match in row.first_few(text):
-                start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 200)
-                end = text.find("\n", match.end(), match.end() + 400)
-                line = text[start : end if end > 0 else match.end() + 400]
-                more = text[start + len(line) + 1 : start + len(line) + _LONGEST_MESSAGE]
-                found.append(Crash((Raised("", line, more),), row.stage, text=line))
-    return found
-
-
-def _each_once(crashes: list[Crash]) -> list[Crash]:
-    """An app prints an error several times. The telling that names the node, or has frames, is kept."""
-
-    def key(crash: Crash) -> str:
-        return crash.errors[0].message[:120] or crash.errors[0].exception if crash.errors else ""
-
-    def is_wrapper(crash: Crash, following: Crash) -> bool:
-        """Its message is a whole traceback, which was read as the next error."""
-        outer, inner = crash.errors[:1], following.errors[:1]
-        return bool(outer and inner and inner[0].exception and outer[0].line.endswith(inner[0].exception))
-
-    crashes = [crash for crash, after in pairwise([*crashes, Crash()]) if not is_wrapper(crash, after)]
-    told = {key(crash) for crash in crashes if crash.node or any(error.frames for error in crash.errors)}
-    explained = {crash.node.name for crash in crashes if crash.node and crash.errors}
-    kept: dict[tuple[str, str], Crash] = {}
-    for crash in crashes:
-        is_bare = crash.node is None and not any(error.frames for error in crash.errors)
-        if not (is_bare and key(crash) in told) and (crash.errors or not (crash.node and crash.node.name in explained)):
-            kept.setdefault((key(crash), crash.node.name if crash.node else ""), crash)
-    return list(kept.values())
-
-
-def read_crashes(text: str) -> tuple[Crash, ...]:
-    lines = _without_log_prefix(text.split("\n"))
-    started_at = next((index for index, line in enumerate(lines) if _STARTED.search(line, 0, 200)), None)
-    crashes = _each_once([_crash(found, lines, started_at) for found in _Reader(lines).read()])
-    # A long log's last errors are the ones that its user has just met.
-    crashes = (
-        crashes if len(crashes) <= MOST_CRASHES else [*crashes[: MOST_CRASHES // 2], *crashes[-MOST_CRASHES // 2 :]]
-    )
-    return (*crashes, *_complaints(text, crashes))

@@ -88,7 +88,8 @@ def _rich_records(lines: list[str]) -> Iterator[str]:
             continue
         yield from [" ".join(record)] * bool(record)
         start = _RICH_RECORD.match(line)
-        record, column = ([_FILE_AND_LINE.sub("", line[start.end() :].rstrip())], start.end()) if start else ([], 0)
+        level = "ERROR: " * bool(start and re.search("ERROR|CRITICAL", start[0]))
+        record, column = ([level + _FILE_AND_LINE.sub("", line[start.end() :])], start.end()) if start else ([], 0)
         yield from [line] * (not start)
     yield from [" ".join(record)] * bool(record)
 

@@ -47,6 +47,7 @@ _CHATTY = re.compile(
 )
 _QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`]\w[^\"`\\ ]{0,40} [^\"`\\]{1,200}[\"`]")
 _IS_PATH = re.compile(r'File "|Cannot import (?:/|[A-Z]:)|"?[A-Z]:\\|/\w')  # a folder may be called "all my apps"
+_WORKFLOW = re.compile(r'\{ ?".{0,2000}?"(?:nodes|last_node_id|class_type)"')  # with its author's notes and prompts
 _EXCEPTION = re.compile(r"[\"`]?[\w.]{0,40}(?:Error|Warning|Exception): ")
 
 
@@ -80,6 +81,8 @@ def _without_prose(line: str) -> str:
     lead, _, rest = line.partition(": ")
     if _IS_PATH.match(line):
         return line
+    if _WORKFLOW.match(line):
+        return ""
     if _CHATTY.search(lead, 0, 150) or _QUOTING.match(line) or (line.endswith("?") and not rest):
         return rest if _EXCEPTION.match(rest) else ""
     return line

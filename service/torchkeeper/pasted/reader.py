@@ -4,7 +4,7 @@ import re
 
 from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.model import Facts, Fingerprint, Pasted
-from torchkeeper.pasted import _installers, _paths, _tracebacks, build, launch, machine
+from torchkeeper.pasted import _crashes, _installers, _paths, build, launch, machine
 from torchkeeper.pasted.cleaning import program_output
 from torchkeeper.pasted.packages import is_same_torch, matters, read_packages
 from torchkeeper.pasted.search import has
@@ -32,11 +32,12 @@ def split_by_torch(text: str) -> list[str]:
 
 
 def _read_pasted(output: str, app: str | None) -> Pasted:
-    crashes = _tracebacks.read_crashes(output)
+    crashes = _crashes.read_crashes(output)
     frames = [frame for crash in crashes for error in crash.errors for frame in error.frames]
     frames += [crash.node for crash in crashes if crash.node]
     folder = _paths.read_app_folder(output, frames, profile_of(app))
-    conflicts, installed = _installers.read_conflicts(output), _installers.read_installed(output)
+    installed = _installers.read_installed(output)
+    conflicts = _installers.read_conflicts(output, installed)
     return Pasted(crashes, conflicts, installed, _paths.read_python(output, frames, folder), folder)
 
 

@@ -97,9 +97,8 @@ class Case:
         return one_line(frame.name, 80) if frame and frame.owner == "node" else self.app_name
 
     def is_apps_module(self, module: str) -> bool:
-        """With no known app, any app's will do."""
-        apps = [self.app] if self.app.code else APPS
-        own = {name for app in apps if app.code for name in (*app.code.modules, *app.code.other_modules)}
+        """Any app's will do: a text does not always tell a fork from its origin."""
+        own = {name for app in APPS if app.code for name in (*app.code.modules, *app.code.other_modules)}
         return module.partition(".")[0] in own
 
     def is_own_module(self, module: str) -> bool:
@@ -109,6 +108,8 @@ class Case:
             return False
         frames = [frame for frame in (*self.error.frames, self.crash.node) if frame and frame.owner in ("app", "node")]
         names = {_bare(name) for frame in frames for name in re.split(r"[\\/]", frame.file)[-5:]}
+        importer = re.split(r"[\\/]", self.raiser.file)[-1] if self.raiser else ""
+        names -= {_bare(importer)} if importer.endswith(".py") else set()  # groq.py may well wrap the package groq
         return self.is_apps_module(top) or is_generic(top) or not top.isidentifier() or _bare(top) in names
 
     @property

@@ -80,7 +80,7 @@ def _lead(cases: Sequence[Case]) -> str | None:
         return f"{sentence(first.app_name)} will not start"
     if stage == "load" and parts:
         return sentence(f"{telling.subject(check, parts)} {'do' if parts[1:] else 'does'} not load")
-    if parts:
+    if parts and stage != "survived":
         subject = telling.subject(check, parts)
         return f"{'A job' if stage == 'job' else 'Something'} fails in {subject[:1].lower()}{subject[1:]}"
     return {"job": "A job fails", "install": "An install fails", "load": "A script does not load"}.get(stage or "")
@@ -106,7 +106,7 @@ def _evidence(told: Sequence[Told]) -> Iterator[str]:
 
 def _severity(told: Sequence[Told]) -> Severity:
     stages, cause = {case.crash.stage for case, _ in told}, told[0][1]
-    if cause.is_note or (stages == {"survived"} and cause.rule.startswith(("package-mis", "library-"))):
+    if cause.is_note or (stages == {"survived"} and cause.rule.startswith(("package-mis", "library-", "python-"))):
         return "info"
     return "error" if "start" in stages else "warning"
 
@@ -137,7 +137,7 @@ def _finding(told: Sequence[Told]) -> Finding:
     else:  # a package's name keeps its spelling
         title = sentence(cause.reason) if re.match(r"(?:the|an?|this|two|its?|there) ", cause.reason) else cause.reason
     evidence = tuple(dict.fromkeys(filter(None, _evidence(told))))
-    is_remark = cause.is_note and cause.rule in ("memory-spill", "package-damaged")
+    is_remark = cause.is_note and cause.rule in ("memory-spill", "package-damaged", "requirements-unmet")
     parts = () if is_remark else (PASTED_ERROR,)
     return Finding(_severity(told), title, _effect(told), evidence, cause.fixes, rule=cause.rule, parts=parts)
 
@@ -190,7 +190,9 @@ def with_pasted_errors(facts: Facts, findings: Sequence[Finding]) -> list[Findin
     vague = [group for group in groups.values() if not group[0][1].follows and group[0][1].rule == "unexplained-error"]
     vague = [group for group in vague if not (has_cause and group[0][0].crash.stage == "survived")]
     symptoms = [group for group in groups.values() if group[0][1].follows and not has_cause]
-    symptoms = [group for group in symptoms if not (vague and group[0][1].is_note)][:1]
+    is_told = bool(vague or has_cause or any(finding.is_alarm for finding in findings))
+    symptoms = [group for group in symptoms if not (is_told and group[0][1].rule == "unexplained-error")]
+    symptoms = sorted(symptoms, key=lambda group: (group[0][1].is_note, group[0][1].rule == "memory-spill"))[:1]
     new = sorted(map(_finding, causes), key=lambda finding: not finding.is_alarm)[:_MOST_CAUSES]
     told += [*new, *map(_finding, (*symptoms, *vague[-_MOST_UNEXPLAINED:]))]
     return [*told, *_conflicts(facts, " ".join(line for finding in told for line in finding.evidence))]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from torchkeeper._fix_kinds.commands import pip_command, run_these
@@ -17,8 +18,10 @@ from torchkeeper.wording import one_line, sentence
 def _steps(case: Case, steps: list[str], names: dict[str, str]) -> Iterator[str]:
     is_introduced = False
     for step in steps:
-        if step.startswith("pip "):
-            command = pip_command(case.facts, *(word.format(**names) for word in step.split()[1:]))
+        if step == "reinstall":
+            yield from remedies.reinstall(case, names["package"]).steps
+        elif step.startswith("pip "):
+            command = pip_command(case.facts, *step.split()[1:])
             yield from [command] if is_introduced else run_these(case.facts, command)
             is_introduced = True
         else:
@@ -29,23 +32,22 @@ def _fix(case: Case, row: tuple[str, ...], names: dict[str, str]) -> Fix:
     summary, *steps = row
     if summary == "requirements":
         return remedies.apps_requirements(case)
-    if summary == "reinstall":
-        return remedies.reinstall(case, names["package"])
     if summary == "code":
         return remedies.update_the_code(case)
     return manual(summary.format(**names), *_steps(case, steps, names))
 
 
 def _names(case: Case, found: re.Match[str]) -> dict[str, str] | None:
-    """What fills a row's gaps. Only `package` may stand in a command, and only if it is a package's name."""
+    """What fills a row's gaps. None of it goes into the row's own commands."""
     names = {key: one_line(value, 120) for key, value in found.groupdict().items() if value}
     if "package" in names:
         names["package"] = package_name(names["package"]) or ""
     return {**names, "app": case.app_name} if names.get("package") != "" else None
 
 
-def _quoted(case: Case, pattern: str) -> tuple[str, ...]:
-    lines = (line for line in case.facts.log.split("\n") if re.search(pattern, line[:500]))
+@lru_cache(maxsize=4)
+def _quoted(log: str, pattern: str) -> tuple[str, ...]:
+    lines = (line for line in log.split("\n") if re.search(pattern, line[:500]))
     return tuple(dict.fromkeys(one_line(line, 300) for line in islice(lines, 20)))[:4]
 
 
@@ -59,8 +61,8 @@ def explain(case: Case, follows: bool = False) -> Cause | None:
         names = _names(case, found)
         if names and re.search(row.within, case.crash.text):
             fixes = tuple(_fix(case, fix, names) for fix in row.fixes)
-            is_note = row.is_note or row.rule in NOT_THE_ENVIRONMENT
-            evidence = _quoted(case, row.quotes) if row.quotes else ()
+            is_note = row.is_note or row.rule in (*NOT_THE_ENVIRONMENT, "unexplained-error")
+            evidence = _quoted(case.facts.log, row.quotes) if row.quotes else ()
             says, effect = row.says.format(**names), sentence(row.effect.format(**names))
             return Cause(row.rule, says, fixes, evidence, effect, is_note, row.follows)
     return None

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 
 from torchkeeper._fix_kinds import kind_of
 from torchkeeper._fix_kinds.build import fitting_builds, install_build
@@ -14,6 +15,7 @@ from torchkeeper.model import Conflict, Fix, Frame, Unmet
 from torchkeeper.rules._app import telling
 from torchkeeper.rules._pasted_errors import own_code, remedies
 from torchkeeper.rules._pasted_errors.case import Case, Cause, package_at, present
+from torchkeeper.rules._pasted_errors.remedies import TORCHS
 from torchkeeper.wording import one_line
 
 _RULE = "package-misfit"
@@ -28,10 +30,10 @@ _DEMANDS = tuple(
         rf"upgrade {_NAME} to (?:at least |version )+{_NUMBER}",
     )
 )
+_SERVERS = ("aiohttp", "uvicorn", "h11")
 _ALWAYS_THERE = re.compile(
     r"\w+\.__version__|torch\.(?:_C|Tensor|cuda|device|load|nn|utils|version)|numpy\.(?:array|ndarray)"
 )
-_TORCHS = ("torch", "torchvision", "torchaudio")
 
 
 def _torch_too_old(case: Case, user: str, wanted: str, first: str | None) -> Cause:
@@ -53,7 +55,7 @@ def _move_user(case: Case, user: Frame | None, mended: str | None = None) -> Fix
     if user is None or user.owner != "package":
         return remedies.update_the_code(case) if user and user.owner == "node" else remedies.apps_requirements(case)
     name = package_at(user)
-    return remedies.install(case, f"Update {name}", f"{name}>={mended}") if mended else remedies.update(case, name)
+    return remedies.install(case, f"Update {name}", name, f">={mended}") if mended else remedies.update(case, name)
 
 
 def _across_boundary(case: Case, boundary: Boundary) -> Cause:
@@ -63,12 +65,17 @@ def _across_boundary(case: Case, boundary: Boundary) -> Cause:
     if boundary.added and package == "torch":
         return _torch_too_old(case, name, boundary.name, boundary.added)
     way = "Update" if boundary.added else "Go back to an older"
-    move: Fix | None = remedies.install(case, f"{way} {package}", boundary.requirement)
-    if package in _TORCHS:
+    move = remedies.install(case, f"{way} {package}", package, boundary.requirement.removeprefix(package))
+    if boundary.removed:
+        move = replace(
+            move, steps=(*move.steps, "If pip finds none, or says that other packages need the newer one, stay.")
+        )
+    if package in TORCHS:
         release = f"{package} {boundary.added or boundary.before}"
         move = manual(
             f"Move to {release}", f"That takes the torch made for it too. Use {case.app_name}'s own installer."
         )
+    fixes: tuple[Fix | None, ...]
     if boundary.added:
         evidence = f"{boundary.name} came with {package} {boundary.added}."
         fixes = (remedies.apps_requirements(case) if is_app else None, move)
@@ -78,7 +85,7 @@ def _across_boundary(case: Case, boundary: Boundary) -> Cause:
     if mended:
         evidence += f" {name} does without it from {mended} on."
     # Other packages may need the newer one, so it goes back only if nothing better is known.
-    is_user_first = package in _TORCHS or is_app or (user is not None and user.owner == "package" and not case.app_pins)
+    is_user_first = package in TORCHS or not (user is None or (user.owner == "package" and case.app_pins))
     fixes = (_move_user(case, user, mended), move) if is_user_first else (move, _move_user(case, user, mended))
     return Cause(_RULE, f"{name} is too old for this {package}", present(fixes), (evidence,))
 
@@ -86,8 +93,13 @@ def _across_boundary(case: Case, boundary: Boundary) -> Cause:
 def from_conflict(case: Case, conflict: Conflict) -> Cause:
     wanted = conflict.name + conflict.specifier
     fixes = [remedies.update(case, conflict.asker)]
-    if conflict.name not in _TORCHS:
-        fixes.insert(0, remedies.install(case, f"Install the {conflict.name} that {conflict.asker} asks for", wanted))
+    if conflict.name not in TORCHS:
+        fixes.insert(
+            0,
+            remedies.install(
+                case, f"Install the {conflict.name} that {conflict.asker} asks for", conflict.name, conflict.specifier
+            ),
+        )
     evidence = telling.unmet_line(conflict.asker, Unmet(conflict.name, wanted, conflict.installed))
     return Cause(_RULE, telling.does_not_work(conflict.name, conflict.asker), tuple(fixes), (evidence,))
 
@@ -97,19 +109,18 @@ def _either_way(case: Case, package: str, wanted: str, user: Frame | None) -> Ca
     if conflict := next((each for each in case.pasted.conflicts if (each.asker, each.name) == (name, package)), None):
         return from_conflict(case, conflict)
     fixes: tuple[Fix | None, ...]
-    if package in _TORCHS:
+    if package in TORCHS:
         fixes = (_move_user(case, user) if user and user.owner != "app" else None, remedies.update(case, package))
     elif user and user.owner == "package":
         # Asked for a package that is there, pip installs the versions that this one needs, and leaves it alone.
         settle = remedies.install(case, f"Give {name} the {package} that it asks for", name)
-        is_safe = name not in (*_TORCHS, "xformers") or name == "torch"
         pinned = remedies.apps_requirements(case) if case.app_pins else None
-        fixes = (pinned, settle if is_safe else None, remedies.update(case, name))
+        fixes = (pinned, settle, remedies.update(case, name))
     else:
         listed = remedies.requirements(case) if user else None
         fixes = (listed, remedies.update(case, package), remedies.update_the_code(case) if case.crash.node else None)
     evidence = f"{name} wants {wanted}, which the installed {package} lacks."
-    return Cause(_RULE, telling.does_not_work(package, name), present(fixes), (evidence,), is_guess=package in _TORCHS)
+    return Cause(_RULE, telling.does_not_work(package, name), present(fixes), (evidence,), is_guess=package in TORCHS)
 
 
 def mixed_up(case: Case, package: str) -> Cause:
@@ -131,21 +142,13 @@ def lacks_name(case: Case) -> Cause | None:
         return None
     if lack.boundary:
         return _across_boundary(case, lack.boundary)
-    is_at_odds_with_itself = raiser is not None and raiser.owner == "package" and package_at(raiser) == package
-    if (
-        is_at_odds_with_itself
-        or package.startswith("opencv")
-        or lack.path == "unknown location"
-        or _ALWAYS_THERE.fullmatch(lack.dotted)
-    ):
-        return mixed_up(case, package)
-    if not (
-        package_of(lack.module)
-        or re.search(r"-packages|[\\/]src[\\/]", lack.path)
-        or (raiser and raiser.owner == "package")
-        or not lack.name
-    ):
+    is_in_package = raiser is not None and raiser.owner == "package"
+    if not (package_of(lack.module) or is_in_package or re.search(r"-packages|[\\/]src[\\/]", lack.path)):
         return None  # nothing shows that it is a package at all
+    is_at_odds_with_itself = raiser is not None and is_in_package and package_at(raiser) == package
+    is_hollow = lack.path == "unknown location" or _ALWAYS_THERE.fullmatch(lack.dotted)
+    if is_at_odds_with_itself or is_hollow or package.startswith("opencv"):
+        return mixed_up(case, package)
     user = case.user_of(package)
     if package == "torch" and (user is None or user.owner == "app") and "._" not in lack.dotted:
         return _torch_too_old(case, case.name_of(user), one_line(lack.dotted, 120), None)
@@ -167,9 +170,9 @@ def demands_version(case: Case) -> Cause | None:
         if package == "torch":
             first = re.match(r">=?([\d.]+)", specifier)
             return _torch_too_old(case, name, "What it needs", first[1]) if first else None
-        move = remedies.install(case, f"Install the {package} that it asks for", package + specifier)
+        move = remedies.install(case, f"Install the {package} that it asks for", package, specifier)
         fixes = (
-            remedies.update(case, package) if package in _TORCHS else move,
+            remedies.update(case, package) if package in TORCHS else move,
             _move_user(case, user) if user else None,
         )
         return Cause(_RULE, telling.does_not_work(package, name), present(fixes))
@@ -202,6 +205,8 @@ def fails_inside(case: Case) -> Cause | None:
     is_loading = case.is_in_import and any(
         frame.function == "<module>" and frame.owner == "package" for frame in error.frames
     )
+    # A web server also raises these for one odd request.
+    is_about_versions = is_about_versions and (package not in _SERVERS or case.crash.stage == "start")
     if not (is_loading or (is_about_versions and package != "torch") or error.exception == "ImportError"):
         return None
     if error.exception in ("KeyboardInterrupt", "SystemExit"):
@@ -216,7 +221,7 @@ def fails_inside(case: Case) -> Cause | None:
     fixes = (
         remedies.reinstall(case, package) if package in ("torch", "numpy") else None,
         remedies.requirements(case) if case.app_pins or case.part.kind != "node" else remedies.update_the_code(case),
-        remedies.update(case, other) if other and other not in _TORCHS else None,
+        remedies.update(case, other) if other and other not in TORCHS else None,
         remedies.update(case, package),
         remedies.reinstall(case, package) if is_loading else earlier,
     )

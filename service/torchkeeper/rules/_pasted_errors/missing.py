@@ -63,8 +63,6 @@ def explain(case: Case) -> Cause | None:
     is_torchs = package in ("torchvision", "torchaudio", *("xformers",) * bool(remedies.keeping_torch(case)))
     if package and is_torchs:
         by_name = remedies.made_for_this_torch(case, package)[0]
-    elif package in NOT_BY_NAME:
-        by_name = manual(f"Install {package}", NOT_BY_NAME[package].format(app=case.app_name))
     elif package:
         by_name = remedies.install(case, f"Install {package}", package)
     else:

@@ -107,6 +107,9 @@ def mistake(case: Case) -> Cause | None:
 def misfit_with_app(case: Case) -> Cause | None:
     """A call or an attribute that the app's or a node's code gets wrong. A package may have moved instead."""
     raiser, error = case.raiser, case.error
+    if case.lack and case.part.kind == "node":
+        reason = f"{one_line(case.lack.dotted, 120)} is not there, in its own files or in a package's"
+        return Cause("unexplained-error", reason, (remedies.update_the_code(case),), is_note=True)
     is_attribute = error.exception == "AttributeError" and "'NoneType'" not in error.message
     if (raiser and raiser.owner not in ("app", "node")) or not (is_bad_call(case) or is_attribute):
         return None

@@ -1,16 +1,19 @@
 """The steps that several kinds advise. Each command is ready to paste."""
 
 import re
+from dataclasses import replace
 
 from torchkeeper._fix_kinds.commands import pip_command, run_these
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.packages import reinstall_command
-from torchkeeper.knowledge import releases
-from torchkeeper.knowledge._modules import stand_ins
+from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge._modules import NOT_BY_NAME, known_package, stand_ins
 from torchkeeper.model import Fix
 from torchkeeper.rules._app import telling
 from torchkeeper.rules._pasted_errors.case import Case
 from torchkeeper.wording import sentence
+
+TORCHS = ("torch", "torchvision", "torchaudio")
 
 
 def pip(case: Case, summary: str, *commands: tuple[str, ...]) -> Fix:
@@ -24,23 +27,58 @@ def keeping_torch(case: Case) -> tuple[str, ...]:
     return (f"torch=={version}",) if re.fullmatch(r"\d+\.\d+\.\d+[\w.]*", version) else ()
 
 
-def install(case: Case, summary: str, *requirements: str) -> Fix:
-    return pip(case, summary, ("install", *requirements, *keeping_torch(case)))
+def _other_way(case: Case, package: str) -> tuple[str, ...] | None:
+    """The steps for a package that pip is not to fetch by this name."""
+    if package in (*TORCHS, "xformers"):
+        return (f"Run {case.app_name}'s own updater, which picks the build for your card.",)
+    if package in NOT_BY_NAME:
+        return (NOT_BY_NAME[package].format(app=case.app_name),)
+    pasted = case.pasted
+    shown = {*pasted.installed, *(name for c in pasted.conflicts for name in (c.asker, c.installed and c.name))}
+    if known_package(package) == package or package in shown:
+        return None
+    return (
+        "A package may have another name than its folder, and anyone can publish one under that. This lists yours:",
+        pip_command(case.facts, "list"),
+        f"Use the name that it has there, or in the README of what needs {package}.",
+    )
+
+
+def install(case: Case, summary: str, package: str, specifier: str = "", *options: str) -> Fix:
+    """Every install of a package that the text names comes through here."""
+    is_no_change = package == "torch" and not (specifier or options)  # pip then only fetches what torch needs
+    if not is_no_change and (steps := _other_way(case, package)):
+        return manual(summary, *steps)
+    name = "triton-windows" if package == "triton" and case.facts.platform == "windows" else package
+    return pip(case, summary, ("install", *options, name + specifier, *keeping_torch(case)))
 
 
 def update(case: Case, package: str) -> Fix:
-    if package in ("torch", "torchvision", "torchaudio", "xformers") or " " in package:  # pip alone picks a wrong build
-        return manual(f"Update {package}", f"Run {case.app_name}'s own updater, which picks the build for your card.")
-    return pip(case, f"Update {package}", ("install", "--upgrade", package, *keeping_torch(case)))
+    return install(case, f"Update {package}", package, "", "--upgrade")
 
 
 def reinstall(case: Case, package: str) -> Fix:
-    if package in ("torch", "torchvision", "torchaudio"):
-        removal = run_these(case.facts, pip_command(case.facts, "uninstall", package))
-        return manual(f"Install {package} again", *removal, f"Then run {case.app_name}'s own installer or updater.")
+    summary, version = f"Install {package} again", keeping_torch(case)
+    if package in TORCHS and version and fact_queries.torch_variant(case.facts):
+        if package != "torch":
+            return replace(made_for_this_torch(case, package)[0], summary=summary)
+        return manual(summary, *run_these(case.facts, reinstall_command(case.facts, version)))
+    if package in TORCHS:
+        return manual(
+            summary,
+            "See which version and build you have:",
+            pip_command(case.facts, "show", package),
+            "Reinstall just that: add --force-reinstall --no-deps to its command from pytorch.org's previous versions.",
+        )
+    if steps := _other_way(case, package):
+        return manual(summary, *steps)
     if package.startswith("opencv"):
         return only_one(case, "opencv-contrib-python")
-    return pip(case, f"Install {package} again", ("uninstall", package), ("install", package, *keeping_torch(case)))
+    if package.startswith("onnxruntime"):
+        return only_one(case, "onnxruntime-gpu" if fact_queries.backend(case.facts) == "cuda" else "onnxruntime")
+    *intro, command = install(case, summary, package).steps
+    twins = ("triton", "triton-windows") if package.startswith("triton") else (package,)
+    return manual(summary, *intro, pip_command(case.facts, "uninstall", *twins), command)
 
 
 def only_one(case: Case, package: str) -> Fix:
