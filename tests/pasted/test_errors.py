@@ -268,6 +268,19 @@ def test_no_package_is_installed_by_a_name_that_may_bring_another(text, name):
     assert name in repr(finding) and not [step for step in commands(finding) if re.search(f"pip install.*{name}", step)]
 
 
+def test_a_package_from_the_users_personal_folder_is_kept_out_first():
+    stray = r"C:\Users\a\AppData\Roaming\Python\Python312\site-packages\torchaudio\__init__.py"
+    fix = only_finding(at_start("OSError: [WinError 127] The specified procedure could not be found", stray)).fixes[0]
+    assert fix.steps[0].endswith("set PYTHONNOUSERSITE=1")
+
+
+def test_a_build_that_is_not_on_the_index_gets_no_address_there():
+    finding = only_finding(
+        "pytorch version: 2.9.1+rocm7.2.0.git7e19\nRuntimeError: operator torchvision::nms does not exist"
+    )
+    assert commands(finding) == [] and "from where this torch came from" in finding.fixes[0].steps[0]
+
+
 def test_the_apps_python_is_taken_before_the_one_that_the_user_tried():
     tried = "C:\\Py\\python.exe -m pip install av\nRequirement already satisfied: av in c:\\py\\lib\\site-packages\n"
     assert commands(only_finding(tried + in_node(no_module("av"))))[0] == f"{PIP} install av"

@@ -64,9 +64,10 @@ def test_every_error_gets_the_same_answer_in_another_form(form):
         lambda text: " ".join(text.split()),
         lambda text: json.dumps({"traceback": text}),
         lambda text: text.replace("\\__init__", "_init_").replace("<module>", ""),
+        lambda text: text.replace("\\main.py", "[main.py](http://main.py/)"),
         logs.each_line("(worker pid=41) {}".format),
     ],
-    ids=["on one line", "in JSON", "as GitHub shows it", "an unknown prefix"],
+    ids=["on one line", "in JSON", "as GitHub shows it", "with links", "an unknown prefix"],
 )
 def test_a_traceback_is_read_through(change):
     text = logs.at_start(no_name("Cache", "transformers"), logs.package("peft"))

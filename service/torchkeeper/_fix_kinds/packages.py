@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from torchkeeper._fix_kinds.base import FixKind, Staging
-from torchkeeper._fix_kinds.commands import conda_command, pip_command, with_conda, with_pip
+from torchkeeper._fix_kinds.commands import conda_command, pip_command, run_these, with_conda, with_pip
+from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.model import Facts, Fix
@@ -17,12 +18,22 @@ def install(summary: str, *requirements: str, remove: Sequence[str] = ()) -> Fix
     return Fix("packages", summary, "ask", tuple(steps), install=requirements, remove=tuple(remove))
 
 
-def reinstall_command(facts: Facts, requirements: tuple[str, ...]) -> str:
-    """A pip command that installs these again. Without torch's own index, pip fetches the CPU build on Windows."""
+def reinstall_steps(facts: Facts, requirements: tuple[str, ...], *before: str) -> tuple[str, ...]:
+    """How to install these again, after the commands `before`.
+
+    Without torch's own index, pip fetches the CPU build on Windows.
+    """
     variant = fact_queries.torch_variant(facts)
     is_torchs = all(re.match(r"torch(vision|audio)?(?![\w-])", requirement) for requirement in requirements)
+    if is_torchs and variant and not releases.is_on_index(variant):
+        source = (
+            f"Take {listing(requirements)} from where this torch came from: PyTorch's index has no {variant} build."
+        )
+        return (*(run_these(facts, *before) if before else ()), source)
     index = ("--index-url", releases.index_for(variant)) if is_torchs and releases.backend_of(variant) else ()
-    return pip_command(facts, "install", "--force-reinstall", "--no-deps", *requirements, *index)
+    return run_these(
+        facts, *before, pip_command(facts, "install", "--force-reinstall", "--no-deps", *requirements, *index)
+    )
 
 
 class Packages(FixKind):
@@ -42,7 +53,7 @@ class Packages(FixKind):
             return with_conda(fix, f"{conda} --force-reinstall {' '.join(wanted or ['pytorch'])}")
         commands = [pip_command(facts, "uninstall", *fix.remove)] if fix.remove else []
         if fix.install or not commands:
-            commands.append(reinstall_command(facts, fix.install or ("torch",)))
+            return manual(fix.summary, *reinstall_steps(facts, fix.install or ("torch",), *commands))
         return with_pip(facts, fix, *commands)
 
 

@@ -1,5 +1,6 @@
 """Published torch builds, their companions, and which of them fit a machine."""
 
+import re
 from typing import Any
 
 from torchkeeper.knowledge import amd
@@ -33,6 +34,11 @@ def is_default_build(build: str, platform: Platform | None) -> bool:
     """Whether a plain `pip install torch==VERSION` gives this variant."""
     release = release_of(build)
     return variant_of(build) == ("cpu" if platform == "windows" else release["default"] if release else None)
+
+
+def is_on_index(variant: str) -> bool:
+    """AMD's own builds, and home-made ones, have a longer variant."""
+    return re.fullmatch(r"cpu|xpu|cu\d{3}|rocm\d{1,2}\.\d(?:\.\d)?", variant) is not None
 
 
 def index_for(variant: str, base: str = "") -> str:

@@ -18,6 +18,8 @@ _TAG = re.compile(
 )
 _TIMESTAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?Z?\]?(?: -(?= |$))?", re.M)
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[\[\]*+=]|_[a-zA-Z0-9]{1,4}\b(?![.\\]\w))")
+# An editor takes main.py for a web address, and Markdown then takes the backslash before the link for an escape.
+_LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\(https?://[^()\s]{1,300}\)")
 _ALL_ESCAPED = re.compile(r"custom\\_nodes|python\\_embeded|\\_\\_init")
 # ComfyUI's About panel has each value on the line under its label, or after a tab.
 _ABOUT_PANEL = re.compile(
@@ -88,9 +90,15 @@ def _without_prose(line: str) -> str:
     return line
 
 
+def _link_text(link: re.Match[str]) -> str:
+    is_in_path = link[1].endswith(".py") and link.string[link.start() - 1 : link.start()].isalnum()
+    return "\\" * is_in_path + link[1]
+
+
 def program_output(text: str) -> str:
     """The lines that a program printed: one space between words, and no blank lines, markup or chat."""
     text = re.sub(r"\\([\\_])", r"\1", text) if _ALL_ESCAPED.search(text) else text
+    text = _LINK.sub(_link_text, text)
     text = "\n".join(as_printed(_TAG.sub("\n", text)))
     text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", text)).replace("**init**", "__init__").replace("**", "")
     lines = (" ".join(line.split()) for line in text.split("\n"))

@@ -55,7 +55,7 @@ def _stated_capabilities(text: str) -> dict[str, Capability]:
 
 
 def _card(printed: str, capability: Capability | None) -> Gpu | None:
-    name = re.sub(r" ?\(gfx[^()]{1,40}\)| \[ZLUDA\]", "", printed).strip()
+    name = re.sub(r" ?\(gfx[^()]{1,40}\)| \[ZLUDA\]", "", printed).strip(" _")
     card = cards.from_name(name) or (Gpu("nvidia", name) if capability else None)
     if card is None or card.vendor != "nvidia":
         return card

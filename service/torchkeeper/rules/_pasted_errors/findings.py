@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from torchkeeper._fix_kinds.commands import setting_line
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.knowledge import _signatures
 from torchkeeper.knowledge.stack import in_stack
@@ -32,6 +33,7 @@ _KINDS = (
     misfit.fails_inside,
     own_code.misfit_with_app,
 )
+_USER_SITE = re.compile(r"(?i)Roaming[\\/]Python[\\/]|/\.local/lib/")
 _MOST_TOLD, _MOST_UNEXPLAINED, _MOST_CAUSES = 4, 3, 30
 Told = tuple[Case, Cause]
 
@@ -54,6 +56,18 @@ def _known(cases: Sequence[Case], kinds: Sequence[Callable[[Case], Cause | None]
     return [(case, cause) for case in cases if (cause := next(filter(None, (kind(case) for kind in kinds)), None))]
 
 
+def _with_user_site(case: Case, cause: Cause) -> Told:
+    """A package in the user's personal folder comes before the app's own, unless that folder is kept out."""
+    frames = (frame for frame in reversed(case.error.frames) if frame.owner == "package")
+    stray = next((frame for frame in frames if _USER_SITE.search(frame.folder)), None)
+    if stray is None or cause.is_note or not (case.pasted.python and re.search(r"[\\/]", case.pasted.python)):
+        return case, cause
+    line = setting_line(case.facts, "PYTHONNOUSERSITE", "1")
+    keep_out = manual("Keep your personal packages out", f"Add this line near the top of the app's launcher: {line}")
+    evidence = f"{case.name_of(stray)} was loaded from your personal packages folder, not from the app's own."
+    return case, replace(cause, fixes=(keep_out, *cause.fixes), evidence=(*cause.evidence, evidence))
+
+
 def _tell(facts: Facts, crash: Crash) -> Told:
     cases = [Case(facts, crash, error) for error in crash.errors or (Raised("", ""),)]
     # A message may go on in the next lines. Those count only where its first line says nothing that is known.
@@ -68,7 +82,7 @@ def _tell(facts: Facts, crash: Crash) -> Told:
         told += _known(longer, (known.explain,) if told else (known.explain, known.explain_symptom))
     # A chain's first link is the likeliest cause, but a later one may be the one that is known.
     told.sort(key=lambda pair: (pair[1].follows, pair[1].rule == "unexplained-error", pair[1].is_guess))
-    return told[0] if told else (cases[0], _unexplained(cases[0]))
+    return _with_user_site(*told[0]) if told else (cases[0], _unexplained(cases[0]))
 
 
 def _lead(cases: Sequence[Case]) -> str | None:
@@ -156,6 +170,11 @@ def _explains(finding: Finding, case: Case, cause: Cause) -> bool:
     )
 
 
+def _is_worth_telling(case: Case) -> bool:
+    """Beside a known cause. Frames with no error are most likely part of that cause's traceback."""
+    return case.crash.stage != "survived" and bool(case.error.line or not case.error.frames)
+
+
 def _conflicts(facts: Facts, said: str) -> Iterator[Finding]:
     """What pip finds amiss is only evidence: such packages often work all the same."""
     conflicts = [each for each in (facts.pasted.conflicts if facts.pasted else ()) if f"{each.asker} " not in said]
@@ -188,7 +207,8 @@ def with_pasted_errors(facts: Facts, findings: Sequence[Finding]) -> list[Findin
         not group[0][1].is_note or group[0][1].rule in NOT_THE_ENVIRONMENT[1:] for group in causes
     )
     vague = [group for group in groups.values() if not group[0][1].follows and group[0][1].rule == "unexplained-error"]
-    vague = [group for group in vague if not (has_cause and group[0][0].crash.stage == "survived")]
+    if has_cause or any(finding.is_alarm for finding in findings):
+        vague = [group for group in vague if _is_worth_telling(group[0][0])]
     symptoms = [group for group in groups.values() if group[0][1].follows and not has_cause]
     is_told = bool(vague or has_cause or any(finding.is_alarm for finding in findings))
     symptoms = [group for group in symptoms if not (is_told and group[0][1].rule == "unexplained-error")]

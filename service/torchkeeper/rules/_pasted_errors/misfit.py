@@ -61,14 +61,14 @@ def _move_user(case: Case, user: Frame | None, mended: str | None = None) -> Fix
 def _across_boundary(case: Case, boundary: Boundary) -> Cause:
     package = boundary.package
     user = case.user_of(package)
-    name, is_app = case.name_of(user), user is not None and user.owner == "app"
+    name, is_app = case.name_of(user) if user else "the code that uses it", user is not None and user.owner == "app"
     if boundary.added and package == "torch":
         return _torch_too_old(case, name, boundary.name, boundary.added)
     way = "Update" if boundary.added else "Go back to an older"
     move = remedies.install(case, f"{way} {package}", package, boundary.requirement.removeprefix(package))
     if boundary.removed:
         move = replace(
-            move, steps=(*move.steps, "If pip finds none, or says that other packages need the newer one, stay.")
+            move, steps=(*move.steps, f"Other packages may need the newer {package}. If pip says so, update it again.")
         )
     if package in TORCHS:
         release = f"{package} {boundary.added or boundary.before}"

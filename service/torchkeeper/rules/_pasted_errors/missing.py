@@ -75,7 +75,13 @@ def explain(case: Case) -> Cause | None:
         evidence.append(f"{case.name_of(asker)} needs it.")
     listed = remedies.requirements(case) if case.code or case.crash.node else None
     # An app that has been updated usually lacks more than one.
-    is_apps_own_need = case.part.kind != "node" and not asker and package not in NOT_BY_NAME and not is_torchs
+    is_apps_own_need = (
+        case.part.kind != "node"
+        and case.crash.stage != "job"
+        and not asker
+        and package not in NOT_BY_NAME
+        and not is_torchs
+    )
     if listed and is_apps_own_need:
         evidence.append(f"After an update, {case.app_name} needs its requirements installed again.")
     fixes = (listed, by_name) if is_apps_own_need or not package else (by_name, listed)

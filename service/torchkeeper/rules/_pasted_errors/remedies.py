@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torchkeeper._fix_kinds.commands import pip_command, run_these
 from torchkeeper._fix_kinds.manual import manual
-from torchkeeper._fix_kinds.packages import reinstall_command
+from torchkeeper._fix_kinds.packages import reinstall_steps
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge._modules import NOT_BY_NAME, known_package, stand_ins
 from torchkeeper.model import Fix
@@ -62,7 +62,7 @@ def reinstall(case: Case, package: str) -> Fix:
     if package in TORCHS and version and fact_queries.torch_variant(case.facts):
         if package != "torch":
             return replace(made_for_this_torch(case, package)[0], summary=summary)
-        return manual(summary, *run_these(case.facts, reinstall_command(case.facts, version)))
+        return manual(summary, *reinstall_steps(case.facts, version))
     if package in TORCHS:
         return manual(
             summary,
@@ -125,7 +125,7 @@ def made_for_this_torch(case: Case, package: str) -> tuple[Fix, ...]:
     wanted = releases.companion_specifier(package, torch.version) if torch and torch.version else None
     summary = f"Install the {package} that matches this torch"
     if wanted is not None:
-        return (manual(summary, *run_these(case.facts, reinstall_command(case.facts, (package + wanted,)))),)
+        return (manual(summary, *reinstall_steps(case.facts, (package + wanted,))),)
     if package in ("torchvision", "torchaudio"):
         return (manual(summary, f"Run {case.app_name}'s own updater, which installs torch and {package} together."),)
     look = manual(
