@@ -131,6 +131,9 @@ class Lack:
 
 
 def lack_in(message: str) -> Lack | None:
+    if found := re.search(r"'(\w{1,60})' object has no attribute '(\w{1,60})'", message):  # it names no module
+        known = (name for name in boundaries() if name.endswith(f".{found[1]}.{found[2]}"))
+        return next((Lack(*name.rsplit(".", 1)) for name in known), None)
     if found := _NO_MODULE.search(message):
         return Lack(found[1].rstrip("."))
     if found := _NO_NAME.search(message) or _NO_ATTRIBUTE.search(message):

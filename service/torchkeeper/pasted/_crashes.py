@@ -7,7 +7,14 @@ from itertools import pairwise
 from torchkeeper.knowledge import _signatures
 from torchkeeper.model import Crash, Frame, Raised, Stage
 from torchkeeper.pasted._paths import for_command, frame_at
-from torchkeeper.pasted._tracebacks import LONGEST_MESSAGE, MOST_FRAMES, Found, Reader, without_log_prefix
+from torchkeeper.pasted._tracebacks import (
+    LONGEST_MESSAGE,
+    MOST_FRAMES,
+    MOST_IN_DIALOG,
+    Found,
+    Reader,
+    without_log_prefix,
+)
 from torchkeeper.pasted.search import every
 
 _STARTED = re.compile(r"Starting server|To see the GUI|Import times for custom|Running on local URL|Startup time: ")
@@ -63,7 +70,8 @@ def _complaints(text: str, crashes: list[Crash]) -> list[Crash]:
     started_at = max((match.start() for match in _STARTED.finditer(text)), default=0)
     arrived = " ".join(every(text, r"^Successfully installed( .{1,9999})")[-20:])
     lowered = text.lower()
-    for row in (row for row in _signatures.with_remedy() if row.anywhere):
+    is_dialog = not crashes and text.count("\n") < MOST_IN_DIALOG  # which shows an error's message alone
+    for row in (row for row in _signatures.with_remedy() if row.anywhere or (is_dialog and not row.within)):
         if _signatures.may_match(row.pattern, lowered) and not any(
             row.search(error.line) for crash in crashes for error in crash.errors
         ):

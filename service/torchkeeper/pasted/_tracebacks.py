@@ -21,6 +21,7 @@ _ERROR_AFTER_FRAMES = re.compile(
 _LONE_MESSAGE = re.compile(
     r"No module named '|cannot import name '|DLL load failed|module '[\w.]{1,99}' has no attribute"
 )
+_NO_ATTRIBUTE = re.compile(r"^(?:type object |module )?'[\w.]{1,99}' (?:object )?has no attribute")
 _NOT_RUN = re.compile(r".{0,300}python[\w.]{0,8}: (No module named \w.*)")
 _FATAL = re.compile(r"(?:.{0,200}[\]|])?(Windows fatal exception|Fatal Python error): (.*)")
 _NODE_FAILED = re.compile(
@@ -37,6 +38,7 @@ _REPORT = re.compile(
 )
 _REPORT_TYPE = re.compile(r"Exception Type: ?([\w.]{1,100})$")
 _ENDS_MESSAGE = re.compile(r"#|Stack Trace|Import times|Prompt executed|got prompt|Starting server|Press any key|---$")
+MOST_IN_DIALOG = 12  # lines
 _MOST_CODE_LINES, _MOST_MORE_LINES, MOST_FRAMES, LONGEST_MESSAGE = 14, 10, 200, 1500
 
 
@@ -84,6 +86,8 @@ class Reader:
         self._message_end = index + len(more)
         while more and (not message or message.endswith(":")):
             message = f"{message} {more.pop(0)}".strip()
+        if not exception and _NO_ATTRIBUTE.match(message):  # ComfyUI's dialog leaves the name out
+            exception = "AttributeError"
         return Raised(exception, message[:LONGEST_MESSAGE], "\n".join(more))
 
     def _add(self, start: int, end: int, error: Raised) -> None:
@@ -155,7 +159,7 @@ class Reader:
             self._is_reversed, self._report_type = bool(exception), ""
             self._announced = (index, None if exception else "job")
         elif (found := _NOT_RUN.match(line)) or (
-            len(self._lines) <= 12 and _LONE_MESSAGE.match(line) and not self.found
+            len(self._lines) <= MOST_IN_DIALOG and _LONE_MESSAGE.match(line) and not self.found
         ):
             if not (self._heading or self._frames):
                 self._add(index, index, self._raised(index, "", found[1] if found else line))

@@ -6,6 +6,7 @@ Every pattern in this package runs on a stranger's text, so each repeat is bound
 import html
 import re
 import unicodedata
+from itertools import pairwise
 
 from torchkeeper.pasted._unwrapping import as_printed
 
@@ -49,6 +50,7 @@ _CHATTY = re.compile(
 )
 _QUOTING = re.compile(r"(?:[A-Za-z',]{1,20} ){2,30}[\"`]\w[^\"`\\ ]{0,40} [^\"`\\]{1,200}[\"`]")
 _IS_PATH = re.compile(r'File "|Cannot import (?:/|[A-Z]:)|"?[A-Z]:\\|/\w')  # a folder may be called "all my apps"
+_GOES_ON = re.compile(r"(?:Error|Exception|its traceback\)):$")  # so the next line is a program's, even with a "we"
 _WORKFLOW = re.compile(r'\{ ?".{0,2000}?"(?:nodes|last_node_id|class_type)"')  # with its author's notes and prompts
 _EXCEPTION = re.compile(r"[\"`]?[\w.]{0,40}(?:Error|Warning|Exception): ")
 
@@ -102,5 +104,7 @@ def program_output(text: str) -> str:
     text = "\n".join(as_printed(_TAG.sub("\n", text)))
     text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", text)).replace("**init**", "__init__").replace("**", "")
     lines = (" ".join(line.split()) for line in text.split("\n"))
-    text = "\n".join(filter(None, (_without_prose(_without_prefixes(line)) for line in lines if line)))
+    bare = filter(None, map(_without_prefixes, lines))
+    kept = (line if _GOES_ON.search(above[-80:]) else _without_prose(line) for above, line in pairwise(["", *bare]))
+    text = "\n".join(filter(None, kept))
     return _ABOUT_PANEL.sub(r"\1: ", text)

@@ -91,7 +91,7 @@ def _lead(cases: Sequence[Case]) -> str | None:
     stage, check = first.crash.stage, first.check
     parts = list({case.part.id: case.part for case in cases if case.crash.node and case.crash.stage == stage}.values())
     if stage == "start":
-        return f"{sentence(first.app_name)} will not start"
+        return f"{first.app.name or 'The app'} will not start"
     if stage == "load" and parts:
         return sentence(f"{telling.subject(check, parts)} {'do' if parts[1:] else 'does'} not load")
     if parts and stage != "survived":
@@ -135,10 +135,10 @@ def _effect(told: Sequence[Told]) -> str:
         return "Nothing in the text shows that a package or the driver is at fault."
     effects = {
         "start": "It stops with an error before its window opens.",
-        "load": f"{sentence(case.app_name)} starts without that part.",
+        "load": f"{case.app.name or 'The app'} starts without that part.",
         "job": "The job stops with an error.",
         "install": "What was to be installed is missing.",
-        "survived": f"{sentence(case.app_name)} went on, so this matters only if you miss something.",
+        "survived": f"{case.app.name or 'The app'} went on, so this matters only if you miss something.",
     }
     return effects.get(case.crash.stage or "", "What needs it stops with an error.")
 

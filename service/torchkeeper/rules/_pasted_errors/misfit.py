@@ -24,8 +24,8 @@ _RANGE = r"(?P<range>(?:,? ?(?:[<>=!~]=|[<>]) ?\d[\w.*]{0,20}(?<!\.)){1,6})"
 _DEMANDS = tuple(
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"{_NAME}{_RANGE} is required",
-        rf"(?:requires?|needs?|install|upgrade to) {_NAME}{_RANGE}",
+        rf"{_NAME}{_RANGE} (?:is )?(?:require|need|not satisfied)",
+        rf"(?:requires?|needs?|install|upgrade to) {_NAME}(?: to be| version)?{_RANGE}",
         rf"(?:requires?|needs?) {_NAME} (?:version )?{_NUMBER} or (?P<way>less|lower|greater|higher|later|newer|above)",
         rf"upgrade {_NAME} to (?:at least |version )+{_NUMBER}",
     )

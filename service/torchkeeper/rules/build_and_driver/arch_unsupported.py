@@ -33,6 +33,12 @@ def _outside_range(facts: Facts, card: Gpu | None) -> str | None:
     return line if card.capability < (int(found[1]), int(found[2])) or card.capability[0] > int(found[3]) else None
 
 
+def _no_kernel_image(facts: Facts) -> str | None:
+    """That error, unless it names a companion's file: companion-mismatch tells of those."""
+    line = fact_queries.known_line(facts, "arch-unsupported")
+    return None if line and re.search("flash-attention|bitsandbytes", line) else line
+
+
 def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str | None:
     """What torch itself said about the card, unless its list of code says otherwise."""
     torch = facts.fingerprint.torch
@@ -51,7 +57,7 @@ def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str |
         if covered == "ptx"
         else fact_queries.known_line(facts, "arch-unsupported", "warning") or _outside_range(facts, card)
     )
-    return warned or (None if covered == "native" and facts.log else fact_queries.known_line(facts, "arch-unsupported"))
+    return warned or (None if covered == "native" and facts.log else _no_kernel_image(facts))
 
 
 def _extension(facts: Facts, card: Gpu) -> Finding | None:
@@ -65,8 +71,8 @@ def _extension(facts: Facts, card: Gpu) -> Finding | None:
             basis=f"{card.name} {name}",
             covers=("companion-mismatch",),
         )
-    line = fact_queries.known_line(facts, "arch-unsupported") if facts.log else None
-    if line is None or "flash-attention" in line:  # companion-mismatch can name that one
+    line = _no_kernel_image(facts) if facts.log else None
+    if line is None:
         return None
     steps = ("Start the app without xformers, SageAttention and custom nodes.", "Add them back one at a time.")
     return Finding(

@@ -101,6 +101,8 @@ def _by_hand(names: list[str]) -> Fix:
     steps = ["Pick the release made for your torch and CUDA version."]
     if "onnxruntime-gpu" in names:
         steps.append(_ONNX_NEEDS)
+    if "bitsandbytes" in names:
+        steps.append("Or do without it: in a trainer, choose an optimizer without 8bit in its name, such as AdamW.")
     if {"torchvision", "torchaudio"} & set(names):
         steps.append("The app's own installer or updater installs torch, torchvision and torchaudio together.")
     return manual(f"Install the matching {listing(names)}", *steps)
@@ -126,12 +128,13 @@ def judge(facts: Facts) -> Outcome:
         return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
     names = broken or list(problems)
     fix = _fix(facts, names)
+    has_second_way = facts.log and (not fix.install if fix.remove else "bitsandbytes" in names and fix.install)
     return Finding(
         "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
         f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",
         "The app, or the nodes that use it, fail to load or lose speed." if broken else "It worked when it was tried.",
         tuple(line for found in problems.values() for line in found),
-        (fix, _by_hand(names)) if facts.log and fix.remove and not fix.install else (fix,),
+        (fix, _by_hand(names)) if has_second_way else (fix,),
         basis=repr((torch and torch.version, [(name, packages.get(name)) for name in names])),
         covers=("torch-broken",) if facts.log else (),
     )
