@@ -117,6 +117,9 @@ class Case:
         return any(frame.owner == "package" and frame.function in ("<module>", "") for frame in self.error.frames)
 
 
+Told = tuple[Case, Cause]
+
+
 def _bare(name: str) -> str:
     return re.sub(r"\.py$|[-_]", "", name.lower())
 
