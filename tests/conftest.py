@@ -16,8 +16,9 @@ from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.fingerprint.hardware import read_hardware
 
-# Under Wine a command takes seconds to start, so of these folders only the tests marked `wine` run without --large.
-MANY_PROCESSES = ("app", "daemon", "fixes", "installers", "store")
+# Under Wine a command takes seconds to start, and text reads as on Linux. So of these folders only the tests marked
+# `wine` run there without --large.
+SLOW_UNDER_WINE = ("app", "daemon", "fixes", "installers", "pasted", "store")
 MOSTLY_WAITING, MOSTLY_WORKING = ("daemon", "desktop"), ("app", "fixes", "installers", "probe", "promises")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -51,7 +52,7 @@ def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
         keep_the_cores_busy(items)
     for item in () if config.getoption("--large") else items:
-        is_slow_here = wheels.WINE and item.path.parent.name in MANY_PROCESSES and not item.get_closest_marker("wine")
+        is_slow_here = wheels.WINE and item.path.parent.name in SLOW_UNDER_WINE and not item.get_closest_marker("wine")
         if item.get_closest_marker("large") or is_slow_here:
             item.add_marker(pytest.mark.skip(reason="add --large to run it"))
 

@@ -376,6 +376,7 @@ def test_the_command_for_a_real_error_mends_it_when_pasted_into_the_shell(make_v
     assert venv.run("import timm; print('loads')") == "loads"
 
 
+@pytest.mark.wine
 def test_the_page_shows_the_text_as_text_and_no_token():
     error = "KeyError: '<img src=x onerror=alert(1)> hf_abcdefghijklmnopqrstuvwxyz012345'"
     page = html.render_explanation(api.explain(in_job(error)), ())

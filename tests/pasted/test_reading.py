@@ -117,6 +117,7 @@ def test_richs_own_boxes_are_read_at_any_width(tmp_path_factory, folders, node, 
     assert crash.errors[0].line == no_module("einops")
 
 
+@pytest.mark.wine
 @pytest.mark.parametrize("hook", ["", "import rich.traceback; rich.traceback.install(show_locals=True, width=70)"])
 def test_a_real_chained_traceback(tmp_path, hook):
     node = tmp_path / "custom_nodes/paint/__init__.py"

@@ -2,6 +2,8 @@ import pytest
 
 from torchkeeper.pasted.redaction import redactor
 
+pytestmark = pytest.mark.wine
+
 
 @pytest.mark.parametrize(
     ("text", "expected"),
