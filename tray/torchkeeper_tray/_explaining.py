@@ -1,4 +1,4 @@
-"""Explains an error from the clipboard or a file, in a child process: the tray never loads the rules."""
+"""Explains an error from the clipboard or a file."""
 
 import json
 import tempfile
@@ -6,11 +6,10 @@ from pathlib import Path
 
 from torchkeeper import wording
 from torchkeeper.errors import BadInput, TorchkeeperError
-from torchkeeper.system import children, files, paths
+from torchkeeper.system import paths
+from torchkeeper_tray import _commands
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.threads import in_thread
-
-_PATIENCE_S = 120
 
 
 async def clipboard_text(desktop: Desktop) -> str | None:
@@ -34,12 +33,8 @@ async def clipboard_text(desktop: Desktop) -> str | None:
 def explain_file(file: Path) -> tuple[Path, list[str]]:
     """The page with the answer, and the ids of the watched environments that the text is about."""
     page = paths.subfolder("reports") / f"{paths.OWN_PREFIX}explained.html"
-    command = [paths.own_python(), "-m", "torchkeeper", "explain", str(file), "--html", str(page), "--json"]
-    with tempfile.TemporaryFile() as output:
-        with children.child(command, output=output, cwd=paths.home()) as process:
-            process.wait(_PATIENCE_S)
-        output.seek(0)
-        last_line = files.decode_text(output.read()).strip().rpartition("\n")[2]
+    said = _commands.output_of("explain", str(file), "--html", str(page), "--json")
+    last_line = said.strip().rpartition("\n")[2]
     if not last_line.startswith("{"):
         raise TorchkeeperError(wording.one_line(last_line) or "The text could not be explained.")
     return page, [environment["id"] for environment in json.loads(last_line)["watched"]]

@@ -1,7 +1,6 @@
 """Carries out a click."""
 
 import logging
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +9,8 @@ from torchkeeper import codec, wording
 from torchkeeper.daemon.protocol import Offer
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
-from torchkeeper.system import autostart, children, files, ipc, paths
-from torchkeeper_tray import _explaining, messages, offers
+from torchkeeper.system import autostart, files, ipc, paths
+from torchkeeper_tray import _commands, _explaining, messages, offers
 from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
@@ -24,16 +23,11 @@ log = logging.getLogger(__name__)
 
 
 def write_report(prefix: str | None) -> Path:
-    """In a child, so that the tray never loads the history or the templates."""
     page = paths.subfolder("reports") / f"{paths.OWN_PREFIX}{digest(prefix) if prefix else 'all'}.html"
     before = files.signature(page)
-    command = [paths.own_python(), "-m", "torchkeeper", "report", *([prefix] if prefix else []), "--html", str(page)]
-    with tempfile.TemporaryFile() as output:
-        with children.child(command, output=output, cwd=paths.home()) as process:
-            process.wait(PATIENCE_S)
-        if files.signature(page) in (None, before):
-            output.seek(0)
-            raise TorchkeeperError(wording.one_line(files.decode_text(output.read())[-300:]) or "No report was made.")
+    said = _commands.output_of("report", *([prefix] if prefix else []), "--html", str(page), patience_s=PATIENCE_S)
+    if files.signature(page) in (None, before):
+        raise TorchkeeperError(wording.one_line(said[-300:]) or "No report was made.")
     return page
 
 

@@ -61,7 +61,7 @@ def _is_named(folder: Path | None, text: str) -> bool:
     if folder is None:
         return False
     parts = map(re.escape, re.split(r"[\\/]", str(folder).rstrip("\\/")))
-    pattern = r"(?<![\w.-])" + r"[\\/]{1,2}".join(parts).replace(r"\ ", " ") + r"(?:[\\/\"']|$)"
+    pattern = r"(?<![\w.-])" + r"[\\/]{1,2}".join(parts) + r"(?:[\\/\"']|$)"
     return re.search(pattern, text, re.MULTILINE | (re.IGNORECASE if folder.drive else 0)) is not None
 
 

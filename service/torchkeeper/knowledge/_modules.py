@@ -2,6 +2,8 @@
 
 import re
 
+from packaging.utils import canonicalize_name
+
 # No package is advised on a guess: anyone can publish one under a module's name.
 _SPELT_ALIKE = """
     accelerate addict aiofiles aiohttp albumentations alembic anthropic audioread av basicsr bitsandbytes blake3
@@ -116,7 +118,7 @@ def package_name(text: str) -> str | None:
     """A package's name in its standard spelling. None for text that is no such name, and so may be in no command."""
     is_valid = re.fullmatch(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,80}[A-Za-z0-9])?", text)
     is_file = text.lower().endswith((".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"))  # pip would open it
-    return re.sub(r"[-_.]+", "-", text.lower()) if is_valid and not is_file else None
+    return canonicalize_name(text) if is_valid and not is_file else None
 
 
 def known_package(text: str) -> str | None:

@@ -21,6 +21,11 @@ class Frame:
     line: str = ""
     function: str = ""
 
+    @property
+    def path(self) -> list[str]:
+        """The file's folders and name. The text may come from either system."""
+        return self.file.replace("\\", "/").split("/")
+
 
 @dataclass(frozen=True)
 class Raised:

@@ -25,10 +25,6 @@ _ENTRY_SCRIPTS = ("main.py", "launch.py", "webui.py", "kohya_gui.py", "server.py
 _MOST_CRASHES = 200
 
 
-def _file_name(frame: Frame) -> str:
-    return re.split(r"[\\/]", frame.file)[-1]
-
-
 def _stage(found: Found, frames: list[Frame], started_at: int | None) -> Stage | None:
     own = [frame for frame in frames if frame.owner == "app"]
     if any(frame.owner == "build" for frame in frames):
@@ -39,9 +35,9 @@ def _stage(found: Found, frames: list[Frame], started_at: int | None) -> Stage |
         return "load"
     if frames and frames[-1].function == "__del__":  # Python ignores it
         return "survived"
-    if any(_file_name(frame) in _JOB_FILES and frame.function not in ("", "<module>") for frame in own):
+    if any(frame.path[-1] in _JOB_FILES and frame.function not in ("", "<module>") for frame in own):
         return "job"
-    if own and _file_name(own[0]) in _ENTRY_SCRIPTS and own[0].function in ("", "<module>"):
+    if own and own[0].path[-1] in _ENTRY_SCRIPTS and own[0].function in ("", "<module>"):
         return "start"
     is_before_start = started_at is not None and found.end <= started_at
     return "survived" if is_before_start and all(frame.owner in ("package", "python") for frame in frames) else None
@@ -56,7 +52,7 @@ def _crash(found: Found, lines: list[str], started_at: int | None, loaded: set[s
     if node is None and stage == "load":
         node = next((frame for frame in frames if re.search(r"comfy_(extras|api_nodes)[\\/]nodes_", frame.file)), None)
     if node and node.owner != "node":
-        node = replace(node, name=_file_name(node).removesuffix(".py"))
+        node = replace(node, name=node.path[-1].removesuffix(".py"))
     text = "\n".join(line[:LONGEST_MESSAGE] for line in lines[found.start : found.end + 1][-MOST_FRAMES:])
     if stage == "load" and node and node.name in loaded and not found.node:  # the node caught it
         before = " ".join(lines[max(found.start - 2, 0) : found.start])

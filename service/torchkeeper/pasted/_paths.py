@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torchkeeper.knowledge._apps import APPS
 from torchkeeper.knowledge._apps.profile import App
@@ -100,6 +101,4 @@ def read_python(text: str, frames: Sequence[Frame], app_folder: str | None) -> s
 
 def for_command(frame: Frame) -> Frame:
     """A node's frame, without its folder if no command may name that."""
-    return (
-        frame if _usable(frame.folder) else Frame(frame.owner, frame.file, frame.name, "", frame.line, frame.function)
-    )
+    return frame if _usable(frame.folder) else replace(frame, folder="")

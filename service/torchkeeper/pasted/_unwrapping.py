@@ -16,7 +16,7 @@ _RUN_TOGETHER = re.compile(
     r"(?<=\S) {1,8}(?=File \"[^\"\n]{1,600}\", line \d|Traceback \(most|[*a-z_.]{0,80}[A-Z]\w{2,60}Error: "
     r"|During handling of the above|The above exception was)"
 )
-_LEAD = re.compile(r"[> ]{0,40}")
+_LEAD = re.compile(r"\A[> ]{0,40}")
 _STARTS_ANEW = re.compile(
     r"""$ | File(?:\ "|$) | Traceback\ \( | (?:[A-Za-z][\w.]{0,120})?(?:Error|Exception)(?::|$) | Cannot\ import\ [^n]
     | [A-Z][\w ()]{0,40}(?<!\ ):(?:\ |$) | pytorch\ version                 # a label
@@ -104,7 +104,7 @@ def _apart(line: str) -> list[str]:
 
 
 def _body(line: str) -> str:
-    return line[len(_LEAD.match(line)[0]) :]  # type: ignore[index]
+    return _LEAD.sub("", line, count=1)
 
 
 def _shape(line: str) -> str:

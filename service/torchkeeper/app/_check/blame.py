@@ -15,8 +15,8 @@ from torchkeeper.fingerprint import _requirements, _whole_app
 from torchkeeper.fingerprint.distributions import canonical
 from torchkeeper.fixes import conflicts
 from torchkeeper.knowledge._apps import profile_of
+from torchkeeper.knowledge._lacks import lack_in
 from torchkeeper.knowledge._modules import PACKAGE_OF, stand_ins
-from torchkeeper.knowledge._signatures import lack_in
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Answer, AppCheck, Change, Environment, Launch, LoadFailure, Part, Unmet
 from torchkeeper.probe._app_runner import Answers

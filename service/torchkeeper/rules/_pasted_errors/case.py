@@ -7,8 +7,8 @@ from functools import cached_property
 
 from torchkeeper.knowledge._apps import APPS, profile_of
 from torchkeeper.knowledge._apps.profile import App
+from torchkeeper.knowledge._lacks import Lack, lack_in
 from torchkeeper.knowledge._modules import is_generic, package_name, package_of
-from torchkeeper.knowledge._signatures import Lack, lack_in
 from torchkeeper.model import AppCheck, Crash, Facts, Fix, Frame, Part, Pasted, Raised
 from torchkeeper.wording import one_line
 
@@ -107,14 +107,10 @@ class Case:
         if package_of(module):
             return False
         frames = [frame for frame in (*self.error.frames, self.crash.node) if frame and frame.owner in ("app", "node")]
-        names = {_bare(name) for frame in frames for name in re.split(r"[\\/]", frame.file)[-5:]}
-        importer = re.split(r"[\\/]", self.raiser.file)[-1] if self.raiser else ""
+        names = {_bare(name) for frame in frames for name in frame.path[-5:]}
+        importer = self.raiser.path[-1] if self.raiser else ""
         names -= {_bare(importer)} if importer.endswith(".py") else set()  # groq.py may well wrap the package groq
         return self.is_apps_module(top) or is_generic(top) or not top.isidentifier() or _bare(top) in names
-
-    @property
-    def is_in_import(self) -> bool:
-        return any(frame.owner == "package" and frame.function in ("<module>", "") for frame in self.error.frames)
 
 
 Told = tuple[Case, Cause]

@@ -202,9 +202,7 @@ def fails_inside(case: Case) -> Cause | None:
         error.exception == "AttributeError"
         and re.match(r"(?:type object )?'(?!NoneType|str'|list'|dict'|tuple')[A-Z]", error.message)
     )
-    is_loading = case.is_in_import and any(
-        frame.function == "<module>" and frame.owner == "package" for frame in error.frames
-    )
+    is_loading = any(frame.function == "<module>" and frame.owner == "package" for frame in error.frames)
     # A web server also raises these for one odd request.
     is_about_versions = is_about_versions and (package not in _SERVERS or case.crash.stage == "start")
     if not (is_loading or (is_about_versions and package != "torch") or error.exception == "ImportError"):

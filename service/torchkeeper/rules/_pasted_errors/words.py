@@ -31,7 +31,7 @@ def where_of(case: Case) -> str:
     if frame is None or frame.owner == "build" or frame.function == "load_custom_node":
         return ""
     who, behalf = case.name_of(frame), case.name_of(case.crash.node)
-    file = "/".join(re.split(r"[\\/]", frame.file)[-2:])
+    file = "/".join(frame.path[-2:])
     on_behalf = f", on behalf of {behalf}" * (behalf != who and any(f.owner != "package" for f in case.error.code))
     return f"Raised in the code of {who} ({one_line(file, 80)}, line {frame.line}){on_behalf}."
 
