@@ -261,11 +261,18 @@ def test_an_error_that_was_survived_once_does_not_hide_the_same_one_in_a_job():
         (in_node(no_name("Model", "nunchaku")), "nunchaku"),
         ("a 1.0 requires strange>=1, which is not installed.", "strange"),
         (at_start("ValueError: Unable to compare versions for torch>=2: need=2 found=None."), "torch"),
+        (at_start("ValueError: numpy.dtype size changed", package("strange")), "strange"),
+        (at_start("ValueError: numpy.dtype size changed", package("torchvision")), "torchvision"),
     ],
 )
 def test_no_package_is_installed_by_a_name_that_may_bring_another(text, name):
     finding = only_finding(text)
     assert name in repr(finding) and not [step for step in commands(finding) if re.search(f"pip install.*{name}", step)]
+
+
+def test_an_update_for_numpys_sake_keeps_torch():
+    text = "pytorch version: 2.5.1+cu124\n" + at_start("ValueError: numpy.dtype size changed", package("timm"))
+    assert f"{PIP} install --upgrade timm torch==2.5.1" in commands(only_finding(text))
 
 
 def test_a_package_from_the_users_personal_folder_is_kept_out_first():

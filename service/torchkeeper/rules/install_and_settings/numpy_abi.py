@@ -1,24 +1,22 @@
 """NumPy 2 under a torch that was compiled for NumPy 1."""
 
-from torchkeeper._fix_kinds.commands import pip_command, run_these
-from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.packages import install
 from torchkeeper.knowledge import _signatures, fact_queries
-from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
-from torchkeeper.rules._pasted_errors.case import package_at
+from torchkeeper.rules._pasted_errors import remedies
+from torchkeeper.rules._pasted_errors.case import Case, package_at
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, lines
 
 
-def _made_for_numpy_1(facts: Facts) -> str | None:
+def _made_for_numpy_1(facts: Facts) -> tuple[Case, str] | None:
     """The package whose compiled part raised NumPy's error in a pasted text."""
     pattern = _signatures.compiled(_signatures.pattern_of("numpy-abi"))
     crashes = (crash for crash in (facts.pasted.crashes if facts.pasted else ()) if pattern.search(crash.text))
-    for error in (error for crash in crashes for error in crash.errors):
-        frame = next((frame for frame in reversed(error.code) if frame.name != "numpy"), None)
+    for case in (Case(facts, crash, error) for crash in crashes for error in crash.errors):
+        frame = next((frame for frame in reversed(case.error.code) if frame.name != "numpy"), None)
         if frame and frame.owner == "package" and " " not in (package := package_at(frame)):
-            return package
+            return case, package
     return None
 
 
@@ -40,13 +38,12 @@ def judge(facts: Facts) -> Outcome:
         fix = install("Install NumPy again", f"numpy=={numpy}")
     opencv = [name for name in packages if name.startswith("opencv") and numbers(packages[name]) >= (4, 12)]
     misfit, fixes = "this torch" if too_new or failure else "a package that was made for NumPy 1", [fix]
-    if not (too_new or failure) and (package := _made_for_numpy_1(facts)):
+    if not (too_new or failure) and (found := _made_for_numpy_1(facts)):
+        case, package = found
         misfit = f"{package}, which was made for NumPy 1"
-        newer = manual(f"Update {package}", *run_these(facts, pip_command(facts, "install", "--upgrade", package)))
-        code = profile_of(facts.app).code
         # Other packages may need NumPy 2, but a launcher that pins versions would undo the update.
         if package != "torch":
-            fixes.insert(bool(code and code.installs_requirements) or facts.app is None, newer)
+            fixes.insert(case.app_pins or facts.app is None, remedies.update(case, package))
     return Finding(
         "error",
         f"NumPy {numpy} does not work with {misfit}" if numpy else f"NumPy does not work with {misfit}",
