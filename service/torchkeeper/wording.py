@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from torchkeeper.model import NOT_THE_ENVIRONMENT, PASTED_ERROR, Change, Hook, Measurement, RestorePoint, Result, Shift
+from torchkeeper.model import (
+    NOT_THE_ENVIRONMENT,
+    PASTED_ERROR,
+    Change,
+    Hook,
+    Measurement,
+    Origin,
+    RestorePoint,
+    Result,
+    Shift,
+)
 from torchkeeper.probe.script import blocks, kernels
 
 KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
@@ -14,6 +24,7 @@ EVENT_WORDS = {
     "undone": "Undone",
     "unfinished": "Not finished",
     "dropped": "Deleted",
+    "stopped": "Stopped by the guard",
 }
 
 
@@ -185,6 +196,11 @@ def change_line(change: Change) -> str:
         return f"{name} is no longer loaded" if after is None else f"{name} now loads from {after}"
     if change.kind == "hook":
         return f"torchkeeper {'now' if after else 'no longer'} loads {name} first"
-    if before is None:
-        return f"{name} {after} was installed"
-    return f"{name} was removed" if after is None else f"{name} changed from {before} to {after}"
+    by = f" {change.by}" if change.by else ""
+    if before is None or after is None:
+        return f"{name} {after} was installed{by}" if after else f"{name} was removed{by}"
+    return f"{name} changed from {before} to {after}{by and f', installed{by}'}"
+
+
+def origin_line(name: str, version: str | None, origin: Origin) -> str:
+    return f"{name} {version} was installed {origin.by}." if version else f"{name} was removed {origin.by}."

@@ -40,6 +40,14 @@ class GoBack:
 
 
 @dataclass(frozen=True)
+class UpdateTorch:
+    """Has the service look for a newer torch, and then asks the user."""
+
+    environment: str
+    name: str
+
+
+@dataclass(frozen=True)
 class ShowSteps:
     title: str
     offer: Offer
@@ -57,4 +65,4 @@ class StartAtLogin:
 
 
 _Plain = Literal["add-folder", "explain-clipboard", "explain-file", "settings", "logs", "quit"]
-Action = Request | Confirm | GoBack | ShowSteps | ShowReport | StartAtLogin | _Plain
+Action = Request | Confirm | GoBack | UpdateTorch | ShowSteps | ShowReport | StartAtLogin | _Plain

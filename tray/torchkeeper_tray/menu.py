@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchkeeper import wording
 from torchkeeper.daemon.protocol import Activity, Entry, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin
+from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin, UpdateTorch
 from torchkeeper_tray.offers import short_name
 
 # With these limits no menu has more than 24 rows, however many environments there are.
@@ -88,7 +88,7 @@ def _percent(activity: Activity) -> str:
 def _status(view: View) -> str:
     if view.activity:
         doing = {"check": "Checking", "fix": "Fixing", "undo": "Undoing", "scan": "Looking for PyTorch installs"}
-        return f"{doing[view.activity.kind]}…{_percent(view.activity)}"
+        return f"{view.activity.doing or doing[view.activity.kind]}…{_percent(view.activity)}"
     problems = sum(len(entry.problems) for entry in view.watched)
     if view.paused:
         return f"Paused, with {wording.counted(problems, 'problem')}" if problems else "Paused"
@@ -191,6 +191,11 @@ def _environment(entry: Entry) -> Item:
     if entry.points:
         commands.append(Item("Go back to a point", children=tuple(_point_row(entry, point) for point in entry.points)))
     commands.append(Item("Save a restore point", Request("keep", entry.id)))
+    if entry.torch:
+        commands.append(Item("Update torch…", UpdateTorch(entry.id, short_name(entry))))
+    if entry.torch or entry.is_guarded:
+        switch = offers.set_guard(entry, not entry.is_guarded)
+        commands.append(Item("Guard torch from other installs", switch, checked=entry.is_guarded))
     if entry.problems:
         dismissals = (Item(_line(each.title), Request("dismiss", entry.id, rule=each.rule)) for each in entry.problems)
         commands.append(Item("Dismiss", children=tuple(dismissals)))

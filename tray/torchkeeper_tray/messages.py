@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.daemon.protocol import Activity, Entry, Notice, State, View
+from torchkeeper.daemon.protocol import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Entry, Notice, State, View
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport
+from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, UpdateTorch
 
 UNTIL_ANSWERED, BRIEFLY, LONG_ENOUGH_TO_READ = 0, -1, 60
 TITLE_LENGTH = 40
@@ -28,6 +28,14 @@ def _entry(view: View, environment: str | None) -> Entry | None:
 
 
 def for_notice(notice: Notice, view: View) -> Message:
+    entry, message = _entry(view, notice.environment), _by_kind(notice, view)
+    if not (notice.offers_guard and entry) or entry.is_guarded:
+        return message
+    buttons = (*message.buttons, ("Guard torch", offers.set_guard(entry, True)))
+    return replace(message, buttons=buttons, seconds=message.seconds and LONG_ENOUGH_TO_READ)
+
+
+def _by_kind(notice: Notice, view: View) -> Message:
     entry, offer = _entry(view, notice.environment), notice.offer
     report = ShowReport(entry.prefix if entry else None)
     details: Button = ("Details", report)
@@ -47,11 +55,15 @@ def for_notice(notice: Notice, view: View) -> Message:
         return replace(urgent, icon="problem" if is_error else "attention", buttons=(*fix, details), on_click=report)
     if notice.kind == "in-use" and offer:
         later = Request("fix", notice.environment, fix=offer.id, wait=True)
-        return replace(urgent, buttons=(("Fix when it closes", later),))
+        mends = not offer.id.startswith((GUARD_ON, GUARD_OFF, UPGRADE))
+        return replace(urgent, buttons=((f"{'Fix' if mends else 'Go ahead'} when it closes", later),))
+    if notice.kind == "stopped" and entry:
+        update: Button = ("Update torch…", UpdateTorch(entry.id, offers.short_name(entry)))
+        return replace(urgent, buttons=(update, ("Turn the guard off", offers.set_guard(entry, False))))
     if notice.kind == "fixed" and notice.undo:
         undo = Request("undo", notice.environment, change=notice.undo.id)
         return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
-    if notice.kind in ("failed", "in-use"):
+    if notice.kind in ("failed", "in-use", "stopped"):
         return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
     return plain
 
@@ -67,6 +79,7 @@ def _fitted(notice: Notice) -> tuple[str, str]:
 def for_fix_in_progress(activity: Activity, view: View) -> Message:
     entry = _entry(view, activity.environment)
     title = f"Fixing {offers.short_name(entry)}…" if entry else "Fixing…"
+    title = f"{activity.doing}…" if activity.doing else title
     body = "The change is tested, and kept only if it works."
     return Message(title, body, "checking", (("Cancel", Request("cancel", task=activity.task)),), UNTIL_ANSWERED)
 
@@ -78,6 +91,8 @@ def still_applies(notice: Notice, view: View) -> bool:
         return bool(view.found)
     if notice.kind == "none-found":
         return not view.found and not view.watched
+    if notice.kind == "stopped" or (notice.kind == "healthy" and notice.offers_guard):
+        return entry is not None and entry.is_guarded == (notice.kind == "stopped")
     if notice.undo:
         return entry is not None and entry.undo == notice.undo
     if notice.offer:

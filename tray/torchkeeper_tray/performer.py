@@ -11,7 +11,7 @@ from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
 from torchkeeper.system import autostart, files, ipc, paths
 from torchkeeper_tray import _commands, _explaining, messages, offers
-from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin
+from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin, UpdateTorch
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.threads import in_thread
@@ -29,6 +29,12 @@ def write_report(prefix: str | None) -> Path:
     if files.signature(page) in (None, before):
         raise TorchkeeperError(wording.one_line(said[-300:]) or "No report was made.")
     return page
+
+
+def _question(offer: Offer) -> str:
+    steps, rest = offer.steps[:_MOST_STEPS], offer.steps[_MOST_STEPS:]
+    steps += (f"and {len(rest)} more",) if rest else ()
+    return "\n\n".join((offers.describe(offer), "\n".join(steps), "You can undo it."))
 
 
 class Performer:
@@ -60,6 +66,8 @@ class Performer:
                 await self._confirm(action)
             case GoBack():
                 await self._go_back(action)
+            case UpdateTorch():
+                await self._update_torch(action)
             case ShowSteps():
                 await self._show_steps(action)
             case ShowReport(prefix):
@@ -97,11 +105,26 @@ class Performer:
         asking = partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point)
         reply = await in_thread(asking)
         offer = codec.from_plain(Offer, reply["offer"])
-        steps, rest = offer.steps[:_MOST_STEPS], offer.steps[_MOST_STEPS:]
-        steps += (f"and {len(rest)} more",) if rest else ()
-        text = "\n\n".join((offer.summary, "\n".join(steps), "You can undo it."))
         agreed = Request("fix", place.environment, fix=offer.id)
-        await self._confirm(Confirm(f"Go back in {place.name}?", text, "Go back", agreed))
+        await self._confirm(Confirm(f"Go back in {place.name}?", _question(offer), "Go back", agreed))
+
+    async def _update_torch(self, place: UpdateTorch) -> None:
+        looking = await self._desktop.notify(Message("Looking for a newer torch…", f"For {place.name}.", "checking"))
+        try:
+            reply = await in_thread(
+                partial(ipc.request, "upgrade", timeout=5 * PATIENCE_S, environment=place.environment)
+            )
+        finally:
+            if looking:
+                await self._desktop.withdraw(looking)
+        if "said" in reply:
+            await self._desktop.notify(
+                Message("No newer torch", reply["said"], "healthy", (), messages.LONG_ENOUGH_TO_READ)
+            )
+            return
+        offer = codec.from_plain(Offer, reply["offer"])
+        agreed = Request("fix", place.environment, fix=offer.id)
+        await self._confirm(Confirm(f"Update torch in {place.name}?", _question(offer), "Update", agreed))
 
     async def _show_steps(self, steps: ShowSteps) -> None:
         try:

@@ -9,6 +9,7 @@ from torchkeeper.model import Fix
 NAMES = (
     "build",
     "cudnn",
+    "guard",
     "hook",
     "manual",
     "miopen",
@@ -17,6 +18,8 @@ NAMES = (
     "put_back",
     "restore",
     "tidy",
+    "unguard",
+    "upgrade",
 )
 KINDS: dict[str, FixKind] = {name: import_module(f"{__name__}.{name}").KIND for name in NAMES}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.model import AppCheck, Arm, Environment, Facts, Fix, Trial
+from torchkeeper.model import AppCheck, Arm, Check, Environment, Facts, Fix, Trial
 from torchkeeper.progress import Progress
 from torchkeeper.wording import listing, one_line
 
@@ -73,6 +73,10 @@ class FixKind(ABC):
     def result_lines(self, prepared: Prepared, speed_lines: tuple[str, ...]) -> tuple[str, ...]:
         """What the user reads under "Done"."""
         return speed_lines
+
+    def before_and_after(self, before: Check, after: Check) -> tuple[str, ...]:
+        """What follows those lines."""
+        return ()
 
     def after_keeping(self, environment: Environment, prepared: Prepared) -> None:  # noqa: B027
         """Runs once the change is there to stay."""

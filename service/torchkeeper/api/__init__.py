@@ -21,9 +21,9 @@ from typing import TYPE_CHECKING, BinaryIO, get_args
 from torchkeeper.api import watch_list
 from torchkeeper.app._change.planned import Outcome, PlannedChange, PlanOptions
 from torchkeeper.app._context import Job
-from torchkeeper.app._errors import NothingToFix, NoTorch
+from torchkeeper.app._errors import AlreadySo, NothingToFix, NoTorch
 from torchkeeper.errors import BadInput
-from torchkeeper.model import Depth, Environment, Finding, Fix, RestorePoint, Result
+from torchkeeper.model import Depth, Environment, Finding, Fix, Guard, RestorePoint, Result
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
 from torchkeeper.store.settings import load as _load_settings
@@ -33,9 +33,10 @@ if TYPE_CHECKING:
     from torchkeeper.app._change.actions import CudnnChoices
 
 __all__ = [
-    "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
-    "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "history", "job",
-    "keep", "plan", "plan_cudnn", "plan_defaults", "plan_restore", "plan_undo", "undo",
+    "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
+    "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "guard", "history",
+    "job", "keep", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_undo", "plan_upgrade",
+    "undo", "upgrade_offer",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -180,6 +181,39 @@ def plan_defaults(
     from torchkeeper.app._change import actions
 
     with job(env) as work, actions.plan_defaults(work, values, unset, options) as planned:
+        yield planned
+
+
+def guard(env: Env) -> Guard:
+    """Whether the guard is on and works, and the versions that it holds."""
+    from torchkeeper.fixes import _guard
+
+    return _guard.state(watch_list.present(_environment(env)))
+
+
+@contextmanager
+def plan_guard(env: Env, on: bool, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """Turning the guard on or off. Raises AlreadySo if there is nothing to do."""
+    from torchkeeper.app._change import protecting
+
+    with job(env) as work, protecting.plan_guard(work, on, options) as planned:
+        yield planned
+
+
+def upgrade_offer(env: Env) -> Fix:
+    """Asks the package index, and downloads nothing. The steps say what `plan_upgrade` would move and lose."""
+    from torchkeeper.app._change import protecting
+
+    with job(env) as work:
+        return protecting.upgrade_offer(work)
+
+
+@contextmanager
+def plan_upgrade(env: Env, version: str | None = None, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """A move to that torch, or to the newest that fits. Raises AlreadySo if that is installed."""
+    from torchkeeper.app._change import protecting
+
+    with job(env) as work, protecting.plan_upgrade(work, version, options) as planned:
         yield planned
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from torchkeeper.app._check.gathering import unreadable_backups
 from torchkeeper.app._exclusive_use import recover, user_of, wait_until_free
+from torchkeeper.app._installs import naming, notes
 from torchkeeper.environments import activity
 from torchkeeper.errors import Refused, TorchkeeperError
 from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fixes import _going_back, _recovery, _strays, _whole_points, journal, restore_points
+from torchkeeper.fixes import _going_back, _guard, _recovery, _strays, _whole_points, journal, restore_points
 from torchkeeper.fixes.hook import PRELOAD
 from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
@@ -20,7 +21,7 @@ from torchkeeper.store._memos import states_of
 from torchkeeper.timing import attribution
 
 __all__ = [
-    "PRELOAD", "as_of_now", "defaults", "details", "going_back", "is_open", "last_good", "latest",
+    "PRELOAD", "as_of_now", "defaults", "details", "going_back", "is_guarded", "is_open", "last_good", "latest",
     "other_points", "read_hook", "recover", "recover_all", "undoable", "unreadable", "user_of", "wait_until_free",
 ]  # fmt: skip
 
@@ -65,6 +66,10 @@ def recover_all(environments: Iterable[Environment]) -> list[str]:
 
 def is_open(environment: Environment) -> bool:
     return activity.app_process(environment) is not None
+
+
+def is_guarded(environment: Environment) -> bool:
+    return _guard.state(environment).works
 
 
 def undoable(environment: Environment) -> tuple[ChangeFolder, str] | None:
@@ -116,11 +121,12 @@ def defaults(environment: Environment) -> Hook:
 def details(environment: Environment) -> Details:
     check, undo = history.latest_check(environment.id), undoable(environment)
     is_unwell = check is not None and bool(check.result.alarms)
+    stops = (naming.stop_event(note, environment) for note in notes.of(environment) if note.wanted)
     return Details(
         environment,
         check,
         tuple(history.results(environment.id)),
-        tuple(history.events(environment.id)),
+        tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at)),
         attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
         _with_differences(environment, restore_points.with_sizes(environment)),
         undo[1] if undo else None,

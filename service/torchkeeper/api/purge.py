@@ -24,6 +24,8 @@ _OWN = (
     *(
         "service.sock",
         "icons/torchkeeper-*.png",
+        "installs/[0-9]*-[0-9]*.*",
+        "installs/program",
         "locks/*.lock",
         "logs/service.log*",
         "logs/tray.log*",
@@ -39,7 +41,8 @@ def traces() -> list[Environment]:
     return [
         item
         for item in known.values()
-        if layout.workspace(item).exists() or (item.site_packages / layout.HOOK_NAME).exists()
+        if layout.workspace(item).exists()
+        or any((item.site_packages / name).exists() for name in layout.OWN_STARTUP_FILES)
     ]
 
 

@@ -16,3 +16,4 @@ class Job:
     settings: Settings
     progress: Progress
     given_up: tuple[str, ...] = ()  # the ids of nodes that the user has agreed to lose by a change
+    is_own_change: bool = False  # what differs from the last check is torchkeeper's doing

@@ -12,3 +12,7 @@ class NoTorch(BadInput):
 class NothingToFix(Refused):
     def __init__(self, environment: Environment, rule: str) -> None:
         super().__init__(f"Nothing to fix: {environment.name} does not have {rule}.")
+
+
+class AlreadySo(Refused):
+    """The guard is as asked, or torch is the newest that fits."""

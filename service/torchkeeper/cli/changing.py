@@ -1,23 +1,21 @@
 """Commands that change an environment."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from torchkeeper import api
-from torchkeeper.api import Job, Outcome, PlannedChange, PlanOptions, overview
+from torchkeeper.api import overview
 from torchkeeper.cli import console
+from torchkeeper.cli._dialogue import Dialogue, dialogue, mention_the_rest, result_of, say_done
 from torchkeeper.cli.jobs import job_for
-from torchkeeper.errors import BadInput, Cancelled, InUse
-from torchkeeper.model import Fix, Result
+from torchkeeper.errors import BadInput
+from torchkeeper.model import Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
-from torchkeeper.wording import app_line, hook_lines, saved_lines, size
+from torchkeeper.wording import app_line, hook_lines, saved_lines
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -36,74 +34,10 @@ def change_options(function: Command) -> Command:
     return click.option("--dry-run", is_flag=True, help="Show exactly what would change, and stop.")(function)
 
 
-def _say_done(what: str, outcome: Outcome) -> None:
-    result = _result_of(outcome)
-    done = click.style("Done", fg="green", bold=True)
-    if result and result.app and result.app.starts is False:
-        done = click.style(f"Done, but {plain(result.app.name)} will not start", fg="red", bold=True)
-    console.say("\n".join((f"{done}: {plain(what)}", *(f"  {plain(i)}" for i in (*outcome.lines, app_line(result))))))
-
-
-def _result_of(outcome: Outcome) -> Result | None:
-    return outcome.check.result if outcome.check else None
-
-
-@dataclass(frozen=True)
-class _Dialogue:
-    """What the terminal shows and asks around a change."""
-
-    job: Job
-    progress: console.TerminalProgress
-    source: Path | None
-    yes: bool
-    dry_run: bool
-
-    @property
-    def options(self) -> PlanOptions:
-        return PlanOptions(self.source.absolute() if self.source else None, self.dry_run, self._confirm_download)
-
-    def _confirm_download(self, fix: Fix) -> bool:
-        if self.yes or not fix.download_bytes or not sys.stdin.isatty():
-            return True
-        self.progress.clear()
-        return console.ask(f"{plain(fix.summary)}: download about {size(fix.download_bytes)} to prepare it?")
-
-    def ask_and_apply(self, planned: PlannedChange) -> Outcome:
-        self.progress.clear()
-        console.say(terminal.plan(planned.plan, self.job.environment, with_files=self.dry_run))
-        if self.dry_run:
-            console.say("This was a dry run: nothing was changed.")
-            return Outcome(planned.plan)
-        if not (self.yes or console.ask("Go ahead?")):
-            raise Cancelled
-        return api.apply(planned)
-
-    def carry_out(self, planned: PlannedChange) -> Outcome:
-        outcome = self.ask_and_apply(planned)
-        if not self.dry_run:
-            self.progress.clear()
-            _say_done(outcome.plan.summary, outcome)
-            console.say(f"To take it back: {command('undo', self.job.environment.prefix)}")
-        return outcome
-
-
-@contextmanager
-def _dialogue(
-    environment: str, source: Path | None, yes: bool, wait: bool, dry_run: bool, is_step_back: bool = False
-) -> Iterator[_Dialogue]:
-    with job_for(environment) as (job, progress):
-        if not dry_run and (user := overview.user_of(job.environment)):
-            in_use = f"{job.environment.name} is in use by {user}."
-            if not (wait or (not yes and sys.stdin.isatty() and console.ask(f"{in_use} Go ahead when it exits?"))):
-                raise InUse(f"{in_use} Close it first, or add --wait to go ahead when it exits.")
-            overview.wait_until_free(job, is_step_back)
-        yield _Dialogue(job, progress, source, yes, dry_run)
-
-
-def _fix_one(talk: _Dialogue, rule: str, choice: int | None) -> Result | None:
+def _fix_one(talk: Dialogue, rule: str, choice: int | None) -> Result | None:
     try:
         with api.plan(talk.job, rule, choice, talk.options) as planned:
-            return _result_of(talk.carry_out(planned))
+            return result_of(talk.carry_out(planned))
     except api.NothingToFix as gone:
         console.say(plain(gone))
         return None
@@ -120,11 +54,6 @@ def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None
     return plain(f"Nothing to fix. {app_line(result)}") if result.tested["torch"] and not result.unchecked else None
 
 
-def _mention_the_rest(result: Result | None) -> None:
-    if result and result.alarms and result.environment:
-        console.say("\n" + terminal.status([(result.environment, result)]))
-
-
 @click.command()
 @environment_argument
 @click.argument("rule", required=False)
@@ -138,7 +67,7 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
     if nothing := _nothing_to_fix_while_open(environment, rule):
         console.say(nothing)
         return 0
-    with _dialogue(environment, source, **how) as talk:
+    with dialogue(environment, source, **how) as talk:
         if rule:
             latest = _fix_one(talk, rule, choice)
         else:
@@ -148,7 +77,7 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
                 console.say(unfixed if latest.alarms else "Nothing to fix.")
                 return int(bool(latest.alarms))
     if latest and not talk.dry_run:
-        _mention_the_rest(latest)
+        mention_the_rest(latest)
     return 0
 
 
@@ -159,13 +88,13 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
 def undo(environment: str, earlier: bool, **how: bool) -> None:
     """Take back the last change."""
     with (
-        _dialogue(environment, None, is_step_back=True, **how) as talk,
+        dialogue(environment, None, is_step_back=True, **how) as talk,
         api.plan_undo(talk.job, None, earlier, talk.options) as planned,
     ):
         outcome = talk.ask_and_apply(planned)
     if not talk.dry_run:
-        _say_done("the old files are back.", outcome)
-        _mention_the_rest(_result_of(outcome))
+        say_done("the old files are back.", outcome)
+        mention_the_rest(result_of(outcome))
 
 
 @click.command()
@@ -176,8 +105,8 @@ def undo(environment: str, earlier: bool, **how: bool) -> None:
 def cudnn(environment: str, version: str | None, source: Path | None, **how: bool) -> None:
     """Swap cuDNN. With neither VERSION nor --from, list the versions that fit."""
     if version or source:
-        with _dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
-            _mention_the_rest(_result_of(talk.carry_out(planned)))
+        with dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
+            mention_the_rest(result_of(talk.carry_out(planned)))
         return
     with job_for(environment) as (job, _):
         choices = api.cudnn_choices(job)
@@ -204,10 +133,10 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
     if settings or unset:
         values = dict(text.split("=", 1) for text in settings)
         with (
-            _dialogue(environment, None, **how) as talk,
+            dialogue(environment, None, **how) as talk,
             api.plan_defaults(talk.job, values, unset, talk.options) as planned,
         ):
-            _mention_the_rest(_result_of(talk.carry_out(planned)))
+            mention_the_rest(result_of(talk.carry_out(planned)))
         return
     with job_for(environment) as (job, _):
         hook = overview.defaults(job.environment)
@@ -233,11 +162,11 @@ def keep(environment: str) -> None:
 def restore(environment: str, everything: bool, to: str | None, source: Path | None, **how: bool) -> None:
     """Go back to the last good torch, or to all packages as they were."""
     with (
-        _dialogue(environment, source, is_step_back=to is None, **how) as talk,
+        dialogue(environment, source, is_step_back=to is None, **how) as talk,
         api.plan_restore(talk.job, talk.options, everything, to) as planned,
     ):
-        result = _result_of(talk.carry_out(planned))
-    _mention_the_rest(result)
+        result = result_of(talk.carry_out(planned))
+    mention_the_rest(result)
     if result and not (everything or to) and any(finding.parts for finding in result.alarms):
         whole = command("restore", talk.job.environment.prefix, "--all")
         console.say(f"\nOnly torch's stack went back, and that was not enough. To bring back every package: {whole}")

@@ -14,6 +14,7 @@ from torchkeeper.system import _openssl
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "report", "explain")),
     "changing": ("Fix", ("fix", "undo", "restore", "keep", "cudnn", "defaults", "dismiss")),
+    "_protecting": ("Prevent", ("guard", "upgrade")),
     "serving": (
         "Watch",
         ("scan", "watch", "unwatch", "start", "stop", "pause", "resume", "autostart", "service", "purge"),

@@ -134,14 +134,14 @@ def autostart(choice: str | None) -> None:
 @click.command()
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def purge(yes: bool) -> int:
-    """Remove restore points, backups, history, settings, and the defaults that torch works without."""
+    """Remove restore points, backups, guards, history, settings, and the defaults that torch works without."""
     from torchkeeper.api import overview
     from torchkeeper.api import purge as purging
 
     environments = purging.traces()
     console.say(plain(f"This removes {paths.home()}"))
     for environment in environments:
-        console.say(plain(f"and the restore points, backups and defaults in {environment.prefix}"))
+        console.say(plain(f"and the restore points, backups, guard and defaults in {environment.prefix}"))
         for line in hook_lines(overview.read_hook(environment)):
             console.say(plain(f"  {line}"))
     if not (yes or console.ask("Go ahead?")):

@@ -145,7 +145,7 @@ class Checker:
         measurement = check.result.measurement
         is_rated = measurement and measurement.rating and measurement.rating.verdict == "normal"
         torch_changed = any(change.kind == "package" and change.name == "torch" for change in check.result.changes)
-        if torch_changed or (is_rated and check.facts.baseline is None):
+        if torch_changed or check.result.replaced or (is_rated and check.facts.baseline is None):
             notices.post(notices.about_health(environment, check.result))
 
     def _let_installs_end(self, task: Task, environment: Environment) -> None:
@@ -188,7 +188,7 @@ class Checker:
         assert check
         problems = check.result.problems
         notices.post(
-            notices.about_problem(environment, problems)
+            notices.offering_guard(notices.about_problem(environment, problems), check.result)
             if problems
             else notices.about_health(environment, check.result)
         )

@@ -8,7 +8,7 @@ import logging
 import threading
 from datetime import timedelta
 
-from torchkeeper.api import overview, schedule, watch_list
+from torchkeeper.api import _guarding, overview, schedule, watch_list
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.checking import Checker
 from torchkeeper.daemon.file_watcher import FileWatcher
@@ -89,6 +89,9 @@ class Coordinator:
 
     def glance(self) -> None:
         self.watcher.glance()
+        for notice in dict.fromkeys(notices.about_stop(*stop) for stop in _guarding.take_stops()):
+            notices.post(notice)
+            self.board.announce()
         if self._own_files_now() != self._own_files:
             self.refresh()
 
@@ -120,6 +123,9 @@ class Coordinator:
         pids = processes.pids()
         started = processes.python_processes(pids - self._known_pids)
         self._known_pids = pids
+        for key, watched in self.board.listed.watched.items():
+            if activity.installers(watched, started):  # still downloading; uv's own changes are over in a moment
+                self.rest_detector.stir(key)
         for process in (process for process in started if not activity.is_probe(process)):
             for environment in scan.of_running([process]):
                 self._note_running(environment, process)

@@ -2,46 +2,41 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from torchkeeper import api
-from torchkeeper.api import Job, Outcome, overview, schedule, watch_list
+from torchkeeper.api import Job, overview, schedule, watch_list
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.protocol import Activity, Notice, Offer, Undo
+from torchkeeper.daemon._outcomes import as_upgrade, asking, consent, done, needs_consent
+from torchkeeper.daemon.protocol import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Notice, Offer
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
-from torchkeeper.errors import BadInput, TorchkeeperError
-from torchkeeper.model import Environment, Finding, Fix, Plan, digest
+from torchkeeper.errors import BadInput, Cancelled, TorchkeeperError
+from torchkeeper.model import Environment, Finding, Fix, Plan
 from torchkeeper.progress import Progress
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
-from torchkeeper.wording import app_line, saved_lines
+from torchkeeper.wording import saved_lines
 
 log = logging.getLogger(__name__)
 Kind = Literal["check", "fix", "undo"]
 
 
 class _ChangeProgress(Progress):
-    def __init__(self, task: Task, kind: Kind, environment: Environment, board: StatusBoard) -> None:
-        self._task, self._kind, self._environment, self._board = task, kind, environment, board
+    def __init__(
+        self, task: Task, kind: Kind, environment: Environment, board: StatusBoard, doing: str | None = None
+    ) -> None:
+        self._task, self._kind, self._environment, self._board, self._doing = task, kind, environment, board, doing
 
     def say(self, text: str, fraction: float | None = None) -> None:
         rounded = None if fraction is None else round(fraction * 20) / 20  # each new value redraws the client's menu
-        self._board.set_activity(
-            Activity(self._kind, f"{self._environment.name}: {text}", self._environment.id, rounded, self._task.id)
-        )
+        line = f"{self._environment.name}: {text}"
+        self._board.set_activity(Activity(self._kind, line, self._environment.id, rounded, self._task.id, self._doing))
 
     def tick(self) -> None:
         self._task.stop_if_cancelled()
-
-
-def _consent(plan: Plan) -> str:
-    return digest(plan.summary, plan.details, plan.cautions)
-
-
-def _asking(offer_id: str, plan: Plan) -> Offer:
-    return Offer(f"{offer_id}+{_consent(plan)}", plan.summary, "ask", (*plan.cautions, *plan.details))
 
 
 def _going_back_id(point: str | None) -> str:
@@ -49,7 +44,7 @@ def _going_back_id(point: str | None) -> str:
 
 
 def way_back(environment: Environment, point: str | None = None) -> Offer:
-    return _asking(_going_back_id(point), overview.going_back(watch_list.present(environment), point))
+    return asking(_going_back_id(point), overview.going_back(watch_list.present(environment), point))
 
 
 def _offered(environment: Environment) -> dict[str, tuple[Finding, Fix]]:
@@ -66,24 +61,6 @@ def _present_id(environment: Environment, clicked: str, finding: Finding, shown:
     )
 
 
-def _needs_consent(environment: Environment, offer_id: str, plan: Plan) -> Notice:
-    told = [f"{line.rstrip('.')}." for line in plan.cautions[:3] or (plan.summary,)]
-    more = [f"And {len(plan.cautions) - 3} more."] * bool(plan.cautions[3:])
-    body = "\n".join(("Nothing has changed yet. Before it does:", *told, *more))
-    return Notice("problem", f"{environment.name}: this needs your OK", body, environment.id, _asking(offer_id, plan))
-
-
-def _done(environment: Environment, outcome: Outcome) -> Notice:
-    assert outcome.change_id
-    result = outcome.check.result if outcome.check else None
-    left = (f"Still open: {item.title}." for item in (result.problems[:1] if result else ()))
-    is_dead = result and result.app and result.app.starts is False
-    body = (f"{outcome.plan.summary}: done.", *([] if is_dead else [app_line(result)]), *outcome.lines[:2], *left)
-    title = f"{environment.name}: {'still will not start' if is_dead else 'fixed'}"
-    undo = Undo(outcome.change_id, outcome.plan.summary)
-    return Notice("fixed", title, "\n".join(body), environment.id, undo=undo)
-
-
 class Fixer:
     def __init__(self, board: StatusBoard, settings: Callable[[], Settings]) -> None:
         self._board, self._settings = board, settings
@@ -98,6 +75,10 @@ class Fixer:
             return self.restore(environment, confirmed, wait, offer_id.partition(":")[2] or None)
         if offer_id.startswith(notices.UNDO):
             return self.undo(environment, offer_id.removeprefix(notices.UNDO), confirmed)
+        if offer_id in (GUARD_ON, GUARD_OFF):
+            return self._guard(environment, offer_id, wait)
+        if offer_id.startswith(UPGRADE):
+            return self._upgrade(environment, clicked, wait)
         offered = _offered(environment)
         if offer_id not in offered:
             raise BadInput("That fix is out of date: the problem has changed or is gone.")
@@ -106,11 +87,12 @@ class Fixer:
         def work(job: Job) -> Notice:
             try:
                 with api.plan(job, finding.rule, shown) as planned:
-                    if planned.has_surprises and _consent(planned.plan) != confirmed:
-                        return _needs_consent(
+                    if planned.has_surprises and consent(planned.plan) != confirmed:
+                        return needs_consent(
                             environment, _present_id(environment, offer_id, finding, shown), planned.plan
                         )
-                    return _done(environment, api.apply(planned))
+                    before = history.latest_result(environment.id)
+                    return notices.offering_guard(done(environment, api.apply(planned)), before)
             except api.NothingToFix:
                 title = f"{environment.name}: nothing to fix"
                 return Notice("healthy", title, "That problem is gone already.", environment.id)
@@ -118,14 +100,47 @@ class Fixer:
         offer = Offer(clicked, shown.summary, shown.safety, shown.steps, shown.download_bytes)
         return self._task("fix", environment, work, wait, offer)
 
+    def _guard(self, environment: Environment, offer_id: str, wait: bool) -> Task:
+        word = "on" if offer_id == GUARD_ON else "off"
+
+        def work(job: Job) -> Notice:
+            with api.plan_guard(job, word == "on") as planned:
+                return done(environment, api.apply(planned), f"the guard is {word}")
+
+        offer = Offer(offer_id, f"Turn the guard {word}", "safe")
+        return self._task("fix", environment, work, wait, offer, f"Turning the guard {word}")
+
+    def _upgrade(self, environment: Environment, clicked: str, wait: bool) -> Task:
+        offer_id, _, confirmed = clicked.partition("+")
+
+        def work(job: Job) -> Notice:
+            present: list[Offer] = []
+
+            def is_as_shown(fix: Fix) -> bool:
+                present.append(as_upgrade(fix))
+                return present[0].id == offer_id
+
+            try:
+                with api.plan_upgrade(job, None, api.PlanOptions(confirm_download=is_as_shown)) as planned:
+                    if planned.has_surprises and consent(planned.plan) != confirmed:
+                        return needs_consent(environment, offer_id, planned.plan)
+                    return done(environment, api.apply(planned), "torch is updated")
+            except Cancelled:
+                if not present or present[0].id == offer_id:
+                    raise
+            asked = needs_consent(environment, offer_id, Plan(present[0].summary, (), ()))
+            return replace(asked, offer=present[0])
+
+        return self._task("fix", environment, work, wait, Offer(clicked, "Update torch", "ask"), "Updating torch")
+
     def restore(
         self, environment: Environment, confirmed: str = "", wait: bool = False, point: str | None = None
     ) -> Task:
         def work(job: Job) -> Notice:
             with api.plan_restore(job, to=point) as planned:
-                if (confirmed or planned.cautions) and _consent(planned.plan) != confirmed:
-                    return _needs_consent(environment, _going_back_id(point), planned.plan)
-                return _done(environment, api.apply(planned))
+                if (confirmed or planned.cautions) and consent(planned.plan) != confirmed:
+                    return needs_consent(environment, _going_back_id(point), planned.plan)
+                return done(environment, api.apply(planned))
 
         offer = Offer(f"{_going_back_id(point)}+{confirmed}", "Go back", "ask") if confirmed else None
         return self._task("fix", environment, work, wait, offer)
@@ -154,8 +169,8 @@ class Fixer:
     def undo(self, environment: Environment, change_id: str, confirmed: str = "") -> Task:
         def work(job: Job) -> Notice:
             with api.plan_undo(job, change_id) as planned:
-                if planned.cautions and _consent(planned.plan) != confirmed:
-                    return _needs_consent(environment, notices.UNDO + change_id, planned.plan)
+                if planned.cautions and consent(planned.plan) != confirmed:
+                    return needs_consent(environment, notices.UNDO + change_id, planned.plan)
                 outcome = api.apply(planned)
             body = "\n".join((f'"{outcome.plan.summary}" was taken back.', *outcome.lines))
             return Notice("undone", f"{environment.name}: undone", body, environment.id)
@@ -169,12 +184,17 @@ class Fixer:
         work: Callable[[Job], Notice],
         wait: bool = False,
         offer: Offer | None = None,
+        doing: str | None = None,
     ) -> Task:
+        """`doing` names a change that mends nothing."""
+
         def attempt(task: Task) -> Notice:
             present = watch_list.present(environment)
             if user := overview.user_of(present):
                 if wait:
-                    self._board.set_waiting(environment.id, "fix", f"The fix waits for {user} to exit.", task.id)
+                    self._board.set_waiting(
+                        environment.id, "fix", f"{doing or 'The fix'} waits for {user} to exit.", task.id
+                    )
                     task.stop_if_cancelled()
                     raise Later(user, 1)
                 advice = "Close it, or let torchkeeper go ahead when it exits." if offer else "Close it and try again."
@@ -184,16 +204,18 @@ class Fixer:
             # The settings of the check that found the problem, which may have been run from a terminal.
             latest = history.latest_result(environment.id)
             launch = latest.launch if latest else schedule.app_launch(present)
-            progress = _ChangeProgress(task, kind, environment, self._board)
+            progress = _ChangeProgress(task, kind, environment, self._board, doing)
             progress.say("starting")
             return work(Job(present, launch, self._settings(), progress))
 
         def run(task: Task) -> None:
-            failed = f"{environment.name}: not {'undone' if kind == 'undo' else 'fixed'}"
+            failed = f"{environment.name}: not {'undone' if kind == 'undo' else 'changed' if doing else 'fixed'}"
             try:
                 notice = attempt(task)
             except Later:
                 raise
+            except api.AlreadySo as already:
+                notice = Notice("healthy", f"{environment.name}: nothing to do", str(already), environment.id)
             except TorchkeeperError as error:
                 notice = Notice("failed", failed, str(error), environment.id)
             except Exception:

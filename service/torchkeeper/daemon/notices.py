@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from torchkeeper import _secrets, codec
-from torchkeeper.daemon.protocol import Notice, Offer, Problem
-from torchkeeper.model import Environment, Finding, Fix, Result, digest
+from torchkeeper.daemon.protocol import UPGRADE, Notice, Offer, Problem
+from torchkeeper.model import Environment, Event, Finding, Fix, Result, digest
 from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
 from torchkeeper.wording import app_line, counted, listing, rated_speed, titled, to_download
@@ -64,15 +64,32 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
     return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about)
 
 
+def offering_guard(notice: Notice, result: Result | None) -> Notice:
+    if not (result and result.replaced):
+        return notice
+    return replace(
+        notice, body=f"{notice.body}\nThe guard can keep other installs from replacing torch.", offers_guard=True
+    )
+
+
+def about_stop(environment: Environment, stop: Event) -> Notice:
+    body = (
+        f"torchkeeper's guard stopped {stop.summary[0].lower()}{stop.summary[1:]}.",
+        *stop.lines[:-1],
+        "To let it through, update torch or turn the guard off, and then install it again.",
+    )
+    return Notice("stopped", f"{environment.name}: install stopped", "\n".join(body), environment.id)
+
+
 def about_health(environment: Environment, result: Result) -> Notice:
     measurement, torch = result.measurement, f"torch {result.torch.version}" if result.torch else "torch"
     if result.unchecked:
         state = " ".join(["No problem was found.", *result.unchecked])
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
-    body = " ".join(filter(None, [rated_speed(result), result.speedup, app_line(result), state]))
+    body = " ".join(filter(None, [result.replaced, rated_speed(result), result.speedup, app_line(result), state]))
     title = f"{environment.name}: {'not fully checked' if result.unchecked else 'all is well'}"
-    return Notice("healthy", title, body, environment.id, about=((environment.id, ""),))
+    return offering_guard(Notice("healthy", title, body, environment.id, about=((environment.id, ""),)), result)
 
 
 def about_found(environments: Sequence[Environment]) -> Notice:
@@ -89,7 +106,7 @@ def about_found(environments: Sequence[Environment]) -> Notice:
 def is_about_a_problem(notice: Notice) -> bool:
     """False too for a question about a change that the user asked for outright."""
     return notice.kind == "problem" and not (
-        notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", f"{GO_BACK}:", UNDO))
+        notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", f"{GO_BACK}:", UNDO, UPGRADE))
     )
 
 
@@ -131,7 +148,7 @@ def announce_problems(environments: Iterable[Environment]) -> bool:
             by_rule.setdefault(news[0].rule, []).append((environment, news, marking))
     for group in by_rule.values():
         first, news, _ = group[0]
-        notice = about_problem(first, news)
+        notice = offering_guard(about_problem(first, news), history.latest_result(first.id))
         if len(group) > 1:
             names = listing([environment.name for environment, _, _ in group])
             body = f"{news[0].effect}\nThis affects {names}. The torchkeeper menu has a fix for each."

@@ -4,10 +4,13 @@ Requests name things by id and return at once; the outcome of queued work arrive
 
     view      [after]             {"view": View}. With `after`, waits until the revision differs from it.
     check     environment         checks now, and reports the result in a notice
-    fix       environment, fix    `fix` is Offer.id; a stale id is declined and changes nothing
+    fix       environment, fix    `fix` is Offer.id; a stale id is declined and changes nothing. GUARD_ON and GUARD_OFF
+                                  are ids too.
     undo      environment, change `change` is the Undo.id that was shown
     way_back  environment [point] {"offer": Offer}: all that going back would do. Its id is for "fix". With a
                                   Point.id it is about all packages, and else about torch's stack.
+    upgrade   environment         goes online. {"offer": Offer}: the newest torch that fits, and what it would cost;
+                                  its id is for "fix". {"said": text} if there is no newer one.
     keep      environment         saves a restore point
     restore   environment         goes back to the last good torch; asks in a notice if that has a cost
     cancel    [task]              stops or forgets that fix, or with no task every fix; its changes are taken back
@@ -27,6 +30,8 @@ from typing import Literal
 from torchkeeper.model import Safety, Severity
 
 State = Literal["healthy", "checking", "attention", "problem", "paused"]
+GUARD_ON, GUARD_OFF = "guard:on", "guard:off"
+UPGRADE = "upgrade:"  # how the id of such an offer starts
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ class Entry:
     is_app_untested: bool = False
     notes: tuple[Problem, ...] = ()  # of nodes that never loaded
     points: tuple[Point, ...] = ()  # newest first, without the one that is installed
+    is_guarded: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,7 @@ class Activity:
     environment: str | None = None
     fraction: float | None = None
     task: str | None = None  # for "cancel"
+    doing: str | None = None  # for a fix that mends nothing: "Updating torch"
 
 
 @dataclass(frozen=True)
@@ -101,9 +108,10 @@ class Notice:
 
     found: offer "accept". problem: offer `offer`, if there is one (a notice about several environments has none).
     fixed: offer `undo`. in-use: the app is running; offer to send the same "fix" again with wait=true.
+    stopped: the guard stopped an install; offer "upgrade" and GUARD_OFF.
     """
 
-    kind: Literal["found", "none-found", "problem", "healthy", "fixed", "failed", "undone", "in-use"]
+    kind: Literal["found", "none-found", "problem", "healthy", "fixed", "failed", "undone", "in-use", "stopped"]
     title: str
     body: str
     environment: str | None = None
@@ -111,6 +119,7 @@ class Notice:
     undo: Undo | None = None
     id: int = 0
     about: tuple[tuple[str, str], ...] = ()  # the environments and rules that it tells of; no rule: all is well
+    offers_guard: bool = False  # torch was replaced unasked: offer GUARD_ON too
 
 
 @dataclass(frozen=True)

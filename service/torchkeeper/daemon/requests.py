@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from torchkeeper import api, codec
-from torchkeeper.api import Job, watch_list
+from torchkeeper.api import Job, schedule, watch_list
 from torchkeeper.daemon import notices
+from torchkeeper.daemon._outcomes import as_upgrade
 from torchkeeper.daemon.coordinator import Coordinator
 from torchkeeper.daemon.fixing import Fixer, way_back
 from torchkeeper.daemon.worker import Task
@@ -78,6 +79,16 @@ class Requests:
     def on_way_back(self, message: Message) -> Message:
         point = None if message.get("point") is None else _field(message, "point", str)
         return {"offer": codec.to_plain(way_back(self._watched(message), point))}
+
+    def on_upgrade(self, message: Message) -> Message:
+        present = watch_list.present(self._watched(message))
+        try:
+            fix = api.upgrade_offer(
+                Job(present, schedule.app_launch(present), self._coordinator.settings, _Impatient())
+            )
+        except api.AlreadySo as already:
+            return {"said": str(already)}
+        return {"offer": codec.to_plain(as_upgrade(fix))}
 
     def on_keep(self, message: Message) -> None:
         self._coordinator.worker.add(self._fixer.keep(self._watched(message)))

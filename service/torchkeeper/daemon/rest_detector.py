@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from torchkeeper.api._guarding import Sightings
 from torchkeeper.environments import activity, locate
 from torchkeeper.fingerprint.reader import is_unfinished
 from torchkeeper.model import Environment
@@ -28,6 +29,7 @@ class RestDetector:
     ) -> None:
         self._find, self._on_rest, self._timeout_s = find, on_rest, timeout_s
         self._last_stir: dict[str, float] = {}
+        self._sightings = Sightings()
         self._changed = threading.Condition()
         threading.Thread(target=self._run, name="rest detector", daemon=True).start()
 
@@ -41,6 +43,7 @@ class RestDetector:
         return key in self._last_stir
 
     def _is_at_rest(self, environment: Environment, stirred: float, running: list[processes.Process]) -> bool:
+        self._sightings.look(environment, running)
         if activity.installer(environment, running):
             self.stir(environment.id)
             return False

@@ -40,6 +40,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
             Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
             for point in overview.other_points(environment)[:_MOST_POINTS]
         ),
+        is_guarded=overview.is_guarded(environment),
     )
 
 

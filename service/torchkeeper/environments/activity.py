@@ -70,12 +70,19 @@ def _installs_into(process: Process, tool: str, environment: Environment) -> boo
     return Path(os.path.realpath(activated or _absolute(process, ".venv"))) == environment.prefix
 
 
+def installers(environment: Environment, running: Sequence[Process]) -> list[Process]:
+    return [each for each in running if (tool := _installer_name(each)) and _installs_into(each, tool, environment)]
+
+
 def _installer_among(running: Sequence[Process], environment: Environment) -> str | None:
-    for process in running:
-        tool = _installer_name(process)
-        if tool and _installs_into(process, tool, environment):
-            return f"{tool} (process {process.pid})"
-    return None
+    return next((f"{_installer_name(each)} (process {each.pid})" for each in installers(environment, running)), None)
+
+
+def scripts_among(running: Sequence[Process], environment: Environment) -> list[Path]:
+    """The scripts that those of the processes run which use the environment's Python."""
+    ours = (process for process in running if _runs_in(process, environment))
+    named = ((process, next((word for word in process.command if word.endswith(".py")), None)) for process in ours)
+    return list(dict.fromkeys(_absolute(process, word) for process, word in named if word))
 
 
 def installer(environment: Environment, running: Sequence[Process] | None = None) -> str | None:

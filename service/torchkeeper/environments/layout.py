@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from torchkeeper.environments import _guard_files
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Environment, Launch, Platform
 from torchkeeper.system import files
@@ -12,6 +13,7 @@ from torchkeeper.system import files
 HOOK_NAME = "zz-torchkeeper.pth"  # sorted last, so that it sees what other start-up files have set
 HOOK_MARK = "# torchkeeper-hook "
 HOOK_FORMAT = 1
+OWN_STARTUP_FILES = (HOOK_NAME, _guard_files.STARTUP_FILE)
 
 
 def platform_of(environment: Environment) -> Platform:
@@ -35,6 +37,11 @@ def venv_settings(prefix: Path) -> dict[str, str]:
 def path_file(prefix: Path) -> Path | None:
     """Embedded Python's ._pth, which replaces the usual search path."""
     return next((Path(entry.path) for entry in files.entries(prefix) if entry.name.endswith("._pth")), None)
+
+
+def runs_startup_files(environment: Environment) -> bool:
+    found = path_file(environment.prefix)
+    return found is None or "import site" in map(str.strip, files.read_text(found).splitlines())
 
 
 def site_folders(prefix: Path) -> list[Path]:

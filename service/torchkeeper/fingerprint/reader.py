@@ -64,7 +64,7 @@ def _uses_zluda(environment: Environment, launch: Launch) -> bool:
 
 
 def _startup_owners(names: dict[str, str], packages: dict[str, Distribution]) -> dict[str, str]:
-    unowned, owners = set(names) - {layout.HOOK_NAME}, {}
+    unowned, owners = set(names) - set(layout.OWN_STARTUP_FILES), {}
     for name, distribution in packages.items():
         if not unowned:
             break

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from torchkeeper.environments import layout
+from torchkeeper.environments import _guard_files, layout
 from torchkeeper.fingerprint.distributions import Distribution, Listed
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.prepared import Prepared
@@ -38,6 +38,8 @@ def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
     status = os.lstat(file)
     if file.endswith(layout.HOOK_NAME):  # ours, unless lines were added to its three
         return len(files.read_text(Path(file)).strip().splitlines()) > 3
+    if _guard_files.STARTUP_FILE in file or os.path.dirname(file).endswith(_guard_files.PACKAGE):
+        return not _guard_files.is_sealed(Path(file))
     if entry is None:  # NVIDIA's wheels share empty __init__.py files
         return bool(status.st_size) or not file.endswith("__init__.py")
     if os.path.islink(file) or entry.size not in (None, status.st_size):

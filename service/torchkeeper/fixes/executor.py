@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchkeeper.environments import layout
+from torchkeeper.environments import _guard_files, layout
 from torchkeeper.errors import RecoveryNeeded, Refused, Unworkable
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fixes import _alone, _backups, _recovery, _strays, _swapping, journal
@@ -177,11 +177,11 @@ def undo(environment: Environment, change: ChangeFolder) -> None:
 def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
     """Removes all that torchkeeper keeps in an environment. Fixes to its packages and what is set aside stay."""
     recover(environment)
-    if not keep_defaults:
-        hook, prefix = environment.site_packages / layout.HOOK_NAME, files.extended(environment.prefix)
-        edited = _strays.find(environment, prefix, [hook.relative_to(environment.prefix).as_posix()])
-        _strays.set_aside(environment, "defaults", prefix, edited)
-        hook.unlink(missing_ok=True)
+    prefix, hook = files.extended(environment.prefix), environment.site_packages / layout.HOOK_NAME
+    for place in (*_guard_files.places(environment), *[hook] * (not keep_defaults)):
+        edited = _strays.find(environment, prefix, [place.relative_to(environment.prefix).as_posix()])
+        _strays.set_aside(environment, "defaults" if place == hook else "guard", prefix, edited)
+        files.remove_tree(place) if place.is_dir() else place.unlink(missing_ok=True)
     for change in journal.change_folders(environment):
         _backups.discard(environment, change)
         if change.state():

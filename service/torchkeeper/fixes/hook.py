@@ -15,7 +15,6 @@ from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Arm, Environment, Facts, Fix, Hook, Plan
 from torchkeeper.probe.runner import SCRIPT
-from torchkeeper.system import files
 
 PRELOAD = "preload"  # the name under which `defaults --unset` turns it off
 
@@ -92,15 +91,15 @@ def _merged(present: Hook, fix: Fix) -> Hook:
     )
 
 
-def _refuse_if_hooks_do_not_run(environment: Environment) -> None:
-    path_file = layout.path_file(environment.prefix)
-    if path_file and "import site" not in map(str.strip, files.read_text(path_file).splitlines()):
+def refuse_if_hooks_do_not_run(environment: Environment) -> None:
+    if not layout.runs_startup_files(environment):
+        path_file = layout.path_file(environment.prefix)
         raise Refused(f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.')
 
 
 def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
     environment, present = transaction.environment, facts.fingerprint.hook
-    _refuse_if_hooks_do_not_run(environment)
+    refuse_if_hooks_do_not_run(environment)
     hook = _merged(present, fix)
     asked_to_drop = fix.hook.dropped if fix.hook else ()
     if still_set := [name for name in asked_to_drop if name in facts.launch.variables and name not in hook.dropped]:

@@ -14,15 +14,15 @@ from packaging.specifiers import SpecifierSet
 
 from torchkeeper.environments import layout
 from torchkeeper.errors import Refused, Unworkable
-from torchkeeper.fingerprint import binaries, distributions, torch_files
+from torchkeeper.fingerprint import distributions, torch_files
 from torchkeeper.fingerprint.distributions import applies, canonical
-from torchkeeper.fixes import conflicts, moves, wheels
+from torchkeeper.fixes import _companions, conflicts, moves, wheels
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.fixes.sources import Folder, NotAvailable, Source, Unreachable, name_and_version
 from torchkeeper.knowledge import fact_queries, releases
-from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack, is_runtime
-from torchkeeper.knowledge.tables import numbers, variant_of
+from torchkeeper.knowledge.stack import in_stack, is_runtime
+from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Facts, Fix, Plan
 from torchkeeper.progress import Progress
 from torchkeeper.wording import size
@@ -85,7 +85,7 @@ class Selection:
         for build in builds if isinstance(self._source, Folder) else builds[:_DOWNLOADS_TO_TRY]:
             self._variant = variant_of(build)
             try:
-                self.add(Requirement(f"torch=={build}"))
+                self.add(Requirement(f"torch{'==' if self._variant else '==='}{build}"))
                 return self._keep_companions_in_step(build)
             except (NotAvailable, Unreachable) as error:
                 self._wheels.clear()
@@ -94,23 +94,22 @@ class Selection:
         raise failures[0]
 
     def _keep_companions_in_step(self, build: str) -> None:
-        present = self._facts.fingerprint.torch
-        same_version = present is not None and numbers(present.version)[:3] == numbers(build)[:3]
-        is_nvidia = releases.backend_of(self._variant) == "cuda"
-        for name in (*BUILT_ON_TORCH, "triton-windows"):
-            if name not in self._installed or (name == "triton-windows" and same_version):
-                continue
-            specifier = releases.companion_specifier(name, build)
-            is_compiled = any(map(binaries.is_library, self._installed[name].record))
-            if name in ("torchvision", "torchaudio"):
-                self.add(Requirement(f"{name}{specifier}"))
-            elif specifier is not None and is_nvidia:
+        is_same_variant = self._variant in ("", fact_queries.torch_variant(self._facts))
+        offered = self._source.wheels if isinstance(self._source, Folder) else []
+        for name, specifier in _companions.successors(self._facts, self._installed, build).items():
+            if wheel := _companions.made_for(build, self._installed[name], offered):
+                self._wheels[name] = wheel
+            elif specifier is None:
+                self._removed.add(name)
+            else:
                 try:
                     self.add(Requirement(name + specifier))
                 except NotAvailable:
+                    if is_same_variant and conflicts.satisfies(self._installed[name].version, SpecifierSet(specifier)):
+                        continue
+                    if name in _companions.ESSENTIAL:
+                        raise
                     self._removed.add(name)
-            elif not is_nvidia or (is_compiled and "andhigher" not in self._installed[name].version):
-                self._removed.add(name)  # compiled for the old torch, with no wheel that can be trusted for the new
 
     def remove(self, names: Sequence[str]) -> None:
         self._removed.update(names)
@@ -192,7 +191,7 @@ def _parsed(text: str) -> Requirement:
         raise Unworkable(f"{text} is not a version that can be downloaded.") from error
 
 
-def prepare(
+def stage(
     fix: Fix,
     facts: Facts,
     transaction: Transaction,
@@ -212,7 +211,20 @@ def prepare(
         selection.add(_parsed(text))
     if not is_resolved:
         selection.complete()
-    prepared = selection.stage(fix.summary)
+    return selection.stage(fix.summary)
+
+
+def prepare(
+    fix: Fix,
+    facts: Facts,
+    transaction: Transaction,
+    source: Source,
+    progress: Progress,
+    mirror: str,
+    is_resolved: bool = False,
+) -> Prepared:
+    """Stages, and makes sure that a new torch is the build that the fix is about."""
+    prepared = stage(fix, facts, transaction, source, progress, mirror, is_resolved)
     staged = torch_files.read_build(transaction.site, distributions.by_name(distributions.in_folder(transaction.site)))
     if fix.builds and staged:
         wanted = releases.backend_of(variant_of(fix.builds[0]))

@@ -20,6 +20,7 @@ from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.fingerprint.distributions import canonical
 from torchkeeper.knowledge.tables import numbers, tomllib
 from torchkeeper.model import Environment
+from torchkeeper.probe.script._guard import holding
 from torchkeeper.progress import Progress
 from torchkeeper.system import children, files, paths
 from torchkeeper.wording import listing, one_line, size
@@ -110,6 +111,7 @@ class Index:
         # A small /tmp cannot hold torch; the environment's volume was checked for space.
         scratch = files.ordinary(self._scratch)
         variables = {**os.environ, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        variables[holding.SWITCH] = "off"  # we hold torch ourselves
         for name in ("pip.conf", "pip.ini"):
             if (self._environment.prefix / name).is_file():
                 variables.setdefault("PIP_CONFIG_FILE", str(self._environment.prefix / name))
@@ -127,7 +129,8 @@ class Index:
                 self._progress.say_slow(f"downloading {name} ({size(total)})", done / total)
 
     def _pip(self, arguments: Sequence[str], folder: Path, name: str) -> tuple[int, str]:
-        options = ("--only-binary=:all:", "--progress-bar=raw", "--disable-pip-version-check", "--no-input")
+        options = ["--only-binary=:all:", "--disable-pip-version-check", "--no-input"]
+        options += ["--progress-bar=raw"] * (arguments[0] != "index")
         command, log = [paths.own_python(), "-m", "pip", *arguments, *options], folder / "log"
         with (
             log.open("wb") as output,
@@ -136,12 +139,26 @@ class Index:
             status = self._follow(pip, log, name)
         return status, files.read_utf8(log, 10**8)
 
-    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
-        wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
-        options = (
+    def _where(self, extra_index: str | None) -> tuple[str, ...]:
+        return (
             *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
             *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
         )
+
+    def versions(self, name: str, extra_index: str | None) -> tuple[list[Version], bool]:
+        """The releases that have a wheel for this Python, and whether every index answered."""
+        self._progress.say_slow(f"looking for releases of {name}")
+        arguments = ["index", "versions", *self._where(extra_index), name]
+        status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), name)
+        listed = re.search(r"^Available versions: (.+)", said, re.MULTILINE)
+        if not (listed or re.search("No matching distribution", said)):
+            raise _refusal(status, said, f"the list of {name}'s releases", "")
+        is_whole = "Retrying" not in said and "Could not fetch URL" not in said
+        return list(map(Version, listed[1].split(", "))) if listed else [], is_whole
+
+    def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
+        wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
+        options = self._where(extra_index)
         self._progress.say_slow(f"downloading {requirement.name}")
         arguments = ["download", "--no-deps", *options, "--dest", files.ordinary(folder), wanted]
         status, said = self._pip(arguments, folder, requirement.name)

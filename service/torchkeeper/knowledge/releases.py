@@ -91,7 +91,7 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
     return "" if name == "bitsandbytes" else None
 
 
-def _variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platform) -> list[str]:
+def fitting_variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platform) -> list[str]:
     release = release_of(version) or {}
     if gpu.vendor == "intel":
         return ["xpu"] if numbers(version) >= ((2, 6) if platform == "windows" else (2, 5)) else []
@@ -122,5 +122,5 @@ def fitting_builds(current: str, gpu: Gpu, hardware: Hardware, platform: Platfor
     for version in dict.fromkeys([*own, *(names[index] for index in nearest)]):
         oldest, newest = map(numbers, (release_of(version) or {})["python"])
         if python is None or version in own or oldest <= numbers(python)[:2] <= newest:
-            builds += [f"{version}+{variant}" for variant in _variants(version, gpu, hardware, platform)]
+            builds += [f"{version}+{variant}" for variant in fitting_variants(version, gpu, hardware, platform)]
     return builds

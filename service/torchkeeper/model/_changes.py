@@ -67,7 +67,8 @@ class Event:
 
     at: str
     # unfinished: neither kept nor taken back. dropped: a kept restore point went over the limit.
-    kind: Literal["fixed", "rolled-back", "undone", "unfinished", "dropped"]
+    # stopped: the guard stopped an install.
+    kind: Literal["fixed", "rolled-back", "undone", "unfinished", "dropped", "stopped"]
     summary: str
     lines: tuple[str, ...] = ()  # before and after, or the reason
     rule: str | None = None

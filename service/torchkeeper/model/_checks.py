@@ -7,7 +7,17 @@ from torchkeeper.model._app import AppCheck, AppSummary
 from torchkeeper.model._changes import Event, FailedFix, Fix, RestorePoint, SetAside
 from torchkeeper.model._pasted import Pasted
 from torchkeeper.model._runs import Comparison, Measurement, Probe, Trial
-from torchkeeper.model._setup import Change, Environment, Fingerprint, Hardware, Launch, Platform, TorchBuild
+from torchkeeper.model._setup import (
+    Change,
+    Environment,
+    Fingerprint,
+    Hardware,
+    Launch,
+    Origin,
+    Platform,
+    Replacement,
+    TorchBuild,
+)
 
 Severity = Literal["error", "warning", "info"]
 Depth = Literal["quick", "full", "deep"]
@@ -43,6 +53,9 @@ class Facts:
     others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
     timed_at: str | None = None  # set if `probe` and the timings are an earlier check's, since nothing there changed
     pasted: Pasted | None = None  # what was read out of `log`
+    origins: dict[str, Origin] = field(default_factory=dict)  # of the packages that changed, as far as is known
+    replacement: Replacement | None = None
+    is_guarded: bool = False
 
     @property
     def is_from_log(self) -> bool:
@@ -96,6 +109,7 @@ class Result:
     setup: str = ""  # a hash of all that the files showed
     app: AppSummary | None = None
     timed_at: str | None = None  # as in Facts
+    replaced: str | None = None  # a sentence, if torch was replaced unasked while the guard was off
 
     @property
     def alarms(self) -> tuple[Finding, ...]:

@@ -138,3 +138,33 @@ class Change:
     name: str
     before: str | None
     after: str | None
+    by: str | None = None  # as in Origin
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who installed or removed a package."""
+
+    by: str  # the end of a sentence, such as "by you, in a terminal"
+    command: str | None = None  # redacted
+    is_meant: bool = False  # the user or the app itself asked for another torch
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """torch was replaced, and nobody was seen to ask for that."""
+
+    before: str
+    was_guarded: bool = False
+
+
+@dataclass(frozen=True)
+class Guard:
+    is_on: bool
+    fault: str | None = None  # why it does not work, as the end of a sentence
+    held: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def works(self) -> bool:
+        return self.is_on and not self.fault

@@ -57,6 +57,7 @@ def _needed(facts: Facts) -> Facts:
         restore_point=None,
         restore_cautions=(),
         put_backs={},
+        origins={},
         app_check=facts.app_check and _only_faults(facts.app_check),
         log="",
         pasted=None,

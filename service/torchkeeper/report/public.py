@@ -63,7 +63,8 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
-    return {"kind": change.kind, "name": change.name, "before": change.before, "after": change.after}
+    what = {"kind": change.kind, "name": change.name, "before": change.before, "after": change.after}
+    return what | {"by": change.by, "command": change.command}
 
 
 def _launch(launch: Launch) -> dict[str, Any]:

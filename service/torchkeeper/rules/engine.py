@@ -9,6 +9,7 @@ from functools import partial
 
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules._app.causes import with_causes
+from torchkeeper.rules._installed_by import with_installers
 from torchkeeper.rules._offering import with_offers
 from torchkeeper.rules.install_and_settings import fix_reverted
 from torchkeeper.rules.outcome import PASS, RANK, UNKNOWN, Measured, Outcome
@@ -94,7 +95,8 @@ def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
     comes first.
     """
     restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
-    findings = [with_offers(facts, item, item.rule in restorable) for item in with_causes(facts, judged.findings)]
+    explained = with_installers(facts, with_causes(facts, judged.findings), restorable)
+    findings = [with_offers(facts, item, item.rule in restorable) for item in explained]
     reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)
     if isinstance(reverted, Finding):
         findings.insert(0, reverted)

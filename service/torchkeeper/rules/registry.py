@@ -50,6 +50,7 @@ _MODULES = (
     "speed_and_results.memory_spill",
     "speed_and_results.launch_bound",
     "speed_and_results.accelerator_slower",
+    "install_and_settings.torch_replaced",
     "install_and_settings.backup_unreadable",
 )
 RULES: tuple[Rule, ...] = tuple(import_module(f"torchkeeper.rules.{name}").RULE for name in _MODULES)

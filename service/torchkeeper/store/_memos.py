@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from torchkeeper.model import Answer, Environment, FailedFix, Gpu, Launch, Probe, Trial
+from torchkeeper.model import Answer, Environment, FailedFix, Gpu, Launch, Probe, Replacement, Trial
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 from torchkeeper.timing.attribution import State
@@ -121,6 +121,16 @@ class Worked:
     failing: tuple[str, ...] = ()  # with no known app, the packages to try again
 
 
+@dataclass(frozen=True)
+class KnownTorch:
+    """As at the latest check that found one."""
+
+    version: str
+    is_guarded: bool = False
+    replacement: Replacement | None = None
+
+
+KNOWN_TORCH = Memo("torch", KnownTorch)
 STATES = Memo("states", States)
 LAST_RUN = Memo("run", LastRun)
 EXTRAS = Memo("extras", Extras)

@@ -40,8 +40,23 @@ class Process:
     def parent_pids(self) -> set[int]:
         return _or(set(), lambda: {parent.pid for parent in psutil.Process(self.pid).parents()})
 
+    def ancestors(self) -> list["Process"]:
+        """The nearest first."""
+        parents: list[psutil.Process] = _or([], lambda: psutil.Process(self.pid).parents())
+        return [Process(each.pid, _or("", each.name), tuple(_or([], each.cmdline))) for each in parents]
+
+    def started_at(self) -> float | None:
+        return _or(None, lambda: psutil.Process(self.pid).create_time())
+
+    def is_typed(self, ancestors: list["Process"]) -> bool:
+        """Whether it was started in a terminal. On Windows that shows by a shell that runs no script."""
+        if sys.platform != "win32":
+            return _or(None, lambda: psutil.Process(self.pid).terminal()) is not None
+        shell = next((" ".join(each.command) for each in ancestors if not _OF_INTEREST.search(each.name)), "")
+        return bool(re.search(r"(?i)\b(cmd|powershell|pwsh)\b", shell)) and not re.search(r"(?i) (/c|-file)\b", shell)
+
     def is_young(self) -> bool:
-        return time.time() - _or(0.0, lambda: psutil.Process(self.pid).create_time()) < 300
+        return time.time() - (self.started_at() or 0) < 300
 
 
 def _read(pid: int) -> Process | None:

@@ -1,9 +1,10 @@
 """What changed between two checks, likeliest cause of a slowdown first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import get_args, get_type_hints
 
-from torchkeeper.environments.layout import HOOK_NAME
+from torchkeeper.environments.layout import OWN_STARTUP_FILES
 from torchkeeper.knowledge import fact_queries, libraries
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.knowledge.tables import numbers
@@ -22,7 +23,9 @@ def state_of(facts: Facts) -> State:
         "cudnn": {"cuDNN": cudnn} if cudnn else {},
         "driver": {name: version for name, version in drivers.items() if version},
         "power-limit": {"the card's power limit": f"{watts} W"} if watts else {},
-        "startup-file": {name: value for name, value in fingerprint.startup_files.items() if name != HOOK_NAME},
+        "startup-file": {
+            name: text for name, text in fingerprint.startup_files.items() if name not in OWN_STARTUP_FILES
+        },
         "hook": {"torch's own libraries": "first"} if fingerprint.hook.preload else {},
     }
     if facts.probe and facts.environment and "libraries" in facts.probe.passed:
@@ -61,6 +64,11 @@ def _counts(change: Change, slower: Sequence[Shift]) -> bool:
     return before > after and 1.1 * before / after >= max(shift.ratio for shift in slower)
 
 
+def _with_origin(change: Change, facts: Facts) -> Change:
+    origin = facts.origins.get(change.name) if change.kind == "package" else None
+    return replace(change, by=origin.by, command=origin.command) if origin else change
+
+
 def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> tuple[Change, ...]:
     after = state_of(facts)
     changes = [
@@ -70,5 +78,5 @@ def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> 
         for name in sorted(before[kind].keys() | after[kind].keys())
         if before[kind].get(name) != after[kind].get(name)
     ]
-    changes = [change for change in changes if _counts(change, slower)]
+    changes = [_with_origin(change, facts) for change in changes if _counts(change, slower)]
     return tuple(sorted(changes, key=lambda change: _rank(change, changes, facts, slower)))

@@ -170,7 +170,7 @@ def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
         restore_points.settle_after_undo(environment)
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
-        after = examine_settled(job, "full")
+        after = examine_settled(replace(job, is_own_change=True), "full")
         record(job, after, announced=True)
     if _record_seals(environment, plan) != records:
         raise Overtaken(

@@ -79,7 +79,7 @@ class _Proof(NamedTuple):
 
 
 def _prove(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Proof:
-    job = replace(intent.job, given_up=prepared.given_up)
+    job = replace(intent.job, given_up=prepared.given_up, is_own_change=True)
     swapped = stamp(job.environment), packages_stamp(job.environment, job.launch)
     after = examine_settled(job, "full")
     objection = _objection(intent, prepared, after)
@@ -131,6 +131,7 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
     untimed = (verifying.untimed_line(intent.before.facts, after.facts),)
     timed = verifying.speed_lines(*proof.effect) if proof.effect else untimed
     lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
+    lines += kind.before_and_after(intent.before, after)
     if prepared.strays:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {_strays.names(prepared.strays)}.")
     event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)

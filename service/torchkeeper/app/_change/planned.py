@@ -34,6 +34,8 @@ class Intent(NamedTuple):
     finding: Finding | None = None  # the one that must be gone afterwards
     may_slow: bool = False  # the user chose this state, so speed is only reported
     is_tidying: bool = False  # it mends nothing, so it must be seen to cost nothing
+    notes: tuple[str, ...] = ()  # for the plan's details
+    cautions: tuple[str, ...] = ()  # besides those that staging finds
 
 
 class PlannedChange:

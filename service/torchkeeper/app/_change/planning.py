@@ -79,8 +79,9 @@ def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> It
     with guard(), ExitStack() as opening:
         transaction = opening.enter_context(executor.transaction(job.environment))
         prepared = prepare(job, fix, intent.before.facts, transaction, options)
-        if finding:
-            prepared = replace(prepared, plan=replace(prepared.plan, rule=finding.rule, basis=finding.basis))
+        shown = prepared.plan
+        shown = replace(shown, details=(*shown.details, *intent.notes), cautions=(*shown.cautions, *intent.cautions))
+        prepared = replace(prepared, plan=replace(shown, rule=finding.rule, basis=finding.basis) if finding else shown)
         ending = opening.pop_all()
 
     def carry_out() -> Outcome:

@@ -8,6 +8,7 @@ from torchkeeper.app._check.summary import result_of
 from torchkeeper.app._check.ways_back import with_ways_back
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive, wait_for_installer
+from torchkeeper.app._installs.origins import with_origins
 from torchkeeper.environments import activity
 from torchkeeper.errors import InUse
 from torchkeeper.model import Check, Depth
@@ -20,7 +21,7 @@ _ATTEMPTS = 3
 def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     """Gathers, judges and attaches offers, and records nothing. The caller holds the environment's lock."""
     previous = history.latest_result(job.environment.id)
-    facts = gather(job, depth, previous is not None, with_app)
+    facts = with_origins(job, gather(job, depth, previous is not None, with_app))
     depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
     facts = with_ways_back(facts, judged.findings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from torchkeeper.app._check import app_trying, speed
 from torchkeeper.app._check.gathering import is_current, saw_everything
 from torchkeeper.app._context import Job
+from torchkeeper.app._installs.origins import remembering_torch
 from torchkeeper.errors import Refused
 from torchkeeper.fixes import restore_points
 from torchkeeper.knowledge import fact_queries
@@ -51,7 +52,8 @@ def _keep_if_good(job: Job, check: Check) -> None:
     facts, environment = check.facts, job.environment
     runs_well = facts.measurement and not facts.measurement.inconclusive and not fact_queries.core_failures(facts)
     suspect = _RESTORABLE & {*(finding.rule for finding in check.result.alarms), *check.result.failed_rules}
-    if not runs_well or suspect or facts.fingerprint.owner or environment.id not in watchlist.load().watched:
+    is_looked_after = facts.is_guarded or environment.id in watchlist.load().watched
+    if not runs_well or suspect or facts.fingerprint.owner or not is_looked_after:
         return
     try:
         if job.settings.restore_points and _is_app_as_good(check) and is_current(job, facts):
@@ -111,6 +113,7 @@ def record(job: Job, check: Check, announced: bool) -> None:
         *(speed.baseline_update(job, check.facts, result.checked_at) if moves_baseline else []),
         *([LAST_RUN.saving(environment, last_run)] if is_new_run else []),
         *_about_the_app(job, check),
+        *remembering_torch(job, check),
     )
     if result.in_doubt:
         LAST_RUN.forget(environment)  # so that the service runs torch again

@@ -9,13 +9,13 @@ from torchkeeper.app._launch_settings import app_launch, launch_digest, trigger_
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.knowledge import cudnn, fact_queries
-from torchkeeper.model import AppCheck, AppSummary, Depth, Facts, Finding, Measurement, Probe, Result, digest
+from torchkeeper.model import AppCheck, AppSummary, Change, Depth, Facts, Finding, Measurement, Probe, Result, digest
 from torchkeeper.rules.engine import Diagnosis, by_severity
 from torchkeeper.rules.registry import ABOUT_APP, RULES
 from torchkeeper.store import finding_status
 from torchkeeper.store._memos import states_of
 from torchkeeper.timing import attribution, felt
-from torchkeeper.wording import duration, felt_line, is_block, listing, local_time, now, shift_line
+from torchkeeper.wording import change_line, duration, felt_line, is_block, listing, local_time, now, shift_line
 
 _STANDS_UNTIMED = {rule.name: rule.stands_untimed for rule in RULES}
 
@@ -104,6 +104,14 @@ def _from_earlier(previous: Result, facts: Facts, diagnosis: Diagnosis, trigger:
     return _Earlier(standing, tuple(in_doubt))
 
 
+def _replaced(facts: Facts) -> str | None:
+    torch, origin = facts.fingerprint.torch, facts.origins.get("torch")
+    if not (torch and facts.replacement) or facts.is_guarded:
+        return None
+    change = Change("package", "torch", facts.replacement.before, torch.version, origin.by if origin else None)
+    return f"{change_line(change)}."
+
+
 def _without_samples(measurement: Measurement) -> Measurement:
     return replace(measurement, kernels={name: replace(item, samples=()) for name, item in measurement.kernels.items()})
 
@@ -138,4 +146,5 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
         setup=setup,
         app=_app_summary(facts.app_check) if facts.app_check else None,
         timed_at=facts.timed_at,
+        replaced=_replaced(facts),
     )

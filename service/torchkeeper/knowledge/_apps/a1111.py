@@ -17,6 +17,7 @@ LOW_MEMORY_SWITCHES = {
     **piece_by_piece("--lowvram"),
     **try_without("--medvram", "keeps only one part of the model on the card at a time", "jobs run out of memory"),
 }
+GUARD_SEES = ("Extensions' own installers, which use these.",)
 _ALL_OFF = ("all", "--disable-all-extensions")
 CODE = Code(
     "webui.py",
@@ -64,6 +65,7 @@ APP = App(
     other_device_options=("--use-cpu",),
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
     option_readers={"--use-cpu": read_use_cpu},
+    guard_sees=GUARD_SEES,
     log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}|[\\/]stable-diffusion-webui[\\/]"
     r"|[\\/]modules[\\/](?:launch_utils|script_loading|call_queue|sd_models)\.py|^Error loading script: ",
     code=CODE,

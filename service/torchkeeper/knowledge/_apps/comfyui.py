@@ -73,6 +73,8 @@ APP = App(
         *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
     ),
     skips_igpu_on_windows=True,
+    guard_sees=("ComfyUI-Manager, nodes' own installers and the portable updater, which use these.",),
+    guard_misses=("Comfy Desktop's own installs, and ComfyUI-Manager if it is set to use a uv from elsewhere.",),
     log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision|Error Report|v?\d\.\d)|^Set vram state to: "
     r"|ComfyUI[\\/](?:main|nodes|execution)\.py|custom_nodes[\\/]|[\\/]comfy(?:_extras)?[\\/]\w{1,60}\.py"
     r"|^Error occurred when executing|!!! Exception during processing|^Installed frontend version",

@@ -23,6 +23,7 @@ APP = App(
         **try_without("--vae-in-cpu", "decodes every picture on the CPU", "decoding runs out of memory"),
         **full_precision("--all-in-fp32"),
     },
+    guard_sees=a1111.GUARD_SEES,
     log_signs=r"^Version: (?:f\d\.\d|neo|classic)|modules_forge|(?i:webui[ _-](?:re)?forge)",
     code=replace(
         a1111.CODE,

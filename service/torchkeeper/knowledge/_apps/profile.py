@@ -35,6 +35,8 @@ class Code:
     entry: str
     requirements: str = "requirements.txt"
     windows_requirements: str | None = None
+    # The file from which its launcher installs torch: for a platform and a back end, the first that fits.
+    torch_requirements: tuple[tuple[str, str, str], ...] = ()
     folders: tuple[str, ...] = ("",)  # where the code may lie, from the app's folder
     paths: tuple[str, ...] = ()  # patterns for the other folders that it puts on the search path
     only: tuple[tuple[str, str], ...] = ()  # one that it takes off again, and the module that it loads from there
@@ -80,6 +82,10 @@ class App:
     miopen_switch: str | None = None  # it turns MIOpen off unless this variable is 1
     keeps_miopen_on: tuple[str, ...] = ()  # or the chip is one of these
     skips_igpu_on_windows: bool = False
+
+    # How it installs packages, as sentences for `guard`.
+    guard_sees: tuple[str, ...] = ()
+    guard_misses: tuple[str, ...] = ()
 
     log_signs: str | None = None  # a pattern that its log matches
     runs_inside_others: bool = False  # so its signs also show in other apps' logs

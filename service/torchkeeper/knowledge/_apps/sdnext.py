@@ -16,6 +16,8 @@ APP = App(
     other_device_options=("--use-cpu", "--use-directml"),
     slow_switches=a1111.LOW_MEMORY_SWITCHES,
     option_readers={"--use-cpu": a1111.read_use_cpu},
+    guard_sees=a1111.GUARD_SEES,
+    guard_misses=("SD.Next itself, when it is started with --uv.",),
     log_signs=r"Starting SD\.Next|(?i:app=sd\.?next|[\\/]sd[._]?next[\\/])",
     code=replace(
         a1111.CODE,

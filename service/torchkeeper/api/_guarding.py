@@ -1,0 +1,47 @@
+"""For the clients: what the guard covers, what it has stopped, and the installers that are at work."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from torchkeeper.app._installs import naming, notes
+from torchkeeper.app._installs.sighting import Sightings
+from torchkeeper.environments import layout, locate
+from torchkeeper.errors import BadInput
+from torchkeeper.fingerprint import distributions
+from torchkeeper.knowledge._apps import profile_of
+from torchkeeper.model import Environment, Event
+
+__all__ = ["Coverage", "Sightings", "coverage", "take_stops"]
+
+
+class Coverage(NamedTuple):
+    covered: list[str]
+    let_through: list[str]
+    unseen: list[str]
+
+
+def coverage(environment: Environment) -> Coverage:
+    app = profile_of(environment.app)
+    has_pip = bool(distributions.in_folder(environment.site_packages, "pip".__eq__))
+    is_uvs = "uv" in layout.venv_settings(environment.prefix)
+    launcher = f"{app.name}'s own requirements" if app.name else "a Python script beside this environment"
+    return Coverage(
+        [f"pip{'' if has_pip else ', which is not installed here'}, and uv as python -m uv.", *app.guard_sees],
+        [
+            "An install that asks for another torch outright: by a version, a wheel or -U torch.",
+            f"An install from {launcher}, if it fails otherwise. The guard must not keep the app from opening.",
+        ],
+        [
+            f"The uv command itself{', which made this environment' * is_uvs}, conda, and pip used as a library.",
+            *app.guard_misses,
+        ],
+    )
+
+
+def take_stops() -> Iterator[tuple[Environment, Event]]:
+    """The installs that a guard has stopped, and that nobody has been notified of."""
+    for note in notes.take_untold_stops():
+        with suppress(BadInput):  # the environment is gone
+            environment = locate.locate(note.site)
+            yield environment, naming.stop_event(note, environment)

@@ -1,0 +1,1 @@
+"""Who installed what: notes of installers at work, and what they mean."""

@@ -1,0 +1,179 @@
+"""Runs as pip or uv starts: adds the constraints, and afterwards leaves a note of what happened.
+
+Whatever goes wrong here must leave the installer as it was, so its arguments are changed last.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import callers, commands, pins, telling
+from .commands import Command
+
+FORMAT = 1
+SWITCH = "TORCHKEEPER_GUARD"  # "off" lets one install through
+CALLERS = "TORCHKEEPER_SCRIPTS"  # the Python scripts that led here, which the start-up file notes
+PROGRAM = "program"  # the file, among the notes, that says where torchkeeper is
+STOPPED = ".stopped.json"
+_SITE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_has_started = False
+
+
+def _python_arguments() -> list[str]:
+    """Python's own options, and last the script or the module."""
+    given: list[str] | None = getattr(sys, "orig_argv", None)
+    if given is None:  # before Python 3.10
+        import ctypes
+
+        count, words = ctypes.c_int(), ctypes.POINTER(ctypes.c_wchar_p)()
+        ctypes.pythonapi.Py_GetArgcArgv(ctypes.byref(count), ctypes.byref(words))
+        given = list(words[: count.value])
+    return given[1 : len(given) - len(sys.argv) + 1]
+
+
+def _installs_here(command: Command, program: str) -> bool:
+    """pip's own build step has --prefix. `pip --python` starts that Python, where this runs again."""
+    if command.values("target", "prefix", "root") or os.environ.get("PIP_TARGET"):
+        return False
+    if sys.prefix != sys.base_prefix and (command.values("system") or not callers.is_inside(_SITE, sys.prefix)):
+        return False
+    named = command.values("python")
+    if command.tool == "pip":
+        return program.endswith("__pip-runner__.py") or not (named or os.environ.get("PIP_PYTHON"))
+    return all(callers.is_inside(path if os.path.isdir(path) else os.path.dirname(path), sys.prefix) for path in named)
+
+
+class _Listener(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self.said = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(Exception):
+            self.said = f"{self.said[-100_000:]}\n{record.getMessage()}"
+
+
+class _Install:
+    def __init__(self, command: Command, settings: dict[str, Any]) -> None:
+        self.command, self.notes, self.began = command, Path(settings["notes"]), time.time()
+        self.name = f"{int(self.began * 1000)}-{os.getpid()}"
+        self.before, self.folder = pins.installed(_SITE), os.getcwd()
+        self.scripts = [i for i in os.environ.get(CALLERS, "").split(os.pathsep) if i and not commands.tool_of(i)]
+        app = settings["app"] and os.path.join(_SITE, settings["app"])
+        self.is_launchers = callers.is_launchers(command, self.folder, self.scripts, app, *settings["own"])
+        asked = command.asked_outright()
+        self.is_meant = "torch" in asked or os.environ.get(SWITCH) == "off"
+        held = {} if self.is_meant or command.verb == "uninstall" else pins.held(_SITE, settings["companions"])
+        self.held = {name: version for name, version in held.items() if name not in asked}
+        self.constraints = self.notes / f"{self.name}.pins"
+
+    def guarded_arguments(self) -> list[str]:
+        """An option, as --isolated ignores the variable and old pips pass it on to builds. An address has no spaces."""
+        self.constraints.write_text(pins.as_constraints(self.held), encoding="ascii")
+        given, place = sys.argv[1:], self.command.after_verb
+        return [*given[:place], "-c", self.constraints.as_uri(), *given[place:]]
+
+    def _note(self, changed: list[str], wanted: list[str]) -> None:
+        note = {
+            "format": FORMAT,
+            "site": _SITE,
+            "tool": self.command.tool,
+            "command": self.command.redacted(),
+            "began": self.began,
+            "ended": time.time(),
+            "folder": self.folder,
+            "scripts": self.scripts,
+            "files": [file for file in callers.files_of(self.command, self.folder) if os.path.isfile(file)],
+            "in_terminal": os.isatty(0) and os.isatty(2),
+            "means_torch": self.is_meant,
+            "changed": changed,
+            "kept": self.held.get("torch"),
+            "wanted": wanted,
+        }
+        draft = self.notes / f"{self.name}.draft"
+        draft.write_text(json.dumps(note), encoding="ascii")
+        draft.replace(self.notes / (self.name + (STOPPED if wanted else ".json")))
+
+    def finish(self, said: str = "") -> None:
+        with contextlib.suppress(Exception):
+            self.constraints.unlink(missing_ok=True)
+            differing = self.before.items() ^ pins.installed(_SITE).items()
+            changed = sorted({pins.package_of(folder) for folder, _ in differing})
+            wanted = telling.who_wanted_what(said, self.held, self.command)
+            if wanted:
+                environment = sys.prefix if callers.is_inside(_SITE, sys.prefix) else _SITE
+                print(
+                    telling.stopped(self.held["torch"], wanted, self.command, environment), file=sys.stderr, flush=True
+                )
+            if (changed or wanted) and not self.command.values("dry-run"):
+                self._note(changed, wanted)
+
+    def within_pip(self) -> None:
+        listener, arguments = _Listener(), self.guarded_arguments() if self.held else sys.argv[1:]
+        resolver = logging.getLogger("pip._internal.resolution")
+        resolver.setLevel(logging.DEBUG)  # for --quiet; pip's own handlers still print what they did
+        resolver.addHandler(listener)
+        atexit.register(lambda: self.finish(listener.said))
+        sys.argv[1:] = arguments
+
+    def _run(self, arguments: list[str], is_shown: bool) -> tuple[int, bytes]:
+        """Runs the installer in a Python that the guard leaves alone. Returns its status and its error stream."""
+        command, said = [sys.executable, *_python_arguments(), *arguments], b""
+        with subprocess.Popen(command, stderr=subprocess.PIPE, env={**os.environ, SWITCH: "child"}) as child:
+            assert child.stderr
+            signal.signal(signal.SIGINT, lambda *_: None)  # the child gets it too
+            signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+            for line in child.stderr:
+                said = said[-1_000_000:] + line
+                _pass_on(line if is_shown else b"")
+        return child.returncode, said
+
+    def in_a_child(self) -> None:
+        """For uv, which takes this process's place, and for a launcher, which may need a second try."""
+        may_yield = self.is_launchers and bool(self.held)
+        status, said = self._run(self.guarded_arguments() if self.held else sys.argv[1:], not may_yield)
+        text = said.decode(errors="replace")
+        was_stopped = status == 1 and "cancelled by user" not in text
+        # With -U, a second try after some other failure would replace torch for no reason.
+        if may_yield and was_stopped and (telling.is_conflict(text) or not self.command.renews):
+            _pass_on(b"torchkeeper's guard steps aside, as the app itself needs this install.\n")
+            self.is_meant, self.held = True, {}
+            status, _ = self._run(sys.argv[1:], True)
+        elif may_yield:
+            _pass_on(said)
+        self.finish(text if status else "")
+        os._exit(status if status >= 0 else 128 - status)
+
+
+def _pass_on(said: bytes) -> None:
+    with contextlib.suppress(Exception):
+        sys.stderr.buffer.write(said)
+        sys.stderr.buffer.flush()
+
+
+def start(settings_text: str) -> None:
+    global _has_started
+    settings = json.loads(settings_text)
+    is_repeat, _has_started = _has_started, True  # a venv runs its start-up files twice
+    program = _python_arguments()[-1]
+    tool = commands.tool_of(program)
+    command = commands.read(tool, sys.argv[1:]) if tool else None
+    if is_repeat or command is None or os.environ.get(SWITCH) == "child" or not _installs_here(command, program):
+        return
+    if not os.path.exists(json.loads(Path(settings["notes"], PROGRAM).read_bytes())):
+        return  # torchkeeper is uninstalled, so nobody could turn the guard off
+    install = _Install(command, settings)
+    if tool == "uv" or (install.is_launchers and install.held):
+        install.in_a_child()
+    else:
+        install.within_pip()

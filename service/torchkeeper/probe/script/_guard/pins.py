@@ -1,0 +1,55 @@
+"""What the guard holds. It is read from the packages at each install, so it follows every deliberate change."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Collection
+
+from .commands import canonical
+
+_VERSION = r"\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?(?:\+[A-Za-z0-9]+(?:[._-][A-Za-z0-9]+)*)?"
+
+
+def installed(site: str) -> dict[str, int]:
+    """Each package's metadata folder, and when that was last written."""
+    names = (name for name in os.listdir(site) if name.endswith((".dist-info", ".egg-info")) and name[0] != "~")
+    return {name: os.lstat(os.path.join(site, name)).st_mtime_ns for name in names}
+
+
+def package_of(folder: str) -> str:
+    return canonical(folder.partition("-")[0])
+
+
+def _metadata(folder: str) -> str:
+    for path in (os.path.join(folder, name) for name in ("METADATA", "PKG-INFO")):
+        if os.path.isfile(path):
+            with open(path, encoding="utf-8", errors="replace") as stream:
+                return stream.read(200_000).partition("\n\n")[0]
+    return ""
+
+
+def _rules_out(metadata: str, name: str, version: str) -> bool:
+    exact = re.findall(rf"^Requires-Dist: *{name} *\(?== *([\w.+]+)(?![\w.+*])", metadata, re.MULTILINE)
+    return bool(exact) and not {version, version.partition("+")[0]} & set(exact)
+
+
+def held(site: str, companions: Collection[str]) -> dict[str, str]:
+    """The versions of torch and of those companions that fit it. Holding a misfit would stop every install."""
+    folders = [folder for folder in installed(site) if package_of(folder) in ("torch", *companions)]
+    names = [package_of(folder) for folder in folders]
+    metadata = {package_of(each): _metadata(os.path.join(site, each)) for each in folders}
+    stated = {name: re.search(rf"^Version: *({_VERSION})$", text, re.MULTILINE) for name, text in metadata.items()}
+    versions = {name: found[1] for name, found in stated.items() if found and names.count(name) == 1}
+    if "torch" not in versions:
+        return {}
+    return {
+        name: version
+        for name, version in sorted(versions.items())
+        if not (_rules_out(metadata[name], "torch", versions["torch"]) or _rules_out(metadata["torch"], name, version))
+    }
+
+
+def as_constraints(versions: dict[str, str]) -> str:
+    """With two equals signs, a version with no build tag would also let in every build that has one."""
+    return "".join(f"{name}{'==' if '+' in version else '==='}{version}\n" for name, version in versions.items())
