@@ -18,8 +18,8 @@ from torchkeeper.fingerprint.hardware import read_hardware
 
 # Under Wine a command takes seconds to start, and text reads as on Linux. So of these folders only the tests marked
 # `wine` run there without --large.
-SLOW_UNDER_WINE = ("app", "daemon", "fixes", "installers", "pasted", "store")
-MOSTLY_WAITING, MOSTLY_WORKING = ("daemon", "desktop"), ("app", "fixes", "installers", "probe", "promises")
+SLOW_UNDER_WINE = ("app", "daemon", "fixes", "guard", "installers", "pasted", "store")
+MOSTLY_WAITING, MOSTLY_WORKING = ("daemon", "desktop"), ("app", "fixes", "guard", "installers", "probe", "promises")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,14 +1,11 @@
 import os
-import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import wheels
-from tests.support.environments import Venv, link_or_copy
+from tests.support.environments import embedded_python
 from tests.support.running import cli
 from torchkeeper.environments import layout
 from torchkeeper.fixes import hook
@@ -75,22 +72,11 @@ def test_undo_refuses_a_hook_that_the_user_has_edited(cpu_venv):
 @pytest.mark.wine
 @pytest.mark.skipif(not wheels.WINDOWS, reason="needs a Windows Python")
 def test_defaults_and_fixes_reach_torch_under_an_embedded_python(tmp_path, wheel_folder):
-    prefix, base = tmp_path / "ComfyUI_windows_portable/python_embeded", Path(sys.base_prefix)
-    for file in (base / "python.exe", *base.glob("*.dll")):
-        link_or_copy(file, prefix / file.name)
-    (prefix / "Lib/site-packages").mkdir(parents=True)
-    path_file = prefix / f"python3{sys.version_info.minor}._pth"
-    folders = f"{base / 'Lib'}\n{base / 'DLLs'}\n.\nLib/site-packages\n"
-    path_file.write_text(folders, encoding="utf-8")
-    for needed in ("ffi-8.dll", "libffi-8.dll"):  # conda's Python keeps these elsewhere
-        if (base / "Library/bin" / needed).exists():
-            shutil.copy(base / "Library/bin" / needed, prefix)
-    venv = Venv(prefix, create=False).install(
-        wheels.torch(wheel_folder, on_import="SEEN = os.environ.get('MIOPEN_FIND_MODE')")
-    )
+    venv = embedded_python(tmp_path / "ComfyUI_windows_portable/python_embeded", imports_site=False)
+    venv.install(wheels.torch(wheel_folder, on_import="SEEN = os.environ.get('MIOPEN_FIND_MODE')"))
     assert venv.environment.kind == "embedded"
     assert 'Add the line "import site"' in cli("defaults", venv, "MIOPEN_FIND_MODE=FAST", "--yes", expect=1).err
-    path_file.write_text(folders + "import site\n", encoding="utf-8")
+    embedded_python(venv.prefix)
     cli("defaults", venv, "MIOPEN_FIND_MODE=FAST", "--yes", expect=0)
     assert venv.run("import torch; print(torch.SEEN)") == "FAST"
     (venv.site / "torch/nested/module.py").unlink()

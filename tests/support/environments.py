@@ -141,6 +141,17 @@ class Venv:
         return snapshot(self.prefix)
 
 
+def embedded_python(prefix, imports_site=True, more_paths=()):
+    """A Windows Python laid out like ComfyUI's portable one. It borrows the standard library."""
+    base = Path(sys.base_prefix)
+    for file in (base / "python.exe", *base.glob("*.dll"), *base.glob("Library/bin/*.dll")):  # conda keeps some there
+        link_or_copy(file, prefix / file.name)
+    (prefix / "Lib/site-packages").mkdir(parents=True, exist_ok=True)
+    lines = (base / "Lib", base / "DLLs", ".", "Lib/site-packages", *more_paths, *["import site"] * imports_site)
+    (prefix / f"python3{sys.version_info.minor}._pth").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return Venv(prefix, create=False)
+
+
 def snapshot(root):
     """Every folder and every file's hash, less torchkeeper's own folder."""
     found = {}

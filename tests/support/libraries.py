@@ -28,18 +28,31 @@ def compile_library(source, soname):
         return output.read_bytes()
 
 
-def dll(version=(1, 0, 0)):
-    """A DLL with no code, whose one section holds a version record."""
-    major, minor, patch = version
-    section = (b"\xbd\x04\xef\xfe" + struct.pack("<I4H", 0x10000, minor, major, 0, patch)).ljust(512, b"\0")
+def _image(section, exports=b""):
+    """A DLL with no code, and one section at address 4096."""
     optional = struct.pack(
         "<H22xQII6H4xII4xHH4Q4xI", 0x20B, 0x180000000, 4096, 512, 6, 0, 0, 0, 6, 0, 8192, 512, 3, 0x160, *[4096] * 4, 16
     )
     headers = (
         b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + b"PE\0\0" + struct.pack("<HH12xHH", 0x8664, 1, 240, 0x2022)
     )
-    headers += optional.ljust(240, b"\0") + struct.pack("<8s4I12xI", b".rdata", 512, 4096, 512, 512, 0x40000040)
-    return headers.ljust(512, b"\0") + section
+    headers += (optional + exports).ljust(240, b"\0") + struct.pack(
+        "<8s4I12xI", b".rdata", 512, 4096, 512, 512, 0x40000040
+    )
+    return headers.ljust(512, b"\0") + section.ljust(512, b"\0")
+
+
+def dll(version=(1, 0, 0)):
+    major, minor, patch = version
+    return _image(b"\xbd\x04\xef\xfe" + struct.pack("<I4H", 0x10000, minor, major, 0, patch))
+
+
+def bcryptprimitives():
+    """uv.exe needs its one function, which Wine 8 has only under an older name. This forwards to that."""
+    names = b"bcryptprimitives.dll\0ProcessPrng\0advapi32.SystemFunction036\0"
+    library, function, target = (4096 + 50 + names.index(part) for part in (b"bcrypt", b"Process", b"advapi"))
+    section = struct.pack("<12x7IIIH", library, 1, 1, 1, 4096 + 40, 4096 + 44, 4096 + 48, target, function, 0) + names
+    return _image(section, struct.pack("<II", 4096, len(section)))
 
 
 def cudnn_files(version, windows=sys.platform == "win32"):
