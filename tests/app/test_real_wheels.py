@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import faults
+from tests.support import faults, next_release
 from tests.support.environments import Venv, link_or_copy, snapshot
 from tests.support.running import cli
 
@@ -119,3 +119,49 @@ def test_of_the_newest_companions_only_the_one_that_cannot_load_is_reported(inst
     assert "undefined symbol" in finding["evidence"][0]
     cli("fix", venv, "companion-mismatch", "--yes", expect=0)
     assert cli("check", venv, "--json", expect=0).rules == []
+
+
+@pytest.mark.parametrize("installer", [["pip"], ["uv", "pip"]], ids=["pip", "uv"])
+def test_the_guard_keeps_a_real_torch_from_a_real_torchvision(install, installer):
+    venv = install("3.11", "torch==2.9.1", "numpy", "pillow", "pip", "uv")
+    command = [venv.python, "-B", "-m", *installer, "install"]
+    unguarded = venv.snapshot()
+    cli("guard", venv, "on", "--yes", expect=0)
+    before = venv.snapshot()
+    ran = subprocess.run([*command, "torchvision==0.25.0"], capture_output=True, text=True)
+    print(ran.stderr)
+    assert "guard stopped this install, to keep torch 2.9.1." in ran.stderr
+    assert "torchvision wants torch==2.10.0." in ran.stderr
+    assert (ran.returncode, venv.snapshot()) == (1, before)
+    cli("guard", venv, "off", "--yes", expect=0)
+    assert venv.snapshot() == unguarded
+    cli("guard", venv, "on", "--yes", expect=0)
+    subprocess.run([*command, "torchvision"], check=True)
+    assert venv.run("import torchvision as t; print(t.__version__, t.torch.__version__)") == "0.24.1+cu128 2.9.1+cu128"
+    with_guard = venv.snapshot()
+    cli("purge", "--yes", expect=0)
+    assert venv.snapshot() == {name: data for name, data in with_guard.items() if "torchkeeper" not in str(name)}
+    assert not list(venv.prefix.rglob("*torchkeeper*"))
+
+
+def test_an_upgrade_between_two_real_releases_and_back(install):
+    venv = next_release.app_beside(install("3.11", "torch==2.9.1", "torchvision", "torchaudio==2.9.1", "numpy"))
+    ask = "import torch, torchvision, torchaudio; print(*(m.__version__ for m in (torch, torchvision, torchaudio)))"
+    before = venv.snapshot()
+    print(cli("upgrade", venv, "2.10", "--yes", expect=0).out)
+    assert venv.run(ask) == "2.10.0+cu128 0.25.0+cu128 2.10.0+cu128"
+    venv.pip("check")
+    cli("undo", venv, "--yes", expect=0, PIP_NO_INDEX="1")
+    assert venv.snapshot() == before
+
+
+@pytest.mark.parametrize(("fault", "reason"), [("slow", "as long"), ("app-breaking", "it broke ComfyUI")])
+def test_a_real_torch_with_a_planted_fault_is_rolled_back(make_venv, tmp_path, fault, reason):
+    venv = next_release.app_beside(make_venv().link_real("torch", "numpy"))
+    if "+cpu" not in venv.torch_version():
+        pytest.skip("needs a CPU build of torch; tests/gpu has the same for CUDA")
+    before = venv.snapshot()
+    said = cli("upgrade", venv, "--from", next_release.torch(tmp_path / "new", fault)[0], "--yes", expect=1).err
+    print(said)
+    assert reason in said
+    assert venv.snapshot() == before

@@ -25,7 +25,7 @@ from torchkeeper.store.settings import Settings
 from torchkeeper.system import files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back")
+KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back", "guard")
 # A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
 KILLS = ("kill-at-rename",) if wheels.WINDOWS else ("kill-at-rename", "kill")
 SAMPLED, STRIDE = ("kill", "disk-full"), 5  # without --large, the faults that are not at renames skip steps
@@ -70,6 +70,8 @@ class Case:
 def arrange(kind, venv, folder):
     if kind == "hook":
         return Fix("hook", "defaults", "safe", hook=Hook({"MIOPEN_FIND_MODE": "FAST"}))
+    if kind == "guard":
+        return Fix("guard", "guard", "safe")
     if kind == "tidy":
         (venv.site / "torch-1.12.1.dist-info").mkdir()
         return Fix("tidy", "tidy", "safe", remove=("torch-1.12.1.dist-info",))
@@ -105,7 +107,7 @@ def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps):
     venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
     fix = arrange(request.param, venv, tmp_path / "new")
     arguments, old = (
-        (facts_of(venv), fix, None if request.param in ("hook", "tidy") else tmp_path / "new"),
+        (facts_of(venv), fix, None if request.param in ("hook", "tidy", "guard") else tmp_path / "new"),
         venv.snapshot(),
     )
     crashing.apply(*arguments)

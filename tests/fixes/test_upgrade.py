@@ -72,8 +72,8 @@ def test_it_lists_the_losses_moves_the_companions_and_is_undone_offline(app, ind
     ("knobs", "reason"),
     [
         ({"slow": {"conv": 2}}, "as long"),
-        ({"files": {"torch/nested/module.py": ""}}, "it broke Deep. ImportError: cannot import name 'VALUE'"),
-        ({"files": {"torch/legacy.py": "raise OSError('gone')"}}, "it broke ComfyUI. OSError: gone"),
+        ({"files": {"torch/nested/module.py": ""}}, "broke Deep. ImportError: torch.nested.module has no 'VALUE'"),
+        ({"files": {"torch/legacy.py": "raise OSError('gone')"}}, "broke ComfyUI. OSError: gone"),
         ({"nan": "matmul"}, "wrong results"),
     ],
     ids=["slow", "node", "app", "wrong"],
@@ -122,7 +122,7 @@ def test_a_slower_cuda_build_and_one_without_the_cards_code_are_refused(machine,
     before = venv.snapshot()
     slow = cuda_build(tmp_path, "2.14.1+cu130", **PACE_OF_4090, cudnn=False)
     assert "as long" in cli("upgrade", venv, "--from", slow, "--yes", expect=1).err
-    unfit = cuda_build(tmp_path, "2.99.0+cu130", archs="sm_120")
+    unfit = cuda_build(tmp_path, "2.99.0+cu130", files={"torch/lib/libtorch_python.so": "\0sm_100 sm_120\0"})
     assert "does not support your NVIDIA" in cli("upgrade", venv, "--from", unfit, "--yes", expect=1).err
     assert "not a build for your" in cli("upgrade", venv, "--from", wheels.torch(tmp_path, "2.14.1+cpu"), expect=1).err
     assert venv.snapshot() == before

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import faults, wheels
+from tests.support import faults, next_release, wheels
 from tests.support.environments import repack
 from tests.support.running import cli, wait_until, write_settings
 from torchkeeper import api
@@ -134,3 +134,16 @@ def test_the_app_check_cannot_reach_the_card_and_does_not_blame_a_package_that_w
     result = api.check_beside_app(venv)
     assert (result.app.starts, result.app.failing) == (True, ())
     assert "Imports that only the running app can try: eager." in result.notes
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"), [(None, "the speed is the same"), ("slow", "as long"), ("app-breaking", "it broke ComfyUI")]
+)
+def test_an_upgrade_is_kept_only_if_nothing_is_worse(venv, tmp_path, fault, said):
+    wheel, version = next_release.torch(tmp_path / "new", fault)
+    before = next_release.app_beside(venv).torch_version()
+    ran = cli("upgrade", venv, "--from", wheel, "--yes", expect=int(bool(fault)))
+    wheel.unlink()
+    print(ran.text)
+    assert said in ran.text
+    assert venv.torch_version().startswith(before if fault else version)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.rules.machines import machine
-from torchkeeper.model import AppCheck, Change, Comparison, LoadFailure, Part, Shift, Unmet
+from torchkeeper.model import AppCheck, Change, Comparison, LoadFailure, Part, Replacement, Shift, Unmet
 
 WHEN = "2026-01-02T03:04:05.000+00:00"
 RADEON = {"gpu": "AMD Radeon RX 7900 XTX", "torch": "2.8.0+rocm6.4", "archs": "gfx1030 gfx1100"}
@@ -63,6 +63,10 @@ CASES = {
         machine(torch_python="3.11", running_python="3.12"),
     ),
     "backup-unreadable": (replace(machine(), unreadable=("/app/venv/.torchkeeper/changes/000001-ab12",)), machine()),
+    "torch-replaced": (
+        replace(machine(), is_guarded=True, replacement=Replacement("2.7.1+cu128", was_guarded=True)),
+        replace(machine(), is_guarded=True, replacement=Replacement("2.7.1+cu128")),
+    ),
     "torch-shadowed": (
         machine(other_torch="/opt/old/torch", variables={"PYTHONPATH": "/opt/old"}),
         machine(variables={"PYTHONPATH": "/opt/tools"}),

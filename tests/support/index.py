@@ -16,6 +16,9 @@ class Index:
         index = self
 
         class Handler(BaseHTTPRequestHandler):
+            def do_HEAD(self):
+                self.send_error(405)  # so uv downloads a wheel whole
+
             def do_GET(self):
                 path = urllib.parse.unquote(self.path).strip("/")
                 index.requests.append(path)

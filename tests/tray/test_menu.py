@@ -45,7 +45,11 @@ def test_an_environment_offers_only_what_can_be_done():
     def commands(shown):
         return [item.label for item in row(top(view(shown)), "ComfyUI").children if item.enabled]
 
-    assert commands(entry()) == ["Check now", "Details", "Save a restore point", "Stop watching"]
+    assert commands(entry()) == [
+        *("Check now", "Details", "Save a restore point"),
+        *("Update torch…", "Guard torch from other installs", "Stop watching"),
+    ]
+    assert commands(replace(entry(), torch=None)) == ["Check now", "Details", "Save a restore point", "Stop watching"]
     changed = entry(undo=Undo("7", "Swap cuDNN"), last_good="2.0.0")
     assert commands(changed)[2:4] == ["Undo: Swap cuDNN", "Go back to last good (torch 2.0.0)…"]
 
@@ -138,3 +142,9 @@ def test_all_is_well_says_where_the_app_was_not_tested():
 
 def test_the_apps_name_is_not_said_twice():
     assert row(top(view(entry("ComfyUI", problem(title="ComfyUI is ill")))), "ComfyUI").label == "ComfyUI is ill"
+
+
+@pytest.mark.parametrize(("is_guarded", "fix"), [(False, "guard:on"), (True, "guard:off")])
+def test_the_guards_tick_shows_its_state_and_asks_for_the_other(is_guarded, fix):
+    tick = row(everything(top(view(entry("A", is_guarded=is_guarded)))), "Guard torch")
+    assert (tick.checked, tick.action) == (is_guarded, Request("fix", "A", fix=fix))

@@ -36,3 +36,20 @@ def test_a_notice_stops_applying_with_its_fix_or_its_undo():
     fixed = Notice("fixed", "A: fixed", "", "A", undo=Undo("1", "Swap"))
     assert messages.still_applies(fixed, view(entry("A", undo=fixed.undo)))
     assert not messages.still_applies(fixed, view(entry("A", undo=Undo("2", "A later change"))))
+
+
+def test_the_guard_is_offered_beside_the_fix_until_it_is_on():
+    replaced = replace(PROBLEM, offers_guard=True)
+    assert messages.for_notice(replaced, TROUBLED).buttons[-1] == ("Guard torch", Request("fix", "A", fix="guard:on"))
+    guarded = view(entry("A", problem(), is_guarded=True))
+    assert messages.for_notice(replaced, guarded) == messages.for_notice(PROBLEM, guarded)
+
+
+def test_a_stopped_install_offers_both_ways_through_while_the_guard_is_on():
+    stopped, guarded = Notice("stopped", "A: install stopped", "", "A"), view(entry("A", is_guarded=True))
+    assert [label for label, _ in messages.for_notice(stopped, guarded).buttons] == [
+        "Update torch…",
+        "Turn the guard off",
+    ]
+    assert messages.still_applies(stopped, guarded)
+    assert not messages.still_applies(stopped, view(entry("A")))
