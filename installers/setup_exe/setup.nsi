@@ -116,7 +116,7 @@ Function un.AskAboutPurge
     Pop $0
     ${NSD_CreateLabel} 0 0 100% 24u "This stops torchkeeper and removes the program, its command and its menu entry."
     Pop $0
-    ${NSD_CreateCheckbox} 0 32u 100% 12u "Also &remove restore points, backups, default variables, history and settings"
+    ${NSD_CreateCheckbox} 0 32u 100% 12u "Also &remove restore points, backups, guards, defaults, history and settings"
     Pop $PurgeBox
     ${If} $Options != ""
         ${NSD_Check} $PurgeBox

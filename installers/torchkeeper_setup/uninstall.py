@@ -9,7 +9,7 @@ from .host import host, processes
 from .program import WINDOWS, Program, SetupError
 from .stopping import stop_everything
 
-_QUESTION = """Also remove restore points, backups, default variables, history and settings?
+_QUESTION = """Also remove restore points, backups, guards, default variables, history and settings?
 Your PyTorch installs keep working either way, but a fix that set a variable stops applying. [y/N] """
 
 

@@ -13,12 +13,14 @@ def test_the_guard_is_offered_stops_an_install_and_leads_to_the_upgrade(service,
     installers.unpack("pip", tmp_path / "pip")
     pip = installers.Installer("pip", tmp_path / "pip", cpu_venv, index.folder)
     wheels.wheel(index.folder, "needy", "1.0", requires=["torch>=2.14"])
+    wheels.wheel(index.folder, "dated", "1.0", requires=["torch<2.13"])
+    wheels.torch(index.folder, "2.12.0+cpu")
     for folder in (index.folder, index.folder / "cpu"):
         wheels.torch(folder, "2.14.1+cpu")
     cli("watch", cpu_venv, expect=0)
     service.start().wait_for_checks(cpu_venv, 1)
     desktop.start_tray()
-    cpu_venv.reinstall(wheels.torch(tmp_path, "2.12.0+cpu"))
+    assert pip.install("dated").status == 0
     desktop.wait_for_text("torch changed from 2.13.0+cpu to 2.12.0+cpu")
     desktop.press("Guard torch")
     desktop.wait_for_text("studio: the guard is on")
@@ -27,6 +29,7 @@ def test_the_guard_is_offered_stops_an_install_and_leads_to_the_upgrade(service,
     assert "needy wants torch>=2.14." in desktop.wait_for_text("studio: install stopped")
     desktop.press("Update torch…")
     desktop.wait_for_text("Update torch from 2.12.0+cpu to 2.14.1+cpu", "zenity")
+    desktop.wait_for_text("dated", "zenity")
     desktop.press("Update", "zenity")
     desktop.wait_for_text("studio: torch is updated")
     assert pip.install("needy").status == 0

@@ -116,7 +116,7 @@ class Venv:
     def uv(self, *arguments):
         """Real uv, offline."""
         if WINDOWS:
-            pytest.skip("uv.exe does not start under Wine")
+            pytest.skip("under Wine, uv.exe starts only as tests.support.installers sets it up")
         from uv import find_uv_bin
 
         command = [find_uv_bin(), "pip", *map(os.fspath, arguments), "--python", self.python]

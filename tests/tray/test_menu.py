@@ -38,7 +38,7 @@ def test_a_fix_that_must_be_confirmed_shows_its_steps_and_size_first():
 def test_a_manual_fix_only_shows_its_steps():
     items = everything(top(view(entry("A", problem(replace(SWAP, safety="manual"))))))
     assert isinstance(row(items, "Show the steps").action, ShowSteps)
-    assert not [item for item in items if getattr(item.action, "operation", None) == "fix"]
+    assert not [item for item in items if getattr(item.action, "fix", None) == SWAP.id]
 
 
 def test_an_environment_offers_only_what_can_be_done():

@@ -12,7 +12,7 @@ from torchkeeper.fingerprint import distributions
 from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.model import Environment, Event
 
-__all__ = ["Coverage", "Sightings", "coverage", "take_stops"]
+__all__ = ["Coverage", "Sightings", "coverage", "refuse_if_guard_is", "take_stops"]
 
 
 class Coverage(NamedTuple):
@@ -37,6 +37,12 @@ def coverage(environment: Environment) -> Coverage:
             *app.guard_misses,
         ],
     )
+
+
+def refuse_if_guard_is(is_on: bool, environment: Environment) -> None:
+    from torchkeeper.app._change import protecting  # which the idle service does without
+
+    protecting.refuse_if_guard_is(is_on, environment)
 
 
 def take_stops() -> Iterator[tuple[Environment, Event]]:

@@ -44,6 +44,7 @@ def guard(environment: str, choice: str | None, **how: bool) -> int:
     if choice is None:
         return _describe(chosen)
     try:
+        _guarding.refuse_if_guard_is(choice == "on", chosen)  # before an open app is asked to close for nothing
         with dialogue(environment, None, **how) as talk, api.plan_guard(talk.job, choice == "on", talk.options) as plan:
             mention_the_rest(result_of(talk.carry_out(plan)))
     except api.AlreadySo as already:
