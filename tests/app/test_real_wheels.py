@@ -144,13 +144,15 @@ def test_the_guard_keeps_a_real_torch_from_a_real_torchvision(install, installer
     assert not list(venv.prefix.rglob("*torchkeeper*"))
 
 
-def test_an_upgrade_between_two_real_releases_and_back(install):
+def test_an_upgrade_between_two_real_releases_and_back(install, monkeypatch):
     venv = next_release.app_beside(install("3.11", "torch==2.9.1", "torchvision", "torchaudio==2.9.1", "numpy"))
     ask = "import torch, torchvision, torchaudio; print(*(m.__version__ for m in (torch, torchvision, torchaudio)))"
     before = venv.snapshot()
     print(cli("upgrade", venv, "2.10", "--yes", expect=0).out)
     assert venv.run(ask) == "2.10.0+cu128 0.25.0+cu128 2.10.0+cu128"
-    venv.pip("check")
+    with monkeypatch.context() as patched:
+        patched.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or the test's own pip leaves a file
+        venv.pip("check")
     cli("undo", venv, "--yes", expect=0, PIP_NO_INDEX="1")
     assert venv.snapshot() == before
 

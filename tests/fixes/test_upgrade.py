@@ -128,6 +128,14 @@ def test_a_slower_cuda_build_and_one_without_the_cards_code_are_refused(machine,
     assert venv.snapshot() == before
 
 
+def test_a_cuda_build_that_was_timed_on_the_cpu_gets_no_times(make_venv, wheel_folder, tmp_path):
+    venv = make_venv("a/venv", cuda_build(wheel_folder, "2.13.0+cu130"))
+    said = cli("upgrade", venv, "--from", cuda_build(tmp_path, "2.14.1+cu130"), "--yes", expect=0).out
+    assert "A slowdown would not be noticed" in said
+    assert "Speed was not measured" in said.partition("Done: ")[2]
+    assert " before, " not in said
+
+
 def test_the_apps_own_requirements_and_missing_companions_limit_the_choice(app, index):
     publish(index, "2.13.1", "0.28.1")
     publish(index, "2.14.0", "0.29.0")

@@ -74,8 +74,8 @@ class FixKind(ABC):
         """What the user reads under "Done"."""
         return speed_lines
 
-    def before_and_after(self, before: Check, after: Check) -> tuple[str, ...]:
-        """What follows those lines."""
+    def before_and_after(self, before: Check, after: Check, was_timed: bool) -> tuple[str, ...]:
+        """What follows those lines. `was_timed`: the two checks' timings could be compared."""
         return ()
 
     def after_keeping(self, environment: Environment, prepared: Prepared) -> None:  # noqa: B027

@@ -94,10 +94,10 @@ class Upgrade(Build):
         plan = replace(prepared.plan, summary=_summary(facts, build.version), details=details, cautions=cautions)
         return _with_nodes_that_need(removed, replace(prepared, plan=plan), staging)
 
-    def before_and_after(self, before: Check, after: Check) -> tuple[str, ...]:
+    def before_and_after(self, before: Check, after: Check, was_timed: bool) -> tuple[str, ...]:
         old, new = before.result.measurement, after.result.measurement
         lines = []
-        if old and new and old.key == new.key and not (old.inconclusive or new.inconclusive):
+        if was_timed and old and new and old.key == new.key:
             for name in (name for name in new.kernels if is_block(name) and name in old.kernels):
                 was, now = (duration(each.kernels[name].median_s) for each in (old, new))
                 lines.append(f"{sentence(timing_label(name))}: {was} before, {now} now.")

@@ -177,6 +177,7 @@ def choose(facts: Facts, card: Gpu | None, wanted: Version | None, source: Folde
     notes = [f"torch {name} is passed over, as {reason}." for name, reason in reasons[:1] + reasons[-1:]]
     if newer := chooser.unknown_newer():
         notes.insert(0, f"torch {newer} is newer than torchkeeper knows. To try it, name that version.")
-    notes += ["An index did not answer, so there may be a newer one."] * chooser.is_unreachable
+    if chooser.is_unreachable and not (wanted and len(wanted.release) > 2):
+        notes.append("An index did not answer, so there may be a newer one.")
     builds = [first, *islice(found, _FALLBACKS)] if first and first != present else []
     return Choice(builds, list(dict.fromkeys(notes)))

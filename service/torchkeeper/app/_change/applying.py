@@ -131,7 +131,7 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
     untimed = (verifying.untimed_line(intent.before.facts, after.facts),)
     timed = verifying.speed_lines(*proof.effect) if proof.effect else untimed
     lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
-    lines += kind.before_and_after(intent.before, after)
+    lines += kind.before_and_after(intent.before, after, proof.effect is not None)
     if prepared.strays:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {_strays.names(prepared.strays)}.")
     event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)
