@@ -8,7 +8,7 @@ import pytest
 
 from tests.daemon.test_watching import assert_settles_at, watching
 from tests.support.running import write_settings
-from torchkeeper.daemon.fixing import _needs_consent
+from torchkeeper.daemon._outcomes import needs_consent
 from torchkeeper.model import Plan
 
 
@@ -65,5 +65,5 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
 
 def test_each_caution_of_a_question_is_a_sentence_of_its_own(small_app):
     plan = Plan("Go back", (), (), ("Remove torchvision 0.28.0", "spandrel asks for torchvision"))
-    lines = _needs_consent(small_app.venv.environment, "id", plan).body.splitlines()
+    lines = needs_consent(small_app.venv.environment, "id", plan).body.splitlines()
     assert lines[1:] == ["Remove torchvision 0.28.0.", "spandrel asks for torchvision."]
