@@ -89,6 +89,14 @@ def test_a_bare_uv_is_caught_afterwards_and_torch_is_put_back_offline(guarded, o
     assert (venv.torch_version(), api.check(venv).findings) == ("2.10.0", ())
 
 
+def test_the_note_is_written_though_pip_forbids_imports_once_it_installs(guarded):
+    pip = guarded()
+    script, new = pip.venv.prefix.parent / "pip", pip.venv.site / "new-1.dist-info"
+    script.write_text(f"import os, sys\nos.mkdir({str(new)!a})\nsys.meta_path.clear()\n")
+    assert pip.run(pip.venv.python, script, "install", "torch==2.8.0").status == 0
+    assert [note.changed for note in notes.of(pip.venv.environment)] == [("new",)]
+
+
 def test_a_node_that_names_torch_gets_it_and_is_reported_until_that_is_dismissed(guarded):
     pip = guarded("pip", "main.py", "comfy/a.py")
     api.check(pip.venv)
@@ -132,7 +140,7 @@ def test_with_no_guard_the_service_names_the_installer_that_it_saw_and_offers_th
     index.on_download = lambda name: may_download.wait(60)
     watch_list.watch([venv.environment])
     service.start().wait_for_checks(venv, 1)
-    start = [*installer.folder.glob("bin/uv"), "pip"] if name == "uv" else [venv.python, "-m", "pip"]
+    start = [*installer.folder.glob("bin/uv*"), "pip"] if name == "uv" else [venv.python, "-m", "pip"]
     command = [*start, "install", "needy", "-i", index.url, *["--python", venv.python] * (name == "uv")]
     script = installer.script(venv.prefix.parent / "custom_nodes/Vidéo/install.py", *command)
     variables = installer.variables() | {"UV_OFFLINE": "0"}

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from torchkeeper.environments import activity
 from torchkeeper.errors import InUse
@@ -33,6 +34,12 @@ def clear_own_lock(environment: Environment, change: ChangeFolder) -> None:
             change.made_lock.unlink()
 
 
+def _leave_in_place(lock: Path) -> None:
+    """On Windows, releasing a lock deletes its file, and this one is uv's."""
+    with contextlib.suppress(OSError):
+        lock.open("x").close()
+
+
 @contextmanager
 def holding_off_uv(environment: Environment, change: ChangeFolder) -> Iterator[None]:
     """Holds the lock that uv takes in a venv. pip and conda have no such lock."""
@@ -41,7 +48,9 @@ def holding_off_uv(environment: Environment, change: ChangeFolder) -> Iterator[N
         held.callback(clear_own_lock, environment, change)
         if environment.kind == "venv":
             with contextlib.suppress(OSError):  # on a full disk uv cannot make the file either
-                if not os.path.lexists(lock):
+                if os.path.lexists(lock):
+                    held.callback(_leave_in_place, lock)
+                else:
                     change.made_lock.touch()
                 if not held.enter_context(locks.attempt(lock)):
                     raise Used(environment, "uv")

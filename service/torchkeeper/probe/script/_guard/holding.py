@@ -101,10 +101,11 @@ class _Install:
             "wanted": wanted,
         }
         draft = self.notes / f"{self.name}.draft"
-        draft.write_text(json.dumps(note), encoding="ascii")
+        draft.write_bytes(json.dumps(note).encode())
         draft.replace(self.notes / (self.name + (STOPPED if wanted else ".json")))
 
     def finish(self, said: str = "") -> None:
+        """Nothing here may import, not even a codec: pip forbids that once it has begun to install."""
         with contextlib.suppress(Exception):
             self.constraints.unlink(missing_ok=True)
             differing = self.before.items() ^ pins.installed(_SITE).items()
