@@ -139,20 +139,20 @@ def announce_problems(environments: Iterable[Environment]) -> bool:
 
     One notice for each environment, or one for all that share a cause. Posting and marking are one transaction.
     """
-    by_rule: dict[str, list[tuple[Environment, list[Finding], Statement]]] = {}
+    by_rule: dict[str, list[tuple[Environment, Result, list[Finding], Statement]]] = {}
     for environment in environments:
         result, known = history.latest_result(environment.id), finding_status.load(environment.id)
         news = [item for item in finding_status.unannounced(known, result) if item in result.problems] if result else []
         if result and news:
             marking = finding_status.saving(environment.id, finding_status.announcing(known, result))
-            by_rule.setdefault(news[0].rule, []).append((environment, news, marking))
+            by_rule.setdefault(news[0].rule, []).append((environment, result, news, marking))
     for group in by_rule.values():
-        first, news, _ = group[0]
-        notice = offering_guard(about_problem(first, news), history.latest_result(first.id))
+        first, result, news, _ = group[0]
+        notice = offering_guard(about_problem(first, news), result)
         if len(group) > 1:
-            names = listing([environment.name for environment, _, _ in group])
+            names = listing([environment.name for environment, *_ in group])
             body = f"{news[0].effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
-            about = tuple((environment.id, item.rule) for environment, found, _ in group for item in found)
+            about = tuple((environment.id, item.rule) for environment, _, found, _ in group for item in found)
             notice = Notice("problem", f"{len(group)} installs: {news[0].title}", body, about=about)
-        post(notice, *(marking for _, _, marking in group))
+        post(notice, *(marking for *_, marking in group))
     return bool(by_rule)

@@ -15,12 +15,12 @@ _MANAGER = re.compile(r"comfyui[-_]manager", re.IGNORECASE)
 _PROGRAMS = {r"stability ?matrix": "Stability Matrix", r"pinokio": "Pinokio", r"comfy(ui| ?desktop)\b": "Comfy Desktop"}
 
 
-def _app_folder(environment: Environment) -> str | None:
+def app_folder(environment: Environment) -> str | None:
     return str(environment.app_dir) if environment.app_dir else None
 
 
 def _node(note: Note, environment: Environment) -> str | None:
-    names = (callers.node_of(str(path), _app_folder(environment)) for path in (*note.scripts, *note.files, note.folder))
+    names = (callers.node_of(str(path), app_folder(environment)) for path in (*note.scripts, *note.files, note.folder))
     return next((one_line(name, 80) for name in names if name and not _MANAGER.fullmatch(name)), None)
 
 
@@ -32,11 +32,11 @@ def _is_managers(note: Note, environment: Environment) -> bool:
     if not (code and any(script.name == code[0].entry for script in note.scripts)):
         return False
     names = (entry.name for place in (code[1] / "custom_nodes", note.site) for entry in files.entries(place))
-    return bool(callers.node_of(str(note.folder), _app_folder(environment))) and any(map(_MANAGER.fullmatch, names))
+    return bool(callers.node_of(str(note.folder), app_folder(environment))) and any(map(_MANAGER.fullmatch, names))
 
 
 def _starter(note: Note, environment: Environment) -> str | None:
-    app, folder = profile_of(environment.app), _app_folder(environment)
+    app, folder = profile_of(environment.app), app_folder(environment)
     if app.name and folder and any(script.name in app.entry_scripts for script in note.scripts):
         is_launcher = app.code is None or app.code.installs_requirements
         return f"by {app.name}'s launcher" if is_launcher else f"by {app.name} or one of its nodes"

@@ -1,6 +1,7 @@
 """Adds to a check's facts who installed the packages that changed, and whether torch was replaced unasked."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from torchkeeper.app._context import Job
@@ -9,6 +10,7 @@ from torchkeeper.app._installs.notes import Note
 from torchkeeper.environments import _guard_files
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.distributions import Distribution
+from torchkeeper.fixes import _guard
 from torchkeeper.model import Check, Facts, Origin, Replacement
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store._memos import KNOWN_TORCH, KnownTorch, states_of
@@ -76,9 +78,8 @@ def _replacement(job: Job, facts: Facts) -> Replacement | None:
 def with_origins(job: Job, facts: Facts) -> Facts:
     facts = replace(facts, origins=_origins(job, facts), is_guarded=_guard_files.is_on(job.environment))
     if facts.is_guarded:
-        from torchkeeper.fixes import _guard
-
-        _guard.state(job.environment)  # which renews the word of where torchkeeper is
+        with suppress(OSError):
+            _guard.announce_program()
     return replace(facts, replacement=_replacement(job, facts))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchkeeper.app._installs import notes
+from torchkeeper.app._installs import naming, notes
 from torchkeeper.app._installs.notes import Note
 from torchkeeper.environments import activity
 from torchkeeper.fixes._guard import own_installs
@@ -29,9 +29,9 @@ def _note_of(process: Process, environment: Environment) -> Note | None:
         return None
     above = process.ancestors()
     scripts = [path for path in activity.scripts_among(above, environment) if not commands.tool_of(str(path))]
-    app, at_start = str(environment.app_dir) if environment.app_dir else None, own_installs(environment)[1]
-    is_launchers = at_start and callers.is_launchers(
-        command, str(folder), list(map(str, scripts)), app, *own_installs(environment)
+    own_files, own_scripts = own_installs(environment)
+    is_launchers = own_scripts and callers.is_launchers(
+        command, str(folder), list(map(str, scripts)), naming.app_folder(environment), own_files, own_scripts
     )
     return Note(
         FORMAT,
