@@ -30,7 +30,9 @@ def test_it_is_off_until_asked_for_and_goes_on_and_off_like_any_change(guarded):
     cli("guard", venv, "on", "--dry-run", expect=0)
     assert venv.snapshot() == before
 
-    assert "Done: Turn the guard on" in cli("guard", venv, "on", "--yes", expect=0).out
+    done = cli("guard", venv, "on", "--yes", expect=0).out
+    assert "Done: Turn the guard on" in done
+    assert "It cannot stop conda or the uv command" in done
     assert "is on. It holds torch 2.9.0+cpu." in cli("guard", venv, expect=0).out
     assert "on already" in cli("guard", venv, "on", "--yes", expect=0).out
     assert STOPPED in pip.install("needy").err

@@ -5,7 +5,10 @@ from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Facts, Fix, Plan
 
 GUARD = Fix("guard", "Turn the guard on", "safe")
-_PROMISE = "Other installs will keep this torch. One that asks for another torch by name still gets it."
+_PROMISE = (
+    "Installs with pip will keep this torch, unless they ask for another by name.",
+    "It cannot stop conda or the uv command, which Comfy Desktop uses. The next check catches those.",
+)
 
 
 class GuardOn(FixKind):
@@ -21,7 +24,7 @@ class GuardOn(FixKind):
         return None if _guard.takes_hold(after.environment) else "the guard did not take hold in a trial"
 
     def result_lines(self, prepared: Prepared, speed_lines: tuple[str, ...]) -> tuple[str, ...]:
-        return (_PROMISE,)
+        return _PROMISE
 
 
 KIND = GuardOn()
