@@ -160,6 +160,14 @@ def test_a_change_or_fix_is_marked_before_the_first_check_that_shows_it():
     assert first.x < fix.x < second.x < change.x < third.x
 
 
+def test_an_install_that_the_guard_stopped_is_listed_and_marks_no_chart():
+    plain = troubled()
+    stop = Event(plain.history[-1].checked_at, "stopped", "An install with pip, to keep torch 2.9.0", ())
+    guarded = replace(plain, events=(*plain.events, stop))
+    assert html_chart.series(guarded) == html_chart.series(plain)
+    assert "Stopped by the guard: An install with pip" in html.render([guarded])
+
+
 def test_a_name_that_is_not_valid_utf8_can_be_saved():
     assert b"caf?" in html.render([details(name="caf\udce9")]).encode("utf-8")
 

@@ -14,7 +14,7 @@ WIDTH, HEIGHT = 300, 132
 LEFT, RIGHT, TOP, BOTTOM = 52, 290, 22, 112
 MOST_POINTS = 40  # more would run together
 
-MomentKind = Literal["change", "fix"]
+MomentKind = Literal["change", "fix", "stop"]  # an install that the guard stopped changed nothing, so no chart marks it
 Timed = tuple[str, Measurement]  # with the time of its check
 
 
@@ -69,11 +69,11 @@ class Series:
 
 def moments(details: Details) -> list[Moment]:
     """Oldest first."""
-    verbs = wording.EVENT_WORDS
-    found = [
-        Moment(_took_effect(event, details), "fix", f"{verbs[event.kind]}: {event.summary}", event.lines)
-        for event in details.events
-    ]
+    found = []
+    for event in details.events:
+        kind: MomentKind = "stop" if event.kind == "stopped" else "fix"
+        text = f"{wording.EVENT_WORDS[event.kind]}: {event.summary}"
+        found.append(Moment(_took_effect(event, details), kind, text, event.lines))
     for result in details.history:
         if result.changes:
             first, *others = map(wording.change_line, result.changes)
@@ -116,7 +116,7 @@ def _marks(timed: Sequence[Timed], happened: Sequence[Moment]) -> tuple[Mark, ..
     gaps: dict[int, list[Moment]] = {}
     for moment in happened:
         following = bisect_left(times, datetime.fromisoformat(moment.at))
-        if following > 0:
+        if following > 0 and moment.kind != "stop":
             gaps.setdefault(following, []).append(moment)
     return tuple(
         Mark(
