@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from torchkeeper._fix_kinds.commands import conda_command, pip_command, with_conda, with_pip
+from torchkeeper._fix_kinds.commands import conda_command, index_options, pip_command, with_conda, with_pip
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.packages import Packages
-from torchkeeper.knowledge import releases
+from torchkeeper.knowledge import _amd_builds, fact_queries, releases
 from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Facts, Fix, Gpu, Hardware
@@ -61,8 +61,10 @@ def build_command(facts: Facts, build: str) -> str:
     companions: list[str] = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
     if facts.app and facts.is_from_log and not companions:  # a start-up log lists no packages
         companions = list(profile_of(facts.app).companions)
-    index = releases.index_for(variant_of(build))
-    return pip_command(facts, "install", "--upgrade", f"torch=={build}", *companions, "--index-url", index)
+    chips = fact_queries.amd_chips(facts) if _amd_builds.is_amds(variant_of(build)) else []
+    extras = f"[{','.join(f'device-{chip}' for chip in chips)}]" if chips else ""
+    wanted = [f"torch{extras}=={build}", *(name + extras * (name == "torchvision") for name in companions)]
+    return pip_command(facts, "install", "--upgrade", *wanted, *index_options(facts, variant_of(build)))
 
 
 class Build(Packages):

@@ -4,6 +4,7 @@ import re
 import shlex
 
 from torchkeeper._fix_kinds.manual import manual
+from torchkeeper.knowledge import _amd_builds, releases
 from torchkeeper.model import Facts, Fix
 
 
@@ -19,6 +20,12 @@ def pip_command(facts: Facts, *arguments: str) -> str:
     if facts.platform == "windows" or (facts.pasted and "\\" in (python or "")):
         return " ".join(word if re.fullmatch(r"[\w.:/\\+=-]+", word) else f'"{word}"' for word in words)
     return shlex.join(words)
+
+
+def index_options(facts: Facts, variant: str) -> tuple[str, ...]:
+    """pip's options for the place where that variant is published."""
+    address = next(iter(_amd_builds.indexes(variant, facts.fingerprint.packages)), releases.index_for(variant))
+    return ("--find-links" if "rocm-rel-" in address else "--index-url", address)
 
 
 def conda_command(facts: Facts, verb: str) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from torchkeeper._fix_kinds.base import FixKind, Staging
-from torchkeeper._fix_kinds.commands import conda_command, pip_command, run_these, with_conda, with_pip
+from torchkeeper._fix_kinds.commands import conda_command, index_options, pip_command, run_these, with_conda, with_pip
 from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries, releases
@@ -25,12 +25,12 @@ def reinstall_steps(facts: Facts, requirements: tuple[str, ...], *before: str) -
     """
     variant = fact_queries.torch_variant(facts)
     is_torchs = all(re.match(r"torch(vision|audio)?(?![\w-])", requirement) for requirement in requirements)
-    if is_torchs and variant and not releases.is_on_index(variant):
+    if is_torchs and variant and not releases.is_published(variant):
         source = (
             f"Take {listing(requirements)} from where this torch came from: PyTorch's index has no {variant} build."
         )
         return (*(run_these(facts, *before) if before else ()), source)
-    index = ("--index-url", releases.index_for(variant)) if is_torchs and releases.backend_of(variant) else ()
+    index = index_options(facts, variant) if is_torchs and releases.backend_of(variant) else ()
     return run_these(
         facts, *before, pip_command(facts, "install", "--force-reinstall", "--no-deps", *requirements, *index)
     )

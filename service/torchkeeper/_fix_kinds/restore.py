@@ -1,12 +1,15 @@
 """Goes back to a restore point."""
 
-from torchkeeper._fix_kinds import packages
+from dataclasses import replace
+
+from torchkeeper._fix_kinds import amd_source, packages
 from torchkeeper._fix_kinds.base import FixKind, Staging, with_lost_nodes
 from torchkeeper.errors import Refused
 from torchkeeper.fixes import restore_points
 from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge._amd_builds import SOURCE_PACKAGE
 from torchkeeper.model import Environment, Facts, Fix, RestorePoint
 from torchkeeper.probe._app_runner import Overlay
 from torchkeeper.wording import local_time
@@ -18,7 +21,8 @@ def restore(point: RestorePoint, cautions: tuple[str, ...] = ()) -> Fix:
     steps = (f"Bring back torch {point.torch} and its companions as they were on {local_time(point.saved_at)}.",)
     size = None if point.linked else releases.download_bytes(point.torch)
     is_safe = point.linked and not cautions
-    return Fix("restore", "Go back to the last good torch", "safe" if is_safe else "ask", (*steps, *cautions), size)
+    fix = Fix("restore", "Go back to the last good torch", "safe" if is_safe else "ask", (*steps, *cautions), size)
+    return amd_source.announced(fix) if not point.linked and SOURCE_PACKAGE in point.packages else fix
 
 
 class Restore(FixKind):
@@ -32,7 +36,7 @@ class Restore(FixKind):
             trial = staging.try_app(Overlay(staging.transaction.site)) if check and check.starts else None
             return with_lost_nodes(prepared, check, trial)
         reinstall = restore_points.as_reinstall(saved.point, fingerprint, outline(environment, saved).removed)
-        return packages.KIND.stage(reinstall, staging)
+        return packages.KIND.stage(replace(reinstall, runs_code=fix.runs_code), staging)
 
     def after_keeping(self, environment: Environment, prepared: Prepared) -> None:
         restore_points.forget_later_points(environment)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torchkeeper._fix_kinds.amd_source import with_notice
 from torchkeeper._fix_kinds.base import Staging, with_lost_nodes
 from torchkeeper._fix_kinds.build import Build
 from torchkeeper.errors import Unworkable
@@ -49,7 +50,7 @@ def offer(facts: Facts, builds: Sequence[str], notes: Sequence[str]) -> Fix:
         "The app and the speed are tested afterwards. If anything is worse, the old torch comes back by itself.",
     )
     size = releases.download_bytes(builds[0])
-    return Fix("upgrade", _summary(facts, builds[0]), "ask", steps, size, builds=tuple(builds))
+    return with_notice(facts, Fix("upgrade", _summary(facts, builds[0]), "ask", steps, size, builds=tuple(builds)))
 
 
 def _with_nodes_that_need(removed: Sequence[str], prepared: Prepared, staging: Staging) -> Prepared:

@@ -1,20 +1,31 @@
 """The variables and flags to check an environment with, including what was learnt from the running app."""
 
 from dataclasses import replace
+from functools import cache
 
 from torchkeeper.environments import launch
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.fingerprint import other_cards, torch_files
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.model import Environment, Launch, digest
 from torchkeeper.store._memos import SEEN_LAUNCH, SeenLaunch
-from torchkeeper.system import paths
+from torchkeeper.system import files, paths
 
 _SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LOADING", "CUDA_VISIBLE_DEVICES")
 
 
+def _scripted(environment: Environment, start: Launch) -> Launch:
+    @cache
+    def rocm_chips() -> list[str]:
+        build = torch_files.constants(files.read_utf8(environment.site_packages / "torch" / "version.py"))
+        return [card.gfx for card in other_cards.read_cards()[0] if card.gfx] if "hip" in build else []
+
+    return launch.through_launcher(environment, start, rocm_chips)
+
+
 def caller_launch(environment: Environment) -> Launch:
     """The settings that a command checks with: the terminal's, the launcher's, and any seen only in the running app."""
-    own = launch.through_launcher(environment, launch.of_caller())
+    own = _scripted(environment, launch.of_caller())
     try:
         if SEEN_LAUNCH.load(environment.id) is None:
             return own
@@ -37,20 +48,21 @@ def _basis(environment: Environment, scripted: Launch) -> str:
 
 def app_launch(environment: Environment, of_user: Launch | None = None) -> Launch:
     """The settings that the service checks with."""
-    scripted = launch.through_launcher(environment, of_user or launch.of_user())
+    scripted = _scripted(environment, of_user or launch.of_user())
     seen = SEEN_LAUNCH.load(environment.id)
     return seen.launch if seen and seen.based_on == _basis(environment, scripted) else scripted
 
 
 def remember_launch(environment: Environment, seen: Launch) -> None:
-    scripted, hook = launch.through_launcher(environment, launch.of_user()), read_hook(environment)
+    scripted, hook = _scripted(environment, launch.of_user()), read_hook(environment)
     # Windows shows a process's variables as they are now: with our own defaults, and those that the app has set.
     variables = {
         name: value
         for name, value in seen.variables.items()
         if hook.defaults.get(name) != value
-        if not (paths.WINDOWS and name in _SET_BY_APPS and scripted.variables.get(name) != value)
+        if not (paths.WINDOWS and name in _SET_BY_APPS)
     }
+    variables |= {name: value for name, value in scripted.variables.items() if paths.WINDOWS and name in _SET_BY_APPS}
     sources = {
         name: scripted.sources[name] if scripted.variables.get(name) == value else seen.sources[name]
         for name, value in variables.items()

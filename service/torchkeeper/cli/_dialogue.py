@@ -44,6 +44,11 @@ class Dialogue:
         return PlanOptions(self.source.absolute() if self.source else None, self.dry_run, self._confirm_download)
 
     def _confirm_download(self, fix: Fix) -> bool:
+        if fix.runs_code:  # that happens as it is prepared, so before the usual question, and in a dry run too
+            self.progress.clear()
+            console.say(plain("\n".join(fix.steps)))
+            about = f" about {size(fix.download_bytes)}" if fix.download_bytes else ""
+            return self.yes or console.ask(f"{plain(fix.summary)}: download{about} and build that package?")
         if self.yes or not fix.download_bytes or not sys.stdin.isatty():
             return True
         self.progress.clear()

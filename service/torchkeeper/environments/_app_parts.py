@@ -108,3 +108,11 @@ def places_to_watch(environment: Environment) -> tuple[list[Path], list[Path]]:
     added = (root / group.folder for group in code.nodes if not group.is_built_in)
     nodes = [Path(entry.path) for folder in added for entry in files.entries(folder)]
     return own, [node / name for node in nodes for name in ("", ".git", "requirements.txt")]
+
+
+def traits(environment: Environment) -> tuple[str, ...] | None:
+    """Those of the profile's traits that this version of the app has. None if its code is kept elsewhere."""
+    found, known = code_of(environment), profile_of(environment.app).traits
+    if found is None or not os.path.exists(found[1] / found[0].entry):
+        return None
+    return tuple(name for name, trait in known.items() if trait.words in files.read_utf8(found[1] / trait.file))

@@ -38,10 +38,13 @@ def interpreter_of(process: Process) -> Path | None:
     return Path(found) if found else process.executable()
 
 
-def _runs_in(process: Process, environment: Environment) -> bool:
-    interpreter = interpreter_of(process)
+def _is_python_of(interpreter: Path | None, environment: Environment) -> bool:
     home = prefix_of(environment.python) if environment.kind == "user" else environment.prefix
     return interpreter is not None and prefix_of(interpreter) == home
+
+
+def _runs_in(process: Process, environment: Environment) -> bool:
+    return _is_python_of(interpreter_of(process), environment)
 
 
 def _option_values(command: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -62,8 +65,10 @@ def _installs_into(process: Process, tool: str, environment: Environment) -> boo
     if targets := [path for path in named if os.path.lexists(path)]:
         places = (prefix_of(path) if os.path.isfile(path) else Path(os.path.realpath(path)) for path in targets)
         return any(place in (environment.prefix, environment.site_packages) for place in places)
-    if tool == "pip":
+    if tool == "pip" or (tool == "uv" and _stem(process.command[0]) in ("python", "pythonw")):
         return _runs_in(process, environment)
+    if tool == "uv" and (python := process.variables().get("UV_INTERNAL__PARENT_INTERPRETER")):  # from python -m uv
+        return _is_python_of(Path(python), environment)
     if names := _option_values(process.command, ("-n", "--name")):
         return environment.prefix.name in names
     activated = process.variables().get("VIRTUAL_ENV" if tool == "uv" else "CONDA_PREFIX")

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from torchkeeper.environments import apps, layout, scripts
+from torchkeeper.environments import _stability_matrix, apps, layout, scripts
 from torchkeeper.environments._starts import OPTIONS_VARIABLES, Context, options_in, program_name
 from torchkeeper.environments._state import UNKNOWN
 from torchkeeper.knowledge._apps import APPS, profile_of
+from torchkeeper.knowledge._apps.launchers import PINOKIO, STABILITY_MATRIX
 from torchkeeper.knowledge._apps.profile import App
 from torchkeeper.knowledge.variables import watched_names, watched_only
 from torchkeeper.model import Environment, Launch
@@ -25,6 +26,7 @@ _WINDOWS_VARIABLES: tuple[tuple[registry.Hive, str, str], ...] = (
 )
 _LONGEST_SCRIPT = 200_000
 _PREPARING = Context(only_prepares=True)
+_Chips = Callable[[], Sequence[str]]
 # These would point the child at torchkeeper's own Python.
 _NOT_INHERITED = ("PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONWARNINGS", "__PYVENV_LAUNCHER__")
 
@@ -163,12 +165,13 @@ def _launcher_scripts(environment: Environment) -> Iterator[Path]:
         yield max(starters, key=lambda path: ((files.signature(path) or (0, 0))[1], -len(path.name)))
 
 
-def _settings_files(environment: Environment) -> Iterator[tuple[Path, str]]:
-    """JSON files that hold variables, and the key they are under."""
-    if environment.kind == "conda":
-        yield environment.prefix / "conda-meta" / "state", "env_vars"
-    if environment.app_dir and apps.is_stability_matrix(environment.app_dir):
-        yield environment.app_dir.parent.parent / "settings.json", "EnvironmentVariables"
+def _conda_state(environment: Environment) -> list[Path]:
+    return [environment.prefix / "conda-meta" / "state"] if environment.kind == "conda" else []
+
+
+def _matrix_app(environment: Environment) -> Path | None:
+    """The app's folder, if Stability Matrix starts it."""
+    return environment.app_dir if environment.app_dir and apps.is_stability_matrix(environment.app_dir) else None
 
 
 def _pinokio_files(environment: Environment) -> list[Path]:
@@ -178,16 +181,59 @@ def _pinokio_files(environment: Environment) -> list[Path]:
     return [folder.parents[2] / "ENVIRONMENT", folder.parent / "ENVIRONMENT"]
 
 
+def _is_handed_down(environment: Environment, name: str) -> bool:
+    return not (PINOKIO.drops and re.fullmatch(PINOKIO.drops, name) and _pinokio_files(environment))
+
+
 def launcher_files(environment: Environment) -> list[Path]:
-    """Every file that `through_launcher` reads."""
-    settings = (path for path, _ in _settings_files(environment))
-    return [*_activate_scripts(environment), *_launcher_scripts(environment), *settings, *_pinokio_files(environment)]
+    """The files in which a user changes how the app starts."""
+    matrix = [_stability_matrix.settings_file(folder)] if (folder := _matrix_app(environment)) else []
+    scripted = [*_activate_scripts(environment), *_launcher_scripts(environment)]
+    return [*scripted, *_conda_state(environment), *matrix, *_pinokio_files(environment)]
 
 
-def through_launcher(environment: Environment, start: Launch) -> Launch:
-    launch, app = start, profile_of(environment.app)
+def _only(launch: Launch, is_kept: Callable[[str], bool]) -> Launch:
+    variables, sources, private = (
+        {name: value for name, value in values.items() if is_kept(name)}
+        for values in (launch.variables, launch.sources, _private(launch))
+    )
+    return _keeping(replace(launch, variables=variables, sources=sources), private)
+
+
+def _after_pinokio_file(launch: Launch, path: Path) -> Launch:
+    script = _read(launch, path, all_exported=True)
+    script.variables = {name: found for name, found in script.variables.items() if found[0]}  # it skips empty ones
+    return _with(_after(launch, script, path), PINOKIO.sets, PINOKIO.name)
+
+
+def _after_stability_matrix(launch: Launch, environment: Environment, folder: Path, chips: _Chips) -> Launch:
+    is_windows = layout.platform_of(environment) == "windows"
+    for setting in STABILITY_MATRIX.windows_rocm.get(environment.app or "", ()) if is_windows else ():
+        launch = _with(launch, setting.variables, STABILITY_MATRIX.name) if setting.fits(chips()) else launch
+    variables, options = _stability_matrix.read(folder)
+    launch = replace(launch, app_options=(*launch.app_options, *options))
+    return _with(launch, variables, str(_stability_matrix.settings_file(folder)))
+
+
+def _after_inner_launcher(launch: Launch, environment: Environment, app: App, chips: _Chips) -> Launch:
+    """What it exports depends on what lspci prints, so that is in the profile and not worked out from the script."""
+    if not (app.exports and environment.app_dir) or layout.platform_of(environment) == "windows":
+        return launch
+    exported = next((setting.variables for setting in app.exports if setting.fits(chips())), {})
+    for path in (environment.app_dir / name for name in app.inner_launchers if exported and name.endswith(".sh")):
+        text = files.read_text(path, _LONGEST_SCRIPT)
+        written = {name: value for name, value in exported.items() if re.search(rf"(?m)^[^#\n]*{name}={value}", text)}
+        launch = _with(launch, written, str(path))
+    return launch
+
+
+def through_launcher(environment: Environment, start: Launch, rocm_chips: _Chips = tuple) -> Launch:
+    """`rocm_chips` gives the AMD chips that this torch can use. Some launchers set variables for them."""
+    launch, app = _only(start, lambda name: _is_handed_down(environment, name)), profile_of(environment.app)
     if app.embedded_flags and environment.kind == "embedded":
-        launch = replace(start, flags=app.embedded_flags)
+        launch = replace(launch, flags=app.embedded_flags)
+    for path in _pinokio_files(environment):
+        launch = _after_pinokio_file(launch, path)
     activated: set[str] = set()
     for_hooks = {"CONDA_PREFIX": str(environment.prefix)} if environment.kind == "conda" else {}
     for path in _activate_scripts(environment):
@@ -196,23 +242,27 @@ def through_launcher(environment: Environment, start: Launch) -> Launch:
         launch = _after(launch, script, path)
     for path in _launcher_scripts(environment):
         launch = _after_script(launch, path, Context(app, activated=frozenset(activated)))
-    for path, key in _settings_files(environment):
+    for path in _conda_state(environment):
         data = files.read_json(path)
-        if isinstance(data, dict) and isinstance(data.get(key), dict):
-            launch = _with(launch, data[key], str(path))
-    for path in _pinokio_files(environment):
-        launch = _with(_after_script(launch, path, all_exported=True), {"PYTHONNOUSERSITE": "1"}, "Pinokio")
+        if isinstance(data, dict) and isinstance(data.get("env_vars"), dict):
+            launch = _with(launch, data["env_vars"], str(path))
+    if folder := _matrix_app(environment):
+        launch = _after_stability_matrix(launch, environment, folder, rocm_chips)
+    else:
+        launch = _after_inner_launcher(launch, environment, app, rocm_chips)
     return _finished(launch, [app] if app.entry_scripts else APPS)
 
 
 def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
     """The whole environment of a child that runs as the app would."""
     inherited = {
-        name: value for name, value in os.environ.items() if name not in watched_names() and name not in _NOT_INHERITED
+        name: value
+        for name, value in os.environ.items()
+        if name not in watched_names() and name not in _NOT_INHERITED and _is_handed_down(environment, name)
     }
     folders = [layout.scripts_folder(environment)]
     if environment.kind == "conda" and layout.platform_of(environment) == "windows":
         folders = [environment.prefix, environment.prefix / "Library" / "bin", *folders]
     inherited["PATH"] = os.pathsep.join([*map(str, folders), inherited.get("PATH", os.defpath)])
     # A launcher that makes the library path unknown must not cost the child its driver.
-    return {**inherited, **_path_to_driver(), **profile_of(environment.app).sets, **launch.variables}
+    return {**inherited, **_path_to_driver(), **launch.variables}

@@ -68,6 +68,16 @@ def user_site(python_version: str | None) -> Path | None:
     return Path(base) / "lib" / f"python{python_version}" / "site-packages"
 
 
+def store_python(python_version: str) -> tuple[Path, Path] | None:
+    """The Microsoft Store's Python of that version, and its user packages, which are not where `user_site` says."""
+    local, name = Path(os.environ.get("LOCALAPPDATA", "")), f"PythonSoftwareFoundation.Python.{python_version}_*"
+    package = next((local / "Packages").glob(name), None) if os.name == "nt" else None
+    if package is None:
+        return None
+    site = package / "LocalCache" / "local-packages" / f"Python{python_version.replace('.', '')}" / "site-packages"
+    return local / "Microsoft" / "WindowsApps" / package.name / "python.exe", site
+
+
 def _added_by_pth(site: Path) -> list[Path]:
     startup_files = sorted(entry.path for entry in files.entries(site) if entry.name.endswith(".pth"))
     lines = (line.strip() for path in startup_files for line in files.read_text(Path(path)).splitlines())
@@ -80,7 +90,7 @@ def search_path(environment: Environment, launch: Launch) -> tuple[list[Path], l
     flags, variables = set(launch.flags), launch.variables
     reads_variables = not flags & {"-I", "-E"} and environment.kind != "embedded"
     before = [Path(part) for part in variables.get("PYTHONPATH", "").split(os.pathsep) if part and reads_variables]
-    user = user_site(environment.python_version)
+    user = None if environment.kind == "user" else user_site(environment.python_version)
     no_user = flags & {"-I", "-s"} or (variables.get("PYTHONNOUSERSITE") and "-E" not in flags)
     personal = [user] if user and not no_user and user != environment.site_packages else []
     after = _added_by_pth(environment.site_packages)

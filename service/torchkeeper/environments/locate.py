@@ -64,8 +64,18 @@ def _installed_python(version: str) -> Path | None:
     return Path(found) if found else None
 
 
+def _store_environment(version: str) -> Environment | None:
+    found = layout.store_python(version)
+    if found is None or not has_torch(found[1]):
+        return None
+    site = Path(os.path.realpath(found[1]))
+    return Environment(site.parent, found[0], site, f"Python {version} (Microsoft Store)", "user", version)
+
+
 def user_environment(version: str, python: Path | None = None) -> Environment | None:
     """What `pip install --user` filled for one Python version."""
+    if python and "WindowsApps" in python.parts:
+        return _store_environment(version)
     site = layout.user_site(version)
     if site is None or not has_torch(site) or (python := python or _installed_python(version)) is None:
         return None
@@ -75,7 +85,8 @@ def user_environment(version: str, python: Path | None = None) -> Environment | 
 
 
 def user_environments() -> list[Environment]:
-    return [found for minor in range(8, 30) if (found := user_environment(f"3.{minor}"))]
+    finders = (user_environment, _store_environment)
+    return [found for minor in range(8, 30) for find in finders if (found := find(f"3.{minor}"))]
 
 
 def prefix_of(interpreter: Path) -> Path:

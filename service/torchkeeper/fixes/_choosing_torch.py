@@ -12,8 +12,9 @@ from torchkeeper.environments import _app_parts
 from torchkeeper.errors import BadInput, Refused
 from torchkeeper.fingerprint import _requirements
 from torchkeeper.fingerprint.distributions import canonical, satisfies
+from torchkeeper.fixes._finding_wheels import indexes_of
 from torchkeeper.fixes.sources import Folder, Index, NotAvailable, Unreachable, name_and_version
-from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge import _amd_builds, fact_queries, releases
 from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.knowledge.architectures import coverage, driver_floor, driver_runs
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
@@ -116,6 +117,10 @@ class _Chooser:
         if facts.python_version and not numbers(oldest) <= numbers(facts.python_version)[:2] <= numbers(newest):
             self.reasons.append((name, f"it needs Python {oldest} to {newest}, and this is {facts.python_version}"))
             return []
+        if _amd_builds.is_amds(self._variant) or (card and card.vendor == "amd" and facts.platform == "windows"):
+            known = releases.amds_builds(name, card, "windows", None) if card else []
+            later = [variant_of(build) for build in known if numbers(build)[:2] == numbers(name)[:2]]
+            return list(dict.fromkeys([*[self._variant] * releases.is_published(self._variant), *later]))
         of_cuda = sorted(release["cuda"], key=lambda variant: variant != release["default"])
         if card is None:
             found = of_cuda if fact_queries.backend(facts) == "cuda" else [self._variant]
@@ -130,9 +135,14 @@ class _Chooser:
 
     def _on_offer(self, index: Index, mirror: str, variant: str) -> Iterator[Version]:
         if variant not in self._listed:
-            address = releases.index_for(variant, mirror) if releases.is_on_index(variant) else None
-            self._listed[variant], is_whole = index.versions("torch", address)
-            self.is_unreachable |= not is_whole
+            if _amd_builds.is_amds(variant):
+                own = indexes_of(variant, self._facts.fingerprint.packages, mirror, index)
+                answers = [each.versions("torch") for each in own]
+            else:
+                address = releases.index_for(variant, mirror) if releases.is_on_index(variant) else None
+                answers = [index.versions("torch", address)]
+            self._listed[variant] = [version for versions, _ in answers for version in versions]
+            self.is_unreachable |= not all(is_whole for _, is_whole in answers)
         for version in self._listed[variant]:
             build = f"{version.public}+{variant}"
             if version.local == variant or (

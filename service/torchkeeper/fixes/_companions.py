@@ -37,7 +37,7 @@ def successors(facts: Facts, installed: Mapping[str, Distribution], build: str) 
 def _names(build: str, wheel: Path) -> bool:
     """By an exact requirement, or as flash-attn's wheels do, in a tag such as +cu128torch2.9."""
     tag, variant = name_and_version(wheel)[1].local or "", variant_of(build)
-    if variant and releases.is_on_index(tag) and tag != variant:
+    if variant and releases.is_published(tag) and tag != variant:
         return False
     if named := re.search(r"torch(\d\.\d+)", tag):
         return numbers(named[1]) == numbers(build)[:2] and (variant[:4] in tag or "cu1" not in tag)

@@ -55,10 +55,10 @@ def _in_order(moves: Sequence[Move]) -> list[tuple[Move, bool]]:
     return steps + [(move, True) for move in records]
 
 
-def _rename(source: Path, target: Path) -> None:
+def _rename(source: Path, target: Path, is_going_back: bool = True) -> None:
     if not target.parent.is_dir():  # an installer removes a folder that it has emptied
         target.parent.mkdir(parents=True)
-    files.rename(source, target)
+    files.rename(source, target, is_going_back)
 
 
 def _make_room(prefix: Path, change: ChangeFolder, move: Move) -> None:
@@ -77,7 +77,7 @@ def forward(environment: Environment, change: ChangeFolder, moves: Sequence[Move
     for move, arrives in _in_order(moves):
         if arrives and move.has_new and os.path.lexists(change.new / move.path):
             _make_room(prefix, change, move)
-            _rename(change.new / move.path, prefix / move.path)
+            _rename(change.new / move.path, prefix / move.path, is_going_back=False)
         elif not arrives and move.has_old and not _has_left(change, move) and os.path.lexists(prefix / move.path):
             files.rename(prefix / move.path, change.old / move.path)
     _sync_folders(prefix, change, moves)

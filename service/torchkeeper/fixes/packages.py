@@ -5,7 +5,7 @@ other pins stay as they are.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 from torchkeeper.environments import layout
-from torchkeeper.errors import Refused, Unworkable
+from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint import distributions, torch_files
 from torchkeeper.fingerprint.distributions import applies, canonical
 from torchkeeper.fixes import _companions, conflicts, moves, wheels
+from torchkeeper.fixes._finding_wheels import Finder, Target, variant_in
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.fixes.sources import Folder, NotAvailable, Source, Unreachable, name_and_version
@@ -25,76 +26,71 @@ from torchkeeper.knowledge.stack import in_stack, is_runtime
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Facts, Fix, Plan
 from torchkeeper.progress import Progress
+from torchkeeper.system import files
 from torchkeeper.wording import size
 
-_PER_VARIANT = ("torch", "torchvision", "torchaudio", "xformers", "torch-tensorrt")
 _DOWNLOADS_TO_TRY = 4
 
 
 class Selection:
     """The wheels that a change needs."""
 
-    def __init__(self, facts: Facts, transaction: Transaction, source: Source, progress: Progress, mirror: str) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        transaction: Transaction,
+        source: Source,
+        progress: Progress,
+        mirror: str,
+        may_run_code: bool = False,
+    ) -> None:
         self._facts, self._transaction, self._source, self._progress = facts, transaction, source, progress
-        self._mirror, self._environment = mirror, transaction.environment
+        self._environment = transaction.environment
         self._everything = distributions.in_folder(self._environment.site_packages)
         self._installed = distributions.by_name(self._everything)
+        self._finder = Finder(source, self._installed, mirror, may_run_code)
         self._variant = fact_queries.torch_variant(facts)
         self._wheels: dict[str, Path] = {}
         self._removed: set[str] = set()
         self._needed: set[str] = set()
 
-    def _attempts(self, wanted: Requirement) -> Iterator[tuple[str, str | None]]:
-        """The requirements and indexes to try.
-
-        The user's own index first, and PyTorch's only if that lacks the variant.
-        """
-        name, specifier = canonical(wanted.name), str(wanted.specifier)
-        exact = re.fullmatch(r"==([^*,+=]+)(?:\+(.+))?", specifier)
-        variant = (exact and exact[2]) or self._variant
-        index = releases.index_for(variant, self._mirror) if variant else None
-        if name not in _PER_VARIANT or not variant:
-            yield name + specifier, None
-            yield name + specifier, index
-            return
-        torch = name_and_version(self._wheels["torch"])[1].public if "torch" in self._wheels else None
-        torch = exact[1] if exact and name == "torch" else torch or self._facts.fingerprint.packages.get("torch", "")
-        is_default = releases.is_default_build(f"{torch.partition('+')[0]}+{variant}", self._facts.platform)
-        local = f"{name}=={exact[1]}+{variant}" if exact else name + specifier
-        plain = f"{name}==={exact[1]}" if exact else local  # three signs: that version with no variant after it
-        if exact or is_default or isinstance(self._source, Folder):
-            yield local, None
-        if is_default or isinstance(self._source, Folder):
-            yield plain, None
-        yield local, index
-        if name != "torch":
-            yield plain, index
+    def _target(self, wanted: Requirement) -> Target:
+        exact = re.fullmatch(r"==([^*,+=]+)(?:\+(.+))?", str(wanted.specifier))
+        variant, torch = (exact and exact[2]) or self._variant, self._facts.fingerprint.packages.get("torch", "")
+        if exact and wanted.name == "torch":
+            torch = exact[1]
+        elif "torch" in self._wheels:
+            arriving = name_and_version(self._wheels["torch"])[1]
+            if not arriving.local:
+                return Target(variant, is_default=True)
+            torch = arriving.public
+        return Target(variant, releases.is_default_build(f"{torch.partition('+')[0]}+{variant}", self._facts.platform))
 
     def add(self, wanted: Requirement) -> None:
-        failure: Refused | None = None
-        for text, index in dict.fromkeys(self._attempts(wanted)):
-            try:
-                self._wheels[canonical(wanted.name)] = self._source.fetch(Requirement(text), index)
-                return
-            except (NotAvailable, Unreachable) as error:
-                failure = error if failure is None or isinstance(error, Unreachable) else failure
-        raise failure or AssertionError
+        name = canonical(wanted.name)
+        self._wheels[name] = self._finder.find(wanted, self._target(wanted))
+        if name == "torch":  # its companions follow it
+            self._variant = variant_in(self._wheels[name]) or self._variant
 
     def add_torch(self, builds: Sequence[str]) -> None:
-        failures = []
+        """Takes the first of them for which all that it needs can be had."""
+        failures, removed = [], set(self._removed)
         for build in builds if isinstance(self._source, Folder) else builds[:_DOWNLOADS_TO_TRY]:
             self._variant = variant_of(build)
             try:
                 self.add(Requirement(f"torch{'==' if self._variant else '==='}{build}"))
-                return self._keep_companions_in_step(build)
+                self._keep_companions_in_step(build)
+                return self.complete()
             except (NotAvailable, Unreachable) as error:
-                self._wheels.clear()
-                self._removed.clear()
+                for wheel in self._wheels.values():
+                    if Path(files.ordinary(wheel)).is_relative_to(files.ordinary(self._transaction.scratch)):
+                        wheel.unlink()  # the space was checked for one build
+                self._wheels, self._removed, self._needed = {}, set(removed), set()
                 failures.append(error)
         raise failures[0]
 
     def _keep_companions_in_step(self, build: str) -> None:
-        is_same_variant = self._variant in ("", fact_queries.torch_variant(self._facts))
+        is_same_variant = variant_of(build) in ("", fact_queries.torch_variant(self._facts))
         offered = self._source.wheels if isinstance(self._source, Folder) else []
         for name, specifier in _companions.successors(self._facts, self._installed, build).items():
             if wheel := _companions.made_for(build, self._installed[name], offered):
@@ -126,8 +122,9 @@ class Selection:
     def complete(self) -> None:
         """Adds what the chosen wheels need. Exact pins go first, so a loose requirement does not fetch the newest."""
         asked = set(self._wheels)
+        chips = {f"device-{chip}" for chip in fact_queries.amd_chips(self._facts)}  # AMD's extras for each chip's code
         pending = [
-            item for wheel in self._wheels.values() for item in self._applicable(wheels.requirements(wheel), set())
+            item for wheel in self._wheels.values() for item in self._applicable(wheels.requirements(wheel), chips)
         ]
         wanted: dict[str, SpecifierSet] = {}
         followed: set[tuple[str, str | None, frozenset[str]]] = set()
@@ -203,13 +200,13 @@ def stage(
     """With `is_resolved`, `fix.install` names all that the wheels need."""
     if not isinstance(source, Folder):
         transaction.need_space(3 * (fix.download_bytes or 0))  # the wheels, and twice that unpacked
-    selection = Selection(facts, transaction, source, progress, mirror)
+    selection = Selection(facts, transaction, source, progress, mirror, fix.runs_code)
     selection.remove(fix.remove)
     if fix.builds:
         selection.add_torch(fix.builds)
-    for text in fix.install:
-        selection.add(_parsed(text))
-    if not is_resolved:
+    for wanted in sorted(map(_parsed, fix.install), key=lambda each: each.name != "torch"):
+        selection.add(wanted)
+    if fix.install and not is_resolved:
         selection.complete()
     return selection.stage(fix.summary)
 

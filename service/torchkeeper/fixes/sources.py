@@ -1,6 +1,7 @@
 """Where wheels come from: the package index through pip, or a file or folder with no network."""
 
 import contextlib
+import copy
 import os
 import platform
 import re
@@ -43,6 +44,13 @@ def name_and_version(wheel: Path) -> tuple[str, Version]:
     return canonical(name), version
 
 
+def matching(wheels: Sequence[Path], requirement: Requirement) -> list[Path]:
+    """The newest first."""
+    own = (wheel for wheel in wheels if name_and_version(wheel)[0] == canonical(requirement.name))
+    fitting = (wheel for wheel in own if requirement.specifier.contains(name_and_version(wheel)[1], prereleases=True))
+    return sorted(fitting, key=name_and_version, reverse=True)
+
+
 def _runs_on(wheel_tags: frozenset[tags.Tag], environment: Environment) -> bool:
     python = numbers(environment.python_version)[:2] or None
     is_windows = layout.platform_of(environment) == "windows"
@@ -71,13 +79,9 @@ class Folder:
                 (self.wheels if fits else self.misfits).append(wheel)
 
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
-        def matches(wheel: Path) -> bool:
-            name, version = name_and_version(wheel)
-            return name == canonical(requirement.name) and requirement.specifier.contains(version, prereleases=True)
-
-        found = max(filter(matches, self.wheels), key=name_and_version, default=None)
+        found = next(iter(matching(self.wheels, requirement)), None)
         if found is None:
-            misfit = next(filter(matches, self.misfits), None)
+            misfit = next(iter(matching(self.misfits, requirement)), None)
             why = f" {misfit.name} is for another Python or operating system." if misfit else ""
             raise NotAvailable(f"{self.path} has no wheel for {requirement.name}{requirement.specifier}.{why}")
         return found
@@ -104,8 +108,22 @@ def _uv_index(environment: Environment) -> str | None:
 class Index:
     """Downloads with torchkeeper's own pip, so the watched environment needs none."""
 
-    def __init__(self, environment: Environment, scratch: Path, progress: Progress) -> None:
+    def __init__(self, environment: Environment, scratch: Path, progress: Progress, amd_mirror: str = "") -> None:
         self._environment, self._scratch, self._progress = environment, scratch, progress
+        self.amd_mirror = amd_mirror
+        self._overrides: dict[str, str] = {}
+
+    def with_variables(self, variables: dict[str, str]) -> "Index":
+        other = copy.copy(self)
+        other._overrides = self._overrides | variables
+        return other
+
+    def alone(self, address: str) -> "Index":
+        """That index, or plain list of files, and no other. pip would take the highest version that any of them has.
+
+        An empty value would not overrule pip's settings, so the address stands in for each kind of place.
+        """
+        return self.with_variables(dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"), address))
 
     def _variables(self) -> dict[str, str]:
         # A small /tmp cannot hold torch; the environment's volume was checked for space.
@@ -117,7 +135,7 @@ class Index:
                 variables.setdefault("PIP_CONFIG_FILE", str(self._environment.prefix / name))
         if index := _uv_index(self._environment):
             variables["PIP_INDEX_URL"] = index
-        return variables
+        return variables | self._overrides
 
     def _follow(self, process: subprocess.Popen[bytes], log: Path, name: str) -> int:
         while True:
@@ -129,7 +147,7 @@ class Index:
                 self._progress.say_slow(f"downloading {name} ({size(total)})", done / total)
 
     def _pip(self, arguments: Sequence[str], folder: Path, name: str) -> tuple[int, str]:
-        options = ["--only-binary=:all:", "--disable-pip-version-check", "--no-input"]
+        options = ["--disable-pip-version-check", "--no-input"] + ["--only-binary=:all:"] * (arguments[0] != "wheel")
         options += ["--progress-bar=raw"] * (arguments[0] != "index")
         command, log = [paths.own_python(), "-m", "pip", *arguments, *options], folder / "log"
         with (
@@ -142,13 +160,17 @@ class Index:
     def _where(self, extra_index: str | None) -> tuple[str, ...]:
         return (
             *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
-            *(("--extra-index-url", extra_index, "--retries=2") if extra_index else ()),
+            *(("--extra-index-url", extra_index) if extra_index else ()),
+            *(("--retries=2",) if extra_index or "PIP_INDEX_URL" in self._overrides else ()),
         )
 
-    def versions(self, name: str, extra_index: str | None) -> tuple[list[Version], bool]:
-        """The releases that have a wheel for this Python, and whether every index answered."""
+    def versions(self, name: str, extra_index: str | None = None, early: bool = False) -> tuple[list[Version], bool]:
+        """The releases that have a wheel for this Python, and whether every index answered.
+
+        `early` adds nightlies and other previews.
+        """
         self._progress.say_slow(f"looking for releases of {name}")
-        arguments = ["index", "versions", *self._where(extra_index), name]
+        arguments = ["index", "versions", *self._where(extra_index), *["--pre"] * early, name]
         status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), name)
         listed = re.search(r"^Available versions: (.+)", said, re.MULTILINE)
         if not (listed or re.search("No matching distribution", said)):
@@ -157,11 +179,19 @@ class Index:
         return list(map(Version, listed[1].split(", "))) if listed else [], is_whole
 
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
+        return self._get(requirement, ["download", *self._where(extra_index), "--dest"])
+
+    def build(self, requirement: Requirement) -> Path:
+        """Makes a wheel of a pure-Python source package, which runs its code.
+
+        With our own setuptools: pip's isolated build does not work in the Python that setup.exe brings.
+        """
+        return self._get(requirement, ["wheel", "--no-build-isolation", "--retries=2", "--wheel-dir"])
+
+    def _get(self, requirement: Requirement, up_to_folder: Sequence[str]) -> Path:
         wanted, folder = f"{requirement.name}{requirement.specifier}", Path(tempfile.mkdtemp(dir=self._scratch))
-        options = self._where(extra_index)
         self._progress.say_slow(f"downloading {requirement.name}")
-        arguments = ["download", "--no-deps", *options, "--dest", files.ordinary(folder), wanted]
-        status, said = self._pip(arguments, folder, requirement.name)
+        status, said = self._pip([*up_to_folder, files.ordinary(folder), "--no-deps", wanted], folder, requirement.name)
         wheel = next(folder.glob("*.whl"), None)
         if status == 0 and wheel:
             return wheel

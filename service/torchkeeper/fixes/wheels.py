@@ -1,5 +1,6 @@
 """Unpacks wheels into the staging folder, as pip would install them."""
 
+import json
 import os
 import re
 import zipfile
@@ -17,6 +18,7 @@ from packaging.requirements import Requirement
 from torchkeeper.environments import layout
 from torchkeeper.errors import Refused
 from torchkeeper.fingerprint.distributions import parse_requirements
+from torchkeeper.fingerprint.torch_files import constants
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.executor import Transaction
 
@@ -74,3 +76,13 @@ def unpack(wheel: Path, transaction: Transaction) -> None:
     # On Windows the library notes scripts by their full path, which here is the staging folder's.
     staged, up = transaction.staging.as_posix() + "/", Path(os.path.relpath(transaction.staging, site)).as_posix()
     record.write_bytes(record.read_bytes().replace(b"\\", b"/").replace(os.fsencode(staged), f"{up}/".encode()))
+
+
+def stated_version(wheel: Path, package: str) -> str | None:
+    """The version inside, which names the variant even where the wheel's own name does not."""
+    with opened(wheel) as content:
+        names = set(content.namelist())
+        if (name := f"{package}/cpp_lib.json") in names:  # xformers names the torch that it was built with
+            return str(json.loads(content.read(name)).get("version", {}).get("torch", ""))
+        source = content.read(name) if (name := f"{package}/version.py") in names else b""
+    return constants(source.decode("utf-8", "replace")).get("__version__")

@@ -27,6 +27,10 @@ def override_for(gfx: str) -> str | None:
     return override
 
 
+def override_of_itself(gfx: str) -> str:
+    return f"{gfx[3:-2]}.{int(gfx[-2], 16)}.{int(gfx[-1], 16)}"
+
+
 def override_target(value: str) -> str | None:
     parts = numbers(value.strip())
     return gfx_from_numbers(*parts) if len(parts) == 3 else None

@@ -9,6 +9,7 @@ SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches
 READERS = {option: read for app in APPS for option, read in app.option_readers.items()}
 ZLUDA = "--use-zluda"
 _OF_LOADING = frozenset(option for app in APPS if app.code for option in app.code.options)
+_OF_ALLOCATOR = frozenset(option for app in APPS for option in app.allocator_options)
 
 
 def read_options(words: Sequence[str]) -> tuple[str, ...]:
@@ -18,7 +19,7 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
         name, has_value, value = word.partition("=")
         if name in READERS:
             options += READERS[name]([value] if has_value else words[index : index + 16])
-        elif name in _OF_LOADING:
+        elif name in _OF_LOADING or name in _OF_ALLOCATOR:
             options.append(name)
         elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word == ZLUDA:
             options.append(word)

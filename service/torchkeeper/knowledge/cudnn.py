@@ -1,5 +1,6 @@
 """cuDNN versions: which exist, which fit a torch and a card, and which are known to be bad."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ class Problem:
     source: str
     fixed_in: str
     upgrade_torch: str | None
+    has_workaround: bool = False  # in an app with the trait for it
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,10 @@ def is_too_old_for(version: str, capability: Capability) -> bool:
 
 
 def known_problem(version: str, torch_version: str, capability: Capability) -> Problem | None:
+    return next(known_problems(version, torch_version, capability), None)
+
+
+def known_problems(version: str, torch_version: str, capability: Capability) -> Iterator[Problem]:
     for row in table("nvidia")["cudnn"]["problems"]:
         prefix = numbers(row.get("torch"))
         if (
@@ -109,5 +115,5 @@ def known_problem(version: str, torch_version: str, capability: Capability) -> P
         ):
             severity: Severity = "warning" if list(capability) in row.get("warning_on", ()) else row["severity"]
             upgrade = row.get("upgrade_torch")
-            return Problem(severity, row["title"], row["effect"], row["source"], row["before"], upgrade)
-    return None
+            avoidable = numbers(version) >= numbers(row.get("worked_around_from", row["before"]))
+            yield Problem(severity, row["title"], row["effect"], row["source"], row["before"], upgrade, avoidable)

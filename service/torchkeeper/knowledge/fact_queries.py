@@ -7,7 +7,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from torchkeeper.knowledge import _signatures, amd, cudnn, releases
+from torchkeeper.knowledge import _amd_builds, _signatures, amd, cudnn, releases
+from torchkeeper.knowledge._apps import profile_of
+from torchkeeper.knowledge._apps.settings import VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
 from torchkeeper.wording import one_line
@@ -39,11 +41,32 @@ def after_hook(variables: Mapping[str, str], hook: Hook) -> dict[str, str]:
     return {**hook.defaults, **{name: value for name, value in variables.items() if name not in hook.dropped}}
 
 
+def app_traits(facts: Facts) -> tuple[str, ...]:
+    """An app whose code was not read is taken for its newest version."""
+    return tuple(profile_of(facts.app).traits) if facts.app_traits is None else facts.app_traits
+
+
+def own_settings(facts: Facts) -> OwnSettings:
+    """What the app's own code sets up before it imports torch."""
+    torch, given = facts.fingerprint.torch, after_hook(facts.launch.variables, facts.fingerprint.hook)
+    if torch is None:
+        return OwnSettings()
+    own = cards(facts, VENDOR_OF[torch.backend]) if torch.backend in VENDOR_OF else []
+    setup = Setup(facts.platform, torch, own, given, facts.launch.app_options, app_traits(facts))
+    return profile_of(facts.app).own_settings(setup)
+
+
+def is_set_by_app(facts: Facts, name: str) -> bool:
+    own, given = own_settings(facts), after_hook(facts.launch.variables, facts.fingerprint.hook)
+    return name in own.sets or (name in own.defaults and name not in given)
+
+
 def variables(facts: Facts) -> dict[str, str]:
     """The variables as torch sees them."""
     if facts.probe and "start" in facts.probe.passed:
         return facts.probe.variables
-    return after_hook(facts.launch.variables, facts.fingerprint.hook)
+    own = own_settings(facts)
+    return {**own.defaults, **after_hook(facts.launch.variables, facts.fingerprint.hook), **own.sets}
 
 
 def may_be_set(facts: Facts, name: str) -> bool:
@@ -52,6 +75,8 @@ def may_be_set(facts: Facts, name: str) -> bool:
 
 
 def source_of(facts: Facts, name: str) -> str | None:
+    if is_set_by_app(facts, name):
+        return f"{profile_of(facts.app).name}'s own code"
     if name in facts.launch.variables and name not in facts.fingerprint.hook.dropped:
         return facts.launch.sources.get(name)
     if name in facts.fingerprint.hook.defaults:
@@ -83,6 +108,21 @@ def best_usable_card(facts: Facts) -> Gpu | None:
     return _strongest([gpu for gpu in cards(facts) if is_usable(gpu)])
 
 
+def _first_visible(facts: Facts, own: list[Gpu], *names: str) -> list[Gpu]:
+    given = variables(facts)
+    first = next((given[name] for name in names if name in given), "").split(",")[0].strip()
+    return [gpu for index, gpu in enumerate(own) if first and first in (str(index), gpu.uuid)]
+
+
+def _amd_card(facts: Facts, own: list[Gpu]) -> Gpu | None:
+    """Never the iGPU beside a real card, nor the chip of an override: other rules judge those."""
+    seen = facts.probe.device if facts.probe else None
+    chosen = [gpu for gpu in own if seen and gpu.name == seen.name]
+    if not chosen and "ROCR_VISIBLE_DEVICES" not in variables(facts):  # that renumbers the cards
+        chosen = _first_visible(facts, own, VISIBLE_HIP, VISIBLE_CUDA)
+    return _strongest([gpu for gpu in chosen if not gpu.integrated] or own)
+
+
 def torch_card(facts: Facts) -> Gpu | None:
     """The card this torch runs on, or should."""
     vendor = VENDOR_OF.get(backend(facts))
@@ -90,14 +130,12 @@ def torch_card(facts: Facts) -> Gpu | None:
         return None
     own, seen = cards(facts, vendor), facts.probe.device if facts.probe else None
     if vendor == "amd" and own:
-        return _strongest(own)  # torch may see an override or the iGPU; other rules judge that
+        return _amd_card(facts, own)
     if seen:
         same = [gpu for gpu in own if seen.uuid and seen.uuid in (gpu.uuid or "")]
         same = same or [gpu for gpu in own if gpu.name == seen.name]
         return same[0] if same else Gpu(vendor, seen.name, seen.capability, seen.gfx)
-    first = variables(facts).get("CUDA_VISIBLE_DEVICES", "").split(",")[0].strip()
-    chosen = [gpu for index, gpu in enumerate(own) if first and (first == str(index) or first == gpu.uuid)]
-    return _strongest(chosen or own)
+    return _strongest(_first_visible(facts, own, VISIBLE_CUDA) or own)
 
 
 def torch_archs(facts: Facts) -> tuple[str, ...] | None:
@@ -195,3 +233,10 @@ def has_changed(facts: Facts, kind: str, name: str | None = None) -> bool:
     """Whether such a thing changed since the speed baseline."""
     changes = facts.baseline.changes if facts.baseline else ()
     return any(change.kind == kind and name in (None, change.name) for change in changes)
+
+
+def amd_chips(facts: Facts) -> list[str]:
+    """The chips to install AMD's code for: those that have it now, and the card's."""
+    card = torch_card(facts) if backend(facts) == "rocm" else best_usable_card(facts)
+    own = [card.gfx] if card and card.gfx else []
+    return list(dict.fromkeys([*_amd_builds.chips_among(facts.fingerprint.packages), *own]))

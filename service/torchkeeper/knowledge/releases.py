@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from torchkeeper.knowledge import amd
+from torchkeeper.knowledge import _amd_builds, amd
 from torchkeeper.knowledge.architectures import coverage, driver_runs
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
 from torchkeeper.model import Backend, Gpu, Hardware, Platform
@@ -37,8 +37,24 @@ def is_default_build(build: str, platform: Platform | None) -> bool:
 
 
 def is_on_index(variant: str) -> bool:
-    """AMD's own builds, and home-made ones, have a longer variant."""
-    return re.fullmatch(r"cpu|xpu|cu\d{3}|rocm\d{1,2}\.\d(?:\.\d)?", variant) is not None
+    """Whether it is one of PyTorch's. AMD's own builds, and home-made ones, have a longer variant."""
+    return re.fullmatch(r"cpu|xpu|cu\d{3}|rocm(\d{1,2}\.\d{1,2}|[56]\.\d\.\d)", variant) is not None
+
+
+def is_published(variant: str) -> bool:
+    return is_on_index(variant) or _amd_builds.is_amds(variant)
+
+
+def is_other_kind(name: str, version: str, backend: Backend | None, cuda: str | None) -> bool:
+    """Whether the variant of this companion keeps it from working with a torch of that back end and CUDA."""
+    own_backend, own_cuda = backend_of(variant_of(version)), cuda_of(variant_of(version))
+    if own_backend is None or backend is None or (own_backend == "cpu" and name != "torchvision"):
+        return False
+    # Before 2.11.1, torchaudio refuses even another minor version of CUDA.
+    compared = 2 if name == "torchaudio" and numbers(version) < (2, 11, 1) else 1
+    return own_backend != backend or bool(
+        own_cuda and cuda and numbers(own_cuda)[:compared] != numbers(cuda)[:compared]
+    )
 
 
 def index_for(variant: str, base: str = "") -> str:
@@ -46,7 +62,8 @@ def index_for(variant: str, base: str = "") -> str:
 
 
 def download_bytes(build: str) -> int:
-    return int(table("releases")["download_mb"][backend_of(variant_of(build)) or "cuda"]) * 10**6
+    kind = "amd" if _amd_builds.is_amds(variant_of(build)) else backend_of(variant_of(build)) or "cuda"
+    return int(table("releases")["download_mb"][kind]) * 10**6
 
 
 def shipped_cudnn(version: str, variant: str) -> str | None:
@@ -87,7 +104,8 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
         return f"=={release['triton']}.*" if release and "triton" in release else None
     if name == "xformers":
         exact = table("releases")["releases"].get(f"{major}.{minor}.{patch}", {}).get("xformers")
-        return ">=0.0.35" if (major, minor) >= (2, 11) else f"=={exact}" if exact else None
+        # 0.0.36 takes its attention from mslk, of which the default index has only an empty wheel.
+        return ">=0.0.35,<0.0.36" if (major, minor) >= (2, 11) else f"=={exact}" if exact else None
     return "" if name == "bitsandbytes" else None
 
 
@@ -97,7 +115,8 @@ def fitting_variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platf
         return ["xpu"] if numbers(version) >= ((2, 6) if platform == "windows" else (2, 5)) else []
     if gpu.vendor == "amd":
         first = amd.first_rocm(gpu.gfx) if gpu.gfx and platform == "linux" else None
-        return [f"rocm{rocm}" for rocm in reversed(release["rocm"]) if first and numbers(rocm) >= first]
+        of_rocm = [f"rocm{rocm}" for rocm in reversed(release["rocm"]) if first and numbers(rocm) >= first]
+        return sorted(of_rocm, key=_amd_builds.needs_source_package)
     fitting = [
         variant
         for variant in reversed(release["cuda"])
@@ -110,17 +129,29 @@ def fitting_variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platf
     return sorted(fitting, key=lambda variant: variant != release["default"])
 
 
+def amds_builds(current: str, gpu: Gpu, platform: Platform, python: str | None) -> list[str]:
+    """AMD's own builds for a Radeon on Windows, for which PyTorch has none. The nearest version comes first."""
+    if gpu.vendor != "amd" or platform != "windows" or not amd.first_rocm(gpu.gfx or ""):
+        return []
+    builds: list[str] = [build for build in table("amd")["builds"] if python is None or _runs_on(build, python)]
+    return sorted(builds, key=lambda build: abs(numbers(build)[1] - (*numbers(current), 0, 0)[1]))
+
+
+def _runs_on(version: str, python: str) -> bool:
+    oldest, newest = map(numbers, (release_of(version) or {})["python"])
+    return oldest <= numbers(python)[:2] <= newest
+
+
 def fitting_builds(current: str, gpu: Gpu, hardware: Hardware, platform: Platform, python: str | None) -> list[str]:
     """Builds for this card, driver, Python and OS, the smallest change of version first."""
     if release_of(current) is None:
-        return []
+        return amds_builds(current, gpu, platform, python)
     names = list(table("releases")["releases"])
     here = next(index for index, name in enumerate(names) if numbers(name)[:2] == numbers(current)[:2])
     nearest = sorted(range(len(names)), key=lambda index: (abs(index - here), index < here))
     own = [] if "dev" in current.partition("+")[0] else [dotted(numbers(current)[:3])]
     builds = []
     for version in dict.fromkeys([*own, *(names[index] for index in nearest)]):
-        oldest, newest = map(numbers, (release_of(version) or {})["python"])
-        if python is None or version in own or oldest <= numbers(python)[:2] <= newest:
+        if python is None or version in own or _runs_on(version, python):
             builds += [f"{version}+{variant}" for variant in fitting_variants(version, gpu, hardware, platform)]
-    return builds
+    return builds or amds_builds(current, gpu, platform, python)

@@ -29,6 +29,7 @@ class Fix:
     retry_of: str | None = None  # the summary that it had before it failed
     point: str | None = None  # the id of a restore point
     parts: tuple[str, ...] = ()  # the ids of the app's parts that it is meant to mend
+    runs_code: bool = False  # it may build AMD's source package, and its steps say so
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ class Facts:
     origins: dict[str, Origin] = field(default_factory=dict)  # of the packages that changed, as far as is known
     replacement: Replacement | None = None
     is_guarded: bool = False
+    app_traits: tuple[str, ...] | None = None  # those of its profile that this version's code shows
 
     @property
     def is_from_log(self) -> bool:

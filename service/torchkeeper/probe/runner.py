@@ -5,14 +5,15 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torchkeeper import codec
 from torchkeeper.environments.launch import child_variables
 from torchkeeper.fingerprint.stamp import package_folders
 from torchkeeper.knowledge import peaks
+from torchkeeper.knowledge._apps.settings import OwnSettings
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
@@ -47,6 +48,8 @@ class Request:
     arm: Arm = AS_IT_IS
     own_miopen_files: bool = False
     head_start: bool = False  # quicker on CUDA, but blurs first calls and the step in which a crash happens
+    own_settings: OwnSettings = field(default_factory=OwnSettings)  # the app's
+    only: Literal["first-discrete", "allocator"] | None = None  # one question that needs a process of its own
 
 
 def _bytecode_flags(environment: Environment) -> list[str]:
@@ -77,6 +80,8 @@ def _request_text(request: Request, output: Path) -> str:
             **{name: getattr(request, name) for name in plain},
             "output": str(output),
             "arm": codec.to_plain(request.arm),
+            "own_settings": codec.to_plain(request.own_settings),
+            "only": request.only,
             "watched": sorted(watched_names()),
             "slow_at_fp16": peaks.slow_at_fp16_pattern(),
             "use_card": request.use_card and request.backend in ("cuda", "rocm", "xpu"),

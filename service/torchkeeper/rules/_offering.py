@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from torchkeeper._fix_kinds import kind_of
+from torchkeeper._fix_kinds import amd_source, kind_of
 from torchkeeper._fix_kinds.manual import ask_for_help
 from torchkeeper._fix_kinds.restore import restore
 from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix
@@ -31,7 +31,7 @@ def after_failure(finding: Finding, failed: FailedFix) -> Finding:
 def _within_reach(facts: Facts, fix: Fix) -> Fix:
     kind = kind_of(fix)
     is_out_of_reach = facts.environment is None or (facts.fingerprint.owner and kind.changes_packages)
-    return kind.as_manual(facts, fix) if is_out_of_reach else fix
+    return kind.as_manual(facts, fix) if is_out_of_reach else amd_source.with_notice(facts, fix)
 
 
 def _has_culprit(facts: Facts, finding: Finding) -> bool:

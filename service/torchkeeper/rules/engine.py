@@ -73,11 +73,11 @@ def judge(facts: Facts) -> Diagnosis:
         if not isinstance(outcome, Finding):
             continue
         cause = causes.get(rule.name, len(findings))
-        if outcome.severity != "info":
+        if outcome.severity != "info" or rule.covers_as_note:
             causes = dict.fromkeys(outcome.covers, cause) | causes
         if cause == len(findings):
             findings.append(replace(outcome, rule=rule.name))
-        elif rule.measured:
+        elif rule.measured and findings[cause].severity != "info":
             fuller = _outcome(rule.name, partial(_with_measured, findings[cause], facts, rule.measured), errors)
             findings[cause] = fuller if isinstance(fuller, Finding) else findings[cause]
     if facts.pasted:

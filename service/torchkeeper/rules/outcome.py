@@ -31,6 +31,7 @@ class Rule:
     # Whether its last finding stands after a check that got no timing.
     stands_untimed: Literal["never", "while-unchanged", "always"] = "never"
     about_app: bool = False  # it judges the app check
+    covers_as_note: bool = False  # as a rule, only a problem takes in its symptoms
 
 
 RANK = {"error": 0, "warning": 1, "info": 2}

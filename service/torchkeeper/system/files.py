@@ -20,7 +20,8 @@ from typing import Any
 
 from torchkeeper.system import _openssl
 
-_RETRY_PAUSES_S = (0.02, 0.1, 0.3, 0.6, 1.0) if sys.platform == "win32" else ()
+# A virus scanner holds a new file, a large DLL for seconds. Failing on the way back would leave a change half made.
+PATIENCE_S, PATIENCE_GOING_BACK_S = (12.0, 45.0) if sys.platform == "win32" else (0.0, 0.0)
 _LEFT_OF_UNICODE = re.compile("^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0")  # in a damaged file that was read as 8-bit text
 
 
@@ -38,11 +39,13 @@ def ordinary(path: Path | str) -> str:
     return "\\" + text[7:] if text.startswith("\\\\?\\UNC\\") else text.removeprefix("\\\\?\\")
 
 
-def rename(source: Path, target: Path) -> None:
-    for pause in _RETRY_PAUSES_S:
+def rename(source: Path, target: Path, is_going_back: bool = False) -> None:
+    waited_s, pause_s = 0.0, 0.02
+    while waited_s < (PATIENCE_GOING_BACK_S if is_going_back else PATIENCE_S):
         with contextlib.suppress(PermissionError):
             return os.replace(source, target)
-        time.sleep(pause)
+        time.sleep(pause_s)
+        waited_s, pause_s = waited_s + pause_s, min(pause_s * 3, 1.0)
     return os.replace(source, target)
 
 

@@ -59,6 +59,17 @@ class Process:
         return time.time() - (self.started_at() or 0) < 300
 
 
+def _as_started(process: psutil.Process) -> tuple[str, ...]:
+    """Its command. A Windows venv's python.exe only starts the base Python, which we name by that launcher."""
+    command: list[str] = _or([], process.cmdline)
+    parent = _or(None, process.parent) if sys.platform == "win32" and command else None
+    if parent and _or([""], parent.cmdline)[1:] == command[1:]:
+        launcher = Path(_or("", parent.exe))
+        if launcher.stem.lower().startswith("python") and os.path.isfile(launcher.parent.parent / "pyvenv.cfg"):
+            return (str(launcher), *command[1:])
+    return tuple(command)
+
+
 def _read(pid: int) -> Process | None:
     process = psutil.Process(pid)
     name = _or("", process.name) or os.path.basename("".join(process.cmdline()[:1]))  # Wine tells only the latter
@@ -66,7 +77,7 @@ def _read(pid: int) -> Process | None:
         return None
     if sys.platform != "win32" and process.uids().real != os.getuid():
         return None
-    return Process(pid, name, tuple(_or([], process.cmdline)))
+    return Process(pid, name, _as_started(process))
 
 
 def _own_line() -> set[int]:

@@ -53,7 +53,7 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
     source: sources.Source = (
         sources.Folder(Path(options.source), job.environment)
         if options.source
-        else sources.Index(job.environment, transaction.scratch, job.progress)
+        else sources.Index(job.environment, transaction.scratch, job.progress, job.settings.amd_index)
     )
     if kind_of(fix).takes_wheels:
         _openssl.load()

@@ -58,7 +58,7 @@ def _offer(job: Job, facts: Facts, wanted: Version | None, source: Path | str | 
         place = (
             sources.Folder(Path(source), job.environment)
             if source
-            else sources.Index(job.environment, scratch, job.progress)
+            else sources.Index(job.environment, scratch, job.progress, job.settings.amd_index)
         )
         builds, notes = _choosing_torch.choose(facts, upgrade.card_for(facts), wanted, place, job.settings.torch_index)
     finally:

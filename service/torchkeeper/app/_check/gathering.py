@@ -9,7 +9,7 @@ from torchkeeper.app._context import Job
 from torchkeeper.app._errors import NoTorch
 from torchkeeper.app._exclusive_use import waiting_for
 from torchkeeper.app._launch_settings import launch_digest
-from torchkeeper.environments import layout
+from torchkeeper.environments import _app_parts, layout
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.reader import read_fingerprint
@@ -64,6 +64,7 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
             origin="environment",
             unreadable=unreadable_backups(environment),
+            app_traits=_app_parts.traits(environment),
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts

@@ -8,14 +8,14 @@ from torchkeeper.app._launch_settings import launch_digest
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import amd, fact_queries
 from torchkeeper.knowledge.stack import COMPANIONS
-from torchkeeper.model import Environment, Facts, Gpu, Measurement, Probe, digest
-from torchkeeper.probe.runner import Request
+from torchkeeper.model import Environment, Facts, Failure, Gpu, Measurement, Probe, digest
+from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.rules import kernel_coverage
 from torchkeeper.store import history
 from torchkeeper.store._memos import EXTRAS, Extras
 from torchkeeper.timing.measuring import Bench
 
-_EXTRA_STEPS = ("companion:", "attention-backends")
+_EXTRA_STEPS = ("companion:", "attention-backends", "allocator")
 
 
 def expected_card(environment: Environment, facts: Facts) -> Gpu | None:
@@ -36,6 +36,17 @@ def reason_to_spare_card(facts: Facts, bench: Bench) -> str | None:
     return busy_card.reason_to_leave(bench.observer, bench.card) if bench.card else None
 
 
+def _with_apps_card(request: Request, facts: Facts) -> Request:
+    """Asks torch for the card as the app does: in a process of its own, and with the first if that gives no answer."""
+    own = request.own_settings
+    if not (own.asks_torch_for and fact_queries.is_set_by_app(facts, own.asks_torch_for)):
+        return request
+    others = {name: value for name, value in own.defaults.items() if name != own.asks_torch_for}
+    answer = run_probe(replace(request, own_settings=replace(own, defaults=others), only="first-discrete"))
+    chosen = {own.asks_torch_for: str(answer.data.get("first_discrete", 0))}
+    return replace(request, own_settings=replace(own, defaults=others | chosen))
+
+
 def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
     card = expected_card(job.environment, facts)
     request = Request(
@@ -46,8 +57,9 @@ def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
         job.progress.tick,
         numpy="numpy" in facts.fingerprint.packages,
         miopen_switch=amd.miopen_switch_of_app(facts, card.gfx if card else None),
+        own_settings=fact_queries.own_settings(facts),
     )
-    return Bench(request, observer, card)
+    return Bench(_with_apps_card(request, facts), observer, card)
 
 
 def _with_extras(probe: Probe, other: Probe) -> Probe:
@@ -70,6 +82,19 @@ def _after_crashes(bench: Bench, probe: Probe, companions: tuple[str, ...]) -> P
     return _with_extras(probe, _after_crashes(bench, later, rest))
 
 
+def _with_apps_allocator(bench: Bench, probe: Probe) -> Probe:
+    """Tries the allocator that the app turns on. The timings keep torch's own, which heeds their memory limit."""
+    request = bench.request
+    if not (request.own_settings.allocator_advice and request.backend == "cuda" and probe.gpu_available):
+        return probe
+    if any(not item.step.startswith(_EXTRA_STEPS) for item in probe.failures):
+        return probe  # it fails under any allocator
+    tried = run_probe(replace(request, only="allocator"))
+    failures = [Failure("allocator", item.kind, item.message) for item in tried.failures[:1] if item.kind != "flood"]
+    probe = replace(probe, short_of_memory=(*probe.short_of_memory, *tried.short_of_memory))
+    return _with_extras(probe, Probe(tuple(tried.passed), tuple(failures)))
+
+
 def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
     """The files, packages, launch settings and hardware. Slow answers are remembered while these stay the same."""
     assert facts.hardware
@@ -78,14 +103,17 @@ def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
 
 
 def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
-    fingerprint, key = facts.fingerprint, digest(*setup_key(job, facts), bench.request.use_card)
+    fingerprint, key = (
+        facts.fingerprint,
+        digest(*setup_key(job, facts), bench.request.use_card, bench.request.own_settings),
+    )
     known = EXTRAS.load(job.environment.id)
     if known and known.key == key:
         probe, measurement = bench.with_head_start().run()
         return _with_extras(probe, known.probe), measurement
     companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
-    probe = _after_crashes(bench, probe, companions)
+    probe = _with_apps_allocator(bench, _after_crashes(bench, probe, companions))
     # A failure can be mended from outside the environment, so only a clean run's answers are kept.
     is_cut_short = any(step.startswith(_EXTRA_STEPS) for step in probe.short_of_memory)
     if not (probe.failures or is_cut_short) and (probe.gpu_available or bench.card is None):

@@ -1,12 +1,22 @@
 """AUTOMATIC1111's Stable Diffusion web UI.
 
-Sources: cmd_args.py, shared_init.py, launch_utils.py, paths.py, extensions.py and scripts.py in its modules folder.
+Sources: cmd_args.py, shared_init.py, launch_utils.py, paths.py, extensions.py and scripts.py in its modules folder,
+and its webui.sh.
 """
 
 from collections.abc import Iterable
 from itertools import takewhile
 
-from torchkeeper.knowledge._apps.profile import App, Code, Nodes, full_precision, piece_by_piece, try_without
+from torchkeeper.knowledge._apps.profile import (
+    App,
+    Code,
+    Nodes,
+    card_option,
+    full_precision,
+    piece_by_piece,
+    try_without,
+)
+from torchkeeper.knowledge._apps.settings import OVERRIDE, ChipSetting, card_by_number
 
 # Its forks have these too.
 SCRIPTS = ("environment", "webui-user", "webui.settings")
@@ -18,6 +28,12 @@ LOW_MEMORY_SWITCHES = {
     **try_without("--medvram", "keeps only one part of the model on the card at a time", "jobs run out of memory"),
 }
 GUARD_SEES = ("Extensions' own installers, which use these.",)
+CARD_OPTION = "--device-id"
+EXPORTS = (
+    ChipSetting(r"gfx101|gfx103[0124]", {OVERRIDE: "10.3.0"}),  # Navi 1x and 2x
+    # It goes by the name Renoir, which other chips of this kind lack. Beside a real card, a wrong guess would alarm.
+    ChipSetting(r"^gfx90c$", {OVERRIDE: "9.0.0"}),
+)
 _ALL_OFF = ("all", "--disable-all-extensions")
 CODE = Code(
     "webui.py",
@@ -64,7 +80,9 @@ APP = App(
     environment_folders=("system/python",),
     other_device_options=("--use-cpu",),
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
-    option_readers={"--use-cpu": read_use_cpu},
+    option_readers={"--use-cpu": read_use_cpu, **card_option(CARD_OPTION)},
+    own_settings=lambda setup: card_by_number(setup, CARD_OPTION),
+    exports=EXPORTS,
     guard_sees=GUARD_SEES,
     log_signs=r"^Launching Web UI with arguments|^Commit hash: [0-9a-f]{40}|[\\/]stable-diffusion-webui[\\/]"
     r"|[\\/]modules[\\/](?:launch_utils|script_loading|call_queue|sd_models)\.py|^Error loading script: ",

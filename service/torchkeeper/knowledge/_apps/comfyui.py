@@ -1,7 +1,7 @@
 """ComfyUI.
 
-Sources: its main.py, comfy/cli_args.py, comfy/model_management.py at 0107981, its nodes.py and
-app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914.
+Sources: its main.py at 005f17b, cuda_malloc.py at 258585e, comfy/cli_args.py, comfy/model_management.py at 0107981,
+its nodes.py and app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914.
 """
 
 from collections.abc import Iterable
@@ -12,13 +12,20 @@ from torchkeeper.knowledge._apps.profile import (
     Code,
     Nodes,
     Switch,
+    Trait,
+    card_option,
     full_precision,
     nothing_on_card,
     piece_by_piece,
     try_without,
 )
+from torchkeeper.knowledge._apps.settings import ALLOCATOR, VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
+from torchkeeper.knowledge.tables import numbers
 
 MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
+VIDEO_WORKAROUND, VIDEO_WORKAROUND_IN_LOG = "video-workaround", "working around nvidia conv3d memory bug"
+_ONLY_CARD, _FIRST_CARD = "--cuda-device", "--default-device"
+_ALLOCATOR_ON, _ALLOCATOR_OFF = "--cuda-malloc", "--disable-cuda-malloc"
 _FAST, _AUTOTUNE = "--fast", "--fast=autotune"
 
 
@@ -26,6 +33,32 @@ def _read_fast(following: Iterable[str]) -> tuple[str, ...]:
     """With no feature named, --fast turns them all on."""
     named = list(takewhile(lambda word: word[:1].isalpha(), following))
     return (_FAST,) if not named else (_AUTOTUNE,) if "autotune" in named else ()
+
+
+def _uses_async_allocator(setup: Setup) -> bool:
+    if _ALLOCATOR_OFF in setup.options or _ALLOCATOR_ON in setup.options:
+        return _ALLOCATOR_OFF not in setup.options
+    if numbers(setup.torch.version) < (2,) or "+cu" not in setup.torch.version or {_FAST, _AUTOTUNE} & {*setup.options}:
+        return False
+    return not setup.has_old_card or (numbers(setup.torch.cuda) >= (13,) and "trusts-cuda-13" in setup.traits)
+
+
+def _own_settings(setup: Setup) -> OwnSettings:
+    option = next((name for name in (_ONLY_CARD, _FIRST_CARD) if setup.value_of(name)), None)
+    value = setup.value_of(option) if option else None
+    chosen = dict.fromkeys((VISIBLE_CUDA, VISIBLE_HIP), value) if value and value != "all" else {}
+    has_choice = setup.platform == "windows" and "rocm" in setup.torch.version and len(setup.cards) > 1
+    skips_igpu = has_choice and not option and "skips-igpu" in setup.traits
+    advice = f"Add {_ALLOCATOR_OFF} to ComfyUI's launch options"
+    advice += f", in place of {_ALLOCATOR_ON}." if _ALLOCATOR_ON in setup.options else "."
+    return OwnSettings(
+        {VISIBLE_CUDA: str(setup.first_discrete)} if skips_igpu else {},
+        {"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1", **chosen},
+        {ALLOCATOR: "expandable_segments:True"} if "no-expandable-segments" in setup.traits else {},
+        f"{option} {value}" if chosen else None,
+        VISIBLE_CUDA if skips_igpu else None,
+        advice if _uses_async_allocator(setup) else None,
+    )
 
 
 APP = App(
@@ -65,14 +98,20 @@ APP = App(
             "--cache-none", "runs every node again for each job, model loading included", "the PC runs out of memory"
         ),
     },
-    option_readers={_FAST: _read_fast},
-    sets={"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1"},
+    option_readers={_FAST: _read_fast, **card_option(_ONLY_CARD), **card_option(_FIRST_CARD)},
+    allocator_options=(_ALLOCATOR_ON, _ALLOCATOR_OFF),
+    traits={
+        "skips-igpu": Trait("main.py", "is_integrated"),
+        "trusts-cuda-13": Trait("cuda_malloc.py", "cuda_version >= 130"),
+        "no-expandable-segments": Trait("cuda_malloc.py", "expandable_segments:True"),
+        VIDEO_WORKAROUND: Trait("comfy/ops.py", "NVIDIA_MEMORY_CONV_BUG_WORKAROUND = True"),
+    },
+    own_settings=_own_settings,
     miopen_switch=MIOPEN_SWITCH,
     keeps_miopen_on=(
         *("gfx803", "gfx900", "gfx906", "gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"),
         *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
     ),
-    skips_igpu_on_windows=True,
     guard_sees=("ComfyUI-Manager, nodes' own installers and the portable updater, which use these.",),
     guard_misses=("Comfy Desktop's own installs, and ComfyUI-Manager if it is set to use a uv from elsewhere.",),
     log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision|Error Report|v?\d\.\d)|^Set vram state to: "

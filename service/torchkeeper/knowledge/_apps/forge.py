@@ -1,9 +1,27 @@
-"""Forge, a fork of A1111. Sources: its backend/args.py, modules/launch_utils.py and modules_forge/config.py."""
+"""Forge, a fork of A1111.
+
+Sources: its webui.sh, backend/args.py, modules/launch_utils.py, and config.py and initialization.py in modules_forge.
+"""
 
 from dataclasses import replace
 
 from torchkeeper.knowledge._apps import a1111
-from torchkeeper.knowledge._apps.profile import App, full_precision, nothing_on_card, try_without
+from torchkeeper.knowledge._apps.profile import App, card_option, full_precision, nothing_on_card, try_without
+from torchkeeper.knowledge._apps.settings import VISIBLE_CUDA, OwnSettings, Setup
+from torchkeeper.knowledge.tables import numbers
+
+_CARD_OPTION, _ALLOCATOR_ON = "--gpu-device-id", "--cuda-malloc"
+
+
+def _own_settings(setup: Setup) -> OwnSettings:
+    card = setup.value_of(_CARD_OPTION)
+    is_async = _ALLOCATOR_ON in setup.options and numbers(setup.torch.version) >= (2,) and not setup.has_old_card
+    return OwnSettings(
+        sets={VISIBLE_CUDA: card} if card else {},
+        card_option=card and f"{_CARD_OPTION} {card}",
+        allocator_advice=f"Take {_ALLOCATOR_ON} out of Forge's launch options." if is_async else None,
+    )
+
 
 APP = App(
     "forge",
@@ -23,6 +41,10 @@ APP = App(
         **try_without("--vae-in-cpu", "decodes every picture on the CPU", "decoding runs out of memory"),
         **full_precision("--all-in-fp32"),
     },
+    option_readers=card_option(_CARD_OPTION),
+    allocator_options=(_ALLOCATOR_ON,),
+    own_settings=_own_settings,
+    exports=a1111.EXPORTS,
     guard_sees=a1111.GUARD_SEES,
     log_signs=r"^Version: (?:f\d\.\d|neo|classic)|modules_forge|(?i:webui[ _-](?:re)?forge)",
     code=replace(

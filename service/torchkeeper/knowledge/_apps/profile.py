@@ -1,7 +1,10 @@
 """What torchkeeper has to know about an app."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+
+from torchkeeper.knowledge._apps.settings import ChipSetting, OwnSettings, Setup
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,14 @@ class Code:
 
 
 @dataclass(frozen=True)
+class Trait:
+    """Something that only some versions of an app do, and the words in its code that show it."""
+
+    file: str
+    words: str
+
+
+@dataclass(frozen=True)
 class App:
     id: str
     name: str
@@ -78,10 +89,14 @@ class App:
     # For an option whose meaning depends on the words after it: from those words to the switches that they make.
     option_readers: dict[str, Callable[[Sequence[str]], tuple[str, ...]]] = field(default_factory=dict, hash=False)
 
-    sets: dict[str, str] = field(default_factory=dict, hash=False)  # variables, before it imports torch
+    allocator_options: tuple[str, ...] = ()
+
+    traits: dict[str, Trait] = field(default_factory=dict, hash=False)
+    own_settings: Callable[[Setup], OwnSettings] = lambda setup: OwnSettings()
+    # Exported by its inner shell launcher over the user's values, if that file names the variable. The first that fits.
+    exports: tuple[ChipSetting, ...] = ()
     miopen_switch: str | None = None  # it turns MIOpen off unless this variable is 1
     keeps_miopen_on: tuple[str, ...] = ()  # or the chip is one of these
-    skips_igpu_on_windows: bool = False
 
     # How it installs packages, as sentences for `guard`.
     guard_sees: tuple[str, ...] = ()
@@ -91,6 +106,15 @@ class App:
     runs_inside_others: bool = False  # so its signs also show in other apps' logs
 
     code: Code | None = None  # without it, the app check tries only the packages that changed
+
+
+def card_option(option: str) -> dict[str, Callable[[Sequence[str]], tuple[str, ...]]]:
+    """For `option_readers`: an option that names a card is kept with its value, as in --cuda-device=1."""
+
+    def read(following: Sequence[str]) -> tuple[str, ...]:
+        return tuple(f"{option}={word}" for word in following[:1] if re.fullmatch(r"all|\d\d?(,\d\d?){0,15}", word))
+
+    return {option: read}
 
 
 def try_without(option: str, cost: str, needed_if: str, for_fp32_cards: bool = False) -> dict[str, Switch]:

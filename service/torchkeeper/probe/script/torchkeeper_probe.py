@@ -104,6 +104,7 @@ class Probe:
         for name in arm["dropped"]:  # again, because a .pth file may have set them since
             os.environ.pop(name, None)
         os.environ.update(arm["variables"])
+        sibling("as_app").set_variables(self.request.get("own_settings"), self.request.get("only") == "allocator")
         variables = {name: os.environ[name] for name in self.request["watched"] if name in os.environ}
         return {"variables": variables, "pid": os.getpid(), "python_version": "{}.{}".format(*sys.version_info)}
 
@@ -287,7 +288,10 @@ class Probe:
         request = self.request
         warnings.showwarning = self.warn
         self.step("start", self.start)
-        if self.step("import", self.import_torch):
+        is_loaded = self.step("import", self.import_torch)
+        if is_loaded and request.get("only"):
+            self.step(request["only"], partial(sibling("as_app").QUESTIONS[request["only"]], self.torch))
+        elif is_loaded:
             if request["numpy"]:
                 self.step("numpy", self.numpy)
             if self.torch.version.cuda and hasattr(self.torch._C, "_cudnn"):

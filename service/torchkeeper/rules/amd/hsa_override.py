@@ -42,9 +42,13 @@ def judge(facts: Facts) -> Outcome:
         return PASS
     same_generation = target is not None and target[:-1] == card.gfx[:-1]
     same_family = target is not None and target[:-2] == card.gfx[:-2]
-    if not failed and (same_generation or (same_family and not native)):
+    is_apps = fact_queries.is_set_by_app(facts, _NAME)
+    if not failed and (is_apps or same_generation or (same_family and not native)):
         return PASS  # a stand-in that people use, and nothing shows it failing
-    if native:
+    if native and is_apps:  # it would set its own again
+        own = amd.override_of_itself(card.gfx)
+        fix = set_defaults(f"Set {_NAME}={own}", {_NAME: own}, "ask")
+    elif native:
         fix = drop_variables([_NAME])
     elif advised:
         fix = set_defaults(f"Set {_NAME}={advised}", {_NAME: advised}, "ask", overrule=True)

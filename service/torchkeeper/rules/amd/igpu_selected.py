@@ -1,8 +1,8 @@
 """ROCm uses the CPU's built-in graphics although there is a real card."""
 
 from torchkeeper._fix_kinds.hook import set_defaults
+from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.knowledge import amd, fact_queries
-from torchkeeper.knowledge._apps import profile_of
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import NO_GPU, PASS, UNKNOWN, Outcome, Rule
 
@@ -14,7 +14,7 @@ def judge(facts: Facts) -> Outcome:
     discrete = next(
         (index for index, gpu in enumerate(gpus) if not gpu.integrated and fact_queries.is_usable(gpu)), None
     )
-    if discrete is None or (facts.platform == "windows" and profile_of(facts.app).skips_igpu_on_windows):
+    if discrete is None:
         return PASS if gpus else UNKNOWN
     if "ROCR_VISIBLE_DEVICES" in variables or (facts.is_from_log and len(gpus) < 2):
         return UNKNOWN  # the devices are renumbered, or not all listed
@@ -28,12 +28,15 @@ def judge(facts: Facts) -> Outcome:
         return PASS
     card = gpus[discrete]
     choice = {"HIP_VISIBLE_DEVICES": str(discrete)}
+    fix = set_defaults(f"Use the {card.name}", choice, overrule="HIP_VISIBLE_DEVICES" in variables)
+    if option := fact_queries.own_settings(facts).card_option:  # it outranks any variable
+        fix = manual(fix.summary, f"In the app's launch options, change {option} to {option.split()[0]} {discrete}.")
     return Finding(
         "error",
         f"torch uses the CPU's built-in graphics instead of your {card.name}",
         "The app crashes with a HIP error, or is very slow.",
         (f"The first device is {chosen.name}.", f"{card.name} is device {discrete}."),
-        (set_defaults(f"Use the {card.name}", choice, overrule="HIP_VISIBLE_DEVICES" in variables),),
+        (fix,),
         basis=f"{chosen.name} {card.name}",
         covers=(*NO_GPU, "miopen-crash"),
     )

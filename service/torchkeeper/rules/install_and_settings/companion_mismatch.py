@@ -68,12 +68,7 @@ def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
 
 def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     version = facts.fingerprint.packages[name]
-    backend, cuda = releases.backend_of(variant_of(version)), releases.cuda_of(variant_of(version))
-    if backend is None or torch.backend is None or (backend == "cpu" and name != "torchvision"):
-        return None
-    # Before 2.11.1, torchaudio refuses even another minor version of CUDA.
-    compared = 2 if name == "torchaudio" and numbers(version) < (2, 11, 1) else 1
-    if backend != torch.backend or (cuda and torch.cuda and numbers(cuda)[:compared] != numbers(torch.cuda)[:compared]):
+    if releases.is_other_kind(name, version, torch.backend, torch.cuda):
         return f"{name} {version} is another kind of build than torch {torch.version}."
     return None
 

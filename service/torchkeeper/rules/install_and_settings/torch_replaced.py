@@ -12,7 +12,7 @@ def judge(facts: Facts) -> Outcome:
     replaced, torch = facts.replacement, facts.fingerprint.torch
     if not (replaced and torch and replaced.was_guarded and facts.is_guarded):
         return PASS
-    can_download = releases.is_on_index(variant_of(replaced.before))
+    can_download = releases.is_published(variant_of(replaced.before))
     return Finding(
         "warning",
         f"torch {replaced.before} was replaced with {torch.version}",
