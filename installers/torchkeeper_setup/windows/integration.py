@@ -1,4 +1,4 @@
-"""The command, the Start menu entry and the entry in Apps."""
+"""The command, the Start menu entry, the entry in Apps, and the scheme of the links in toasts."""
 
 import io
 import os
@@ -17,6 +17,7 @@ assert sys.platform == "win32"
 _CURRENT_VERSION = r"Software\Microsoft\Windows\CurrentVersion"
 _APPS_KEY = rf"{_CURRENT_VERSION}\Uninstall\{NAME}"
 _TOASTS_KEY = rf"Software\Classes\AppUserModelId\{NAME}"
+_SCHEME_KEY = rf"Software\Classes\{NAME}"
 _AT_LOGIN_KEYS = (rf"{_CURRENT_VERSION}\Run", rf"{_CURRENT_VERSION}\Explorer\StartupApproved\Run")
 _FROM_SETUP_EXE = ("uninstall.exe", "THIRD-PARTY-NOTICES.txt")
 
@@ -97,6 +98,20 @@ def _write_apps_entry(program: Program, version: str) -> None:
                 winreg.SetValueEx(key, name, 0, winreg.REG_SZ, value)
 
 
+def register_scheme(python: Path, key: str = _SCHEME_KEY) -> None:
+    """After -m, whatever a link holds is only an argument of that module."""
+    with winreg.CreateKey(winreg.HKEY_CURRENT_USER, key) as scheme:
+        winreg.SetValueEx(scheme, "", 0, winreg.REG_SZ, f"URL:{NAME}")
+        winreg.SetValueEx(scheme, "URL Protocol", 0, winreg.REG_SZ, "")
+        winreg.SetValue(scheme, r"shell\open\command", winreg.REG_SZ, f'"{python}" -I -m torchkeeper_tray._link "%1"')
+
+
+def unregister_scheme(key: str = _SCHEME_KEY) -> None:
+    for below in (r"\shell\open\command", r"\shell\open", r"\shell", ""):
+        with suppress(FileNotFoundError):
+            winreg.DeleteKey(winreg.HKEY_CURRENT_USER, key + below)
+
+
 def register(program: Program, version: str) -> str:
     """Returns how to uninstall."""
     runtime = program.runtime
@@ -108,6 +123,7 @@ def register(program: Program, version: str) -> str:
     _write_command(program)
     windowless = runtime.python.with_name("pythonw.exe")
     shell.write_shortcut(_shortcut(), windowless, "-I -m torchkeeper_tray", runtime.icon, SUMMARY)
+    register_scheme(windowless)
     return "Settings > Apps > torchkeeper"
 
 
@@ -125,6 +141,7 @@ def unregister(program: Program) -> None:
     for name in _AT_LOGIN_KEYS:
         with suppress(FileNotFoundError), winreg.OpenKey(winreg.HKEY_CURRENT_USER, name, 0, winreg.KEY_WRITE) as key:
             winreg.DeleteValue(key, NAME)
+    unregister_scheme()
     for name in (_TOASTS_KEY, _APPS_KEY):
         with suppress(FileNotFoundError):
             winreg.DeleteKey(winreg.HKEY_CURRENT_USER, name)

@@ -53,7 +53,7 @@ if sys.platform == "win32":
             self._pipe.close()
 
     class _Listener:
-        def __init__(self) -> None:
+        def __init__(self, name: str) -> None:
             self.address = rf"\\.\pipe\torchkeeper-{secrets.token_hex(16)}"
             self._listener = pipes.Listener(self.address, family="AF_PIPE")
 
@@ -108,9 +108,8 @@ else:
             os.close(descriptor)
 
     class _Listener:
-        address = "service.sock"
-
-        def __init__(self) -> None:
+        def __init__(self, name: str) -> None:
+            self.address = f"{name}.sock"
             self._path = paths.home() / self.address
             self._path.unlink(missing_ok=True)
             self._socket = socket.socket(socket.AF_UNIX)
@@ -140,8 +139,12 @@ else:
 
 def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> Message:
     """Asks the service. Raises ServiceDown if none answers, and TorchkeeperError with its reason if it declines."""
+    return request_to("service", operation, timeout, arguments)
+
+
+def request_to(name: str, operation: str, timeout: float | None, arguments: Message) -> Message:
     try:
-        contact = json.loads((paths.home() / "service.json").read_bytes())
+        contact = json.loads((paths.home() / f"{name}.json").read_bytes())
         message = {"version": VERSION, "token": contact["token"], "op": operation, **arguments}
         raw = json.dumps(message).encode()
         if len(raw) >= MAX_REQUEST_BYTES:  # the service would hang up, which looks as if it were not running
@@ -167,12 +170,12 @@ def tell(operation: str) -> None:
 class Server:
     """Answers each request with `handle(message)`, on a thread of its own. Hold the instance lock first."""
 
-    def __init__(self, handle: Callable[[Message], Message]) -> None:
+    def __init__(self, handle: Callable[[Message], Message], name: str = "service") -> None:
         self._handle = handle
         self._token = secrets.token_hex(16)
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
-        self._listener = _Listener()
-        self._contact = paths.home() / "service.json"
+        self._listener = _Listener(name)
+        self._contact = paths.home() / f"{name}.json"
         self._closed = False
         threading.Thread(target=self._accept_all, name="ipc", daemon=True).start()
         contact = {"address": self._listener.address, "token": self._token, "pid": os.getpid()}

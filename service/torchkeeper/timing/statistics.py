@@ -1,4 +1,4 @@
-"""When two sets of timings really differ. docs/benchmark.md gives the measurements behind the thresholds."""
+"""When two sets of timings really differ. docs/measurements.md gives the measurements behind the thresholds."""
 
 import math
 from bisect import bisect_left, bisect_right

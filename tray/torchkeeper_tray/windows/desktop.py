@@ -6,15 +6,20 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchkeeper.system import children, paths
 from torchkeeper_tray.desktop import Desktop, Perform, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.notifier import Notifier
 from torchkeeper_tray.threads import in_thread
-from torchkeeper_tray.windows import dialogs
+from torchkeeper_tray.windows import _buttons, dialogs
 from torchkeeper_tray.windows.icon import WindowsIcon
+
+if TYPE_CHECKING:
+    from torchkeeper_tray.windows._toasts import Toasts
 
 assert sys.platform == "win32"
 
@@ -24,13 +29,15 @@ log = logging.getLogger(__name__)
 
 
 class WindowsDesktop:
-    def __init__(self, icon: WindowsIcon, toasts: Notifier | None) -> None:
+    def __init__(self, icon: WindowsIcon, toasts: "Toasts | Notifier | None") -> None:
         self.icon, self._toasts = icon, toasts
 
     async def notify(self, message: Message) -> str | None:
-        if self._toasts and (handle := await self._toasts.send(message)):
-            return handle
         hint = "\nClick the torchkeeper icon to choose what to do." if message.buttons else ""
+        buttons_expire = isinstance(self._toasts, Notifier)  # as the toast moves to the Action Center
+        toast = replace(message, body=message.body + hint) if buttons_expire else message
+        if self._toasts and (handle := await self._toasts.send(toast)):
+            return handle
         self.icon.balloon(message.title, message.body, hint)
         return BALLOON
 
@@ -66,11 +73,21 @@ class WindowsDesktop:
         await asyncio.Event().wait()  # Windows ends the process itself
 
 
+async def _toasts(perform: Perform) -> "Toasts | Notifier | None":
+    plain = Notifier(perform)
+    if not await plain.has_buttons():
+        return None
+    if not _buttons.is_registered():
+        return plain
+    from torchkeeper_tray.windows._toasts import Toasts
+
+    return Toasts(perform)
+
+
 async def connect(perform: Perform, on_notifications_start: Callable[[], None]) -> Desktop:
     ctypes.windll.user32.SetProcessDPIAware()  # or the menu is blurred on a scaled screen
     try:
-        toasts = Notifier(perform)
-        usable = toasts if await toasts.has_buttons() else None
+        usable = await _toasts(perform)
     except (ImportError, OSError, RuntimeError) as error:
         log.warning("Using balloons, because toasts do not work here: %r", error)
         usable = None
