@@ -1,6 +1,6 @@
 """Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui=CHECKOUT
 
-docs/measurements.md says how to set the checkout up. It is only read: each test works on a clone. pip needs the network.
+docs/measurements.md says how to set the checkout up. Each test works on a clone of it. pip needs the network.
 """
 
 import json

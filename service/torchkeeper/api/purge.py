@@ -23,6 +23,7 @@ _OWN = (
     *("history.sqlite*", "environments.json*", "settings.toml", "settings.last-good", "service.json", "service.lock"),
     *(
         "service.sock",
+        "tray.json",
         "icons/torchkeeper-*.png",
         "installs/[0-9]*-[0-9]*.*",
         "installs/program",

@@ -52,7 +52,7 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
 @click.argument("places", metavar="PATH...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Watch every install that a scan has found.")
 def watch(places: tuple[str, ...], everything: bool) -> None:
-    """Check these environments whenever their torch changes."""
+    """Check these environments whenever a package or a node changes."""
     if not places and not everything:
         raise click.UsageError("Name a PATH, or use --all.")
     chosen = [environment for place in places for environment in watch_list.in_folder(place)]

@@ -1,13 +1,14 @@
 """The parts of an app that load on their own: the app, its built-in nodes, and each node or extension that is on."""
 
 import os
+import re
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from torchkeeper.environments import layout
 from torchkeeper.knowledge._apps import profile_of
-from torchkeeper.knowledge._apps.profile import Code
+from torchkeeper.knowledge._apps.profile import Code, Nodes
 from torchkeeper.model import Environment, Launch, PartKind
 from torchkeeper.system import files
 
@@ -24,8 +25,9 @@ class Source(NamedTuple):
     helpers: tuple[Path, ...] = ()  # scripts that run before it loads
     has_installer: bool = False  # the launcher runs one for it
     only: tuple[tuple[Path, str], ...] = ()  # those of `paths` that give one module alone
-    late_imports: tuple[tuple[Path, str], ...] = ()
+    late_imports: tuple[tuple[Path, str, str], ...] = ()  # a file, words in it, and the module that those call for
     runs_apart: bool = False
+    is_queued: bool = False  # its packages are to be installed at the next start
 
     def signs(self) -> list[Path]:
         """The files that an update changes."""
@@ -58,15 +60,32 @@ def _switched_off(code: Code, root: Path) -> tuple[set[str], str]:
     return names, str(settings.get("disable_all_extensions"))
 
 
+def _is_loaded(group: Nodes, name: str, options: set[str]) -> bool:
+    is_replaced = any(option in options and words in name.lower() for option, words in group.replaced)
+    return not is_replaced and (options.isdisjoint(group.off_by) or f"{group.kept_by}={name}" in options)
+
+
+def _queued(code: Code, root: Path) -> set[str]:
+    """The folders' names. Each line of a queue is a Python list that begins with a folder."""
+    text = "\n".join(files.read_utf8(root / name) for name in code.install_queues)
+    return {PureWindowsPath(found).name.lower() for _, found in re.findall(r"""(?m)^\[(['"])(.+?)\1, """, text)}
+
+
+def _late_imports(code: Code, root: Path, site: Path, options: set[str]) -> Iterator[tuple[Path, str, str]]:
+    for late in code.late_imports:
+        if options.isdisjoint(late.unless) and not (late.only_with and options.isdisjoint(late.only_with)):
+            yield from (((site if late.in_packages else root) / late.file, late.words, name) for name in late.modules)
+
+
 def _nodes(code: Code, root: Path, launch: Launch) -> Iterator[Source]:
     off, switch = _switched_off(code, root)
+    options = {switch, *launch.app_options}
     for group in code.nodes:
-        if switch in group.off_by or set(group.off_by) & set(launch.app_options):
-            continue
         kind: PartKind = "built-in" if group.is_built_in else "node"
         for entry in sorted(files.entries(root / group.folder), key=lambda entry: entry.name):
             place = Path(entry.path)
-            if entry.name in off or entry.name.startswith(".") or entry.name.endswith(".disabled"):
+            is_off = entry.name in off or entry.name.startswith(".") or entry.name.endswith(".disabled")
+            if is_off or not _is_loaded(group, entry.name, options):
                 continue
             if group.files and place.match(group.files) and os.path.isfile(place):
                 paths = (place.parent,) * group.is_on_path
@@ -87,12 +106,21 @@ def sources(environment: Environment, launch: Launch) -> list[Source]:
     (code, root), name = found, profile_of(environment.app).name
     needs = code.windows_requirements if layout.platform_of(environment) == "windows" else None
     paths = (root, *_matching(root, *code.paths))
-    late = () if set(code.skips_late_imports) & set(launch.app_options) else code.late_imports
-    app = Source("app", name, root, (root / code.entry,), paths, root / (needs or code.requirements))._replace(
+    needs = needs or (code.requirements if os.path.exists(root / code.requirements) else "requirements.txt")
+    app = Source("app", name, root, (root / code.entry,), paths, root / needs)._replace(
         only=tuple((root / folder, module) for folder, module in code.only),
-        late_imports=tuple((root / file, module) for file, module in late),
+        late_imports=tuple(_late_imports(code, root, environment.site_packages, set(launch.app_options))),
     )
-    return [*[app] * os.path.isfile(root / code.entry), *_nodes(code, root, launch)]
+    parts, queued = [*[app] * os.path.isfile(root / code.entry), *_nodes(code, root, launch)], _queued(code, root)
+    return [part._replace(is_queued=True) if part.folder.name.lower() in queued else part for part in parts]
+
+
+def comes_before_queue(environment: Environment, where: str) -> bool:
+    """Whether the app gets to that place, as in "main.py, line 9", before it has installed what is queued."""
+    found = code_of(environment)
+    place = found and re.fullmatch(rf"(?:.*[\\/])?{re.escape(found[0].entry)}, line (\d+)", where)
+    lines = files.read_utf8(found[1] / found[0].entry).splitlines() if found and place else []
+    return bool(found and place and found[0].runs_queue_at in lines[int(place[1]) :])
 
 
 def places_to_watch(environment: Environment) -> tuple[list[Path], list[Path]]:

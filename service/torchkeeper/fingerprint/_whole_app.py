@@ -55,5 +55,6 @@ def packages_stamp(environment: Environment, launch: Launch) -> str:
 
 
 def app_stamp(environment: Environment, launch: Launch) -> str:
-    parts = [(source.kind, source.name, stamp_of(source)) for source in _app_parts.sources(environment, launch)]
-    return digest(packages_stamp(environment, launch), parts)
+    sources = _app_parts.sources(environment, launch)
+    parts = [(source.kind, source.name, stamp_of(source)) for source in sources]
+    return digest(packages_stamp(environment, launch), parts, *(each.name for each in sources if each.is_queued))

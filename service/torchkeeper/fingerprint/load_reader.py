@@ -99,6 +99,12 @@ def from_counters(name: str, luid: str, engines: Mapping[str, float], memory: Ma
     return {"name": name, "memory_used": int(sum(used)) if used else None, **load}
 
 
+def busiest_by_name(states: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With a virtual display or a remote desktop, Windows lists a card again under another id, where it looks idle."""
+    in_order = sorted(states, key=lambda state: (state["utilization"] or 0, state["memory_used"] or 0))
+    return list({state["name"]: state for state in in_order}.values())
+
+
 class _Item(ctypes.Structure):  # PDH_FMT_COUNTERVALUE_ITEM_W
     _fields_ = (("name", ctypes.c_wchar_p), ("status", ctypes.c_uint32), ("value", ctypes.c_double))
 
@@ -172,7 +178,7 @@ if sys.platform == "win32":
 
         def read() -> list[dict[str, Any]]:
             engines, memory = counters.read()
-            return [from_counters(name, luid, engines, memory) for luid, name in names.items()]
+            return busiest_by_name([from_counters(name, luid, engines, memory) for luid, name in names.items()])
 
         return read, 0.4  # over less, one frame of the desktop would look like load
 

@@ -59,6 +59,8 @@ def resolve(
         return pins
     must, should = _constraints(facts, {canonical(Requirement(text).name) for text in open_ones})
     asking = source if isinstance(source, Index) else Index(transaction.environment, transaction.scratch, progress)
+    if "-s" in facts.launch.flags or facts.launch.variables.get("PYTHONNOUSERSITE"):
+        asking = asking.with_variables({"PYTHONNOUSERSITE": "1"})  # or pip counts packages that the app cannot see
     options = sources.offline_options(source) if isinstance(source, Folder) else []
     limits, report = transaction.scratch / "constraints.txt", transaction.scratch / "report.json"
     for constraints in ([*must, *should], must):

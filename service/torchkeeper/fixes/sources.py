@@ -202,6 +202,8 @@ class Index:
         self._progress.say_slow("working out what to install")
         arguments = ["--python", str(self._environment.python), "install", "--dry-run", *options, *wanted]
         status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), "what is missing")
+        if status and "pip does not support python" in said:
+            raise Unworkable(f"This Python is too old for torchkeeper's pip. Install {listing(wanted)} with its own.")
         if status:
             absent = re.search(r"No matching distribution found for (\S+)", said)
             why = f"No release of {listing(wanted)} fits this torch and the app's own requirements."

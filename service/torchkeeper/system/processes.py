@@ -13,6 +13,7 @@ import psutil
 
 T = TypeVar("T")
 _OF_INTEREST = re.compile(r"python|pip|uv|conda|mamba|accelerate|torchrun|comfy|invoke|pt_main", re.IGNORECASE)
+_BROWSER = re.compile(r"(google-)?chrom(e|ium)|msedge|firefox|brave|opera|vivaldi|librewolf|waterfox", re.IGNORECASE)
 
 
 def _or(default: T, read: Callable[[], T]) -> T:
@@ -106,12 +107,20 @@ def python_processes(among: set[int] | None = None) -> list[Process]:
 
 
 def with_children(parents: set[int]) -> set[int]:
-    """These processes and what they have started, such as ffmpeg or a trainer."""
+    """These processes and what they have started, such as ffmpeg or a trainer.
 
-    def children(pid: int) -> set[int]:
-        return _or(set(), lambda: {child.pid for child in psutil.Process(pid).children(recursive=True)})
+    Not the browser that an app opens for its page: that goes on to do the user's other browsing.
+    """
 
-    return parents.union(*map(children, parents))
+    def below(pid: int) -> list[psutil.Process]:
+        return _or([], lambda: psutil.Process(pid).children(recursive=True))
+
+    started = {child.pid: child for pid in parents for child in below(pid)}
+    browsing: set[int] = set()
+    for pid, child in started.items():  # parents come before their children
+        if pid not in browsing and _BROWSER.match(_or("", child.name)):
+            browsing |= {pid, *(each.pid for each in below(pid))}
+    return parents | (started.keys() - browsing)
 
 
 def cpu_seconds(among: set[int]) -> dict[int, float]:

@@ -37,7 +37,8 @@ class Blame:
         names = sorted(self._versions.keys() | worked.packages.keys()) if worked.at else ()
         self._changed = [name for name in names if worked.packages.get(name) != self._versions.get(name)]
         code = self._profile.code
-        self._launcher_installs = bool(
+        self._moved_by = [option for option in (code.moved_by if code else ()) if option in launch.app_options]
+        self._launcher_installs = any(each.kind == "app" and each.is_queued for each in self.sources) or bool(
             code and code.installs_requirements and not set(code.skips_installing) & set(launch.app_options)
         )
 
@@ -128,7 +129,11 @@ class Blame:
             and not (part.worked and part.culprits)
         ):
             return True
+        if part.kind == "node" and source and source.is_queued:
+            return failure.kind in ("missing", "error")
         if not (code and source and self._launcher_installs):
+            return False
+        if source.is_queued and _app_parts.comes_before_queue(self._environment, failure.where):
             return False
         unmet = {item.name for item in (app or part).unmet}
         if failure.kind != "missing":
@@ -188,6 +193,8 @@ class Blame:
         unread = [key.partition(":")[2] for key, answer in answers.by_part.items() if answer.unread]
         gaps = [f"The app could not be tested. {answers.fault}"] if answers.fault else []
         gaps += [f"Not tried, because the check could not get through it: {listing(unread)}."] if unread else []
+        if self._moved_by and any(part.kind == "app" for part in parts):
+            gaps.append(f"Not tried: what the app loads from the folder that {self._moved_by[0]} names.")
         present, code = [name for name in self._changed if name in self._installed], self._profile.code
         return AppCheck(
             self._profile.name if code else None,

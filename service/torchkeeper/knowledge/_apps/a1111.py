@@ -57,6 +57,7 @@ CODE = Code(
     ),
     noun="extension",
     settings="config.json",
+    moved_by=("--data-dir",),
     installs_requirements=True,
     launcher_provides=("torch", "torchvision", "clip", "open_clip", "ldm", "sgm", "k_diffusion"),
     skips_installing=("--skip-install", "--skip-prepare-environment"),

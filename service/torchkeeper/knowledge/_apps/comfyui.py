@@ -1,7 +1,7 @@
 """ComfyUI.
 
 Sources: its main.py at 005f17b, cuda_malloc.py at 258585e, comfy/cli_args.py, comfy/model_management.py at 0107981,
-its nodes.py and app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914.
+its nodes.py and app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
 """
 
 from collections.abc import Iterable
@@ -10,13 +10,13 @@ from itertools import takewhile
 from torchkeeper.knowledge._apps.profile import (
     App,
     Code,
+    LateImport,
     Nodes,
     Switch,
     Trait,
     card_option,
     full_precision,
     nothing_on_card,
-    piece_by_piece,
     try_without,
 )
 from torchkeeper.knowledge._apps.settings import ALLOCATOR, VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
@@ -25,6 +25,7 @@ from torchkeeper.knowledge.tables import numbers
 MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
 VIDEO_WORKAROUND, VIDEO_WORKAROUND_IN_LOG = "video-workaround", "working around nvidia conv3d memory bug"
 _ONLY_CARD, _FIRST_CARD = "--cuda-device", "--default-device"
+_WHITELIST, _WITH_MANAGER = "--whitelist-custom-nodes", ("--enable-manager", "--enable-manager-legacy-ui")
 _ALLOCATOR_ON, _ALLOCATOR_OFF = "--cuda-malloc", "--disable-cuda-malloc"
 _FAST, _AUTOTUNE = "--fast", "--fast=autotune"
 
@@ -33,6 +34,10 @@ def _read_fast(following: Iterable[str]) -> tuple[str, ...]:
     """With no feature named, --fast turns them all on."""
     named = list(takewhile(lambda word: word[:1].isalpha(), following))
     return (_FAST,) if not named else (_AUTOTUNE,) if "autotune" in named else ()
+
+
+def _read_whitelist(following: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"{_WHITELIST}={name}" for name in takewhile(lambda word: not word.startswith("-"), following))
 
 
 def _uses_async_allocator(setup: Setup) -> bool:
@@ -83,7 +88,11 @@ APP = App(
             "makes the first job at each size stall, and can fill the card; later jobs may gain",
             "Take autotune out, unless you make many pictures of one size.",
         ),
-        **piece_by_piece("--lowvram"),
+        **try_without(
+            "--lowvram",
+            "moves work off the card, unless this is a newer ComfyUI that manages video memory by itself",
+            "jobs run out of memory or get slower",
+        ),
         **nothing_on_card("--novram"),
         "--cpu-vae": Switch(
             "decodes every picture on the CPU",
@@ -98,7 +107,12 @@ APP = App(
             "--cache-none", "runs every node again for each job, model loading included", "the PC runs out of memory"
         ),
     },
-    option_readers={_FAST: _read_fast, **card_option(_ONLY_CARD), **card_option(_FIRST_CARD)},
+    option_readers={
+        _FAST: _read_fast,
+        _WHITELIST: _read_whitelist,
+        **card_option(_ONLY_CARD),
+        **card_option(_FIRST_CARD),
+    },
     allocator_options=(_ALLOCATOR_ON, _ALLOCATOR_OFF),
     traits={
         "skips-igpu": Trait("main.py", "is_integrated"),
@@ -126,17 +140,47 @@ APP = App(
             *("comfyui_version", "execution", "folder_paths", "latent_preview", "node_helpers", "nodes", "server"),
         ),
         other_modules=("api_server", "cuda_malloc", "middleware", "protocol", "utils"),
-        late_imports=(("app/frontend_management.py", "comfyui_frontend_package"),),
-        skips_late_imports=("--front-end-root", "--front-end-version"),
+        late_imports=(
+            LateImport(
+                "app/frontend_management.py",
+                "import comfyui_frontend_package",
+                ("comfyui_frontend_package",),
+                unless=("--front-end-root", "--front-end-version"),
+            ),
+            LateImport(
+                "main.py",
+                'stop_startup("missing_packages"',
+                ("sqlalchemy", "alembic.config", "blake3"),
+                unless=("--disable-assets",),
+            ),
+            # The Manager itself is never imported, as it goes online.
+            *(
+                LateImport(f"comfyui_manager/{file}", f"\nimport {name}", (name,), (), _WITH_MANAGER, in_packages=True)
+                for file, name in (("glob/manager_core.py", "yaml"), ("common/cnr_utils.py", "toml"))
+            ),
+        ),
+        # On Windows the Manager installs nothing at once, since the app holds its packages' files.
+        install_queues=tuple(
+            f"user/{folder}/startup-scripts/install-scripts.txt" for folder in ("__manager", "default/ComfyUI-Manager")
+        ),
+        runs_queue_at="execute_prestartup_script()",
+        moved_by=("--base-directory",),
         nodes=(
             Nodes("comfy_extras", "nodes_*.py", is_built_in=True),
-            Nodes("comfy_api_nodes", "nodes_*.py", is_built_in=True, off_by=("--disable-api-nodes",)),
+            Nodes(
+                "comfy_api_nodes",
+                "nodes_*.py",
+                is_built_in=True,
+                off_by=("--disable-api-nodes", "--disable-partner-nodes", "--offline"),
+            ),
             Nodes(
                 "custom_nodes",
                 "*.py",
                 "__init__.py",
                 helpers=("prestartup_script.py",),
                 off_by=("--disable-all-custom-nodes",),
+                kept_by=_WHITELIST,
+                replaced=tuple((option, "comfyui-manager") for option in _WITH_MANAGER),
             ),
         ),
     ),

@@ -52,6 +52,6 @@ APP = App(
         paths=("packages_3rdparty", *a1111.CODE.paths),
         other_modules=(*a1111.CODE.other_modules, "modules_forge", "backend", "ldm_patched", "huggingface_guess"),
         always_off=("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "forge_space_example"),
-        launcher_provides=(*a1111.CODE.launcher_provides, "huggingface_guess"),
+        launcher_provides=(*a1111.CODE.launcher_provides, "huggingface_guess", "gradio"),
     ),
 )

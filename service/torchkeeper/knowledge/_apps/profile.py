@@ -29,6 +29,20 @@ class Nodes:
     helpers: tuple[str, ...] = ()  # its scripts that run earlier in the same process
     installer: str | None = None  # its script that the launcher runs at every start
     off_by: tuple[str, ...] = ()  # options, and values of the setting disable_all_extensions
+    kept_by: str | None = None  # an option that names those which load all the same
+    replaced: tuple[tuple[str, str], ...] = ()  # an option, and a part of the names of those that it keeps from loading
+
+
+@dataclass(frozen=True)
+class LateImport:
+    """Modules that the app needs at every start, though not in a way that reading its imports shows."""
+
+    file: str
+    words: str  # without these in the file, this version does without them
+    modules: tuple[str, ...]
+    unless: tuple[str, ...] = ()  # options
+    only_with: tuple[str, ...] = ()
+    in_packages: bool = False  # `file` is in site-packages
 
 
 @dataclass(frozen=True)
@@ -45,8 +59,10 @@ class Code:
     only: tuple[tuple[str, str], ...] = ()  # one that it takes off again, and the module that it loads from there
     modules: tuple[str, ...] = ()  # those that nodes import from it
     other_modules: tuple[str, ...] = ()  # the rest of its own, which pasted text must not take for packages
-    late_imports: tuple[tuple[str, str], ...] = ()  # a file, and a module that one of its methods needs at every start
-    skips_late_imports: tuple[str, ...] = ()  # options
+    late_imports: tuple[LateImport, ...] = ()
+    install_queues: tuple[str, ...] = ()  # files that name the folders whose packages the next start installs
+    runs_queue_at: str | None = None  # the line of `entry` that does that
+    moved_by: tuple[str, ...] = ()  # options that put the nodes, or the settings that turn them off, elsewhere
     nodes: tuple[Nodes, ...] = ()
     noun: str = "node"
     settings: str | None = None  # a JSON file with disabled_extensions
@@ -59,7 +75,8 @@ class Code:
     @property
     def options(self) -> tuple[str, ...]:
         switches = (switch for group in self.nodes for switch in group.off_by if switch.startswith("--"))
-        return (*switches, *self.skips_installing, *self.skips_late_imports)
+        of_imports = (option for late in self.late_imports for option in (*late.unless, *late.only_with))
+        return (*switches, *self.skips_installing, *of_imports, *self.moved_by)
 
 
 @dataclass(frozen=True)

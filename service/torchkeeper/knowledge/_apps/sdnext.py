@@ -1,4 +1,7 @@
-"""SD.Next, a fork of A1111. Sources: its modules/cmd_args.py, modules/rocm.py, launch.py and installer.py."""
+"""SD.Next, a fork of A1111.
+
+Sources: its modules/cmd_args.py, modules/rocm.py, modules/extensions.py, launch.py and installer.py.
+"""
 
 from dataclasses import replace
 
@@ -46,6 +49,13 @@ APP = App(
         a1111.CODE,
         requirements="requirements.txt",
         other_modules=(*a1111.CODE.other_modules, "installer", "pipelines"),
+        nodes=(*a1111.CODE.nodes[:-1], replace(a1111.CODE.nodes[-1], off_by=("all", "user", "--safe"))),
+        always_off=(
+            *("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "a1111-sd-webui-lycoris", "Lora"),
+            *("sd-webui-animatediff", "stable-diffusion-webui-rembg", "sd-extension-framepack"),
+            *("sd-extension-nudenet", "sd-extension-promptgen"),
+        ),
+        moved_by=("--data-dir", "--extensions-dir"),
         launcher_provides=(
             *("torch", "torchvision", "gradio", "transformers", "diffusers", "compel"),
             *("onnx", "onnxruntime"),

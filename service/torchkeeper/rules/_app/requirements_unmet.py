@@ -22,7 +22,7 @@ def judge(facts: Facts) -> Outcome:
     if check.installs_requirements:
         start = manual(f"Start {app.name} while you are online", "It is checked again after that.")
         title = f"{app.name} will install {listing(names)} at its next start"
-        return Finding("info", title, "Its launcher does that by itself.", evidence, (start,), basis)
+        return Finding("info", title, "That happens by itself.", evidence, (start,), basis)
     wanted = [item.requirement for item in unmet if is_installable(item)]
     fixes = [install_missing(wanted, [REQUIREMENTS], telling.unused_lines(app))] if wanted else []
     fixes.append(manual(f"Run {app.name}'s own updater", "It installs what this version needs."))

@@ -10,6 +10,7 @@ import sysconfig
 import tempfile
 from typing import Any
 
+from . import modules
 from .fence import Fence
 from .importing import Part
 from .outlines import Outlines
@@ -28,8 +29,9 @@ def _load(reader: Reader, asked: dict[str, Any]) -> None:
             importer.package_at(os.path.dirname(file))
         else:
             importer.load("__main__" if asked["kind"] == "app" else os.path.basename(file)[:-3], file, [])
-    for file, name in asked["late_imports"]:
-        if f"import {name}".encode() in importer.note(file):  # older versions of the app do without it
+    for file, words, name in asked["late_imports"]:
+        importer.files.append(file)
+        if words.encode() in modules.read(file):  # older versions of the app do without it
             importer.module(name)
 
 

@@ -92,6 +92,11 @@ class Command(NamedTuple):
         """Whether it replaces packages that would do."""
         return self.reinstalls or bool(self.values("upgrade"))
 
+    @property
+    def has_unnamed_project(self) -> bool:
+        """Whether it installs a folder or a repository, whose package has a name only once it is built."""
+        return any(not wish.name for wish in self.wishes) or bool(self.values("editable"))
+
     def asked_outright(self) -> set[str]:
         """The packages of which it asks for another release. A bare name is met by the one that is installed."""
         singled_out = map(_wish, self.values("upgrade-package", "reinstall-package"))

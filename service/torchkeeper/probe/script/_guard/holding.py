@@ -74,6 +74,8 @@ class _Install:
         asked = command.asked_outright()
         self.is_meant = "torch" in asked or os.environ.get(SWITCH) == "off"
         held = {} if self.is_meant or command.verb == "uninstall" else pins.held(_SITE, settings["companions"])
+        if command.has_unnamed_project:  # it may well be a companion, as SageAttention is built from its folder
+            asked |= held.keys() - {"torch", "torchvision", "torchaudio"}
         self.held = {name: version for name, version in held.items() if name not in asked}
         self.constraints = self.notes / f"{self.name}.pins"
 
