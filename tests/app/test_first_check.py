@@ -7,6 +7,8 @@ import pytest
 from tests.support import faults, wheels
 from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli
+from torchkeeper import api
+from torchkeeper.api import watch_list
 from torchkeeper.store import history
 from torchkeeper.timing.baseline import Baseline
 
@@ -144,3 +146,20 @@ def test_a_small_card_is_rated_on_full_sized_matrices_and_keeps_its_kernels_size
     assert benchmark["rating"]["share_of_peak"] == pytest.approx(1.04, abs=0.02)
     assert "matmul-large" in benchmark["kernels"]
     assert history.latest_result(venv.environment.id).measurement.key.startswith("NVIDIA GeForce RTX 4060 Ti/v1/2")
+
+
+def test_a_torch_newer_than_the_tables_gets_the_app_check_the_speed_verdict_and_going_back(machine, small_app):
+    def install(version, **knobs):
+        wheel = wheels.torch(small_app.wheel_folder, version, "9.99.0", bundled=True, **knobs)
+        small_app.venv.uv("install", "--no-deps", wheel)
+
+    machine.nvidia(**RATED, knobs=PACE_OF_4090)
+    small_app.venv.uv("install", "--no-deps", wheels.torchvision(small_app.wheel_folder, "0.99.0", "2.98.0"))
+    install("2.98.0+cu139")
+    watch_list.watch([small_app.venv.environment])
+    result = api.check(small_app)
+    assert (result.alarms, result.measurement.rating.verdict) == ((), "normal")
+    assert result.tested == {"torch": True, "app": True, "speed": True}
+    install("2.99.0+cu139", on_import="raise ImportError('too new')")
+    with api.plan(small_app, api.check(small_app).problems[0].rule) as plan:
+        assert api.apply(plan).check.result.torch.version == "2.98.0+cu139"

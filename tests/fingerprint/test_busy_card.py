@@ -147,3 +147,10 @@ def test_a_card_that_has_always_looked_busy_is_called_out_and_can_be_timed_anywa
         load.write_text("2\n")
         wait_until(lambda: busy_card.reason_to_leave(watching, card) is None)
         assert busy_card.stuck_advice(card) is None
+
+
+def test_a_card_that_windows_lists_twice_is_as_busy_as_its_busier_entry():
+    busy, again = (f"luid_0x00000000_0x0000{number}" for number in ("c0de", "f00d"))
+    engines = {f"pid_7_{busy}_phys_0_eng_0_engtype_3d": 99.0}
+    states = [load_reader.from_counters("Radeon", luid, engines, {}) for luid in (busy, again)]
+    assert [state["utilization"] for state in load_reader.busiest_by_name(states)] == [99]

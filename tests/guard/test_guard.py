@@ -215,3 +215,15 @@ def test_under_other_pythons(version, tmp_path, tagged_torch, offer):
     venv = installers.guard_on(Venv(tmp_path / "é v", create=False).install(tagged_torch))
     pip = installers.Installer("pip", os.devnull, venv, offer)
     assert "needy wants torch>=2.10." in pip.install("needy", flags=["-s"]).err
+
+
+def test_a_companion_that_is_built_from_its_folder_is_let_through(guarded, wheel_folder, tmp_path):
+    pip = guarded()
+    pip.venv.install(wheels.wheel(wheel_folder, "sageattention", "1.0.6"))
+    built = wheels.wheel(wheel_folder, "sageattention", "2.2.0", requires=["torch"])
+    (project := tmp_path / "SageAttention").mkdir()
+    (project / "pyproject.toml").write_text('[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]')
+    backend = f"lambda to, *more, **named: os.path.basename(shutil.copy({str(built)!r}, to))"
+    (project / "b.py").write_text(f"import os, shutil\nbuild_wheel = {backend}")
+    assert pip.install(str(project)).status == 0
+    assert (pip.venv.site / "sageattention-2.2.0.dist-info").exists()

@@ -11,7 +11,9 @@ import sys
 import psutil
 import pytest
 
+from tests.installers import upgrading
 from tests.installers.clones import CHECKOUT, break_the_service, copy_checkout, need, run
+from tests.promises import release
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, wait_until
@@ -140,6 +142,19 @@ def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_pa
     assert "Also remove restore points" in account.uninstall_at_a_terminal("y")
     assert account.traces() == []
     assert app.snapshot() == untouched
+
+
+@pytest.mark.large
+def test_it_upgrades_the_release_and_keeps_all_that_was_stored(account, clone, offline_pip, home, tmp_path):
+    app = Venv(home / "ComfyUI/venv").install(wheels.torch(tmp_path / "wheels"))
+    account.install(release.export(tmp_path / "release"))
+    history = upgrading.use_the_release(account.torchkeeper, app)
+    account.install(clone)
+
+    def update_torch(version, **knobs):
+        app.reinstall(wheels.torch(tmp_path / "wheels", version, **knobs))
+
+    upgrading.assert_nothing_is_lost(account.torchkeeper, app, history, app.run, update_torch)
 
 
 def test_a_first_install_that_fails_leaves_nothing(account, tmp_path, offline_pip):

@@ -3,10 +3,15 @@
 import json
 import re
 import shutil
+import sys
+from functools import partial
 
 import pytest
 
-from tests.installers.clones import break_the_service, copy_checkout, need, run
+from tests.fixes.test_right_source import publish_rocm
+from tests.installers import upgrading
+from tests.installers.clones import REAL_VARIABLES, break_the_service, copy_checkout, need, run
+from tests.promises import release
 from tests.support import wheels
 from tests.support.environments import snapshot
 from tests.support.running import wait_until
@@ -17,6 +22,26 @@ pytestmark = [pytest.mark.large, pytest.mark.timeout(1800)]
 LONG_PATH = r"%USERPROFILE%\tools;" + ";".join(rf"C:\a folder\é{number}" for number in range(200))
 PART_OF_WINDOWS = r"api-ms-win-.*|(advapi|crypt|gdi|kernel|ole|oleaut|shell|user|ws2_)32|bcrypt|iphlpapi|pdh|powrprof"
 PART_OF_WINDOWS += "|psapi|rpcrt4|version|winmm"
+# Wine has no toasts, so this stands where the tray would, and opens its own toast's link.
+CLICK = """
+import os, queue, re
+from torchkeeper_tray.messages import Message
+from torchkeeper_tray.windows import _buttons
+assert _buttons.is_registered()
+clicks = queue.SimpleQueue()
+xml = _buttons.Buttons(clicks.put).toast(Message("a", "b", buttons=(("Logs", "logs"),)))[1]
+os.startfile(re.search('arguments="(.*?)"', xml)[1])
+print(clicks.get(timeout=120))
+"""
+BUILD = """
+import pathlib, sys, tempfile
+from packaging.requirements import Requirement
+from torchkeeper.environments.locate import locate
+from torchkeeper.fixes.sources import Index
+from torchkeeper.progress import Progress
+index = Index(locate(sys.prefix), pathlib.Path(tempfile.mkdtemp()), Progress())
+print(index.alone(sys.argv[1]).build(Requirement("rocm")).name)
+"""
 
 
 @pytest.fixture
@@ -64,6 +89,7 @@ def assert_installed(wine):
     assert [path.name for path in (wine.program / "bin").iterdir()] == ["torchkeeper.exe"]
     assert list(wine.drive.glob("users/*/AppData/**/Start Menu/Programs/torchkeeper.lnk"))
     assert r"CurrentVersion\Uninstall\torchkeeper]" in wine.registry()
+    assert r"Classes\torchkeeper\shell\open\command]" in wine.registry()
 
 
 def assert_uninstalled(wine):
@@ -136,6 +162,42 @@ def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index
     assert not list(app.rglob("*torchkeeper*"))
     assert wine.run(python, "-c", "import torch; print(int(torch.ones(3).sum()))") == "3\n"
     assert not wine.data.exists(), list(wine.data.rglob("*"))
+
+
+def assert_a_link_reaches_the_tray(wine):
+    """Through ShellExecute, as from a toast. Wine looks for a scheme only among the machine's, so it is copied there."""
+    wine.run("reg", "copy", r"HKCU\Software\Classes\torchkeeper", r"HKLM\Software\Classes\torchkeeper", "/s", "/f")
+    (wine.drive / "click.py").write_text(CLICK)
+    assert wine.run(wine.program / "runtime/python.exe", wine.drive / "click.py") == "logs\n"
+
+
+def assert_it_builds_amds_source_package(wine, index):
+    """Its Python ignores PYTHONPATH, on which pip's isolated builds rely."""
+    publish_rocm(index.folder / "whl-next")
+    (wine.drive / "build.py").write_text(BUILD)
+    arguments = wine.program / "runtime/python.exe", wine.drive / "build.py", f"{index.url}/whl-next/"
+    assert wine.run(*arguments, BUILT=r"C:\built") == "rocm-10.0.0-py3-none-any.whl\n"
+
+
+def test_setup_exe_upgrades_the_release_and_keeps_all_that_was_stored(wine, setup_exe, index, tmp_path):
+    builder = release.export(tmp_path / "release") / "installers/build_setup_exe.py"
+    run(sys.executable, builder, "--output", wine.drive / "old", env=REAL_VARIABLES)
+    assert wine.call(next((wine.drive / "old").glob("*setup.exe")), "/S") == 0
+    python = wine.add_python(wine.drive / "ComfyUI é/python_embeded")
+    app, site, command = python.parent.parent, python.parent / "Lib/site-packages", partial(torchkeeper, wine)
+
+    def update_torch(version, **knobs):
+        wine.uv_install(site, "--no-deps", wheels.torch(tmp_path, version, script=False, **knobs))
+
+    update_torch("2.13.0+cpu")
+    history = upgrading.use_the_release(command, app)
+    assert wine.call(shutil.copy(setup_exe, wine.drive / "setup.exe"), "/S") == 0
+    assert_installed(wine)
+    upgrading.assert_nothing_is_lost(
+        command, app, history, lambda code: wine.run(python, "-c", code).strip(), update_torch
+    )
+    assert_a_link_reaches_the_tray(wine)
+    assert_it_builds_amds_source_package(wine, index)
 
 
 def test_setup_exe_obeys_its_flags_and_uninstalls_even_when_damaged(wine, setup_exe):

@@ -104,3 +104,22 @@ def test_amd_names_agree_with_the_pci_id_list():
     names = judged("1002", AMD_CHIPS, amd.gfx_from_name)
     assert {name: pair for name, pair in names.items() if pair[0] not in pair[1]} == {}
     assert len(names) > 20
+
+
+@pytest.mark.parametrize(
+    ("gfx", "names"),
+    [
+        ("gfx1201", ["AI PRO R9600D"]),
+        ("gfx1101", ["PRO V710"]),
+        ("gfx1102", ["RX 7650 GRE", "RX 7400", "Pro W7500", "PRO W7600"]),
+        ("gfx1034", ["RX 6550M"]),
+        ("gfx1011", ["Pro V520"]),
+        ("gfx906", ["VII", "Pro VII"]),
+        ("gfx1152", ["840M", "860M"]),
+        ("gfx1153", ["820M"]),
+        ("gfx1036", ["610M"]),
+    ],
+)
+def test_the_rarer_radeons_are_known_by_name(gfx, names):
+    found = [cards.from_name(f"AMD Radeon {name}") for name in names]
+    assert {card and (card.gfx, card.integrated) for card in found} == {(gfx, gfx in ("gfx1152", "gfx1153", "gfx1036"))}

@@ -19,8 +19,9 @@ def is_in_this_clone():
 
 
 def export(folder):
-    archive = subprocess.check_output(["git", "archive", "--format=zip", COMMIT, "service", "tray"], cwd=ROOT)
+    archive = subprocess.check_output(["git", "archive", "--format=zip", COMMIT], cwd=ROOT)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    (folder / "installers/install.sh").chmod(0o755)
     return folder
 
 

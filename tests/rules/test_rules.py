@@ -8,7 +8,7 @@ from tests.rules.cases import CASES, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZL
 from tests.rules.machines import machine
 from torchkeeper import rules
 from torchkeeper.environments.scripts import parse_shell
-from torchkeeper.model import Change, Comparison, Facts, FailedFix, Fingerprint, RestorePoint
+from torchkeeper.model import Change, Comparison, Facts, FailedFix, Fingerprint, RestorePoint, Shift
 from torchkeeper.rules.engine import diagnose
 from torchkeeper.rules.registry import RULE_NAMES
 
@@ -232,3 +232,10 @@ def test_a_variable_that_the_launcher_may_set_is_not_called_unset():
     assert (finding.severity, "may or may not be set" in finding.evidence[0]) == ("warning", True)
     assert "miopen-disabled" in unsure("miopen-disabled", "COMFYUI_ENABLE_MIOPEN").unknown
     assert "miopen-defaults" in unsure("miopen-defaults", "PYTORCH_MIOPEN_SUGGEST_NHWC").unknown
+
+
+@pytest.mark.parametrize(("slower", "also"), [(["conv3d-video"], []), (["conv3d-video", "conv2d-vae"], ["slowdown"])])
+def test_the_note_on_video_takes_in_only_the_slowness_that_comfyui_avoids(slower, also):
+    shifts = tuple(Shift(name, 1e-3, 4e-3) for name in slower)
+    facts = replace(machine(torch="2.9.1+cu128", app="comfyui"), baseline=Comparison(WHEN, shifts))
+    assert rules_of(facts) == [*also, "cudnn-outdated"]

@@ -53,7 +53,7 @@ def recover(facts):
 
 def _child(fault, step, action, facts, *arguments):
     prefix, seen, locked = str(facts.environment.prefix), [0], set()
-    files._RETRY_PAUSES_S = ()
+    files.PATIENCE_S = files.PATIENCE_GOING_BACK_S = 0
     if _NO_APPS in os.environ:
         processes.pids = set
 

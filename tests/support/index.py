@@ -38,12 +38,15 @@ class Index:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def _answer(self, path):
-        if path.endswith(".whl"):
+        if path.endswith((".whl", ".tar.gz")):
             self.on_download(path)
-            return (self.folder / path).read_bytes(), "application/zip"
+            return (self.folder / path).read_bytes(), "application/octet-stream"
         variant, _, project = path.rpartition("/")
-        wheels = (self.folder / variant).glob(f"{project.replace('-', '_')}-*.whl")
-        links = (f'<a href="../{urllib.parse.quote(wheel.name)}">{wheel.name}</a>' for wheel in wheels)
+        is_plain_list = project.startswith("rocm-rel-")  # as AMD's releases for Windows are
+        found = (self.folder / path).glob("*") if is_plain_list else ()
+        found = [*found, *(self.folder / variant).glob(f"{project.replace('-', '_')}-[0-9]*")]
+        above = "" if is_plain_list else "../"
+        links = (f'<a href="{above}{urllib.parse.quote(file.name)}">{file.name}</a>' for file in found)
         return "".join(links).encode(), "text/html"
 
     def close(self):

@@ -1,8 +1,9 @@
-"""Simulated hardware, at its boundary: the NVML library and sysfs."""
+"""Simulated hardware, at its boundary: the NVML library, sysfs, and Windows' list of adapters."""
 
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support.libraries import compile_library
 
@@ -61,3 +62,13 @@ class Machine:
                 (device / name).write_text(f"{value}\n")
         self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.SYSFS", self.folder / "sys")
         return self.set(**{"vendor": "amd", "name": "AMD Radeon RX 7900 GRE", "gfx": "gfx1100", **values})
+
+    def radeons_on_windows(self, *cards):
+        """Each is a dict of name, gfx and perhaps integrated, in ROCm's order. Only the test's process sees them."""
+        names = [card["name"] for card in cards]
+        adapters = SimpleNamespace(
+            subkeys=lambda hive, path: names, values=lambda hive, path: {"DriverDesc": path.rpartition("\\")[2]}
+        )
+        self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.registry", adapters)
+        self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.present_adapters", lambda: set(names))
+        return self.set(vendor="amd", cards=cards)

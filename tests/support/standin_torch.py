@@ -13,6 +13,7 @@ Knobs (torch/knobs.json), which the simulated machine can also set:
     when        [[{"VARIABLE": "value"}, {knobs}]]: more knobs while all those variables have those values
     first_call  seconds that the first convolution takes
     crash       "conv": that operation kills the process
+    refuses     an error's text, which all work on the card raises
     real_seconds  how long each wait for the card really takes, so that NVML can be read meanwhile
     jitter      how unevenly the clock runs, as a fraction
 """
@@ -94,6 +95,8 @@ def _spend(kind, tensor, share=1):
         os.abort()
     if version.cuda and tensor.device != "cpu" and f"sm_{_machine['capability'][0]}" not in _knobs["archs"]:
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+    if "refuses" in _knobs and tensor.device != "cpu":
+        raise RuntimeError(_knobs["refuses"])
     if _knobs.get("too_large") == kind:
         raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
     cost = _COSTS[kind] * share * _knobs.get("slow", {}).get(kind, 1)
@@ -160,14 +163,24 @@ def _nothing(*arguments):
     return 0
 
 
+def _visible():
+    """The machine's "cards", or else its one card."""
+    cards = [{**_machine, **card} for card in _machine.get("cards", [{}])]
+    chosen = os.environ.get("HIP_VISIBLE_DEVICES") if version.hip and "cards" in _machine else None
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES") if chosen is None else chosen
+    return [card for index, card in enumerate(cards) if chosen in (None, str(index))]
+
+
 def _is_available():
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0") != "0"
-    return _machine.get("vendor") == ("amd" if version.hip else "nvidia") and not (hidden or _machine.get("unusable"))
+    is_there = _machine.get("vendor") == ("amd" if version.hip else "nvidia")
+    return is_there and bool(_visible()) and not _machine.get("unusable")
 
 
 def _properties(index):
-    major, minor = _machine.get("capability", (11, 0))
-    identity = {"name": _machine["name"], "gcnArchName": _machine.get("gfx", ""), "major": major, "minor": minor}
+    card = _visible()[index]
+    major, minor = card.get("capability", (11, 0))
+    identity = {"name": card["name"], "gcnArchName": card.get("gfx", ""), "major": major, "minor": minor}
+    identity["is_integrated"] = card.get("integrated", False)
     rated = {name: _machine.get(name, 0) for name in ("clock_rate", "memory_clock_rate", "memory_bus_width")}
     return SimpleNamespace(
         **identity, **rated, multi_processor_count=_machine.get("units", 128), total_memory=24 * 2**30
@@ -198,6 +211,7 @@ nn = SimpleNamespace(
 )
 cuda = SimpleNamespace(
     is_available=_is_available,
+    device_count=lambda: len(_visible()),
     get_device_properties=_properties,
     synchronize=_synchronize,
     **dict.fromkeys(

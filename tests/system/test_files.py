@@ -1,3 +1,7 @@
+import contextlib
+import sys
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,3 +54,18 @@ def test_any_bytes_give_text(raw):
 )
 def test_a_damaged_file_with_a_bom_keeps_its_first_line(raw):
     assert files.decode_text(raw).startswith("set A=1\nrem café")
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows refuses to rename a file that is open")
+@pytest.mark.parametrize(("held_s", "how", "succeeds"), [(10, (), True), (40, (True,), True), (40, (), False)])
+def test_a_rename_waits_for_a_virus_scanner_and_longer_on_the_way_back(tmp_path, monkeypatch, held_s, how, succeeds):
+    def sleep(seconds):
+        slept.append(seconds)
+        if sum(slept) >= held_s:
+            scanner.close()
+
+    slept = []
+    monkeypatch.setattr(files, "time", SimpleNamespace(sleep=sleep))
+    with (tmp_path / "cudnn.dll").open("w") as scanner, contextlib.suppress(PermissionError):
+        files.rename(tmp_path / "cudnn.dll", tmp_path / "moved.dll", *how)
+    assert (tmp_path / "moved.dll").exists() == succeeds

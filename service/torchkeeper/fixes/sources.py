@@ -221,5 +221,6 @@ def _refusal(status: int, said: str, wanted: str, if_absent: str) -> Refused:
     if re.search("No matching distribution|ResolutionImpossible", said):
         return NotAvailable(if_absent)
     errors = [line for line in said.splitlines() if line.lower().startswith("error")]
+    errors += said.strip().splitlines()[-1:] * (errors[-1:] == ["ERROR: Exception:"])  # a traceback ends with its cause
     why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
     return Refused(f"Could not download {wanted}: {why}. Nothing was changed.")

@@ -23,17 +23,13 @@ def judge(facts: Facts) -> Outcome:
     steps.append("If that does not help, install the graphics driver again.")
     if card is None:
         steps.append("If your card is AMD's or Intel's, check that this torch is the build made for it.")
-    fix = manual("Restart the PC", *steps)
-    if option := fact_queries.own_settings(facts).card_option:
-        first = f"The app is started with {option}. Cards count from 0; if there is no such card, take that out."
-        fix = manual("Check which card the app is told to use", first, "If the number is right:", *steps)
     error = facts.hardware.driver_error if facts.hardware else None
     return Finding(
         "error",
         f"torch cannot reach your {card.name if card else 'graphics card'}",
         "The app stops, or runs very slowly on the CPU.",
         lines("torch reports that no card is available." if unseen else None, line, error and f"The driver: {error}"),
-        (fix,),
+        (manual("Restart the PC", *steps),),
         covers=NO_GPU,
     )
 

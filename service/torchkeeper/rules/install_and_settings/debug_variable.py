@@ -1,6 +1,7 @@
 """A variable left over from debugging slows torch down or hides the card."""
 
 from torchkeeper._fix_kinds.hook import drop_variables
+from torchkeeper._fix_kinds.manual import manual
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import Harm, harms
 from torchkeeper.model import Facts, Finding
@@ -29,6 +30,10 @@ def _hides_card(facts: Facts, variables: dict[str, str]) -> list[Harm]:
 def judge(facts: Facts) -> Outcome:
     variables, card = fact_queries.variables(facts), fact_queries.torch_card(facts)
     hidden = _hides_card(facts, variables)
+    if hidden and (option := fact_queries.own_settings(facts).card_option):  # it outranks any variable
+        advice = manual("Change how the app starts", f"Take {option} out of the app's launch options.")
+        title, why = "The app is told to use a card that is not there", f"It starts with {option}. Cards count from 0."
+        return Finding("error", title, hidden[0].effect, (why,), (advice,), basis=option, covers=NO_GPU)
     found = hidden + harms(variables, facts.fingerprint.torch, card.capability if card else None)
     if not found:
         return UNKNOWN if facts.is_from_log else PASS
