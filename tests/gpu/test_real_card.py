@@ -8,12 +8,14 @@ import pytest
 
 from tests.support import faults, next_release, wheels
 from tests.support.environments import repack
+from tests.support.layouts import touch
 from tests.support.running import cli, wait_until, write_settings
 from torchkeeper import api
 from torchkeeper.app._launch_settings import caller_launch
 from torchkeeper.fingerprint import hardware
 from torchkeeper.fingerprint.hardware import read_hardware
 from torchkeeper.probe.runner import Request
+from torchkeeper.store import history
 from torchkeeper.system import paths
 from torchkeeper.timing.measuring import Bench
 
@@ -147,3 +149,19 @@ def test_an_upgrade_is_kept_only_if_nothing_is_worse(venv, tmp_path, fault, said
     print(ran.text)
     assert said in ran.text
     assert venv.torch_version().startswith(before if fault else version)
+
+
+def test_comfyuis_allocator_and_its_choice_of_card_are_what_torch_gets(venv):
+    app = venv.prefix.parent
+    touch(app, "main.py", "comfy/ops.py")
+    (app / "run.sh").write_text("python main.py --cuda-device 0\n")
+    note = "import os, sys; 'Async' in os.environ.get('PYTORCH_CUDA_ALLOC_CONF', '') and "
+    note += f"open({str(app / 'allocator')!r}, 'w').write(sys.modules['torch'].cuda.get_allocator_backend())"
+    # The check ends with os._exit, so that is where the allocator in use is noted.
+    with faults.startup_package(venv, f"import os; end = os._exit; os._exit = lambda n: (exec({note!r}), end(n))"):
+        assert api.check(venv).alarms == ()
+    assert (app / "allocator").read_text() == "cudaMallocAsync"
+    probe = history.latest_facts(venv.environment.id).probe
+    assert ("allocator" in probe.passed, probe.variables["CUDA_VISIBLE_DEVICES"]) == (True, "0")
+    (app / "run.sh").write_text("python main.py --cuda-device 9\n")
+    assert [finding.title for finding in api.check(venv).alarms] == ["The app is told to use a card that is not there"]

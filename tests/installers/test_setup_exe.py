@@ -165,7 +165,7 @@ def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index
 
 
 def assert_a_link_reaches_the_tray(wine):
-    """Through ShellExecute, as from a toast. Wine looks for a scheme only among the machine's, so it is copied there."""
+    """Through ShellExecute, as from a toast. Wine knows only the machine's schemes, so ours is copied there."""
     wine.run("reg", "copy", r"HKCU\Software\Classes\torchkeeper", r"HKLM\Software\Classes\torchkeeper", "/s", "/f")
     (wine.drive / "click.py").write_text(CLICK)
     assert wine.run(wine.program / "runtime/python.exe", wine.drive / "click.py") == "logs\n"

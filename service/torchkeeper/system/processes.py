@@ -64,8 +64,9 @@ def _as_started(process: psutil.Process) -> tuple[str, ...]:
     """Its command. A Windows venv's python.exe only starts the base Python, which we name by that launcher."""
     command: list[str] = _or([], process.cmdline)
     parent = _or(None, process.parent) if sys.platform == "win32" and command else None
-    if parent and _or([""], parent.cmdline)[1:] == command[1:]:
-        launcher = Path(_or("", parent.exe))
+    above: list[str] = _or([], parent.cmdline) if parent else []
+    if parent and above and above[1:] == command[1:]:
+        launcher = Path(_or(above[0], parent.exe))  # Wine tells only the command
         if launcher.stem.lower().startswith("python") and os.path.isfile(launcher.parent.parent / "pyvenv.cfg"):
             return (str(launcher), *command[1:])
     return tuple(command)
