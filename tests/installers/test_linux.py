@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.installers import upgrading
-from tests.installers.clones import CHECKOUT, break_the_service, copy_checkout, need, run
+from tests.installers.clones import CHECKOUT, REAL_VARIABLES, break_the_service, copy_checkout, need, run
 from tests.promises import release
 from tests.support import wheels
 from tests.support.environments import Venv
@@ -145,9 +145,14 @@ def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_pa
 
 
 @pytest.mark.large
-def test_it_upgrades_the_release_and_keeps_all_that_was_stored(account, clone, offline_pip, home, tmp_path):
+def test_it_upgrades_the_release_and_keeps_all_that_was_stored(
+    account, clone, offline_pip, home, tmp_path, monkeypatch
+):
     app = Venv(home / "ComfyUI/venv").install(wheels.torch(tmp_path / "wheels"))
-    account.install(release.export(tmp_path / "release"))
+    old = release.export(tmp_path / "release")
+    run(sys.executable, "-m", "pip", "wheel", "--wheel-dir", tmp_path / "its wheels", old, env=REAL_VARIABLES)
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{os.environ['PIP_FIND_LINKS']} {(tmp_path / 'its wheels').as_uri()}")
+    account.install(old)
     history = upgrading.use_the_release(account.torchkeeper, app)
     account.install(clone)
 
