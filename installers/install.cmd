@@ -16,8 +16,14 @@ if "%errorlevel%"=="0" goto install
 :missing
 echo torchkeeper needs Python 3.10 or newer. Use setup.exe, which carries its own, or install one and run this again:
 echo   winget install Python.Python.3.12
-exit /b 2
+set "status=2"
+goto end
 
 :install
 "%interpreter%" -I -B "%~dp0torchkeeper_setup" install --clone "%~dp0.." %*
-exit /b %errorlevel%
+set "status=%errorlevel%"
+
+:end
+rem After a double click, the window would close before the reason can be read.
+if not "%status%"=="0" if "%~1"=="" timeout /t 60 2>nul
+exit /b %status%
