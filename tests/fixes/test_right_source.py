@@ -52,7 +52,10 @@ def amds_torch(folder, version="2.13.0", rocm="10.0.0"):
     """With the wheels of each chip's code, which are returned after it."""
     build, chips = f"{version}+rocm{rocm}", ("gfx1100", "gfx1201")
     extras = [f'amd-torch-device-{chip}=={build}; extra == "device-{chip}"' for chip in chips]
-    code = [wheels.wheel(folder, f"amd-torch-device-{c}", build, None, [f"rocm-sdk-device-{c}=={rocm}"]) for c in chips]
+    code = []
+    for chip in chips:  # their files lie in torch's own folder
+        files, needs = {f"torch/.kpack/torch_{chip}.kpack": build}, [f"rocm-sdk-device-{chip}=={rocm}"]
+        code.append(wheels.wheel(folder, f"amd-torch-device-{chip}", build, files, needs))
     return wheels.torch(folder, build, requires=[f"rocm[libraries]=={rocm}", *extras]), *code
 
 
@@ -153,7 +156,9 @@ def test_amds_build_and_its_companions_are_repaired_from_amds_index_with_no_code
     assert not api.check(amds_venv, "quick").alarms[0].fixes[0].runs_code
     fix(amds_venv, "install-damaged")
     fix(amds_venv, "companion-mismatch")
-    assert (amds_venv.site / "torch/nested/module.py").exists()
+    assert all(
+        (amds_venv.site / "torch" / file).exists() for file in ("nested/module.py", ".kpack/torch_gfx1100.kpack")
+    )
     assert versions(amds_venv).items() >= {"torchvision": f"0.28.0+{AMD}", "torchaudio": f"2.11.0.2+{AMD}"}.items()
     assert not built.exists()
     assert not (amds_venv.site / "stranger.py").exists()
