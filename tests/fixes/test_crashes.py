@@ -219,7 +219,11 @@ def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cud
     arguments, steps = (facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")), []
 
     def noting(name, real):
-        return lambda *paths: (steps.append((name, paths[-1].name)), real(*paths))
+        def noted(*given):
+            steps.append((name, given[1 if name == "rename" else 0].name))
+            real(*given)
+
+        return noted
 
     for name in ("sync", "sync_tree", "rename"):
         monkeypatch.setattr(files, name, noting(name, getattr(files, name)))

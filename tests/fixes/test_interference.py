@@ -146,13 +146,13 @@ def test_an_app_that_starts_at_the_last_moment_stops_the_swap(updated, monkeypat
 def test_real_uv_waits_until_the_renames_are_over(updated, wheel_folder, monkeypatch):
     wheel, rename, started = wheels.torch(wheel_folder, "2.12.1+cpu"), files.rename, []
 
-    def rename_beside_uv(source, target):
+    def rename_beside_uv(source, target, *how):
         if not started and source == updated.site / "torch":
             uv = [sys.executable, "-m", "uv", "pip", "install", "--offline", "--python", updated.python, wheel]
             started.append(subprocess.Popen(uv))
             inode = f":{(updated.prefix / '.lock').stat().st_ino} "
             wait_until(lambda: Path("/proc/locks").read_text().count(inode) > 1, "uv to queue")
-        rename(source, target)
+        rename(source, target, *how)
 
     monkeypatch.setattr(files, "rename", rename_beside_uv)
     with pytest.raises(Overtaken, match=r"now has torch 2\.12\.1"):
