@@ -26,6 +26,7 @@ def test_a_breaking_install_beside_the_open_app_is_told_once_and_mended_when_it_
         desktop.press("Fix")
         desktop.wait_for_text("ComfyUI is in use")
         desktop.press("Fix when it closes")
+        desktop.wait_for_text("Close the app when you are ready")
         wait_until(lambda: client.view().watched[0].fix_waits, "the fix to wait")
         assert app.version("huggingface-hub") == "0.25.2"
         running.communicate("\n")

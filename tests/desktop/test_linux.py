@@ -53,6 +53,16 @@ def test_first_run_watches_all_with_one_click_and_quit_stops_everything(desktop,
     assert (tray.wait(60), service.wait(60)) == (0, 0)
 
 
+def test_choosing_among_the_installs_answers_the_notification(desktop, home, wheel_folder):
+    for name in ("ComfyUI", "forge"):
+        Venv(home / name / "venv").install(wheels.torch(wheel_folder))
+    start_first_run(desktop)
+    desktop.wait_for_text("Found 2 PyTorch installs")
+    desktop.choose("Choose", "ComfyUI", "Watch")
+    desktop.wait_until_gone("Found 2 PyTorch installs")
+    assert [entry.name for entry in client.view().found] == ["forge"]
+
+
 @needs_zenity
 def test_first_run_with_nothing_found_leads_to_the_folder_picker(desktop, tmp_path, wheel_folder):
     Venv(tmp_path / "studio/venv").install(wheels.torch(wheel_folder))
@@ -84,7 +94,7 @@ def test_a_package_change_is_fixed_from_its_notification_and_undone_from_the_men
     assert venv.cudnn_version() == "8.9.7"
 
     desktop.choose("webui", "Undo")
-    desktop.wait_for_text("webui: undone")
+    assert "Now: cuDNN 8.5" in desktop.wait_for_text("webui: undone")
     assert venv.snapshot() == before
     desktop.wait_until_gone("webui: fixed")  # its Undo button has nothing left to do
 

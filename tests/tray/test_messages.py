@@ -30,6 +30,15 @@ def test_an_app_in_use_gets_an_offer_to_wait():
     assert message.buttons == (("Fix when it closes", Request("fix", "A", fix="swap", wait=True)),)
 
 
+def test_an_undo_that_leaves_a_problem_says_so():
+    undone = Notice("undone", "A: undone", "It was taken back.", "A")
+    broken = replace(problem(), title="A will not start", severity="error")
+    message = messages.for_notice(undone, view(entry("A", problem(), broken)))
+    assert (message.icon, message.body) == ("problem", "It was taken back.\nNow: A will not start.")
+    message = messages.for_notice(undone, view(entry("A")))
+    assert (message.icon, message.body) == ("healthy", "It was taken back.")
+
+
 def test_a_notice_stops_applying_with_its_fix_or_its_undo():
     assert messages.still_applies(PROBLEM, TROUBLED)
     assert not messages.still_applies(PROBLEM, view(entry("A", problem(replace(SWAP, id="another")))))

@@ -22,6 +22,7 @@ class Announcer:
         self._outdated = asyncio.Event()
         self._said: set[Notice] = set()  # until the service stops listing them
         self._standing: dict[str, Notice] = {}  # by handle
+        self._offered: dict[Notice, set[str]] = {}  # the installs that a standing notice offers to watch
         self._progress: str | None = None
         self._fixing: str | None = None
         self._task: str | None = None
@@ -68,8 +69,10 @@ class Announcer:
         for handle, notice in list(self._standing.items()):
             being_fixed = notice.offer is not None and notice.environment == self._fixing
             said_again = any(new != notice and new.title == notice.title for new in view.notices)
-            if being_fixed or said_again or not messages.still_applies(notice, view):
+            chosen_among = self._offered.get(notice, set()) - {found.id for found in view.found}
+            if being_fixed or said_again or chosen_among or not messages.still_applies(notice, view):
                 del self._standing[handle]
+                self._offered.pop(notice, None)
                 await self._desktop.withdraw(handle)
 
     async def _say_new(self, view: View) -> None:
@@ -84,6 +87,8 @@ class Announcer:
             self._said.add(notice)
             if message.buttons and messages.still_applies(notice, view):
                 self._standing[handle] = notice
+                if notice.kind == "found":
+                    self._offered[notice] = {found.id for found in view.found}
         if self._said:
             with suppress(TorchkeeperError):
                 await in_thread(partial(ipc.request, "shown", notices=sorted(notice.id for notice in self._said)))

@@ -63,6 +63,10 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "fixed" and notice.undo:
         undo = Request("undo", notice.environment, change=notice.undo.id)
         return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
+    if notice.kind == "undone" and entry and entry.problems:
+        worst = min(entry.problems, key=lambda problem: problem.severity != "error")
+        icon: State = "problem" if worst.severity == "error" else "attention"
+        return replace(plain, icon=icon, body=f"{plain.body}\nNow: {worst.title}.", seconds=LONG_ENOUGH_TO_READ)
     if notice.kind in ("failed", "in-use", "stopped"):
         return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
     return plain

@@ -90,6 +90,9 @@ class Performer:
     async def _send(self, request: Request) -> None:
         arguments = {name: value for name, value in vars(request).items() if value is not None}
         await in_thread(partial(ipc.request, **arguments))
+        if request.wait:
+            promise = "torchkeeper goes ahead as soon as it has closed."
+            await self._desktop.notify(Message("Close the app when you are ready", promise, "checking"))
 
     async def _confirm(self, question: Confirm) -> None:
         try:
