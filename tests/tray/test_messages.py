@@ -37,6 +37,7 @@ def test_an_undo_that_leaves_a_problem_says_so():
     assert (message.icon, message.body) == ("problem", "It was taken back.\nNow: A will not start.")
     message = messages.for_notice(undone, view(entry("A")))
     assert (message.icon, message.body) == ("healthy", "It was taken back.")
+    assert messages.still_applies(undone, TROUBLED) and not messages.still_applies(undone, view(entry("A")))
 
 
 def test_a_notice_stops_applying_with_its_fix_or_its_undo():

@@ -66,7 +66,8 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "undone" and entry and entry.problems:
         worst = min(entry.problems, key=lambda problem: problem.severity != "error")
         icon: State = "problem" if worst.severity == "error" else "attention"
-        return replace(plain, icon=icon, body=f"{plain.body}\nNow: {worst.title}.", seconds=LONG_ENOUGH_TO_READ)
+        body = f"{plain.body}\nNow: {worst.title}."
+        return replace(plain, icon=icon, body=body, buttons=(details,), seconds=LONG_ENOUGH_TO_READ)
     if notice.kind in ("failed", "in-use", "stopped"):
         return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
     return plain
@@ -104,6 +105,6 @@ def still_applies(notice: Notice, view: View) -> bool:
         return any(
             offer and offer.id == notice.offer.id for each in shown for offer in (each.offer, *each.other_offers)
         )
-    if notice.kind == "problem":
+    if notice.kind in ("problem", "undone"):
         return any(each.problems for each in view.watched if notice.environment in (None, each.id))
     return True
