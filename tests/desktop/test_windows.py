@@ -43,6 +43,20 @@ class WineDesktop(Screen, MenuUser):
     def wait_for(self, role, text=""):
         return eventually(lambda: self.find(role, text), lambda: f"{role} {text!r} in {self.windows()}")
 
+    def pick(self, path):
+        """Answers a file dialog. On a busy machine Wine can lose the click on its button."""
+        self.click(self.wait_for("Edit"))
+        self.xdotool("type", "--delay", 20, on_windows(path))
+        self.wait_for("Edit", on_windows(path))
+
+        def confirm():
+            if button := self.find("Button", "Open"):
+                self.click(button)
+                time.sleep(1)
+            return not button
+
+        eventually(confirm, lambda: f"the dialog to close in {self.windows()}")
+
     def _menus(self):
         """The newest first."""
         return [window for window in self.windows() if window[0].role == "menu item"]
@@ -111,10 +125,7 @@ def test_fix_undo_add_a_folder_explain_and_quit_from_the_menu(windows, tmp_path)
     assert library.read_bytes() == before
 
     windows.choose("Add a folder")
-    windows.click(windows.wait_for("Edit"))
-    windows.xdotool("type", "--delay", 20, on_windows(tmp_path / "studio"))
-    windows.wait_for("Edit", "studio")
-    windows.click(windows.wait_for("Button", "Open"))
+    windows.pick(tmp_path / "studio")
     windows.menu_with("studio")
 
     def opened_page_says(words):
@@ -125,10 +136,7 @@ def test_fix_undo_add_a_folder_explain_and_quit_from_the_menu(windows, tmp_path)
     opened_page_says("opencv-python is not installed")
     (tmp_path / "log.txt").write_text("torch.OutOfMemoryError: CUDA out of memory.")
     windows.choose("Explain an error", "From a file")
-    windows.click(windows.wait_for("Edit"))
-    windows.xdotool("type", "--delay", 20, on_windows(tmp_path / "log.txt"))
-    windows.wait_for("Edit", "log.txt")
-    windows.click(windows.wait_for("Button", "Open"))
+    windows.pick(tmp_path / "log.txt")
     opened_page_says("The card has run out of memory")
 
     windows.choose("Quit")
