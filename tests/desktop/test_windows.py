@@ -44,18 +44,22 @@ class WineDesktop(Screen, MenuUser):
         return eventually(lambda: self.find(role, text), lambda: f"{role} {text!r} in {self.windows()}")
 
     def pick(self, path):
-        """Answers a file dialog. On a busy machine Wine can lose the click on its button."""
-        self.click(self.wait_for("Edit"))
-        self.xdotool("type", "--delay", 20, on_windows(path))
-        self.wait_for("Edit", on_windows(path))
+        """Answers a file dialog. On a busy machine Wine can lose a click, and with it the keys that follow."""
 
-        def confirm():
-            if button := self.find("Button", "Open"):
+        def take_next_step():
+            field, button = self.find("Edit"), self.find("Button", "Open")
+            if not (field and button):
+                return not (field or button)
+            if field.text == on_windows(path):
                 self.click(button)
-                time.sleep(1)
-            return not button
+            else:
+                self.click(field)
+                self.xdotool("key", "Home", "shift+End", "BackSpace", "type", "--delay", 20, on_windows(path))
+            time.sleep(2)
+            return False
 
-        eventually(confirm, lambda: f"the dialog to close in {self.windows()}")
+        self.wait_for("Button", "Open")
+        eventually(take_next_step, lambda: f"the dialog to close in {self.windows()}")
 
     def _menus(self):
         """The newest first."""
