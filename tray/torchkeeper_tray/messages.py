@@ -27,6 +27,10 @@ def _entry(view: View, environment: str | None) -> Entry | None:
     return next((entry for entry in view.watched if entry.id == environment), None)
 
 
+def _alarm_icon(entry: Entry | None) -> State:
+    return "problem" if entry and any(problem.severity == "error" for problem in entry.problems) else "attention"
+
+
 def for_notice(notice: Notice, view: View) -> Message:
     entry, message = _entry(view, notice.environment), _by_kind(notice, view)
     if not (notice.offers_guard and entry) or entry.is_guarded:
@@ -50,9 +54,8 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "none-found":
         return replace(plain, buttons=(("Add a folder…", "add-folder"),), on_click="add-folder", seconds=UNTIL_ANSWERED)
     if notice.kind == "problem":
-        is_error = entry is not None and any(problem.severity == "error" for problem in entry.problems)
         fix = [(offers.verb(offer), offers.take(entry, offer))] if entry and offer else []
-        return replace(urgent, icon="problem" if is_error else "attention", buttons=(*fix, details), on_click=report)
+        return replace(urgent, icon=_alarm_icon(entry), buttons=(*fix, details), on_click=report)
     if notice.kind == "in-use" and offer:
         later = Request("fix", notice.environment, fix=offer.id, wait=True)
         mends = not offer.id.startswith((GUARD_ON, GUARD_OFF, UPGRADE))
@@ -65,9 +68,8 @@ def _by_kind(notice: Notice, view: View) -> Message:
         return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
     if notice.kind == "undone" and entry and entry.problems:
         worst = min(entry.problems, key=lambda problem: problem.severity != "error")
-        icon: State = "problem" if worst.severity == "error" else "attention"
         body = f"{plain.body}\nNow: {worst.title}."
-        return replace(plain, icon=icon, body=body, buttons=(details,), seconds=LONG_ENOUGH_TO_READ)
+        return replace(plain, icon=_alarm_icon(entry), body=body, buttons=(details,), seconds=LONG_ENOUGH_TO_READ)
     if notice.kind in ("failed", "in-use", "stopped"):
         return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
     return plain
