@@ -6,11 +6,13 @@ import time
 
 import pytest
 
-from tests.support import wheels
+from tests.support import faults, wheels
 from tests.support.environments import real_distribution, repack
 from tests.support.running import cli, wait_until
+from torchkeeper import api
 from torchkeeper.daemon import client
 from torchkeeper.system import paths
+from torchkeeper.timing.statistics import was_host_busy
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="each real torch costs a minute under Wine")
 
@@ -47,6 +49,17 @@ def test_a_healthy_environment_raises_no_alarm_and_a_default_reaches_torch(venv)
     bytecode = paths.bytecode_folder(venv.environment.id)  # the check's, where the installer left none
     reuse = {} if (venv.site / "torch/__pycache__").is_dir() else {"PYTHONPYCACHEPREFIX": str(bytecode)}
     assert venv.run("import torch; print(torch.get_num_threads())", **reuse) == "1"
+
+
+@linux_only
+def test_programs_that_really_take_the_processor_are_noticed(venv):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        with faults.busy_host(faults.SPINNING, 1):
+            assert was_host_busy(api.check(venv).measurement)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @linux_only

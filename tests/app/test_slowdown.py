@@ -3,12 +3,17 @@
 import json
 import shutil
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from tests.support import faults, wheels
+from tests.support.machine import RATED
 from tests.support.running import cli
+from torchkeeper.api import schedule
 from torchkeeper.store import history
+from torchkeeper.store._memos import LAST_RUN
+from torchkeeper.store.settings import Settings
 from torchkeeper.timing.baseline import Baseline
 
 
@@ -222,3 +227,72 @@ def test_a_lower_power_limit_alone_is_a_note_and_a_deleted_peer_no_longer_counts
     shutil.rmtree(card_venv.prefix)
     slow = wheels.torch(tmp_path / "slow", "2.12.1+cu130", "9.20.0.48", bundled=True)
     assert cli("check", make_venv("new/venv", slow), "--json", expect=0).rules == []
+
+
+BUSY = "other programs kept the processor busy"
+
+
+@pytest.mark.parametrize("fixture", ["venv", "card_venv"])
+def test_a_slowdown_on_a_busy_host_is_inconclusive_until_the_host_is_quiet(request, fixture, machine):
+    venv = request.getfixturevalue(fixture)
+    machine.set(knobs={"slow": {"conv": 3}, "busy_host": True})
+    ran = cli("check", venv, "--json", expect=0)
+    assert (ran.rules, ran.entry["benchmark"]["inconclusive"]) == ([], BUSY)
+    machine.set(knobs={"slow": {"conv": 3}})
+    assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
+
+
+@pytest.mark.parametrize("busy_process", [1, 2])
+def test_a_moment_of_load_does_not_hide_a_slowdown(venv, machine, tmp_path, busy_process):
+    count = tmp_path / "processes"
+    machine.set(knobs={"slow": {"conv": 3}, "on_import": in_one_process(count, busy_process, busy_host=True)})
+    assert cli("check", venv, "--json", expect=1).rules == ["slowdown"]
+    assert count.read_text() == "..."
+
+
+def test_a_first_check_on_a_busy_host_blames_no_card(machine, make_venv, wheel_folder):
+    machine.nvidia(**RATED, knobs={"pace": 20, "busy_host": True})
+    venv = make_venv("card/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
+    assert cli("check", venv, "--json", expect=0).entry["benchmark"]["inconclusive"] == BUSY
+    machine.set(knobs={"pace": 20})
+    assert cli("check", venv, "--json", expect=1).rules == ["slow-from-start"]
+
+
+def test_a_timing_on_a_busy_host_is_no_baseline_and_is_repeated_ever_later(machine, cpu_venv):
+    def is_due_after(minutes):
+        last = LAST_RUN.load(cpu_venv.environment.id)
+        at = datetime.now(timezone.utc) - timedelta(minutes=minutes)
+        LAST_RUN.save(cpu_venv.environment.id, replace(last, at=at.isoformat()))
+        return schedule.is_due(cpu_venv.environment, last.trigger, Settings())
+
+    machine.set(knobs={"slow": {"conv": 3}, "busy_host": True})
+    cli("check", cpu_venv, expect=0)
+    assert (is_due_after(9), is_due_after(11)) == (False, True)
+    cli("check", cpu_venv, expect=0)
+    assert (is_due_after(11), is_due_after(21)) == (False, True)
+    machine.set(knobs={})
+    assert cli("check", cpu_venv, "--json", expect=0).entry["notes"] == []  # and so not "faster than before"
+    assert not is_due_after(24 * 60)
+
+
+def test_a_busy_host_is_not_held_against_a_change(machine, cpu_venv, wheel_folder):
+    """It gets busy, and all is three times slower, from the moment that the new torch is in."""
+    wheels.torch(wheel_folder, "2.14.1+cpu", slow={"conv": 3}, busy_host=True)
+    ran = cli("upgrade", cpu_venv, "--from", wheel_folder, "--yes", expect=0)
+    assert f"Speed was not measured: {BUSY}." in ran.out
+
+
+@pytest.mark.parametrize(("file", "rule"), [("comfy/text.py", "app-broken"), ("custom_nodes/old.py", "node-broken")])
+def test_what_loads_beats_what_is_faster(machine, small_app, wheel_folder, file, rule):
+    old = wheels.torch(wheel_folder / "old", slow={"attention": 3}, on_import="old_api = None")
+    small_app.venv.reinstall(old)
+    small_app.write(file, "from torch import old_api\nQwen2Tokenizer = None")
+    cli("watch", small_app, expect=0)
+    cli("check", small_app, expect=0)
+    small_app.venv.reinstall(
+        wheels.torch(wheel_folder, "2.13.1+cpu"), wheels.torchvision(wheel_folder, "0.28.1", "2.13.1")
+    )
+    assert small_app.check().rules == [rule]
+    assert "3.0x slower" in cli("fix", small_app, rule, "--yes", expect=0).out
+    assert small_app.truth() == (True, set())
+    assert small_app.check().rules == []  # the broken torch's speed is not the one to meet

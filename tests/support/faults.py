@@ -4,6 +4,7 @@ import glob
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,6 +36,16 @@ import torch
 multiply = torch.matmul
 torch.matmul = lambda *tensors: [multiply(*tensors) for _ in range(3)][2]
 """
+SPINNING = "while True: pass"
+IN_BURSTS = """
+import random, time
+while True:
+    until = time.monotonic() + random.uniform(0, 0.2)
+    while time.monotonic() < until:
+        pass
+    time.sleep(random.uniform(0, 0.2))
+"""
+COPYING = "block = bytearray(400 << 20)\nwhile True: bytes(block)"
 OLD_INSTRUCTIONS = "import os; os.environ['ONEDNN_MAX_CPU_ISA'] = {!r}"
 
 
@@ -105,3 +116,14 @@ def busy_card(venv):
             yield {}
         finally:
             process.kill()
+
+
+@contextmanager
+def busy_host(code, count):
+    others = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(count)]
+    try:
+        yield {}
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()

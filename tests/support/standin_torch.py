@@ -16,6 +16,7 @@ Knobs (torch/knobs.json), which the simulated machine can also set:
     refuses     an error's text, which all work on the card raises
     real_seconds  how long each wait for the card really takes, so that NVML can be read meanwhile
     jitter      how unevenly the clock runs, as a fraction
+    busy_host   true: other programs take the processor from it for milliseconds at a time
 """
 
 import ctypes
@@ -75,6 +76,16 @@ _C = SimpleNamespace(
 )
 _now = _queued = 0.0
 time.perf_counter = time.thread_time = lambda: _now
+
+
+def _after_a_stall():
+    global _now
+    _now += 0.003
+    return _now
+
+
+if _knobs.get("busy_host"):  # only between kernels: `slow` says what it does to those
+    time.perf_counter = lambda: _after_a_stall() if sys._getframe(1).f_code.co_name == "watch" else _now
 _COSTS = {"conv": 300e-6, "matmul": 200e-6, "attention": 200e-6, "copy": 100e-6, "launch": 4e-6, "norm": 1e-7}
 
 

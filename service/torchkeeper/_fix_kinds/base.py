@@ -60,6 +60,7 @@ class FixKind(ABC):
     """
 
     changes_packages = False  # so where conda or the system owns them, the user gets `as_manual` instead
+    goes_back = False  # to a state that worked, so a loss of speed is reported and not held against it
     takes_wheels = False  # from the index, or from the user's own folder
 
     @abstractmethod

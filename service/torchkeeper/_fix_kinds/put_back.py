@@ -112,7 +112,7 @@ def everything(differences: "Differences") -> "Names":
 
 
 class PutBack(FixKind):
-    changes_packages = takes_wheels = True
+    changes_packages = takes_wheels = goes_back = True
 
     def stage(self, fix: Fix, staging: Staging) -> Prepared:
         from torchkeeper.fixes._putting_back import Differences

@@ -26,6 +26,8 @@ def restore(point: RestorePoint, cautions: tuple[str, ...] = ()) -> Fix:
 
 
 class Restore(FixKind):
+    goes_back = True
+
     def stage(self, fix: Fix, staging: Staging) -> Prepared:
         environment, fingerprint = staging.transaction.environment, staging.facts.fingerprint
         saved = restore_points.way_back(environment)

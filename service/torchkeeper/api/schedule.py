@@ -25,11 +25,13 @@ __all__ = [
     "reason_to_wait", "remember_launch", "stuck_advice", "supervised_check",
 ]  # fmt: skip
 
-_RETRY_INCONCLUSIVE = timedelta(hours=6)
+# A host is often busy just after an install, and only for minutes. The wait doubles with each inconclusive run.
+_FIRST_RETRY, _LATEST_RETRY = timedelta(minutes=10), timedelta(hours=6)
 
 
 def age(timestamp: str) -> timedelta:
-    return datetime.now(timezone.utc) - datetime.fromisoformat(timestamp)
+    """A time that lies ahead, since the clock was set back, counts as that long ago."""
+    return abs(datetime.now(timezone.utc) - datetime.fromisoformat(timestamp))
 
 
 def current_trigger(environment: Environment, cards: str, of_user: Launch | None = None) -> str:
@@ -40,9 +42,10 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     last = LAST_RUN.load(environment.id)
     if last is None or last.trigger != trigger:
         return True
-    return abs(age(last.at)) > min(
-        timedelta(settings.recheck_days), _RETRY_INCONCLUSIVE if last.inconclusive else timedelta.max
-    )
+    wait = timedelta(settings.recheck_days)
+    if last.inconclusive:
+        wait = min(wait, _LATEST_RETRY, _FIRST_RETRY * 2 ** min(last.tries - 1, 10))
+    return age(last.at) > wait
 
 
 def is_app_due(environment: Environment, of_user: Launch | None = None) -> bool:

@@ -101,6 +101,7 @@ class Measurement:
     reserved_bytes: int | None = None
     skipped: dict[str, str] = field(default_factory=dict)  # kernel or block -> why it has no timing
     rating: Rating | None = None
+    stalled_share: float = 0.0  # of the time between kernels, in which other programs had the processor
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Transcript:
     short_of_memory: list[str] = field(default_factory=list)
     size: str | None = None
     reserved_bytes: int | None = None
+    stalled_share: float = 0.0
     running: str | None = "start"  # the step it was in when it stopped; None if it got to the end
     unsupported: dict[str, str] = field(default_factory=dict)  # block -> the error
     printed: Sequence[str] = ()  # the last lines of the process's own output
@@ -57,6 +58,8 @@ class Transcript:
             self.warnings.append(one_line(record["warning"], 600))
         elif "size" in record:
             self.size = record["size"]
+        elif "stalled_share" in record:
+            self.stalled_share = float(record["stalled_share"])
         elif "end" in record:
             self.running = None
 

@@ -55,6 +55,7 @@ class LastRun:
     trigger: str
     at: str
     inconclusive: bool
+    tries: int = 1  # inconclusive runs in a row, with this trigger
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,13 @@ from torchkeeper.model import Arm, Gpu, Measurement, Probe
 from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.probe.transcript import Transcript
 from torchkeeper.system import processes
-from torchkeeper.timing.statistics import is_noisy
+from torchkeeper.timing.statistics import is_noisy, was_host_busy
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+BUSY_HOST = "other programs kept the processor busy"
 
 
 class _RequestChanges(TypedDict, total=False):
@@ -65,6 +68,17 @@ class Bench:
                 return probe, again
         return probe, replace(measurement, inconclusive="the timings were too uneven")
 
+    def run_on_quiet_host(self) -> tuple[Probe, Measurement | None]:
+        """A timing that may be held against something. If the host is busy in two tries, it is inconclusive."""
+        for _ in range(2):
+            probe, measurement = self.timing_only().run()
+            if measurement is None or not was_host_busy(measurement):
+                return probe, measurement
+            if measurement.inconclusive or any(kernel.wrong for kernel in measurement.kernels.values()):
+                break
+        assert measurement
+        return probe, replace(measurement, inconclusive=BUSY_HOST)
+
     def _run_once(self) -> tuple[Probe, Measurement | None]:
         started = time.time()
         transcript = run_probe(self.request)
@@ -82,6 +96,7 @@ class Bench:
             transcript.kernels,
             reserved_bytes=transcript.reserved_bytes,
             skipped=_skipped(transcript),
+            stalled_share=transcript.stalled_share,
         )
         reason = None
         if probe.device and self.card:

@@ -12,6 +12,7 @@ from torchkeeper.wording import is_block
 
 Runs = Mapping[str, Sequence[Kernel]]  # kernel name -> its timings from one or more processes
 _SIGNIFICANCE = 0.001
+_MOST_STALLED = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def is_noisy(measurement: Measurement) -> bool:
     limit = thresholds(measurement).spread
     spreads = [spread(kernel.samples) for kernel in measurement.kernels.values() if kernel.bound == "device"]
     return sum(value > limit for value in spreads) * 2 > len(spreads)
+
+
+def was_host_busy(measurement: Measurement) -> bool:
+    """Such a timing can show that nothing is slower. It proves no slowdown, and is no yardstick for later ones."""
+    return measurement.stalled_share > _MOST_STALLED
 
 
 def level(runs: Sequence[Kernel]) -> float:

@@ -45,7 +45,7 @@ def run_trials(bench: Bench, arms: Sequence[Arm], progress: Progress) -> tuple[T
         if index in failures or all(other in failures for other in range(1, len(everyone))):
             continue
         progress.say(f"timing it {everyone[index].label}", count / len(order))
-        probe, measurement = bench.timing_only().changed(arm=everyone[index]).run()
+        probe, measurement = bench.changed(arm=everyone[index]).run_on_quiet_host()
         broken = core_failures(Facts(probe=probe))
         if broken or measurement is None or any(kernel.wrong for kernel in measurement.kernels.values()):
             failures[index] = broken[0].message if broken else "It gave wrong results."

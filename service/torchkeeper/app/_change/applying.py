@@ -22,7 +22,7 @@ from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import _strays, executor
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
-from torchkeeper.model import Check, Environment, Event, Plan
+from torchkeeper.model import Check, Environment, Event, Facts, Plan
 from torchkeeper.rules.registry import ABOUT_APP
 from torchkeeper.store import history
 from torchkeeper.system import files
@@ -39,7 +39,7 @@ def _rehearse(intent: Intent, prepared: Prepared) -> SpeedEffect | None:
     effect = speed_effect.of_trial(prepared.trial) if prepared.trial else None
     if not (effect or intent.may_slow):
         effect = speed_effect.rehearse(intent.job, intent.before.facts, prepared.arm)
-    if reason := _too_slow(effect):
+    if not intent.may_slow and (reason := _too_slow(effect)):
         raise Unworkable(f"Nothing was changed, because in a trial {reason}.")
     return effect
 
@@ -126,12 +126,19 @@ def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Pro
     return Unworkable(" ".join((said, *(aside or [AS_BEFORE]))))
 
 
+def _speed_lines(before: Facts, after: Facts, effect: SpeedEffect | None) -> tuple[str, ...]:
+    if effect is None:
+        return (verifying.untimed_line(before, after),)
+    if effect.inconclusive:
+        return (f"Speed was not measured: {effect.inconclusive}.",)
+    return verifying.speed_lines(effect.slower, effect.faster, effect.blocks)
+
+
 def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _Proof) -> Outcome:
     job, kind, plan, after = intent.job, kind_of(intent.fix), prepared.plan, proof.after
-    untimed = (verifying.untimed_line(intent.before.facts, after.facts),)
-    timed = verifying.speed_lines(*proof.effect) if proof.effect else untimed
+    timed = _speed_lines(intent.before.facts, after.facts, proof.effect)
     lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
-    lines += kind.before_and_after(intent.before, after, proof.effect is not None)
+    lines += kind.before_and_after(intent.before, after, bool(proof.effect and not proof.effect.inconclusive))
     if prepared.strays:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {_strays.names(prepared.strays)}.")
     event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)

@@ -13,7 +13,7 @@ from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, Plan
 from torchkeeper.app._context import Job
 from torchkeeper.app._errors import NothingToFix
 from torchkeeper.errors import BadInput, Refused, Unworkable
-from torchkeeper.model import Check, Facts, Finding, Fix
+from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix
 from torchkeeper.rules.registry import FIX_REVERTED
 
 Choose = Callable[[Sequence[Fix]], Fix]
@@ -40,7 +40,10 @@ def _plan_offer(
 ) -> AbstractContextManager[PlannedChange]:
     if finding.rule == FIX_REVERTED:
         finding = next(item for item in before.result.findings if item.rule in finding.covers)
-    intent = Intent(job, before, replace(fix, summary=fix.retry_of or fix.summary), finding)
+    # An app that loads beats a faster one that does not.
+    mends_loading = any(part != REQUIREMENTS for part in finding.parts)
+    may_slow = mends_loading or kind_of(fix).goes_back
+    intent = Intent(job, before, replace(fix, summary=fix.retry_of or fix.summary), finding, may_slow)
     return planning.plan(intent, options, partial(_noting_failure, job, before.facts, finding, fix, options))
 
 

@@ -32,7 +32,7 @@ class Intent(NamedTuple):
     before: Check
     fix: Fix
     finding: Finding | None = None  # the one that must be gone afterwards
-    may_slow: bool = False  # the user chose this state, so speed is only reported
+    may_slow: bool = False  # the user chose this state, or the app needs it, so speed is only reported
     is_tidying: bool = False  # it mends nothing, so it must be seen to cost nothing
     notes: tuple[str, ...] = ()  # for the plan's details
     cautions: tuple[str, ...] = ()  # besides those that staging finds

@@ -12,15 +12,16 @@ from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Arm, Facts, Measurement, Shift, Trial
-from torchkeeper.timing.measuring import Bench
-from torchkeeper.timing.statistics import as_runs, block_shifts, shifts
+from torchkeeper.timing.measuring import BUSY_HOST, Bench
+from torchkeeper.timing.statistics import as_runs, block_shifts, shifts, was_host_busy
 from torchkeeper.timing.trials import run_trials
 
 
 class SpeedEffect(NamedTuple):
-    slower: tuple[Shift, ...]
-    faster: tuple[Shift, ...]
-    blocks: tuple[Shift, ...]
+    slower: tuple[Shift, ...] = ()
+    faster: tuple[Shift, ...] = ()
+    blocks: tuple[Shift, ...] = ()
+    inconclusive: str | None = None
 
 
 @contextmanager
@@ -55,13 +56,22 @@ def _between(old: Measurement, *new: Measurement) -> SpeedEffect:
 
 
 def across(job: Job, before: Facts, after: Facts) -> SpeedEffect | None:
-    """Compares the checks before and after a change that had no trial. A slowdown must show in a second process too."""
+    """Compares the checks before and after a change that had no trial.
+
+    A slowdown must show in two processes, both while the host was quiet.
+    """
     old, new = before.measurement, after.measurement
     if not (old and new and verifying.can_time(before) and verifying.can_time(after) and old.key == new.key):
         return None
-    if not shifts(as_runs(old), new)[0]:
-        return _between(old, new)
-    job.progress.say("timing again to be sure")
-    with _bench(job, after) as bench:
-        _, again = bench.timing_only().changed(own_miopen_files=False).run()
-    return _between(old, new, again) if again and not again.inconclusive and again.key == old.key else None
+    effect, quiet = _between(old, new), [] if was_host_busy(new) else [new]
+    while effect.slower and len(quiet) < 2:
+        job.progress.say("timing again to be sure")
+        with _bench(job, after) as bench:
+            _, again = bench.changed(own_miopen_files=False).run_on_quiet_host()
+        if again is None or again.inconclusive or again.key != old.key:
+            return SpeedEffect(inconclusive=(again and again.inconclusive) or "a second run did not finish")
+        quiet.append(again)
+        effect = _between(old, *quiet)
+    if was_host_busy(old) and not effect.slower:  # that would hide a loss, or pass for a gain
+        return SpeedEffect(inconclusive=BUSY_HOST)
+    return effect

@@ -125,4 +125,6 @@ def untimed_line(before: Facts, after: Facts) -> str:
     if can_time(after) and after.measurement:
         return f"It now runs on {after.measurement.device}; there is no timing from before to compare with."
     reasons = (facts.measurement.inconclusive for facts in (after, before) if facts.measurement)
-    return f"Speed was not measured: {next(filter(None, reasons), 'there is no usable GPU')}."
+    if reason := next(filter(None, reasons), None):
+        return f"Speed was not measured: {reason}."
+    return "Speed on a card was not measured: there is no usable GPU."

@@ -19,6 +19,7 @@ from torchkeeper.store import finding_status, history, watchlist
 from torchkeeper.store._memos import LAST_APP_CHECK, LAST_RUN, STATES, WORKED, LastRun, States, states_of
 from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution
+from torchkeeper.timing.statistics import was_host_busy
 from torchkeeper.wording import local_time, now
 
 _RESTORABLE = {rule.name for rule in RULES if rule.restorable}
@@ -92,6 +93,23 @@ def _is_slow_from_the_start(check: Check) -> bool:
     )
 
 
+def _is_broken(check: Check) -> bool:
+    """A state that the user will go back from is no yardstick for speed, however fast it is."""
+    app, accepted = check.facts.app_check, _accepted(check)
+    has_lost_part = any(part.has_regressed and part.id not in accepted for part in (app.parts if app else ()))
+    return has_lost_part or any(finding.severity == "error" for finding in check.result.alarms)
+
+
+def _last_run(job: Job, check: Check) -> LastRun:
+    result, measurement = check.result, check.result.measurement
+    lacks_baseline = measurement and was_host_busy(measurement) and check.facts.baseline is None
+    if not (measurement and (measurement.inconclusive or lacks_baseline)):
+        return LastRun(result.trigger, result.checked_at, False)
+    earlier = LAST_RUN.load(job.environment.id)
+    tries = earlier.tries if earlier and earlier.inconclusive and earlier.trigger == result.trigger else 0
+    return LastRun(result.trigger, result.checked_at, True, tries + 1)
+
+
 def record(job: Job, check: Check, announced: bool) -> None:
     """Stores a check. `announced`: the user is seeing this result now, so it needs no notification."""
     environment, result = job.environment.id, check.result
@@ -100,10 +118,8 @@ def record(job: Job, check: Check, announced: bool) -> None:
     is_new_run = result.depth != "quick" and not result.timed_at
     states = states_of(job.environment)
     latest = states.latest | attribution.state_of(check.facts)
-    measurement = result.measurement
-    last_run = LastRun(result.trigger, result.checked_at, bool(measurement and measurement.inconclusive))
     is_good = not (result.alarms or result.failed_rules or result.gaps) and saw_everything(check.facts)
-    moves_baseline = is_new_run and not _is_slow_from_the_start(check)
+    moves_baseline = is_new_run and not (_is_slow_from_the_start(check) or _is_broken(check))
     history.add_check(
         environment,
         _without_private_defaults(check),
@@ -111,7 +127,7 @@ def record(job: Job, check: Check, announced: bool) -> None:
         finding_status.saving(environment, finding_status.announcing(marks, result) if announced else marks),
         STATES.saving(environment, States(latest, latest if is_good else states.last_good)),
         *(speed.baseline_update(job, check.facts, result.checked_at) if moves_baseline else []),
-        *([LAST_RUN.saving(environment, last_run)] if is_new_run else []),
+        *([LAST_RUN.saving(environment, _last_run(job, check))] if is_new_run else []),
         *_about_the_app(job, check),
         *remembering_torch(job, check),
     )

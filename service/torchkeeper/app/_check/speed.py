@@ -15,7 +15,7 @@ from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution, baseline, rating
 from torchkeeper.timing.baseline import Baseline
 from torchkeeper.timing.measuring import Bench
-from torchkeeper.timing.statistics import block_shifts, shifts
+from torchkeeper.timing.statistics import block_shifts, shifts, was_host_busy
 from torchkeeper.timing.trials import run_trials
 
 _PEER_RATIO = 1.5  # two healthy torch versions differ by less
@@ -38,32 +38,53 @@ def _shortfalls(facts: Facts, measurement: Measurement | None) -> set[tuple[str,
     return {(item.part, item.is_certain) for item in rating.assess(replace(facts, measurement=measurement)).shortfalls}
 
 
+def _needs_confirming(job: Job, facts: Facts, own: Baseline | None, measurement: Measurement) -> bool:
+    if own and any(shifts(own.runs, measurement)):
+        return True
+    if own and not was_host_busy(measurement):
+        return False  # it meets its own baseline, so it has shown the same speed before
+    return bool(_shortfalls(facts, measurement) or _slower_than_peer(job, facts, measurement))
+
+
+def _timed_again(job: Job, bench: Bench, first: Measurement) -> Measurement:
+    job.progress.say("timing again to be sure")
+    _, again = bench.run_on_quiet_host()
+    if again is None or again.inconclusive or again.key != first.key:
+        return replace(first, inconclusive=(again and again.inconclusive) or "a second run did not finish")
+    # A wrong result stands, though it came only once.
+    wrong = {name: kernel for name, kernel in first.kernels.items() if kernel.wrong}
+    return replace(again, kernels=again.kernels | wrong)
+
+
+def _believed(facts: Facts, own: Baseline | None, first: Measurement, second: Measurement) -> Measurement:
+    """The first timing, unless the second shows it to be a fluke, which must not join the baseline."""
+    disagreement = replace(first, inconclusive="two runs did not agree")
+    if own and shifts(own.runs, first)[0] and not shifts(own.runs, first, second)[0]:
+        return disagreement if shifts(own.runs, second)[0] else second
+    if _shortfalls(facts, first) - _shortfalls(facts, second):
+        return disagreement if _shortfalls(facts, second) - _shortfalls(facts, first) else second
+    return first
+
+
 def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
     """Adds the differences from the baseline and from other environments.
 
-    Nothing counts until a second, fresh process shows it too.
+    Nothing counts until two fresh processes have shown it, both while the host was quiet.
     """
     first = facts.measurement
     if first is None or first.inconclusive:
         return facts
     own = _memos.baseline(first.key).load(job.environment.id)
-    measurements = [first]
-    # An environment that meets its own baseline has shown the same speed before.
-    if any(shifts(own.runs, first)) if own else _shortfalls(facts, first) or _slower_than_peer(job, facts, first):
-        job.progress.say("timing again to be sure")
-        _, second = bench.timing_only().run()
-        if second is None or second.inconclusive or second.key != first.key:
-            reason = second.inconclusive if second else None
-            return replace(facts, measurement=replace(first, inconclusive=reason or "a second run did not finish"))
+    if was_host_busy(first) and _needs_confirming(job, facts, own, first):
+        first = _timed_again(job, bench, first)
+    believed, measurements = first, [first]
+    if not first.inconclusive and _needs_confirming(job, facts, own, first):
+        second = _timed_again(job, bench, first)
+        believed = second if second.inconclusive else _believed(facts, own, first, second)
         measurements.append(second)
-        if own and shifts(own.runs, first)[0] and not shifts(own.runs, *measurements)[0]:
-            if shifts(own.runs, second)[0]:
-                return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
-            facts = replace(facts, measurement=second)  # the first was a fluke, and must not join the baseline
-        elif _shortfalls(facts, first) - _shortfalls(facts, second):
-            if _shortfalls(facts, second) - _shortfalls(facts, first):
-                return replace(facts, measurement=replace(first, inconclusive="two runs did not agree"))
-            facts = replace(facts, measurement=second)
+    facts = replace(facts, measurement=believed)
+    if believed.inconclusive:
+        return facts
     if own:
         slower, faster = shifts(own.runs, *measurements)
         changes, blocks = attribution.changes_since(own.state, facts, slower), block_shifts(own.runs, *measurements)
@@ -75,7 +96,7 @@ def compare(job: Job, facts: Facts, bench: Bench) -> Facts:
 
 def baseline_update(job: Job, facts: Facts, at: str) -> list[Statement]:
     measurement = facts.measurement
-    if measurement is None or measurement.inconclusive:
+    if measurement is None or measurement.inconclusive or was_host_busy(measurement):
         return []
     throttled = measurement.load and measurement.load.throttles
     unsound = throttled or fact_queries.core_failures(facts) or any(item.wrong for item in measurement.kernels.values())

@@ -13,7 +13,34 @@ SAMPLE_S = 0.002  # each sample is a batch of calls this long
 # Long enough that the cost of waiting for the card drops out. Some 30 ms of matrix maths take an H200 to its power
 # limit, and a timing that crosses that moment is uneven.
 CARD_SAMPLE_S = 0.001
+_STALL_S = 0.0005  # longer than an interrupt, and shorter than another program's turn on the core
+_STOPPED_CLOCK = 1000  # equal readings in a row, after which there is no end to wait for
 TOLERANCE = 0.05  # rounding in bf16 gives under 0.01; a broken kernel gives about 1
+
+
+class HostWatch:
+    """Tells whether other programs are taking the processor from this thread.
+
+    It reads the clock without a pause, so a gap between two readings is time in which the thread did not run. That
+    works alike on Windows, in containers and in virtual machines, where the system's own figures do not.
+    """
+
+    def __init__(self) -> None:
+        self._watched_s = self._stalled_s = 0.0
+
+    def watch(self, seconds: float) -> None:
+        clock, equal_readings = time.perf_counter, 0
+        started = latest = clock()
+        while latest - started < seconds and equal_readings < _STOPPED_CLOCK:
+            before, latest = latest, clock()
+            equal_readings = equal_readings + 1 if latest == before else 0
+            if latest - before > _STALL_S:
+                self._stalled_s += latest - before
+        self._watched_s += latest - started
+
+    @property
+    def stalled_share(self) -> float:
+        return round(self._stalled_s / self._watched_s, 3) if self._watched_s else 0.0
 
 
 class Stopwatch:

@@ -62,7 +62,7 @@ class Probe:
         self.request = request
         self.output = open(request["output"], "a", encoding="ascii")  # noqa: SIM115
         self.kernels, self.stopwatch, self.cards = sibling("kernels"), sibling("stopwatch"), sibling("card")
-        self.blocks = sibling("blocks")
+        self.blocks, self.host = sibling("blocks"), self.stopwatch.HostWatch()
         self.specs = {spec.name: spec for spec in (*self.kernels.SPECS, *self.blocks.SPECS)}
         self.torch: Any = None
         self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
@@ -183,7 +183,7 @@ class Probe:
         return {"samples": watch.samples, "median_s": statistics.median(watch.samples), "bound": bound}
 
     def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
-        time.sleep(REST_S)
+        self.host.watch(REST_S)
         self.card.empty_cache()
         self.card.reset_peak_memory_stats()
         work = build()
@@ -251,7 +251,12 @@ class Probe:
         self.torch.set_num_threads(1)  # keeps out of other programs' way
         if self.card:
             self.benchmark_card(suite, blocks)
-            return
+        else:
+            self.benchmark_cpu(suite, blocks)
+        self.host.watch(REST_S)
+        self.say(stalled_share=self.host.stalled_share)
+
+    def benchmark_cpu(self, suite: Any, blocks: Any) -> None:
         # Taking turns spreads a noisy moment over all kernels.
         ready = {}
 
@@ -262,6 +267,7 @@ class Probe:
             self.step(f"kernel:{name}", lambda: get_ready(name, build()))  # noqa: B023
         self.say(begin="kernel:all")
         for _ in range(self.stopwatch.SAMPLES):
+            self.host.watch(REST_S)
             for _, watch, _ in ready.values():
                 watch.sample()
         for name, (work, watch, data) in ready.items():
