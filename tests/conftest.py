@@ -27,6 +27,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests that download gigabytes or take minutes")
+    parser.addoption("--forge", metavar="CHECKOUT", help="also break clones of this real Forge Neo")
     parser.addoption("--comfyui", metavar="CHECKOUT", help="also break clones of this real ComfyUI")
 
 

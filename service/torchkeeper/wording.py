@@ -137,10 +137,24 @@ def app_line(result: Result | None) -> str:
         return "The app was not tested."
     loading = f"{counted(app.loading, app.noun)} load{'s' * (app.loading == 1)}"
     failing = f"{listing([one_line(name, 60) for name in app.failing])} {'do' if app.failing[1:] else 'does'} not load"
-    rest = [*[loading] * bool(app.loading), *[failing] * bool(app.failing)]
+    unsure = f"{listing(list(app.unsure))} {'were' if len(app.unsure) > 1 else 'was'} not fully tried"
+    rest = [line for line, is_so in ((loading, app.loading), (failing, app.failing), (unsure, app.unsure)) if is_so]
     if app.starts is None:
         return " ".join([f"{app.name or 'The app'} was not tested.", *(f"{line}." for line in rest)])
     return " ".join([f"{app.name} will {'start' if app.starts else 'not start'}.", *(f"{line}." for line in rest)])
+
+
+def no_problem(result: Result) -> str:
+    """The verdict on a check that raised no alarm."""
+    if result.has_old_failure:
+        return "no new problem, but not everything loads"
+    if result.unchecked or result.depth == "quick":
+        return "no problem found, but not everything was checked"
+    return "all is well" if result.tested["app"] else "all is well (the app was not tested)"
+
+
+def is_all_well(result: Result) -> bool:
+    return not (result.alarms or result.has_old_failure or result.unchecked or result.depth == "quick")
 
 
 def is_command(step: str) -> bool:

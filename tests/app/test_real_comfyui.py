@@ -25,7 +25,7 @@ OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
 NEWER_NODE = "ComfyUI-KJNodes"
 
 
-class ComfyUI:
+class Clone:
     def __init__(self, checkout, folder):
         self.folder, self.nodes = folder, folder / "custom_nodes"
         shutil.copytree(checkout, folder, symlinks=True, ignore=lambda at, _: ["venv"] * (at == str(checkout)))
@@ -45,23 +45,31 @@ class ComfyUI:
         done = subprocess.run(command, capture_output=True, text=True, input="y\n" * 9)
         assert done.returncode == 0, done.stderr
 
-    def truth(self):
-        """Whether it starts, and the nodes that it reports as failed."""
-        command = [self.venv.python, *START, "--quick-test-for-ci"]
-        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        self.log = done.stdout
-        failed = re.findall(r"IMPORT FAILED\)?: (.*?)(?:\.py)?$", done.stdout, re.MULTILINE)
-        return done.returncode == 0, {os.path.basename(name) for name in failed}
-
     def check(self):
         return cli("check", self.venv, "--json")
 
+
+class ComfyUI(Clone):
+    failed_at_first = frozenset()  # such as the nodes that are too old for this ComfyUI
+
+    def truth(self):
+        """Whether it starts, and the nodes that it newly reports as failed. No node can install or download."""
+        command = [self.venv.python, *START, "--quick-test-for-ci"]
+        variables = {**os.environ, **OFFLINE, "HF_HUB_OFFLINE": "1"}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(command, cwd=self.folder, env=variables, **output)
+        self.log = done.stdout
+        failed = re.findall(r"IMPORT FAILED\)?: (.*?)(?:\.py)?$", done.stdout, re.MULTILINE)
+        return done.returncode == 0, {os.path.basename(name) for name in failed} - self.failed_at_first
+
     def agreed_check(self):
+        """No node that loads is said to fail, and none that fails is counted as loading."""
         ran, (starts, failed) = self.check(), self.truth()
         app = ran.entry["app"]
         print(starts, sorted(failed), [(f["title"], f["fixes"][0]["summary"]) for f in ran.entry["findings"]])
         assert app["starts"] == starts
-        assert not starts or {name for name in app["failing"] if name in self.loaded_names()} == failed
+        accused = {name for name in app["failing"] if name in self.loaded_names()} - self.failed_at_first
+        assert not starts or accused <= failed <= {*accused, *app["not_fully_tried"]}
         return ran
 
     def loaded_names(self):

@@ -26,6 +26,10 @@ class Ran:
         return self.out + self.err
 
     @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
     def entry(self):
         """The one environment in the JSON."""
         (entry,) = json.loads(self.out)["environments"]

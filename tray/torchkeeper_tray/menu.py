@@ -102,6 +102,8 @@ def _status(view: View) -> str:
         return "Nothing is watched yet"
     if unchecked := sum(bool(entry.waiting) or not entry.checked_at for entry in view.watched):
         return f"Waiting to check {wording.counted(unchecked, 'environment')}"
+    if any(entry.has_old_failure for entry in view.watched):
+        return "No new problem, but not everything loads"
     if partly := sum(bool(entry.unchecked) for entry in view.watched):
         return f"No problem found, but {wording.counted(partly, 'environment')} not fully checked"
     untested = sum(entry.is_app_untested for entry in view.watched)

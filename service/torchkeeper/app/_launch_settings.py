@@ -1,6 +1,5 @@
 """The variables and flags to check an environment with, including what was learnt from the running app."""
 
-from dataclasses import replace
 from functools import cache
 
 from torchkeeper.environments import launch
@@ -35,7 +34,8 @@ def caller_launch(environment: Environment) -> Launch:
     seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launch.RUNNING_APP}
     sources = dict.fromkeys(seen, launch.RUNNING_APP) | own.sources
     unknown = tuple(name for name in own.unknown if name in app.unknown)  # the running app has settled the rest
-    return replace(own, variables=seen | own.variables, sources=sources, unknown=unknown)
+    options = tuple(dict.fromkeys((*own.app_options, *app.app_options)))
+    return Launch(seen | own.variables, sources, own.flags or app.flags, options, unknown)
 
 
 def launch_digest(settings: Launch) -> str:

@@ -15,7 +15,7 @@ from torchkeeper.errors import BadInput
 from torchkeeper.model import Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
-from torchkeeper.wording import app_line, hook_lines, saved_lines
+from torchkeeper.wording import app_line, hook_lines, is_all_well, saved_lines
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -51,7 +51,7 @@ def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None
         result = api.check_beside_app(job)
     if any(item.rule == rule or (item.is_alarm and rule in (None, *item.covers)) for item in result.findings):
         return None
-    return plain(f"Nothing to fix. {app_line(result)}") if result.tested["torch"] and not result.unchecked else None
+    return plain(f"Nothing to fix. {app_line(result)}") if is_all_well(result) else None
 
 
 @click.command()
@@ -74,7 +74,7 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
             latest, count = api.fix_all_safe(talk.job, talk.carry_out, talk.options)
             if not count:
                 unfixed = f"None of these has a safe fix.\n\n{terminal.check(latest)}"
-                console.say(unfixed if latest.alarms else "Nothing to fix.")
+                console.say(unfixed if latest.alarms or latest.has_old_failure else "Nothing to fix.")
                 return int(bool(latest.alarms))
     if latest and not talk.dry_run:
         mention_the_rest(latest)

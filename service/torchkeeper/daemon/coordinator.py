@@ -97,7 +97,7 @@ class Coordinator:
 
     def _at_rest(self, environment: Environment) -> None:
         if environment.id in self.board.listed.watched:
-            self.watcher.watch(environment)
+            self.watcher.watch(environment, schedule.app_launch(environment))
             self.checker.to_announce.add(environment.id)
         self.worker.add(self.checker.task(environment))
 

@@ -13,7 +13,7 @@ from torchkeeper.environments._app_parts import places_to_watch
 from torchkeeper.environments.launch import launcher_files
 from torchkeeper.fingerprint import binaries
 from torchkeeper.fingerprint.torch_files import library_folders
-from torchkeeper.model import Environment
+from torchkeeper.model import Environment, Launch
 from torchkeeper.system import files, paths
 
 # On Windows an open watch keeps the user from renaming or deleting the folders above it, so there we only look.
@@ -91,7 +91,7 @@ class FileWatcher:
             with contextlib.suppress(KeyError, OSError):
                 self._observer.unschedule(watch.native)
 
-    def watch(self, environment: Environment) -> None:
+    def watch(self, environment: Environment, launch: Launch) -> None:
         """Starts watching from the present state. An old watch is replaced, as it would follow a renamed folder."""
         site = environment.site_packages
         folders = [folder for folder in library_folders(site) if folder.is_dir()]
@@ -103,7 +103,7 @@ class FileWatcher:
         named = (environment.python, *folders[:1], *(folder for folder in folders if "cudnn" in folder.parts))
         top = _Group([site], sys.maxsize)
         # Copying over a library changes no folder.
-        of_app, of_nodes = places_to_watch(environment)
+        of_app, of_nodes = places_to_watch(environment, launch)
         often = _Group((*named, *launcher_files(environment), *of_app), 10)
         new = _Watch((top, often, _Group((*libraries, *of_nodes), 3)))
         with self._lock:

@@ -49,7 +49,7 @@ def way_back(environment: Environment, point: str | None = None) -> Offer:
 
 def _offered(environment: Environment) -> dict[str, tuple[Finding, Fix]]:
     result = history.latest_result(environment.id)
-    findings = [item for item in (result.findings if result else ()) if item.is_alarm or item.parts]
+    findings = [item for item in (result.findings if result else ()) if item.is_alarm or item.parts or item.is_reminder]
     return {notices.offer_id(item, fix): (item, fix) for item in findings for fix in item.fixes}
 
 

@@ -83,12 +83,15 @@ def about_stop(environment: Environment, stop: Event) -> Notice:
 
 def about_health(environment: Environment, result: Result) -> Notice:
     measurement, torch = result.measurement, f"torch {result.torch.version}" if result.torch else "torch"
-    if result.unchecked:
+    if result.has_old_failure:
+        state = " ".join(["That is not new. The menu has the details.", *result.unchecked])
+    elif result.unchecked:
         state = " ".join(["No problem was found.", *result.unchecked])
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
     body = " ".join(filter(None, [result.replaced, rated_speed(result), result.speedup, app_line(result), state]))
-    title = f"{environment.name}: {'not fully checked' if result.unchecked else 'all is well'}"
+    verdict = "not fully checked" if result.unchecked else "all is well"
+    title = f"{environment.name}: {'not everything loads' if result.has_old_failure else verdict}"
     return offering_guard(Notice("healthy", title, body, environment.id, about=((environment.id, ""),)), result)
 
 

@@ -87,7 +87,8 @@ class Entry:
     fault: str | None = None  # why it cannot be checked at all
     app: str | None = None  # whether the app starts and its nodes load, as a sentence
     is_app_untested: bool = False
-    notes: tuple[Problem, ...] = ()  # of nodes that never loaded
+    notes: tuple[Problem, ...] = ()  # such as of nodes that never loaded
+    has_old_failure: bool = False  # one of them is
     points: tuple[Point, ...] = ()  # newest first, without the one that is installed
     is_guarded: bool = False
 

@@ -20,7 +20,6 @@ _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
 def _entry(environment: Environment, result: Result | None) -> Entry:
     undo, last_good = overview.undoable(environment), overview.last_good(environment)
     is_there = environment.site_packages.is_dir()
-    notes = [finding for finding in result.findings if finding.parts] if result and is_there else []
     return Entry(
         environment.id,
         environment.name,
@@ -35,7 +34,8 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         unchecked=(*result.unchecked, *overview.unreadable(environment, result)) if result and is_there else (),
         app=app_line(result) if result else None,
         is_app_untested=result is not None and not result.tested["app"],
-        notes=tuple(notices.as_problem(item) for item in notes if item.severity == "info" and not item.dismissed),
+        notes=tuple(map(notices.as_problem, result.reminders)) if result and is_there else (),
+        has_old_failure=bool(result and is_there and result.has_old_failure),
         points=tuple(
             Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
             for point in overview.other_points(environment)[:_MOST_POINTS]

@@ -1,14 +1,16 @@
 """The parts of an app that load on their own: the app, its built-in nodes, and each node or extension that is on."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from torchkeeper.environments import layout
+from torchkeeper.environments import _comfy_desktop, layout
+from torchkeeper.environments._app_folders import AppFolders
 from torchkeeper.knowledge._apps import profile_of
-from torchkeeper.knowledge._apps.profile import Code, Nodes
+from torchkeeper.knowledge._apps.profile import Code, Nodes, Trait
 from torchkeeper.model import Environment, Launch, PartKind
 from torchkeeper.system import files
 
@@ -28,6 +30,12 @@ class Source(NamedTuple):
     late_imports: tuple[tuple[Path, str, str], ...] = ()  # a file, words in it, and the module that those call for
     runs_apart: bool = False
     is_queued: bool = False  # its packages are to be installed at the next start
+    has_entry_point: bool = False  # the app calls the one that it may define
+    must_define: tuple[str, ...] = ()  # one of these names
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}:{self.name}"
 
     def signs(self) -> list[Path]:
         """The files that an update changes."""
@@ -43,6 +51,8 @@ def code_of(environment: Environment) -> tuple[Code, Path] | None:
     if code is None or environment.app_dir is None:
         return None
     folders = [environment.app_dir / name for name in code.folders]
+    if environment.app == "comfyui" and (desktop := _comfy_desktop.record_of(environment.prefix)):
+        folders.insert(0, desktop.code)
     marks = (code.entry, *(group.folder for group in code.nodes))
     return next(((code, folder) for mark in marks for folder in folders if os.path.exists(folder / mark)), None)
 
@@ -51,9 +61,13 @@ def _matching(root: Path, *patterns: str) -> tuple[Path, ...]:
     return tuple(path for pattern in patterns for path in sorted(root.glob(pattern)))
 
 
-def _switched_off(code: Code, root: Path) -> tuple[set[str], str]:
+def _has(trait: Trait, root: Path) -> bool:
+    return bool(re.search(trait.pattern, files.read_utf8(root / trait.file)))
+
+
+def _switched_off(code: Code, file: Path | None) -> tuple[set[str], str]:
     """The extensions that the app's settings turn off, and what its switch for all of them says."""
-    settings = files.read_json(root / code.settings) if code.settings else None
+    settings = files.read_json(file) if file else None
     settings = settings if isinstance(settings, dict) else {}
     named = settings.get("disabled_extensions")
     names = {*map(str, named if isinstance(named, list) else ()), *code.always_off}
@@ -65,9 +79,9 @@ def _is_loaded(group: Nodes, name: str, options: set[str]) -> bool:
     return not is_replaced and (options.isdisjoint(group.off_by) or f"{group.kept_by}={name}" in options)
 
 
-def _queued(code: Code, root: Path) -> set[str]:
+def _queued(code: Code, data: Path) -> set[str]:
     """The folders' names. Each line of a queue is a Python list that begins with a folder."""
-    text = "\n".join(files.read_utf8(root / name) for name in code.install_queues)
+    text = "\n".join(files.read_utf8(data / name) for name in code.install_queues)
     return {PureWindowsPath(found).name.lower() for _, found in re.findall(r"""(?m)^\[(['"])(.+?)\1, """, text)}
 
 
@@ -77,26 +91,39 @@ def _late_imports(code: Code, root: Path, site: Path, options: set[str]) -> Iter
             yield from (((site if late.in_packages else root) / late.file, late.words, name) for name in late.modules)
 
 
-def _nodes(code: Code, root: Path, launch: Launch) -> Iterator[Source]:
-    off, switch = _switched_off(code, root)
-    options = {switch, *launch.app_options}
+def _node_at(place: Path, group: Nodes, shared_paths: tuple[Path, ...]) -> Source | None:
+    kind: PartKind = "built-in" if group.is_built_in else "node"
+    if group.files and place.match(group.files) and os.path.isfile(place):
+        paths = (place.parent, *shared_paths) if group.is_on_path else shared_paths
+        return Source(kind, place.stem, place.parent, (place,), paths, runs_apart=group.runs_apart)
+    loaded = (
+        tuple(filter(os.path.isfile, _matching(place, group.inside))) if group.inside and os.path.isdir(place) else ()
+    )
+    if not loaded:
+        return None
+    has_installer = bool(group.installer and os.path.isfile(place / group.installer))
+    paths = (place, *shared_paths) if group.is_on_path else shared_paths
+    helpers = tuple(place / name for name in group.helpers)
+    return Source(kind, place.name, place, loaded, paths, place / "requirements.txt", helpers, has_installer)
+
+
+def _nodes(code: Code, root: Path, folders: AppFolders, launch: Launch) -> Iterator[Source]:
+    off, switch = _switched_off(code, folders.settings)
+    options, named = {switch, *launch.app_options}, set()
     for group in code.nodes:
-        kind: PartKind = "built-in" if group.is_built_in else "node"
-        for entry in sorted(files.entries(root / group.folder), key=lambda entry: entry.name):
-            place = Path(entry.path)
-            is_off = entry.name in off or entry.name.startswith(".") or entry.name.endswith(".disabled")
-            if is_off or not _is_loaded(group, entry.name, options):
+        shared_paths = tuple(root / folder for trait, folder in group.searches if _has(trait, root))
+        must_define = group.must_define[1] if group.must_define and _has(group.must_define[0], root) else ()
+        places = (sorted(Path(entry.path) for entry in files.entries(folder)) for folder in folders.of_nodes[group])
+        for place in itertools.chain(*places):
+            is_off = place.name in off or place.name.startswith(".") or place.name.endswith(".disabled")
+            node = (
+                None if is_off or not _is_loaded(group, place.name, options) else _node_at(place, group, shared_paths)
+            )
+            if node is None:
                 continue
-            if group.files and place.match(group.files) and os.path.isfile(place):
-                paths = (place.parent,) * group.is_on_path
-                yield Source(kind, place.stem, place.parent, (place,), paths, runs_apart=group.runs_apart)
-            elif group.inside and os.path.isdir(place):
-                loaded = tuple(filter(os.path.isfile, _matching(place, group.inside)))
-                has_installer = bool(group.installer and os.path.isfile(place / group.installer))
-                paths, helpers = (place,) * group.is_on_path, tuple(place / name for name in group.helpers)
-                if loaded:
-                    needs = place / "requirements.txt"
-                    yield Source(kind, entry.name, place, loaded, paths, needs, helpers, has_installer)
+            name = f"{node.name} in {place.parent}" if (node.kind, node.name) in named else node.name
+            named.add((node.kind, name))
+            yield node._replace(name=name, has_entry_point=bool(group.must_define), must_define=must_define)
 
 
 def sources(environment: Environment, launch: Launch) -> list[Source]:
@@ -104,6 +131,7 @@ def sources(environment: Environment, launch: Launch) -> list[Source]:
     if found is None:
         return []
     (code, root), name = found, profile_of(environment.app).name
+    folders = AppFolders(code, root, environment, launch)
     needs = code.windows_requirements if layout.platform_of(environment) == "windows" else None
     paths = (root, *_matching(root, *code.paths))
     needs = needs or (code.requirements if os.path.exists(root / code.requirements) else "requirements.txt")
@@ -111,8 +139,16 @@ def sources(environment: Environment, launch: Launch) -> list[Source]:
         only=tuple((root / folder, module) for folder, module in code.only),
         late_imports=tuple(_late_imports(code, root, environment.site_packages, set(launch.app_options))),
     )
-    parts, queued = [*[app] * os.path.isfile(root / code.entry), *_nodes(code, root, launch)], _queued(code, root)
+    parts = [app] if os.path.isfile(root / code.entry) else []
+    parts += _nodes(code, root, folders, launch)
+    queued = _queued(code, folders.data or root)
     return [part._replace(is_queued=True) if part.folder.name.lower() in queued else part for part in parts]
+
+
+def gaps(environment: Environment, launch: Launch) -> list[str]:
+    """A sentence for each place that the app takes nodes from, and that cannot be read."""
+    found = code_of(environment)
+    return AppFolders(*found, environment, launch).gaps if found else []
 
 
 def comes_before_queue(environment: Environment, where: str) -> bool:
@@ -123,17 +159,18 @@ def comes_before_queue(environment: Environment, where: str) -> bool:
     return bool(found and place and found[0].runs_queue_at in lines[int(place[1]) :])
 
 
-def places_to_watch(environment: Environment) -> tuple[list[Path], list[Path]]:
+def places_to_watch(environment: Environment, launch: Launch) -> tuple[list[Path], list[Path]]:
     """What changes when the app is updated or a node comes or goes, and what changes when a node is updated."""
     found = code_of(environment)
     if found is None:
         return [], []
-    (code, root), parts = found, sources(environment, Launch())
-    folders = [root / group.folder for group in code.nodes]
-    own = [root, root / ".git", *folders, *([root / code.settings] if code.settings else [])]
-    own += [part.requirements for part in parts if part.kind == "app" and part.requirements]
+    root, folders = found[1], AppFolders(*found, environment, launch)
+    own = [root, root / ".git", *itertools.chain(*folders.of_nodes.values()), *folders.paths_files]
+    if folders.settings:
+        own.append(folders.settings)
+    own += [part.requirements for part in sources(environment, launch) if part.kind == "app" and part.requirements]
     # Every entry, as a node that is still being unpacked has no code yet.
-    added = (root / group.folder for group in code.nodes if not group.is_built_in)
+    added = (folder for group, places in folders.of_nodes.items() if not group.is_built_in for folder in places)
     nodes = [Path(entry.path) for folder in added for entry in files.entries(folder)]
     return own, [node / name for node in nodes for name in ("", ".git", "requirements.txt")]
 
@@ -143,4 +180,4 @@ def traits(environment: Environment) -> tuple[str, ...] | None:
     found, known = code_of(environment), profile_of(environment.app).traits
     if found is None or not os.path.exists(found[1] / found[0].entry):
         return None
-    return tuple(name for name, trait in known.items() if trait.words in files.read_utf8(found[1] / trait.file))
+    return tuple(name for name, trait in known.items() if _has(trait, found[1]))

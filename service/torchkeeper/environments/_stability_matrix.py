@@ -4,6 +4,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from torchkeeper.environments._starts import options_in
+from torchkeeper.knowledge.app_options import OF_PATHS
 from torchkeeper.system import files
 
 
@@ -24,8 +25,13 @@ def _variables(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _option(record: dict[str, Any]) -> str:
-    name, value = record.get("Name", ""), record.get("OptionValue")
-    return str(name) if value is True else "" if value is False or value in (None, "") else f"{name} {value}"
+    name, value = str(record.get("Name", "")), record.get("OptionValue")
+    if value is True:
+        return name
+    if value is False or value in (None, ""):
+        return ""
+    is_bare_path = name in OF_PATHS and '"' not in str(value)
+    return f'{name} "{value}"' if is_bare_path else f"{name} {value}"
 
 
 def read(app_folder: Path) -> tuple[dict[str, Any], tuple[str, ...]]:

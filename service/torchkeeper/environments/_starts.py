@@ -71,7 +71,8 @@ def sure_options(words: Sequence[str]) -> tuple[str, ...]:
 
 def options_in(value: str | None) -> tuple[str, ...]:
     """Of a variable such as COMMANDLINE_ARGS, which the app splits as a shell would."""
-    return sure_options([word.strip("\"'") for word in re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", value or "")])
+    words = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", value or "")
+    return sure_options([re.sub(r"""(["'])(.*?)\1""", r"\2", word).strip("\"'") for word in words])
 
 
 def program_name(word: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from torchkeeper.environments import _comfy_desktop
 from torchkeeper.knowledge._apps import APPS, by_id
 from torchkeeper.knowledge._apps.profile import App
 
@@ -44,6 +45,8 @@ def identify(prefix: Path) -> tuple[App | None, Path | None, str]:
     # A home folder that happens to hold ComfyUI does not make every venv in it ComfyUI's.
     owned = prefix.name.lower() in _GENERIC_NAMES or not any((folder / name).is_dir() for name in _OWN_FOLDERS)
     app = _app_in(folder) if owned and folder != Path.home() else None
+    if app is None and (desktop := _comfy_desktop.record_of(prefix)):
+        app, folder = by_id("comfyui"), desktop.base or desktop.code
     if is_stability_matrix(folder):
         name = f"{folder.name} (Stability Matrix)"
     elif is_pinokio(folder):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from torchkeeper.environments import _stability_matrix, apps, layout, scripts
+from torchkeeper.environments import _comfy_desktop, _stability_matrix, apps, layout, scripts
 from torchkeeper.environments._starts import OPTIONS_VARIABLES, Context, options_in, program_name
 from torchkeeper.environments._state import UNKNOWN
 from torchkeeper.knowledge._apps import APPS, profile_of
@@ -152,6 +152,8 @@ def _launcher_scripts(environment: Environment) -> Iterator[Path]:
     folder, app, ending = environment.app_dir, profile_of(environment.app), _script_ending(environment)
     if folder is None or apps.is_stability_matrix(folder):  # it does not run the app's scripts
         return
+    if _comfy_desktop.record_of(environment.prefix):  # nor does this
+        return
     if app.scripts:
         yield from (place / (name + ending) for name in app.scripts for place in (folder, folder / "webui"))
         return
@@ -189,7 +191,8 @@ def launcher_files(environment: Environment) -> list[Path]:
     """The files in which a user changes how the app starts."""
     matrix = [_stability_matrix.settings_file(folder)] if (folder := _matrix_app(environment)) else []
     scripted = [*_activate_scripts(environment), *_launcher_scripts(environment)]
-    return [*scripted, *_conda_state(environment), *matrix, *_pinokio_files(environment)]
+    desktop = [record.file] if (record := _comfy_desktop.record_of(environment.prefix)) else []
+    return [*scripted, *_conda_state(environment), *matrix, *desktop, *_pinokio_files(environment)]
 
 
 def _only(launch: Launch, is_kept: Callable[[str], bool]) -> Launch:
@@ -213,6 +216,13 @@ def _after_stability_matrix(launch: Launch, environment: Environment, folder: Pa
     variables, options = _stability_matrix.read(folder)
     launch = replace(launch, app_options=(*launch.app_options, *options))
     return _with(launch, variables, str(_stability_matrix.settings_file(folder)))
+
+
+def _after_comfy_desktop(launch: Launch, record: _comfy_desktop.Record) -> Launch:
+    base = scripts.app_options(["--base-directory", str(record.base)]) if record.base else ()
+    options = (*launch.app_options, *base, *options_in(record.options))
+    launch = replace(launch, flags=_comfy_desktop.PYTHON_FLAGS, app_options=options)
+    return _with(launch, record.variables, str(record.file))
 
 
 def _after_inner_launcher(launch: Launch, environment: Environment, app: App, chips: _Chips) -> Launch:
@@ -248,6 +258,8 @@ def through_launcher(environment: Environment, start: Launch, rocm_chips: _Chips
             launch = _with(launch, data["env_vars"], str(path))
     if folder := _matrix_app(environment):
         launch = _after_stability_matrix(launch, environment, folder, rocm_chips)
+    elif record := _comfy_desktop.record_of(environment.prefix):
+        launch = _after_comfy_desktop(launch, record)
     else:
         launch = _after_inner_launcher(launch, environment, app, rocm_chips)
     return _finished(launch, [app] if app.entry_scripts else APPS)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchkeeper.environments import activity, locate
+from torchkeeper.environments import _comfy_desktop, activity, locate
 from torchkeeper.model import Environment
 from torchkeeper.system import files, processes, volumes
 
@@ -57,14 +57,13 @@ def _strings_under(data: object, keys: Sequence[str]) -> Iterator[str]:
 def _named_by_launchers(home: Path) -> Iterator[Path]:
     """The folders that launchers name in their settings, which may be anywhere."""
     roaming = Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming")
-    settings = [home / ".local/share/comfyui-desktop-2/installations.json", home / ".pinokio/config.json"]
+    settings = [*_comfy_desktop.record_files(), home / ".pinokio/config.json"]
     for folder in (roaming, home / ".config"):
-        names = ("ComfyUI/config.json", "Comfy Desktop/installations.json", "StabilityMatrix/library.json")
+        names = ("ComfyUI/config.json", "StabilityMatrix/library.json")
         settings += [folder / name for name in (*names, "Pinokio/config.json")]
     for path in settings:
-        yield from map(
-            Path, _strings_under(files.read_json(path), ("basePath", "installPath", "path", "LibraryPath", "home"))
-        )
+        keys = ("basePath", "installPath", "adoptedBaseDir", "path", "LibraryPath", "home")
+        yield from map(Path, _strings_under(files.read_json(path), keys))
     yield from map(Path, files.read_text(home / ".conda" / "environments.txt").splitlines())
     yield from (Path(os.environ[name]) for name in ("PINOKIO_HOME", "WORKON_HOME") if name in os.environ)
 

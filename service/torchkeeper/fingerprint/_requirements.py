@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -32,9 +32,12 @@ def _lines(file: Path, seen: set[str]) -> Iterator[str]:
         include = _INCLUDE.fullmatch(line)
         if not include or "://" in line:
             yield line
-        elif len(seen) < _MOST_FILES and re.fullmatch(r"\w[\w./ -]{0,99}", include[1]) and ".." not in include[1]:
-            other = file.parent / include[1]
-            yield from () if os.path.realpath(other) in seen else _lines(other, seen)
+        elif len(seen) < _MOST_FILES and "\0" not in line:
+            named = PureWindowsPath(include[1].strip("\"'"))
+            other = file.parent / named.as_posix()
+            # A network path would be a connection to another machine.
+            if not named.drive.startswith("\\\\") and os.path.realpath(other) not in seen:
+                yield from _lines(other, seen)
 
 
 def read(file: Path | None, environment: Environment) -> Needs:

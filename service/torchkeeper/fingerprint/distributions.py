@@ -37,6 +37,15 @@ class Listed(NamedTuple):
         found = files.checksum(file, algorithm) or b""
         return noted.rstrip("=") in (base64.urlsafe_b64encode(found).decode().rstrip("="), found.hex())
 
+    def differs_from(self, file: Path | str, is_thorough: bool = False) -> bool:
+        """False for a missing file. Unless `is_thorough`, one of the right size is read only if it is newer."""
+        found = files.signature(file)
+        if found is None:
+            return False
+        if self.size not in (None, found[0]):
+            return True
+        return (is_thorough or found[1] > self.listed_ns) and not self.has_content_of(file)
+
 
 def _size(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 20 else None
@@ -68,6 +77,11 @@ class Distribution:
         """The same files, with their hashes."""
         _, written = files.signature(self.folder / "RECORD") or (0, 0)
         return {path: Listed(checksum, _size(size), written) for path, checksum, size in self._rows()}
+
+    def altered_code(self) -> tuple[str, ...]:
+        """Its Python files and compiled modules that are there, with other content than it installed."""
+        code = {path: entry for path, entry in self.listed().items() if path.endswith((".py", ".so", ".pyd"))}
+        return tuple(path for path, entry in code.items() if entry.differs_from(self.site / path))
 
     @cached_property
     def installer(self) -> str:

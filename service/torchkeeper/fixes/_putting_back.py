@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from torchkeeper.environments import _app_parts
+from torchkeeper.environments import _app_parts, launch
 from torchkeeper.fingerprint import _requirements, _whole_app, distributions
 from torchkeeper.fingerprint.distributions import Distribution, canonical, satisfies
 from torchkeeper.fixes import _going_back, _other_packages, _strays, conflicts, moves
@@ -23,7 +23,7 @@ Names = frozenset[str]
 
 def who_asks(environment: Environment, present: dict[str, str], arriving: dict[str, str | None]) -> Iterator[str]:
     """Names each node whose requirements are met by a package that is about to change, and would not be."""
-    for source in _app_parts.sources(environment, Launch()):
+    for source in _app_parts.sources(environment, launch.through_launcher(environment, Launch())):
         for wanted in _requirements.read(source.requirements, environment).requirements:
             name = canonical(wanted.name)
             if name in arriving and name in present and satisfies(present[name], wanted.specifier):

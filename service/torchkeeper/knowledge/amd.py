@@ -3,6 +3,7 @@
 import re
 
 from torchkeeper.knowledge._apps import comfyui, profile_of
+from torchkeeper.knowledge._apps.profile import HAS_MIOPEN_SWITCH, MIOPEN_OFF
 from torchkeeper.knowledge.tables import numbers, table
 from torchkeeper.model import Facts, TorchBuild
 
@@ -40,14 +41,20 @@ def first_rocm(gfx: str) -> tuple[int, ...] | None:
     return next((numbers(rocm) for prefix, rocm in table("amd")["first_rocm"].items() if gfx.startswith(prefix)), None)
 
 
-def miopen_switch_of_app(facts: Facts, gfx: str | None) -> str | None:
-    """The variable that has to be 1 for the app to leave MIOpen on, if it turns MIOpen off on this chip."""
-    app = profile_of(facts.app)
-    return app.miopen_switch if gfx is not None and gfx not in app.keeps_miopen_on else None
-
-
 def app_disables_miopen(facts: Facts, gfx: str | None) -> bool:
-    return miopen_switch_of_app(facts, gfx) is not None
+    """Whether this version of the app turns MIOpen off on this chip, unless its variable says otherwise."""
+    traits = profile_of(facts.app).traits if facts.app_traits is None else facts.app_traits
+    return gfx is not None and MIOPEN_OFF in traits and gfx not in traits
+
+
+def miopen_switch_of_app(facts: Facts, gfx: str | None) -> str | None:
+    """The variable that has to be 1 for the app to leave MIOpen on. None if it needs none, or reads none."""
+    has_switch = facts.app_traits is None or HAS_MIOPEN_SWITCH in facts.app_traits
+    return profile_of(facts.app).miopen_switch if has_switch and app_disables_miopen(facts, gfx) else None
+
+
+def is_miopen_always_off(facts: Facts, gfx: str | None) -> bool:
+    return app_disables_miopen(facts, gfx) and miopen_switch_of_app(facts, gfx) is None
 
 
 def prefers_nhwc(torch: TorchBuild) -> bool:

@@ -1,6 +1,7 @@
 """The command-line options that a rule reads, over all apps: a script is read before its app is known."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from torchkeeper.knowledge._apps import APPS
 
@@ -9,7 +10,9 @@ SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches
 READERS = {option: read for app in APPS for option, read in app.option_readers.items()}
 ZLUDA = "--use-zluda"
 _OF_LOADING = frozenset(option for app in APPS if app.code for option in app.code.options)
-_OF_ALLOCATOR = frozenset(option for app in APPS for option in app.allocator_options)
+_OF_SETUP = frozenset(option for app in APPS for option in (*app.allocator_options, *app.uv_options))
+_OF_MANY = frozenset(app.code.paths_option for app in APPS if app.code)
+OF_PATHS = frozenset(option for app in APPS if app.code for option in app.code.path_options)
 
 
 def read_options(words: Sequence[str]) -> tuple[str, ...]:
@@ -17,9 +20,15 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
     options: list[str] = []
     for index, word in enumerate(words, 1):
         name, has_value, value = word.partition("=")
+        following = [value] if has_value else words[index : index + 16]
         if name in READERS:
-            options += READERS[name]([value] if has_value else words[index : index + 16])
-        elif name in _OF_LOADING or name in _OF_ALLOCATOR:
+            options += READERS[name](following)
+        elif name in OF_PATHS:  # the bare name stays even where a launcher's variable hides the path
+            paths = takewhile(
+                lambda word: word and not word.startswith("-"), following[: None if name in _OF_MANY else 1]
+            )
+            options += [name, *(f"{name}={path}" for path in paths)]
+        elif name in _OF_LOADING or name in _OF_SETUP:
             options.append(name)
         elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word == ZLUDA:
             options.append(word)

@@ -12,7 +12,8 @@ REQUIREMENTS = "requirements"  # stands among the ids of parts for the app's req
 @dataclass(frozen=True)
 class LoadFailure:
     # missing: a module. app-name: a node wants what this version of the app lacks. code: its own files are at fault.
-    kind: Literal["missing", "error", "crash", "hang", "app-name", "code"]
+    # Only as a doubt: raises, of its own accord; unfollowed, how it loads a file; untried, an import.
+    kind: Literal["missing", "error", "crash", "hang", "app-name", "code", "raises", "unfollowed", "untried"]
     message: str
     where: str = ""  # the file and line of the import
     modules: tuple[str, ...] = ()  # the one that is missing or lacks a name first, then outwards
@@ -26,7 +27,9 @@ class Answer:
 
     failure: LoadFailure | None = None
     untried: tuple[str, ...] = ()
-    installs: bool = False  # its code calls pip
+    installs: bool = False  # it calls pip as it loads
+    doubts: tuple[LoadFailure, ...] = ()  # each may or may not keep a node from loading
+    skipped: tuple[LoadFailure, ...] = ()  # each costs a node one of its own files, and it goes on
     unread: str | None = None  # why it could not be tried
 
 
@@ -46,6 +49,7 @@ class Part:
 
     kind: PartKind
     name: str
+    # loads: nothing that was tried failed; see `doubt`.
     # installs: it fails now, but it or its launcher installs packages at the next start.
     state: Literal["loads", "fails", "installs", "untried"] = "untried"
     failure: LoadFailure | None = None
@@ -59,6 +63,11 @@ class Part:
     wanted: tuple[str, ...] = ()  # requirements whose install may mend it
     gutted: str | None = None  # NAME==VERSION of a package that is listed as installed, and whose files are gone
     runs_apart: bool = False  # in a process of its own
+    doubt: LoadFailure | None = None  # why it is not certain to load
+    skipped: LoadFailure | None = None  # why one of its files does not load, though the rest does
+    needs_skipped: bool = False  # that is no optional extra
+    is_new: bool = False  # it was added after the first check, and has not loaded yet
+    edited: dict[str, tuple[str, ...]] = field(default_factory=dict)  # NAME==VERSION in the failure -> altered files
 
     @property
     def id(self) -> str:
@@ -111,3 +120,4 @@ class AppSummary:
     starts: bool | None = None  # None if that was not tested
     loading: int = 0  # nodes, or with no known app packages
     failing: tuple[str, ...] = ()
+    unsure: dict[str, str] = field(default_factory=dict)  # the nodes that were not fully tried, and why

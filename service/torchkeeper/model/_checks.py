@@ -81,6 +81,7 @@ class Finding:
     dismissed: bool = False
     parts: tuple[str, ...] = ()  # the ids of the app's parts that it is about
     follows_from: str | None = None  # the rule whose finding is its cause
+    is_reminder: bool = False  # the status and the tray show it, though it is only a note
 
     @property
     def is_alarm(self) -> bool:
@@ -131,12 +132,29 @@ class Result:
         return {"torch": is_run, "app": bool(self.app and self.app.starts is not None), "speed": is_run and is_timed}
 
     @property
+    def doubts(self) -> tuple[str, ...]:
+        unsure = self.app.unsure if self.app else {}
+        return tuple(f"Not fully tried: {name}. {why}" for name, why in unsure.items())
+
+    @property
+    def reminders(self) -> tuple[Finding, ...]:
+        """The notes that the status and the tray show beside the problems."""
+        notes = (item for item in self.findings if item.severity == "info" and not item.dismissed)
+        return tuple(item for item in notes if item.parts or item.is_reminder)
+
+    @property
+    def has_old_failure(self) -> bool:
+        """Whether something that never loaded still does not. That is no alarm, and yet not all is well."""
+        return any(item.parts for item in self.reminders)
+
+    @property
     def unchecked(self) -> tuple[str, ...]:
         """All that keeps this result from saying that all is well, besides its problems."""
         untimed = self.measurement.inconclusive if self.measurement else None
         return (
             *(f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules),
             *self.gaps,
+            *self.doubts,
             *([f"The speed was not measured: {untimed}."] if untimed else []),
         )
 

@@ -25,7 +25,8 @@ _NO_ATTRIBUTE = re.compile(r"^(?:type object |module )?'[\w.]{1,99}' (?:object )
 _NOT_RUN = re.compile(r".{0,300}python[\w.]{0,8}: (No module named \w.*)")
 _FATAL = re.compile(r"(?:.{0,200}[\]|])?(Windows fatal exception|Fatal Python error): (.*)")
 _NODE_FAILED = re.compile(
-    r"(?:Cannot import (.{1,600}?) module for custom nodes:|Failed to execute startup-script: (.{1,600}?\.py) /) ?(.*)"
+    r"(?:Cannot import (.{1,600}?) module for custom nodes:|Failed to execute startup-script: (.{1,600}?\.py) /"
+    r"|Error while calling comfy_entrypoint in (.{1,600}?):(?= |$)) ?(.*)"
 )
 _NODE_LISTED = re.compile(r"(?:\((?:IMPORT|PRESTARTUP) FAILED\)|^IMPORT FAILED): (.{1,600})")
 _ANNOUNCED: dict[Stage, re.Pattern[str]] = {
@@ -165,7 +166,7 @@ class Reader:
                 self._add(index, index, self._raised(index, "", found[1] if found else line))
         elif found := _NODE_FAILED.match(line):
             self._close()
-            self._failed_node(index, found[1] or found[2], found[3])
+            self._failed_node(index, found[1] or found[2] or found[3], found[4])
         elif found := _NODE_LISTED.search(line, 0, 700):
             self._close()
             following = "".join(self._lines[index + 1 : index + 2])[:600]

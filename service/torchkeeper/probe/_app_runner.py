@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +41,7 @@ class Question(NamedTuple):
     packages: dict[str, list[str]]  # to try on their own, with their modules
     absent: Sequence[str] = ()  # the app's modules, if its code is not to be found
     overlay: Overlay | None = None
+    required: Mapping[str, Sequence[str]] = {}  # for each node's id, the modules of what its requirements ask for
 
 
 @dataclass
@@ -51,7 +52,10 @@ class Answers:
 
 
 def _asked(question: Question) -> list[dict[str, Any]]:
-    parts = [{**source._asdict(), "id": f"{source.kind}:{source.name}", "modules": ()} for source in question.sources]
+    parts = [
+        {**source._asdict(), "id": source.id, "modules": (), "required": question.required.get(source.id, ())}
+        for source in question.sources
+    ]
     nothing = {"kind": "package", "folder": None, "files": (), "paths": (), "helpers": (), "late_imports": ()}
     return parts + [{**nothing, "id": f"package:{name}", "modules": found} for name, found in question.packages.items()]
 

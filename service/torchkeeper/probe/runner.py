@@ -41,7 +41,8 @@ class Request:
     use_card: bool = True
     benchmark: bool = True
     numpy: bool = False
-    miopen_switch: str | None = None  # MIOpen is off unless this variable is 1, as in the app
+    miopen_off: bool = False  # as in the app
+    miopen_switch: str | None = None  # unless this variable is 1
     attention_backends: bool = False
     companions: tuple[str, ...] = ()
     accelerators: bool = False
@@ -74,11 +75,13 @@ def _variables(request: Request, folder: Path) -> dict[str, str]:
 
 
 def _request_text(request: Request, output: Path) -> str:
-    plain = ("backend", "benchmark", "numpy", "miopen_switch", "attention_backends", "accelerators", "head_start")
+    plain = ("backend", "benchmark", "numpy", "attention_backends", "accelerators", "head_start")
     return json.dumps(
         {
             **{name: getattr(request, name) for name in plain},
             "output": str(output),
+            "miopen_off": request.miopen_off,
+            "miopen_switch": request.miopen_switch,
             "arm": codec.to_plain(request.arm),
             "own_settings": codec.to_plain(request.own_settings),
             "only": request.only,

@@ -110,6 +110,8 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
         return Verdict(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
     if result.torch is None:
         return Verdict("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
+    if result.has_old_failure:
+        return Verdict("unknown", wording.sentence(wording.no_problem(result)), wording.app_line(result))
     if result.unchecked:
         return Verdict("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
     if result.depth == "quick":
@@ -133,6 +135,8 @@ def _overall(sections: Sequence[Section]) -> Verdict:
     if troubled := tones.count("error") + tones.count("warning"):
         verb = "needs" if troubled == 1 else "need"
         return Verdict(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
+    if any(s.details.latest and s.details.latest.result.has_old_failure for s in sections):
+        return Verdict("unknown", "No new problem, but not everything loads")
     if partly := sum(bool(s.details.latest and s.details.latest.result.unchecked) for s in sections):
         return Verdict("unknown", f"No problems found, but {wording.counted(partly, 'environment')} not fully checked")
     if healthy := tones.count("healthy"):

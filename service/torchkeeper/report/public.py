@@ -118,7 +118,13 @@ def _benchmark(measurement: Measurement) -> dict[str, Any]:
 
 
 def _app(app: AppSummary) -> dict[str, Any]:
-    return {"name": app.name, "starts": app.starts, "loading": app.loading, "failing": app.failing}
+    return {
+        "name": app.name,
+        "starts": app.starts,
+        "loading": app.loading,
+        "failing": app.failing,
+        "not_fully_tried": list(app.unsure),
+    }
 
 
 def entry(environment: Environment | None, result: Result | None) -> dict[str, Any]:

@@ -16,9 +16,11 @@ from torchkeeper.wording import (
     counted,
     duration,
     holds_error,
+    is_all_well,
     is_block,
     listing,
     local_time,
+    no_problem,
     pasted_verdict,
     point_differences,
     rated_speed,
@@ -55,17 +57,17 @@ def verdict(result: Result | None) -> str:
         return click.style(f"{counted(len(result.problems), 'problem')} found", fg=colour, bold=True)
     if result.environment is None:
         return click.style(pasted_verdict(result), fg="yellow" if holds_error(result) else "green", bold=True)
-    if result.unchecked:
-        return click.style("no problem found, but not everything was checked", fg="yellow", bold=True)
-    if result.depth == "quick":
-        return click.style("the files look fine", fg="green", bold=True)
-    return click.style("all is well" + " (the app was not tested)" * (not result.tested["app"]), fg="green", bold=True)
+    return click.style(no_problem(result), fg="green" if is_all_well(result) else "yellow", bold=True)
 
 
 def _app(result: Result) -> list[str]:
     """The headline and the findings speak for an app that was not tested, or will not start."""
     app = result.app
     return [plain(app_line(result))] if app and (app.starts or (app.starts is None and app.loading)) else []
+
+
+def _not_run(result: Result) -> list[str]:
+    return ["Only the files were read: torch was not run."] if result.environment and result.depth == "quick" else []
 
 
 def _stack(result: Result) -> str:
@@ -131,7 +133,7 @@ def check(result: Result) -> str:
         [*_app(result), *([plain(speed)] if (speed := rated_speed(result)) else [])],
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
-        (plain(note) for note in (*result.notes, *result.gaps)),
+        (plain(note) for note in (*result.notes, *result.gaps, *result.doubts, *_not_run(result))),
         _settings(result),
         [_dim(undecided)]
         if environment is None and result.unknown and not (result.alarms or holds_error(result))
@@ -155,9 +157,9 @@ def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
         lines.append(_dim(f"  {environment.prefix}{when}"))
         lines += [f"  {line}" for line in _app(result)] if result else []
         lines += [f"  {plain(speed)}"] if (speed := rated_speed(result)) else []
-        lines += [f"  {plain(line)}" for line in result.unchecked] if result else []
-        if result and result.alarms:
-            lines += [f"  {_headline(finding)}" for finding in result.problems]
+        lines += [f"  {plain(line)}" for line in (*result.unchecked, *_not_run(result))] if result else []
+        if result and (result.alarms or result.reminders):
+            lines += [f"  {_headline(finding)}" for finding in (*result.problems, *result.reminders)]
             lines.append(f"  For details and fixes: {command('check', environment.prefix)}")
     return "\n".join(lines)
 

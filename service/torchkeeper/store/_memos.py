@@ -120,6 +120,8 @@ class Worked:
     modules: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each package
     at: str | None = None
     failing: tuple[str, ...] = ()  # with no known app, the packages to try again
+    old: tuple[str, ...] | None = None  # the ids of the nodes that are not new, though they have not loaded
+    broken: dict[str, str] = field(default_factory=dict)  # id -> the packages' stamp when it was first seen to fail
 
 
 @dataclass(frozen=True)

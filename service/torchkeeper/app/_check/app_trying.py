@@ -21,6 +21,7 @@ from torchkeeper.store._memos import APP_ANSWERS, WORKED, AppAnswers, Worked
 from torchkeeper.system import files, paths
 
 _SEEN = "app-files.json"
+_READER_VERSION = 2  # raised when the same files would give other answers
 # Such a failure can be mended from outside the environment, so it is tried every time.
 _FROM_OUTSIDE = re.compile(r"\.so\b|\.dll\b|DLL|OSError|Permission|memory", re.IGNORECASE)
 
@@ -62,9 +63,8 @@ def _remember(job: Job, key: str, answers: Answers, began_ns: int) -> None:
 
 def _run(job: Job, blame: Blame, overlay: Overlay | None) -> Answers:
     code, has_app = _app_parts.code_of(job.environment), any(source.kind == "app" for source in blame.sources)
-    question = Question(
-        blame.sources, blame.packages_to_try(), code[0].modules if code and not has_app else (), overlay
-    )
+    absent = code[0].modules if code and not has_app else ()
+    question = Question(blame.sources, blame.packages_to_try(), absent, overlay, blame.required)
     if not (question.sources or question.packages):
         return Answers()
     job.progress.say(f"trying {'the packages that changed' if not code else 'what the app imports'}")
@@ -76,14 +76,15 @@ def _run(job: Job, blame: Blame, overlay: Overlay | None) -> Answers:
 def _blame(job: Job) -> Blame:
     worked = WORKED.load(job.environment.id) or Worked()
     kept = {part: was for part, was in worked.parts.items() if part not in job.given_up}
-    return Blame(job.environment, job.launch, replace(worked, parts=kept), job.given_up)
+    old = None if worked.old is None else (*worked.old, *job.given_up)
+    return Blame(job.environment, job.launch, replace(worked, parts=kept, old=old), job.given_up)
 
 
 def check_app(job: Job, may_run: bool = True, afresh: bool = False) -> AppCheck | None:
     """The answers hold until a file that they depend on changes. Unless `may_run`, there are none after that."""
     environment, began_ns = job.environment, time.time_ns()
     app_stamp = _whole_app.app_stamp(environment, job.launch)
-    key = digest(app_stamp, stamp(environment), launch_digest(job.launch))
+    key = digest(_READER_VERSION, app_stamp, stamp(environment), launch_digest(job.launch))
     answers = None if afresh else _recalled(job, key)
     if answers is None and not may_run:
         return None
@@ -109,12 +110,19 @@ def worked_after(job: Job, check: AppCheck, at: str, accepted: set[str], is_good
     parts = {key: was for key, was in parts.items() if key not in {*accepted, *job.given_up}}
     parts |= {part.id: part.stamp for part in check.parts if part.state == "loads"}
     failing = tuple(part.name for part in check.parts if part.kind == "package" and part.state == "fails")
+    # A new node stays new until it loads, or the user accepts that it does not.
+    settled = {part.id for part in check.parts if part.kind == "node" and (not part.is_new or part.id in accepted)}
+    not_new = tuple(sorted({*(old.old or ()), *settled} - parts.keys()))
+    now = _whole_app.packages_stamp(job.environment, job.launch)
+    broken = {part.id: now for part in check.parts if part.has_regressed} | old.broken
+    loading = {part.id for part in check.parts if part.state == "loads"}
+    broken = {key: since for key, since in broken.items() if key in parts and key not in loading}
     if old.at and not is_good:
-        return replace(old, parts=parts, failing=failing)
+        return replace(old, parts=parts, failing=failing, old=not_new, broken=broken)
     installed = _whole_app.importable(job.environment, job.launch)
     versions = {name: package.version for name, package in installed.items()}
     modules = {
         name: old.modules[name] if old.packages.get(name) == package.version else tuple(_whole_app.modules_of(package))
         for name, package in installed.items()
     }
-    return Worked(parts, versions, modules, at, failing)
+    return Worked(parts, versions, modules, at, failing, not_new, broken)

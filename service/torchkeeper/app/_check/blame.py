@@ -37,7 +37,8 @@ class Blame:
         names = sorted(self._versions.keys() | worked.packages.keys()) if worked.at else ()
         self._changed = [name for name in names if worked.packages.get(name) != self._versions.get(name)]
         code = self._profile.code
-        self._moved_by = [option for option in (code.moved_by if code else ()) if option in launch.app_options]
+        self._altered: dict[str, tuple[str, ...]] = {}
+        self._unread_places = _app_parts.gaps(environment, launch)
         self._launcher_installs = any(each.kind == "app" and each.is_queued for each in self.sources) or bool(
             code and code.installs_requirements and not set(code.skips_installing) & set(launch.app_options)
         )
@@ -57,6 +58,19 @@ class Blame:
             for module in modules:
                 owners.setdefault(module, []).append(name)
         return owners
+
+    @cached_property
+    def required(self) -> dict[str, list[str]]:
+        """For each node, the top-level modules of the packages that its requirements file asks for."""
+        modules_of: dict[str, set[str]] = {}
+        for module, name in (*PACKAGE_OF.items(), *((key, i) for key, names in self._owners.items() for i in names)):
+            modules_of.setdefault(name, set()).add(module)
+        found = {}
+        for source in (source for source in self.sources if source.kind == "node"):
+            asked = _requirements.read(source.requirements, self._environment).requirements
+            names = {other for item in asked for other in stand_ins(canonical(item.name))}
+            found[source.id] = sorted({i for name in names for i in modules_of.get(name, [name.replace("-", "_")])})
+        return found
 
     def packages_to_try(self) -> dict[str, list[str]]:
         """With no known app: those that changed and those that need them. The torch probe tries torch's stack."""
@@ -162,12 +176,37 @@ class Blame:
             culprits=culprits,
             wanted=tuple(filter(None, wanted.values())),
             gutted=gutted,
+            edited=self._edited(failure),
         )
         return replace(part, state="installs" if self._is_left_to_installer(part, source, answer, app) else "fails")
 
+    def _with_doubts(self, part: Part, answer: Answer) -> Part:
+        def is_needed(failure: LoadFailure) -> bool:
+            """A package that is absent, and that the node does not ask for, belongs to an optional extra."""
+            is_absent = failure.kind == "missing" and failure.modules[0].partition(".")[0] not in self._owners
+            return not is_absent or failure.modules[0].partition(".")[0] in self.required.get(part.id, ())
+
+        skipped = max(answer.skipped, key=is_needed, default=None)
+        return replace(
+            part,
+            doubt=self._with_owners(answer.doubts[0]) if answer.doubts else None,
+            skipped=skipped and self._with_owners(skipped),
+            needs_skipped=bool(skipped and is_needed(skipped)),
+        )
+
+    def _edited(self, failure: LoadFailure) -> dict[str, tuple[str, ...]]:
+        """The code of the failing packages that is not as it was installed: patched by hand, or written over."""
+        involved = [self._installed[name] for name in failure.packages[:2] if name in self._installed]
+        for package in (item for item in involved if item.name not in self._altered):
+            self._altered[package.name] = () if package.installer == "conda" else package.altered_code()
+        return {f"{i.name}=={i.version}": self._altered[i.name][:5] for i in involved if self._altered[i.name]}
+
     def _part(self, part: Part, source: Source | None, answer: Answer | None, app: Part | None) -> Part:
         was = self._worked.parts.get(part.id)
-        part = replace(part, worked=was is not None, was_updated=was not in (None, part.stamp))
+        is_new = (
+            part.kind == "node" and was is None and self._worked.old is not None and part.id not in self._worked.old
+        )
+        part = replace(part, worked=was is not None, was_updated=was not in (None, part.stamp), is_new=is_new)
         if source and (part.kind == "app" or (answer and answer.failure)):
             needs = _requirements.read(source.requirements, self._environment)
             unmet = _requirements.unmet(needs.requirements, self._versions)
@@ -175,7 +214,7 @@ class Blame:
         if answer is None or answer.unread:
             return part
         part = replace(part, state="loads", untried=answer.untried[:20])
-        return self._failed(part, source, answer, app) if answer.failure else part
+        return self._failed(part, source, answer, app) if answer.failure else self._with_doubts(part, answer)
 
     def _installed_at(self, name: str) -> str:
         _, written_ns = files.signature(self._installed[name].folder) or (0, 0)
@@ -193,8 +232,7 @@ class Blame:
         unread = [key.partition(":")[2] for key, answer in answers.by_part.items() if answer.unread]
         gaps = [f"The app could not be tested. {answers.fault}"] if answers.fault else []
         gaps += [f"Not tried, because the check could not get through it: {listing(unread)}."] if unread else []
-        if self._moved_by and any(part.kind == "app" for part in parts):
-            gaps.append(f"Not tried: what the app loads from the folder that {self._moved_by[0]} names.")
+        gaps += self._unread_places
         present, code = [name for name in self._changed if name in self._installed], self._profile.code
         return AppCheck(
             self._profile.name if code else None,

@@ -56,6 +56,7 @@ def bench_for(job: Job, facts: Facts, observer: hardware.Observer) -> Bench:
         job.settings.probe_timeout_s,
         job.progress.tick,
         numpy="numpy" in facts.fingerprint.packages,
+        miopen_off=amd.app_disables_miopen(facts, card.gfx if card else None),
         miopen_switch=amd.miopen_switch_of_app(facts, card.gfx if card else None),
         own_settings=fact_queries.own_settings(facts),
     )

@@ -1,13 +1,16 @@
 """ComfyUI.
 
 Sources: its main.py at 005f17b, cuda_malloc.py at 258585e, comfy/cli_args.py, comfy/model_management.py at 0107981,
-its nodes.py and app/frontend_management.py at a125cd8, and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
+its nodes.py, utils/extra_config.py and app/frontend_management.py at a125cd8 and 783545f,
+ and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
 """
 
 from collections.abc import Iterable
 from itertools import takewhile
 
 from torchkeeper.knowledge._apps.profile import (
+    HAS_MIOPEN_SWITCH,
+    MIOPEN_OFF,
     App,
     Code,
     LateImport,
@@ -27,6 +30,11 @@ VIDEO_WORKAROUND, VIDEO_WORKAROUND_IN_LOG = "video-workaround", "working around 
 _ONLY_CARD, _FIRST_CARD = "--cuda-device", "--default-device"
 _WHITELIST, _WITH_MANAGER = "--whitelist-custom-nodes", ("--enable-manager", "--enable-manager-legacy-ui")
 _ALLOCATOR_ON, _ALLOCATOR_OFF = "--cuda-malloc", "--disable-cuda-malloc"
+_MEMORY_CODE = "comfy/model_management.py"
+_OLDER_CHIPS = (
+    *("gfx803", "gfx900", "gfx906", "gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"),
+    *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+)
 _FAST, _AUTOTUNE = "--fast", "--fast=autotune"
 
 
@@ -119,13 +127,12 @@ APP = App(
         "trusts-cuda-13": Trait("cuda_malloc.py", "cuda_version >= 130"),
         "no-expandable-segments": Trait("cuda_malloc.py", "expandable_segments:True"),
         VIDEO_WORKAROUND: Trait("comfy/ops.py", "NVIDIA_MEMORY_CONV_BUG_WORKAROUND = True"),
+        MIOPEN_OFF: Trait(_MEMORY_CODE, r"cudnn\.enabled = False"),
+        HAS_MIOPEN_SWITCH: Trait(_MEMORY_CODE, MIOPEN_SWITCH),
+        **{chip: Trait(_MEMORY_CODE, rf"""_OLDER_ARCH = [^\]]*["']{chip}["']""") for chip in _OLDER_CHIPS},
     },
     own_settings=_own_settings,
     miopen_switch=MIOPEN_SWITCH,
-    keeps_miopen_on=(
-        *("gfx803", "gfx900", "gfx906", "gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"),
-        *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
-    ),
     guard_sees=("ComfyUI-Manager, nodes' own installers and the portable updater, which use these.",),
     guard_misses=("Comfy Desktop's own installs, and ComfyUI-Manager if it is set to use a uv from elsewhere.",),
     log_signs=r"ComfyUI (?:[Vv]ersion|startup time|Revision|Error Report|v?\d\.\d)|^Set vram state to: "
@@ -164,7 +171,9 @@ APP = App(
             f"user/{folder}/startup-scripts/install-scripts.txt" for folder in ("__manager", "default/ComfyUI-Manager")
         ),
         runs_queue_at="execute_prestartup_script()",
-        moved_by=("--base-directory",),
+        data_option="--base-directory",
+        paths_file="extra_model_paths.yaml",
+        paths_option="--extra-model-paths-config",
         nodes=(
             Nodes("comfy_extras", "nodes_*.py", is_built_in=True),
             Nodes(
@@ -181,6 +190,11 @@ APP = App(
                 off_by=("--disable-all-custom-nodes",),
                 kept_by=_WHITELIST,
                 replaced=tuple((option, "comfyui-manager") for option in _WITH_MANAGER),
+                searches=((Trait("nodes.py", r"""(?m)^[^#\n]*sys\.path\.insert\(.*["']comfy["']"""), "comfy"),),
+                must_define=(
+                    Trait("nodes.py", "due to the lack of NODE_CLASS_MAPPINGS"),
+                    ("NODE_CLASS_MAPPINGS", "comfy_entrypoint"),
+                ),
             ),
         ),
     ),

@@ -23,6 +23,7 @@ APP = App(
         noun="training script",
         installs_requirements=True,
         mends_dependencies=True,
+        skips_installing=("--noverify",),
         launcher_provides=("torch", "torchvision", "xformers", "bitsandbytes", "tensorboard", "tensorflow"),
     ),
 )

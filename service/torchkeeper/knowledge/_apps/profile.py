@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from torchkeeper.knowledge._apps.settings import ChipSetting, OwnSettings, Setup
 
+# Traits that rules ask about. One that is named after an AMD chip says that MIOpen stays on for that chip.
+MIOPEN_OFF, HAS_MIOPEN_SWITCH = "miopen-off", "miopen-switch"
+
 
 @dataclass(frozen=True)
 class Switch:
@@ -14,6 +17,14 @@ class Switch:
     cost: str  # follows the option's name in a sentence
     advice: str
     for_fp32_cards: bool = False  # a GTX 16 card needs it
+
+
+@dataclass(frozen=True)
+class Trait:
+    """Something that only some versions of an app do, and a pattern in its code that shows it."""
+
+    file: str
+    pattern: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,10 @@ class Nodes:
     off_by: tuple[str, ...] = ()  # options, and values of the setting disable_all_extensions
     kept_by: str | None = None  # an option that names those which load all the same
     replaced: tuple[tuple[str, str], ...] = ()  # an option, and a part of the names of those that it keeps from loading
+    moved_by: str | None = None  # an option that names this very folder
+    searches: tuple[tuple[Trait, str], ...] = ()  # a folder of the app's that is on their path, with that trait
+    # The app calls a node's comfy_entrypoint, and with this trait rejects a node that has none of these names.
+    must_define: tuple[Trait, tuple[str, ...]] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,10 +77,13 @@ class Code:
     late_imports: tuple[LateImport, ...] = ()
     install_queues: tuple[str, ...] = ()  # files that name the folders whose packages the next start installs
     runs_queue_at: str | None = None  # the line of `entry` that does that
-    moved_by: tuple[str, ...] = ()  # options that put the nodes, or the settings that turn them off, elsewhere
+    data_option: str | None = None  # it names the folder of the user's nodes, `settings` and `install_queues`
+    paths_file: str | None = None  # a YAML file that may name more folders of nodes
+    paths_option: str | None = None  # it names more such files
     nodes: tuple[Nodes, ...] = ()
     noun: str = "node"
     settings: str | None = None  # a JSON file with disabled_extensions
+    settings_option: str | None = None  # it names that file
     always_off: tuple[str, ...] = ()
     installs_requirements: bool = False  # its launcher does, when one is not met
     mends_dependencies: bool = False  # it runs pip even when all are met, which brings back what they need
@@ -76,15 +94,12 @@ class Code:
     def options(self) -> tuple[str, ...]:
         switches = (switch for group in self.nodes for switch in group.off_by if switch.startswith("--"))
         of_imports = (option for late in self.late_imports for option in (*late.unless, *late.only_with))
-        return (*switches, *self.skips_installing, *of_imports, *self.moved_by)
+        return (*switches, *self.skips_installing, *of_imports)
 
-
-@dataclass(frozen=True)
-class Trait:
-    """Something that only some versions of an app do, and the words in its code that show it."""
-
-    file: str
-    words: str
+    @property
+    def path_options(self) -> tuple[str, ...]:
+        named = (self.data_option, self.paths_option, self.settings_option, *(group.moved_by for group in self.nodes))
+        return tuple(filter(None, named))
 
 
 @dataclass(frozen=True)
@@ -112,12 +127,12 @@ class App:
     own_settings: Callable[[Setup], OwnSettings] = lambda setup: OwnSettings()
     # Exported by its inner shell launcher over the user's values, if that file names the variable. The first that fits.
     exports: tuple[ChipSetting, ...] = ()
-    miopen_switch: str | None = None  # it turns MIOpen off unless this variable is 1
-    keeps_miopen_on: tuple[str, ...] = ()  # or the chip is one of these
+    miopen_switch: str | None = None  # with the trait MIOPEN_OFF it turns MIOpen off, unless this variable is 1
 
     # How it installs packages, as sentences for `guard`.
     guard_sees: tuple[str, ...] = ()
     guard_misses: tuple[str, ...] = ()
+    uv_options: tuple[str, ...] = ()  # with one of these it runs the uv command in place of pip
 
     log_signs: str | None = None  # a pattern that its log matches
     runs_inside_others: bool = False  # so its signs also show in other apps' logs

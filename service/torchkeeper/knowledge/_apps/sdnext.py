@@ -49,13 +49,16 @@ APP = App(
         a1111.CODE,
         requirements="requirements.txt",
         other_modules=(*a1111.CODE.other_modules, "installer", "pipelines"),
-        nodes=(*a1111.CODE.nodes[:-1], replace(a1111.CODE.nodes[-1], off_by=("all", "user", "--safe"))),
+        nodes=(
+            *a1111.CODE.nodes[:-1],
+            replace(a1111.CODE.nodes[-1], off_by=("all", "user", "--safe"), moved_by="--extensions-dir"),
+        ),
         always_off=(
             *("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "a1111-sd-webui-lycoris", "Lora"),
             *("sd-webui-animatediff", "stable-diffusion-webui-rembg", "sd-extension-framepack"),
             *("sd-extension-nudenet", "sd-extension-promptgen"),
         ),
-        moved_by=("--data-dir", "--extensions-dir"),
+        settings_option="--config",
         launcher_provides=(
             *("torch", "torchvision", "gradio", "transformers", "diffusers", "compel"),
             *("onnx", "onnxruntime"),

@@ -149,10 +149,11 @@ class Probe:
             square = torch.empty((64, 64), dtype=torch.float16, device=name).normal_(0, 1)
             torch.nn.functional.linear(square, square, square[0])
         self.card, self.device = card, name
-        switch = self.request["miopen_switch"]
-        if self.request["arm"]["cudnn"] is not None or switch:
-            forced = self.request["arm"]["cudnn"]
-            torch.backends.cudnn.enabled = os.environ.get(switch) == "1" if forced is None else forced
+        forced, switch = self.request["arm"]["cudnn"], self.request["miopen_switch"]
+        if forced is not None:
+            torch.backends.cudnn.enabled = forced
+        elif self.request.get("miopen_off"):
+            torch.backends.cudnn.enabled = bool(switch) and os.environ.get(switch) == "1"
         return {"gpu_available": True, "device": device, **self.switches()}
 
     def switches(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A node or extension fails, and has never been seen to load."""
+"""A node or extension fails, and has never been seen to load. That is a warning if the user has just added it."""
 
 from torchkeeper.model import Facts
 from torchkeeper.rules._app import telling
@@ -11,9 +11,10 @@ def judge(facts: Facts) -> Outcome:
     failing = [part for part in nodes if part.state == "fails" and not (part.worked or part.stops_the_app)]
     if not (check and failing):
         return PASS if telling.were_all_tried(facts) else UNKNOWN
-    return telling.about_several(
-        facts, failing, "info", f"{check.name} starts without {'them' if failing[1:] else 'it'}."
-    )
+    new = [part for part in failing if part.is_new]
+    told = new or failing
+    effect = f"{check.name} starts without {'them' if told[1:] else 'it'}."
+    return telling.about_several(facts, told, "warning" if new else "info", effect)
 
 
 RULE = Rule("node-not-loading", judge, about_app=True)

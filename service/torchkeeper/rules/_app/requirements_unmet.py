@@ -27,6 +27,8 @@ def judge(facts: Facts) -> Outcome:
     fixes = [install_missing(wanted, [REQUIREMENTS], telling.unused_lines(app))] if wanted else []
     fixes.append(manual(f"Run {app.name}'s own updater", "It installs what this version needs."))
     title = f"{app.name} lacks the {listing(names)} that it asks for"
+    if all(item.installed for item in unmet):
+        title = f"{app.name} asks for {'other versions' if names[1:] else 'another version'} of {listing(names)}"
     effect = "It starts, but parts of it may fail or be out of date."
     return Finding("warning", title, effect, evidence, tuple(fixes), basis, parts=(REQUIREMENTS,))
 

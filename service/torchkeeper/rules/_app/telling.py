@@ -77,6 +77,8 @@ def reason(check: AppCheck, part: Part) -> str:
         return MISTAKE_IN_FILES
     if part.gutted:
         return f"the files of {part.gutted.partition('=')[0]} are gone"
+    if part.worked and part.edited:
+        return f"a file of {next(iter(part.edited)).partition('=')[0]} was changed"
     module = failure.modules[0] if failure.modules else "a package"
     if failure.kind == "missing" and "." not in module:
         return not_installed(module)
@@ -91,6 +93,8 @@ def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
         name, failure = label(check, part), part.failure
         assert failure
         yield f"{name}: {failure.message} ({failure.where})" if failure.where else f"{name}: {failure.message}"
+        for pin, paths in part.edited.items():
+            yield f"Not as {pin.replace('==', ' ')} installed {'them' if paths[1:] else 'it'}: {listing(paths)}."
         yield from [f"{name} has been updated since it last loaded."] * part.was_updated
         yield from (unmet_line(name, item) for item in part.unmet[:3] if item.requirement in part.wanted)
         yield from unused_lines(part)
@@ -130,6 +134,10 @@ def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
         yield install_missing(wanted, [part.id for part in lacking], unused)
     for part in lacking[:4] if len({part.wanted for part in lacking}) > 1 else ():
         yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
+    if edited := sorted({pin for part in parts for pin in part.edited} - set(gutted)):
+        again = install(f"Install {listing([pin.partition('=')[0] for pin in edited])} again", *edited)
+        steps = (*again.steps, "What was changed in it by hand goes to the backup.")
+        yield replace(again, safety="ask", steps=steps, parts=tuple(part.id for part in parts if part.edited))
     unhelped = next((part for part in parts if not part.wanted), parts[0])
     yield by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
 
@@ -147,7 +155,9 @@ def about_several(facts: Facts, parts: Sequence[Part], severity: Severity, effec
     check = facts.app_check
     assert check
     is_one, reasons = len(parts) == 1, {reason(check, part) for part in parts}
-    verb = f"{'does' if is_one else 'do'} not load" if severity == "info" else f"no longer load{'s' * is_one}"
+    verb = "does not load" if is_one else "do not load"
+    if all(part.worked for part in parts):
+        verb = "no longer loads" if is_one else "no longer load"
     title = f"{subject(check, parts)} {verb}" + (f": {reasons.pop()}" if len(reasons) == 1 else "")
     names = "" if is_one else f" They are {listing([label(check, part) for part in parts], 4)}."
     return finding(facts, parts, severity, title, effect + names)

@@ -1,9 +1,11 @@
 """ComfyUI turns MIOpen off on RDNA3 and later."""
 
+from torchkeeper._fix_kinds.manual import manual
 from torchkeeper._fix_kinds.miopen import miopen_trial
 from torchkeeper.knowledge import amd, fact_queries
 from torchkeeper.model import Facts, Finding
 from torchkeeper.rules.outcome import PASS, UNKNOWN, Outcome, Rule, slow_start_in
+from torchkeeper.timing import rating
 
 
 def judge(facts: Facts) -> Outcome:
@@ -11,6 +13,17 @@ def judge(facts: Facts) -> Outcome:
         return PASS
     card = fact_queries.torch_card(facts)
     line = fact_queries.known_line(facts, "miopen-disabled")
+    if card and amd.is_miopen_always_off(facts, card.gfx):
+        is_slow = any(item.part == "convolution" and item.is_certain for item in rating.assess(facts).shortfalls)
+        return Finding(
+            "warning" if is_slow else "info",
+            "This version of ComfyUI turns off AMD's convolution library (MIOpen)",
+            "Upscaling and VAE decoding may take longer. On some cards off is better.",
+            ("It has no setting to turn MIOpen on. ComfyUI has had one since December 2025.",),
+            (manual("Update ComfyUI", "Run ComfyUI's own updater. torchkeeper can then measure which is faster."),),
+            basis=f"{card.gfx} always",
+            covers=("miopen-defaults", *slow_start_in(facts, "convolution")),
+        )
     if fact_queries.may_be_set(facts, amd.MIOPEN_SWITCH):
         return UNKNOWN
     # A value other than 1 is the user's own choice.
@@ -30,4 +43,4 @@ def judge(facts: Facts) -> Outcome:
     )
 
 
-RULE = Rule("miopen-disabled", judge)
+RULE = Rule("miopen-disabled", judge, covers_as_note=True)

@@ -28,6 +28,8 @@ class Stop(Exception):
         self.modules = list(modules)  # the one that is missing or lacks a name first, then outwards
         self.files: list[str] = []
         self.where = ""
+        self.statement: Any = None  # the outermost that it has ended so far
+        self.has_ended_own_file = False  # one of the node's failed to load by it
 
     @classmethod
     def like(cls, kind: str, error: BaseException, modules: Iterable[str] = ()) -> Stop:

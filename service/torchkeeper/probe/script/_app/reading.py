@@ -1,134 +1,182 @@
-"""Goes through the statements that are certain to run when a module loads, and tries the imports among them."""
+"""Goes through the statements that run when a module loads, and tries the imports among them.
+
+Where it cannot tell whether a statement runs, it passes over the app's. A node's it tries, and a failure is a doubt.
+"""
 
 from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import os
-from typing import Any, Iterable, Iterator
+import re
+from typing import Any
 
-from . import modules
+from . import modules, outlines, scopes
+from .doubts import catches
+from .expressions import Evaluator
 from .fence import Fence
 from .importing import Importer, is_real
+from .library import is_same
 from .modules import Module
-from .outlines import Outlines, has_import
+from .outlines import Outlines
 from .packages import UNKNOWN, Packages, Stop
-from .values import Evaluator, Function, Listed, Scope, set_variable
+from .scopes import Jump, Leave, allow, blurring, forget, leave_if_they_may
+from .values import Arguments, Class, Foreign, Function, Instance, Listed, Made, Scope, Table, as_listed, is_plain
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
-_MOST_TURNS = 20_000  # of all the loops in one node together
-
-
-class _LeaveLoop(Exception):
-    """The rest of the loop may not run."""
-
-
-class _Leave(Exception):
-    """The rest of the function or module may not run."""
+_MOST_STEPS = 200_000  # for one node; after that a loop gets one turn, and a function one call
+_COMPOUND = (ast.If, ast.For, ast.While, ast.Try, ast.With, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTING_CALLS = ("import_module", "__import__", "find_spec")
+# With any other decorator, a call may not get to the function's body.
+_PLAIN_DECORATORS = {"staticmethod", "classmethod", "override", "cache", "lru_cache", "no_grad", "inference_mode"}
+_LETS_ERRORS_OUT = re.compile(r"(_?io|builtins|posix|nt|os|warnings|contextlib|tempfile|unittest|torch)\b")
 
 
-def _inside(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """All that belongs to the same scope."""
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        yield node
-        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-            pending += ast.iter_child_nodes(node)
-
-
-def _bound_by(node: ast.AST) -> str | None:
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    if isinstance(node, ast.Name):
-        return node.id if isinstance(node.ctx, ast.Store) else None
-    return node.name if isinstance(node, _DEFINITIONS) else None
-
-
-def _forget(nodes: Iterable[ast.AST], scope: Scope, only_new: bool = False) -> None:
-    """Makes the names that these may bind exist, with no known value."""
-    for name in filter(None, map(_bound_by, _inside(nodes))):
-        scope.module.is_open |= name == "*"
-        if not (only_new and name in scope.names):
-            scope.set(name, UNKNOWN)
-
-
-def _pass_over(nodes: list[Any], scope: Scope) -> None:
-    """For statements that may or may not run."""
-    _forget(nodes, scope)
-    kinds = set(map(type, _inside(nodes)))
-    if ast.Return in kinds:
-        raise _Leave
-    if kinds & {ast.Break, ast.Continue} and not isinstance(nodes[0], (ast.For, ast.While)):
-        raise _LeaveLoop
-
-
-def _catches(handler: ast.ExceptHandler, stop: Stop) -> bool:
-    named = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    names = [item.id if isinstance(item, ast.Name) else "" for item in named]
-    return bool(stop.types) and any(name in stop.types or not hasattr(builtins, name) for name in names)
+def _last_name(node: ast.AST | None) -> str:
+    node = node.func if isinstance(node, ast.Call) else node
+    return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
 def _cannot_fail_unseen(node: ast.stmt) -> bool:
-    is_flag = isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
-    return is_flag or isinstance(node, (*_IMPORTS, ast.Pass))
+    if not isinstance(node, (ast.Assign, ast.Expr, ast.Return)):
+        return isinstance(node, (ast.Import, ast.ImportFrom, ast.Pass))
+    if isinstance(node.value, ast.Call):
+        return _last_name(node.value) in _IMPORTING_CALLS
+    return isinstance(node.value, (ast.Constant, ast.Name))
+
+
+def _first_steps(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements of a `try` that are sure to be reached."""
+    count = next((place for place, node in enumerate(body) if not _cannot_fail_unseen(node)), len(body))
+    return body[: count + 1] if body[count:] and not isinstance(body[count], _COMPOUND) else body[:count]
+
+
+def _parameters(node: Any, function: Function, given: Arguments) -> dict[str, Any]:
+    found = dict.fromkeys((item.arg for item in ast.walk(node.args) if isinstance(item, ast.arg)), UNKNOWN)
+    if function.scope.module.is_of_node:
+        found.update(function.defaults if given.are_known else {})
+        found.update(zip((item.arg for item in (*node.args.posonlyargs, *node.args.args)), given.positional))
+        found.update((name, value) for name, value in given.named.items() if name in found)
+    return found
 
 
 class Reader:
     def __init__(self, packages: Packages, fence: Fence, absent: list[str], outlines: Outlines) -> None:
         self._outlines = outlines
         self.importer = Importer(packages, fence, self._module, absent)
-        self._values = Evaluator(self.importer, self._follow, self._exit)
+        self._doubts = self.importer.doubts
+        self.values = Evaluator(self)
         self._handling: list[Stop] = []
-        self._functions: list[Function] = []
-        self._turns = 0
+        self._definitions: dict[Function, Any] = {}
+        self._steps = 0
 
     def next_node(self) -> None:
         """Lets go of the syntax trees, so that memory does not grow with the number of nodes."""
-        for function in self._functions:
-            function.node = None
-        self._functions, self._turns = [], 0
+        self._definitions, self._steps = {}, 0
 
     def _module(self, module: Module, source: bytes) -> None:
-        handling, self._handling = self._handling, []
+        handling, self._handling, where = self._handling, [], self._doubts.where
         try:
             self._block(modules.parse(module, source, self._outlines), Scope(module))
+            if module.has_unread_imports:
+                self._doubts.lose_track()
         except Stop as stop:
             stop.where = stop.where or f"{module.file}"
             raise
-        except (_Leave, _LeaveLoop, RecursionError, MemoryError):
+        except Leave:
             module.is_open = True
+        except (RecursionError, MemoryError):
+            module.is_open = True
+            self._doubts.lose_track()
         finally:
-            self._handling = handling
+            self._handling, self._doubts.where = handling, where
 
-    def _follow(self, function: Function) -> None:
-        node, function.node = function.node, None
-        if node is None or any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in _inside(node.body)):
-            return
-        scope = Scope(function.module, is_inner=True)
-        scope.names.update((item.arg, UNKNOWN) for item in ast.walk(node.args) if isinstance(item, ast.arg))
+    def _definition(self, function: Function) -> Any:
+        if function not in self._definitions:
+            self._definitions[function] = outlines.definition(str(function.scope.module.file), *function.lines)
+        return self._definitions[function]
+
+    def follow(self, function: Function, given: Arguments, is_awaited: bool) -> Any:
+        """Reads a call. Of the app's functions, only those that import something are read, and once."""
+        module = function.scope.module
+        is_spent = function.was_followed and (self._steps > _MOST_STEPS or not module.is_of_node)
+        if function.is_running or is_spent:
+            return UNKNOWN
+        node, scope = self._definition(function), Scope(module, function.scope)
+        scope.names.update(_parameters(node, function, given))
+        is_generator = any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in scopes.inside(node.body))
+        where, function.is_running = self._doubts.where, True
         try:
+            if is_generator or function.decorators - _PLAIN_DECORATORS or (function.is_async and not is_awaited):
+                self._maybe(node.body, scope)
+                return Made(function)
+            if not function.was_followed:
+                scope.names.update(module.values_before(node))
             self._block(node.body, scope)
-        except (_Leave, _LeaveLoop):
-            return
+        except Leave as leave:
+            return leave.value if leave.is_sure and module.is_of_node else UNKNOWN
+        finally:
+            function.is_running, function.was_followed, self._doubts.where = False, True, where
+        return None if module.is_of_node else UNKNOWN
 
-    def _exit(self) -> None:
-        if not self._handling:
-            raise _Leave
-        cause = self._handling[-1]
-        stop = Stop(cause.kind, cause.message, ("SystemExit", "BaseException"), cause.modules)
-        stop.files, stop.where = cause.files, cause.where
-        raise stop
+    def exit(self, module: Module) -> None:
+        self._raise(module, ("SystemExit", "BaseException"), "SystemExit")
+
+    def _raise(self, module: Module, types: tuple[str, ...], message: str) -> None:
+        """While the code handles a failed import, that import is why."""
+        if self._handling:
+            cause = self._handling[-1]
+            stop = Stop(cause.kind, cause.message, types or cause.types, cause.modules)
+            stop.files, stop.where = cause.files, cause.where
+            raise stop
+        if module.is_of_node:
+            raise Stop("raises", message, types or ("Exception", "BaseException"))
+        raise Leave(Jump.RETURN)
+
+    def turns_over(self, *values: Any) -> Listed:
+        """What a loop over these meets, as far as there is time for it."""
+        found = [as_listed(value) for value in values]
+        self._steps += sum(len(listed.items) for listed in found)
+        if self._steps > _MOST_STEPS:
+            return as_listed(UNKNOWN)
+        if len(found) == 1:
+            return found[0]
+        return Listed((item for each in found for item in each.items), all(each.is_sure for each in found))
 
     def _block(self, body: list[ast.stmt], scope: Scope) -> None:
-        for node in body:
-            reader = getattr(self, f"_on_{type(node).__name__.lower()}", None)
+        module = scope.module
+        for place, node in enumerate(body, 1):
+            self._steps += 1
+            self._doubts.where = where = f"{module.file}, line {node.lineno}"
+            if not isinstance(node, _COMPOUND) and module.installs_in(node):
+                self.importer.part.installs = True
             try:
-                reader(node, scope) if reader else _pass_over([node], scope)
+                getattr(self, f"_on_{type(node).__name__.lower()}", self._on_other)(node, scope)
             except Stop as stop:
-                stop.where = stop.where or f"{scope.module.file}, line {node.lineno}"
+                stop.where, stop.statement = stop.where or where, node
                 raise
+            except Leave as leave:
+                if not leave.is_sure:
+                    self._maybe(body[place:], scope)
+                    leave.jump = max(leave.jump, scopes.furthest_jump(body[place:]))
+                raise
+
+    def _maybe(self, body: list[ast.stmt], scope: Scope) -> None:
+        """For statements that may or may not run. The caller sees to their jumps."""
+        if not scope.module.is_of_node:
+            forget(body, scope)
+            return
+        with blurring(body, scope), self._doubts.maybe(), contextlib.suppress(Leave):
+            self._block(body, scope)
+
+    def _on_other(self, node: Any, scope: Scope) -> None:
+        """Such as `while` and `match`: which of its blocks run, and how often, is not known."""
+        forget([node], scope)
+        for part in (node, *getattr(node, "cases", ())):
+            self._maybe(getattr(part, "body", []), scope)
+            self._maybe(getattr(part, "orelse", []), scope)
+        forget([node], scope)
+        leave_if_they_may([node])
 
     def _on_import(self, node: ast.Import, scope: Scope) -> None:
         for alias in node.names:
@@ -139,120 +187,244 @@ class Reader:
     def _on_importfrom(self, node: ast.ImportFrom, scope: Scope) -> None:
         if node.level:
             folder = os.path.normpath(os.path.join(str(scope.module.file), *[os.pardir] * node.level))
-            module = self.importer.below(
-                self.importer.package_at(folder), node.module.split(".") if node.module else ()
-            )
+            names = node.module.split(".") if node.module else ()
+            module = self.importer.below(self.importer.package_at(folder), names)
         else:
             module = self.importer.module(str(node.module))
         for alias in node.names:
-            if alias.name != "*":
-                scope.set(alias.asname or alias.name, self._values.of_module(module, alias.name, ImportError))
-            elif isinstance(module, Module):
-                scope.names.update((name, UNKNOWN) for name in list(module.names) if not name.startswith("__"))
-                scope.module.is_open |= module.is_open or module.is_loading or "__all__" in module.names
+            if alias.name == "*":
+                self._import_all(module, scope)
             else:
-                scope.names.update(
-                    (name, UNKNOWN) for name in (dir(module) if is_real(module) else ()) if name[0] != "_"
-                )
-                scope.module.is_open = True
+                scope.set(alias.asname or alias.name, self.values.of_module(module, alias.name, ImportError))
+
+    def _import_all(self, module: Any, scope: Scope) -> None:
+        if not isinstance(module, Module):
+            scope.names.update((name, UNKNOWN) for name in (dir(module) if is_real(module) else ()) if name[0] != "_")
+            scope.module.is_open = True
+            return
+        exported = as_listed(module.names["__all__"]).items if "__all__" in module.names else None
+        for name, value in list(module.names.items()):
+            if not name.startswith("__"):
+                is_exported = name[0] != "_" if exported is None else name in exported
+                scope.set(name, value if is_exported and not is_plain(value) else UNKNOWN)
+        for name in exported or ():
+            if isinstance(name, str) and name not in module.names and module.folders:  # a submodule, which * loads
+                scope.set(name, self.values.of_module(module, name, AttributeError))
+        scope.module.is_open |= module.is_open or module.is_loading or exported is not None
 
     def _on_expr(self, node: ast.Expr, scope: Scope) -> None:
-        self._values.value(node.value, scope)
-
-    def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
-        if isinstance(target, ast.Name):
-            scope.set(target.id, value)
-        elif isinstance(target, ast.Subscript) and self._values.value(target.value, scope) is os.environ:
-            set_variable(self._values.value(target.slice, scope), value)
-        else:
-            _forget([target], scope)
+        self.values.value(node.value, scope)
 
     def _on_assign(self, node: ast.Assign, scope: Scope) -> None:
-        value = self._values.value(node.value, scope)
+        value = self.values.value(node.value, scope)
         for target in node.targets:
-            self._assign(target, value, scope)
+            self.values.assign(target, value, scope)
 
     def _on_annassign(self, node: ast.AnnAssign, scope: Scope) -> None:
-        self._assign(node.target, self._values.value(node.value, scope), scope)
+        self.values.assign(node.target, self.values.value(node.value, scope), scope)
 
-    def _on_functiondef(self, node: ast.FunctionDef, scope: Scope) -> None:
-        for item in (*node.decorator_list, *node.args.defaults):
-            self._values.value(item, scope)
-        function = UNKNOWN
-        if (
-            has_import(node, scope.module.import_lines)
-            and not node.decorator_list
-            and scope.names is scope.module.names
-        ):
-            function = Function(node, scope.module)
-            self._functions.append(function)
+    def _on_augassign(self, node: ast.AugAssign, scope: Scope) -> None:
+        old, value = self.values.value(node.target, scope), self.values.value(node.value, scope)
+        if isinstance(old, Table):
+            old.is_sure = False
+        self.values.assign(node.target, self.values.combined(old, node.op, value), scope)
+
+    def _on_delete(self, node: ast.Delete, scope: Scope) -> None:
+        for target in node.targets:
+            owner = self.values.value(target.value, scope) if isinstance(target, ast.Subscript) else None
+            if isinstance(owner, (Listed, Table)):
+                owner.is_sure = False
+
+    def _on_functiondef(self, node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope) -> None:
+        for item in node.decorator_list:
+            self.values.value(item, scope)
+        given, module = node.args, scope.module
+        pairs = [*zip(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults))]
+        pairs += [(name, value) for name, value in zip(given.kwonlyargs, given.kw_defaults) if value]
+        defaults = {name.arg: self.values.value(value, scope) for name, value in pairs}
+        is_plain_function = isinstance(node, ast.FunctionDef) and not node.decorator_list and scope.outer is None
+        if not (module.is_of_node or (is_plain_function and module.imports_in(node))):
+            scope.set(node.name, UNKNOWN)
+            return
+        home = scope.outer if scope.is_class and scope.outer else scope  # a method does not see its class's names
+        lines = node.lineno, node.end_lineno or node.lineno
+        function = Function(home, lines, defaults, set(map(_last_name, node.decorator_list)))
+        function.is_async = isinstance(node, ast.AsyncFunctionDef)
         scope.set(node.name, function)
 
+    _on_asyncfunctiondef = _on_functiondef
+
     def _on_classdef(self, node: ast.ClassDef, scope: Scope) -> None:
-        for item in (*node.decorator_list, *node.bases):
-            self._values.value(item, scope)
-        inner = Scope(scope.module, is_inner=True)
-        inner.names.update(scope.names if scope.names is not scope.module.names else {})
+        for item in node.decorator_list:
+            self.values.value(item, scope)
+        bases = [self.values.value(item, scope) for item in node.bases]
+        inner = Scope(scope.module, scope, is_class=True)
         self._block(node.body, inner)
-        scope.set(node.name, UNKNOWN)
+        scope.set(node.name, Class(inner.names, bases) if scope.module.is_of_node else UNKNOWN)
+
+    def _on_return(self, node: ast.Return, scope: Scope) -> None:
+        raise Leave(Jump.RETURN, value=self.values.value(node.value, scope) if node.value else None)
+
+    def _on_break(self, node: ast.Break, scope: Scope) -> None:
+        raise Leave(Jump.BREAK)
+
+    def _on_continue(self, node: ast.Continue, scope: Scope) -> None:
+        raise Leave(Jump.CONTINUE)
 
     def _on_raise(self, node: ast.Raise, scope: Scope) -> None:
-        """While the code handles a failed import, that import is why."""
-        raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
-        if isinstance(raised, ast.Name) and raised.id == "SystemExit":
-            self._exit()
-        raise self._handling[-1] if self._handling else _Leave
+        name = _last_name(node.exc)
+        kind = getattr(builtins, name, None)
+        types = tuple(each.__name__ for each in kind.__mro__) if isinstance(kind, type) else ()
+        self._raise(scope.module, types, name or "an error")
 
     def _on_if(self, node: ast.If, scope: Scope) -> None:
-        truth = self._values.truth(node.test, scope)
-        if truth is None:
-            return _pass_over([node], scope)
-        _forget(node.orelse if truth else node.body, scope, only_new=True)
-        return self._block(node.body if truth else node.orelse, scope)
+        truth = self.values.truth(node.test, scope)
+        if truth is not None:
+            try:
+                self._block(node.body if truth else node.orelse, scope)
+            finally:
+                allow(node.orelse if truth else node.body, scope)
+            return
+        doubts, counts = self._doubts.found, [len(self._doubts.found)]
+        for branch in (node.body, node.orelse):
+            self._maybe(branch, scope)
+            counts.append(len(doubts))
+        if doubts[counts[0] :]:
+            asked = ast.dump(node.test).lower()
+            # Code that asks for a version has a branch for the one that is installed, and the other is bound to fail.
+            is_adapting = "version" in asked and len(set(counts)) == 2
+            new = [stop for stop in doubts[counts[0] :] if not (is_adapting or self._is_asked_for(stop, asked))]
+            doubts[counts[0] :] = new
+        leave_if_they_may([node])
+
+    def _is_asked_for(self, stop: Stop, test: str) -> bool:
+        """Whether the test is about the optional package that is missing, as `flash_enabled()` is about flash_attn."""
+        if stop.kind != "missing" or stop.modules[0] in self.importer.part.required or "." in stop.modules[0]:
+            return False
+        return stop.modules[0].partition("_")[0].lower() in test.replace("_", "")
 
     def _on_for(self, node: ast.For, scope: Scope) -> None:
-        items = self._values.value(node.iter, scope)
+        listed, is_sure = self.turns_over(self.values.value(node.iter, scope)), True
         try:
-            for item in list(items) if isinstance(items, (tuple, Listed)) else ():
-                self._turns += 1
-                if self._turns > _MOST_TURNS:
-                    break
-                self._assign(node.target, item, scope)
-                self._block(node.body, scope)
-        except _LeaveLoop:
-            pass
-        _pass_over([node], scope)
+            for item in list(listed.items):
+                self.values.assign(node.target, item, scope)
+                if not (is_sure and listed.is_sure):
+                    forget(node.body, scope)
+                    self._maybe(node.body, scope)
+                    continue
+                try:
+                    self._block(node.body, scope)
+                except Leave as leave:
+                    if leave.is_sure and leave.jump is Jump.RETURN:
+                        raise
+                    if leave.is_sure and leave.jump is Jump.BREAK:
+                        return
+                    is_sure = leave.jump is Jump.CONTINUE
+        finally:
+            if not (is_sure and listed.is_sure):
+                forget([node.target, *node.body], scope)
+            allow([node], scope)
+        if is_sure and listed.is_sure:
+            self._block(node.orelse, scope)
+        else:
+            self._maybe(node.orelse, scope)
+            leave_if_they_may([node])
+
+    def _lets_errors_out(self, manager: Any) -> bool:
+        """Whether an error in a `with` block is known to get past this context manager."""
+        if isinstance(manager, Instance):
+            leaving = manager.of.find("__exit__")
+            return isinstance(leaving, Function) and not any(
+                isinstance(item, ast.Return) and item.value and getattr(item.value, "value", True)
+                for item in scopes.inside(self._definition(leaving).body)
+            )
+        maker = manager.by if isinstance(manager, Made) else None
+        if isinstance(maker, Function):
+            return not any(isinstance(item, ast.ExceptHandler) for item in scopes.inside(self._definition(maker).body))
+        if isinstance(maker, Foreign) and maker.value not in (contextlib.suppress, contextlib.ExitStack):
+            return bool(_LETS_ERRORS_OUT.match(str(getattr(maker.value, "__module__", ""))))
+        return isinstance(manager, Listed)  # of os.scandir
 
     def _on_with(self, node: ast.With, scope: Scope) -> None:
-        _forget(node.items, scope)
+        suppressed: list[ast.expr] = []
+        is_known = True
+        for item in node.items:
+            manager = self.values.value(item.context_expr, scope)
+            if isinstance(manager, Made) and is_same(manager.by, contextlib.suppress):
+                suppressed += getattr(item.context_expr, "args", [ast.Name("Exception")])
+            elif not self._lets_errors_out(manager):
+                is_known = False
+            if item.optional_vars:
+                self.values.assign(item.optional_vars, manager if isinstance(manager, Listed) else UNKNOWN, scope)
+        handlers = [ast.ExceptHandler(ast.Tuple(suppressed), None, [])] if suppressed else []
         try:
-            self._block(node.body, scope)
-        except Stop as stop:  # it may be contextlib.suppress, or the app's own kind of that
-            if not stop.types:
+            self._on_try(ast.Try(node.body, handlers, [], []), scope)
+        except Stop as stop:
+            if is_known or not stop.types:
                 raise
-            _forget(node.body, scope)
+            self._doubts.note(stop)
+            forget(node.body, scope)
+
+    _on_asyncwith = _on_with
+
+    def _handle(self, node: ast.Try, stop: Stop, scope: Scope) -> None:
+        handler = next((each for each in node.handlers if catches(each, stop)), None)
+        if handler is None:
+            # An error that reading does not see may have led to a handler before the failure was reached.
+            is_reached = stop.statement in _first_steps(node.body)
+            if is_reached or not (node.handlers and scope.module.is_of_node):
+                raise stop
+            self._doubts.note(stop)
+            forget([node], scope)
+            leave_if_they_may([node])
+            return
+        has_fallback = any(isinstance(item, (ast.Import, ast.ImportFrom)) for item in handler.body)
+        if scope.module.is_of_node:
+            self.importer.part.note_caught(stop, has_fallback)
+        if handler.name:
+            scope.set(handler.name, UNKNOWN)
+        self._handling.append(stop)
+        try:
+            self._block(handler.body, scope)
+        finally:
+            self._handling.pop()
+            allow([node], scope)
+
+    def _attempt(self, node: ast.Try, scope: Scope) -> None:
+        unseen, is_plain_try = self._doubts.unseen, all(map(_cannot_fail_unseen, node.body))
+
+        def is_sure_to_pass() -> bool:
+            return not node.handlers or (is_plain_try and self._doubts.unseen == unseen)
+
+        try:
+            with self._doubts.guarded(node.handlers), blurring([] if is_sure_to_pass() else node.body, scope):
+                self._block(node.body, scope)
+        except Stop as stop:
+            self._handle(node, stop, scope)
+            return
+        except Leave as leave:
+            if not is_sure_to_pass():
+                forget(node.handlers, scope)
+                leave.is_sure, leave.jump = False, max(leave.jump, scopes.furthest_jump(node.handlers))
+            raise
+        if is_sure_to_pass():
+            allow(node.handlers, scope)
+            self._block(node.orelse, scope)
+            return
+        # What it imported is there. What a handler would set otherwise is not known.
+        imported = scopes.bound_in(item for item in node.body if isinstance(item, (ast.Import, ast.ImportFrom)))
+        kept = {name: scope.get(name) for name in imported if self._doubts.unseen == unseen}
+        self._maybe(node.orelse, scope)
+        forget([*node.handlers, *(node.body if is_plain_try else ())], scope)
+        scope.names.update(kept)
+        leave_if_they_may([*node.handlers, *node.orelse])
 
     def _on_try(self, node: ast.Try, scope: Scope) -> None:
-        untried = len(self.importer.part.untried)
         try:
-            self._block(node.body, scope)
-        except Stop as stop:
-            handler = next((each for each in node.handlers if _catches(each, stop)), None)
-            if handler is None:
-                raise
-            _forget([node], scope, only_new=True)
-            self._handling.append(stop)
-            try:
-                self._block(handler.body, scope)
-            finally:
-                self._handling.pop()
-        else:
-            if not node.handlers or (
-                all(map(_cannot_fail_unseen, node.body)) and not self.importer.part.untried[untried:]
-            ):
-                _forget(node.handlers, scope, only_new=True)
-                self._block(node.orelse, scope)
-            else:
-                _forget((item for item in node.body if not isinstance(item, _IMPORTS)), scope)
-                _pass_over([*node.handlers, *node.orelse], scope)
+            self._attempt(node, scope)
+        except Leave:
+            self._block(node.finalbody, scope)
+            raise
         self._block(node.finalbody, scope)
+
+    _on_trystar = _on_try

@@ -1,206 +1,158 @@
-"""Works out the few expressions that steer imports: platform tests, flags and paths. Anything else is UNKNOWN.
-
-Nothing is compiled or run. Only the functions of the standard library that are listed here are called.
-"""
+"""What the reader knows of a value. It is UNKNOWN, plain (text, a number, a path), a module, or one of these."""
 
 from __future__ import annotations
 
-import ast
-import importlib
-import operator
-import os
+import builtins
 import pathlib
-import platform
-import sys
-import typing
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, NamedTuple
 
-from .importing import Importer, is_real
 from .modules import Module
 from .packages import UNKNOWN
 
-_PATHS = os.path
-_PURE = (
-    *(_PATHS.join, _PATHS.dirname, _PATHS.abspath, _PATHS.realpath, _PATHS.normpath, _PATHS.basename, os.fspath),
-    *(pathlib.Path, platform.system, str),
-)
-_STEERING = (sys.path, os.environ, sys.exit, importlib.import_module)
-_CONSTANTS = {(sys, "platform"), (sys, "version_info"), (os, "name"), (os, "sep"), (typing, "TYPE_CHECKING")}
-_BUILTINS = {"str": str, "hasattr": hasattr, "exit": sys.exit, "quit": sys.exit}
-_METHODS = ("startswith", "lower", "resolve", "absolute", "joinpath")
-_MEMBERS = ("parent", "parents", "major", "minor")
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
-    ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not, ast.Add: operator.add,
-    ast.Div: operator.truediv, ast.In: lambda item, group: item in group,
-    ast.NotIn: lambda item, group: item not in group,
-}  # fmt: skip
 _PLAIN = (str, int, type(None), pathlib.PurePath, type(pathlib.PurePath().parents), slice)
 _LONGEST = 4000
-
-
-class Listed(list):  # type: ignore[type-arg]
-    """A list, which may have grown since. It can be looped over, and decides nothing."""
-
-
-class Scope:
-    def __init__(self, module: Module, is_inner: bool = False) -> None:
-        self.module, self.names = module, {} if is_inner else module.names
-
-    def get(self, name: str) -> Any:
-        return self.names.get(name, self.module.names.get(name, _BUILTINS.get(name, UNKNOWN)))
-
-    def set(self, name: str, value: Any) -> None:
-        self.names[name] = UNKNOWN if name in self.module.changing else value
-
-
-class Function:
-    """One of the app's functions that has an import in it."""
-
-    def __init__(self, node: ast.FunctionDef, module: Module) -> None:
-        self.node: ast.FunctionDef | None = node  # None once it has been followed
-        self.module = module
 
 
 def is_plain(value: Any) -> bool:
     return all(map(is_plain, value)) if issubclass(type(value), tuple) else issubclass(type(value), _PLAIN)
 
 
-def _is_among(value: Any, known: Iterable[Any]) -> bool:
-    return any(value is each for each in known)
-
-
-def _applied(function: Callable[..., Any], *arguments: Any) -> Any:
+def applied(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of one of Python's own functions, if all that goes in is plain."""
     try:
         result = function(*arguments) if all(map(is_plain, arguments)) else UNKNOWN
     except Exception:
         return UNKNOWN
-    return UNKNOWN if isinstance(result, (str, tuple)) and len(result) > _LONGEST else result
-
-
-def set_variable(name: Any, value: Any) -> None:
-    """Some packages load only with a variable that the app sets first. The card stays hidden."""
-    if isinstance(name, str) and isinstance(value, str) and "DEVICE" not in name:
-        _applied(os.environ.__setitem__, name, value)
-
-
-class Evaluator:
-    def __init__(self, importer: Importer, follow: Callable[[Function], None], leave: Callable[[], None]) -> None:
-        self._importer, self._follow, self._exit = importer, follow, leave
-
-    def value(self, node: Any, scope: Scope) -> Any:
-        reader = getattr(self, f"_{type(node).__name__.lower()}", None)
-        return reader(node, scope) if reader else UNKNOWN
-
-    def truth(self, node: ast.expr, scope: Scope) -> bool | None:
-        value = self.value(node, scope)
-        return bool(value) if isinstance(value, (bool, type(None))) else None
-
-    def _constant(self, node: ast.Constant, scope: Scope) -> Any:
-        return node.value if is_plain(node.value) else UNKNOWN
-
-    def _name(self, node: ast.Name, scope: Scope) -> Any:
-        return scope.get(node.id)
-
-    def _tuple(self, node: ast.Tuple, scope: Scope) -> Any:
-        return tuple(self.value(item, scope) for item in node.elts)
-
-    def _list(self, node: ast.List, scope: Scope) -> Any:
-        return Listed(self.value(item, scope) for item in node.elts)
-
-    def _dict(self, node: ast.Dict, scope: Scope) -> Any:
-        for item in (*node.keys, *node.values):
-            self.value(item, scope)
+    if isinstance(result, (str, tuple, list)) and len(result) > _LONGEST:
         return UNKNOWN
+    return Listed(result) if isinstance(result, list) else result
 
-    def _joinedstr(self, node: ast.JoinedStr, scope: Scope) -> Any:
-        pieces = (
-            self.value(item.value if isinstance(item, ast.FormattedValue) else item, scope) for item in node.values
-        )
-        return _applied(lambda *known: "".join(map(str, known)), *pieces)
 
-    def _index(self, node: Any, scope: Scope) -> Any:  # Python 3.8 wraps a subscript in one
-        return self.value(node.value, scope)
+class Listed:
+    """A list, a set or an iterator."""
 
-    def _slice(self, node: ast.Slice, scope: Scope) -> Any:
-        return _applied(slice, *(end and self.value(end, scope) for end in (node.lower, node.upper, node.step)))
+    def __init__(self, items: Iterable[Any] = (), is_sure: bool = True, steers: Listed | None = None) -> None:
+        """`steers`: changing this list changes that one, as with the folders that os.walk gives."""
+        self.items, self.is_sure, self._steers = list(items), is_sure, steers
 
-    def _subscript(self, node: ast.Subscript, scope: Scope) -> Any:
-        return _applied(operator.getitem, self.value(node.value, scope), self.value(node.slice, scope))
+    def doubt(self) -> None:
+        """From now on it may lack some of the items."""
+        self.is_sure = False
+        if self._steers:
+            self._steers.doubt()
 
-    def _binop(self, node: ast.BinOp, scope: Scope) -> Any:
-        sides = self.value(node.left, scope), self.value(node.right, scope)
-        return _applied(_OPERATORS[type(node.op)], *sides) if type(node.op) in _OPERATORS else UNKNOWN
 
-    def _unaryop(self, node: ast.UnaryOp, scope: Scope) -> Any:
-        truth = self.truth(node.operand, scope)
-        return not truth if isinstance(node.op, ast.Not) and truth is not None else UNKNOWN
+class Table:
+    """A dict, as far as its keys are known."""
 
-    def _boolop(self, node: ast.BoolOp, scope: Scope) -> Any:
-        for item in node.values:
-            truth = self.truth(item, scope)
-            if truth is not isinstance(node.op, ast.And):
-                break
-        return UNKNOWN if truth is None else truth
+    def __init__(self) -> None:
+        self.entries: dict[Any, Any] = {}
+        self.is_sure = True
 
-    def _compare(self, node: ast.Compare, scope: Scope) -> Any:
-        left, right, sign = self.value(node.left, scope), self.value(node.comparators[0], scope), type(node.ops[0])
-        if right is sys.path and sign is ast.NotIn:
-            return True
-        return UNKNOWN if node.ops[1:] else _applied(_OPERATORS[sign], left, right)
+    def put(self, key: Any, value: Any) -> None:
+        self.entries[key if isinstance(key, (str, int)) else UNKNOWN] = value
 
-    def of_module(self, module: Any, name: str, lack: type[Exception]) -> Any:
-        value = self._importer.member(module, name, lack)
-        if not is_real(module) or is_real(value) or _is_among(value, (*_PURE, *_STEERING)):
-            return value
-        return value if (module, name) in _CONSTANTS else UNKNOWN
 
-    def _attribute(self, node: ast.Attribute, scope: Scope) -> Any:
-        owner = self.value(node.value, scope)
-        if node.attr in _MEMBERS and is_plain(owner):
-            return getattr(owner, node.attr, UNKNOWN)
-        return self.of_module(owner, node.attr, AttributeError)
+def as_listed(value: Any) -> Listed:
+    """What a loop over it meets."""
+    if isinstance(value, Listed):
+        return value
+    if isinstance(value, Table):
+        return Listed(value.entries, value.is_sure and UNKNOWN not in value.entries)
+    return Listed(value) if isinstance(value, tuple) else Listed([UNKNOWN], is_sure=False)
 
-    def _method(self, owner: Any, name: str, arguments: list[Any]) -> Any:
-        part = self._importer.part
-        if owner is sys.path and name in ("insert", "append") and arguments and isinstance(arguments[-1], str):
-            if os.path.isabs(arguments[-1]):
-                (part.first if name == "insert" else part.last).insert(0, os.path.normpath(arguments[-1]))
-        elif owner is os.environ and name == "setdefault" and len(arguments) == 2 and is_plain(arguments[0]):
-            set_variable(arguments[0], os.environ.get(str(arguments[0]), arguments[1]))
-        elif isinstance(owner, Listed) and name not in ("append", "extend"):
-            owner.clear()
-        elif name in _METHODS and is_plain(owner):
-            return _applied(lambda *known: getattr(owner, name)(*known), *arguments)
+
+class Foreign:
+    """A real object of Python's or of a package. It is only told apart, and handed back to packages."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Made:
+    """What a call returned, of which only the function is known."""
+
+    def __init__(self, by: Foreign | Function) -> None:
+        self.by = by
+
+
+class FileSpec:
+    """What importlib makes to load a file by its path, and that spec's loader."""
+
+    def __init__(self, path: Any) -> None:
+        self.path = path
+
+
+class Scope:
+    def __init__(self, module: Module, outer: Scope | None = None, is_class: bool = False) -> None:
+        self.module, self.outer, self.is_class = module, outer, is_class
+        self.names: dict[str, Any] = {} if outer else module.names
+
+    def get(self, name: str) -> Any:
+        if name in self.names:
+            return self.names[name]
+        if self.outer:
+            return self.outer.get(name)
+        return Foreign(getattr(builtins, name)) if hasattr(builtins, name) else UNKNOWN
+
+    def set(self, name: str, value: Any) -> None:
+        if self.outer is None:
+            self.module.unbound.discard(name)
+        if name in self.module.changing and self.outer is None:
+            self.module.first_values[name] = value
+        self.names[name] = UNKNOWN if name in self.module.changing else value
+
+
+class Function:
+    """One of the app's or a node's. It holds no syntax tree, so that memory does not grow with the nodes."""
+
+    def __init__(self, scope: Scope, lines: tuple[int, int], defaults: dict[str, Any], decorators: set[str]) -> None:
+        self.scope, self.lines, self.defaults, self.decorators = scope, lines, defaults, decorators
+        self.is_async = self.was_followed = self.is_running = False
+
+
+class Class:
+    def __init__(self, names: dict[str, Any], bases: list[Any]) -> None:
+        self.names, self.bases = names, [base for base in bases if isinstance(base, Class)]
+
+    def find(self, name: str) -> Any:
+        """None if neither it nor a base that is known has the name."""
+        if name in self.names:
+            return self.names[name]
+        return next((found for found in (base.find(name) for base in self.bases) if found is not None), None)
+
+
+class Instance:
+    def __init__(self, of: Class) -> None:
+        self.of = of
+        self.names: dict[str, Any] = {}
+
+
+class Method:
+    def __init__(self, function: Function, owner: Class | Instance) -> None:
+        self.function, self.owner = function, owner
+
+
+class Arguments(NamedTuple):
+    positional: list[Any]
+    named: dict[str, Any]
+    are_known: bool = True  # not with *these or **those
+
+    def get(self, place: int, name: str, default: Any = None) -> Any:
+        if place < len(self.positional):
+            return self.positional[place]
+        return self.named.get(name, default if self.are_known else UNKNOWN)
+
+
+def member_of(owner: Class | Instance, name: str) -> Any:
+    if isinstance(owner, Instance) and name in owner.names:
+        return owner.names[name]
+    its_class = owner.of if isinstance(owner, Instance) else owner
+    found = its_class.find(name)
+    if not isinstance(found, Function):
+        return found if isinstance(found, (Class, Listed, Table)) else UNKNOWN  # an Enum's numbers are not numbers
+    if found.decorators & {"property", "cached_property"}:
         return UNKNOWN
-
-    def _import_by_name(self, arguments: list[Any], scope: Scope) -> Any:
-        name, file = arguments[0] if arguments else None, scope.module.file
-        if not (isinstance(name, str) and all(map(str.isidentifier, name.lstrip(".").split("."))) and file):
-            return UNKNOWN
-        if not name.startswith("."):
-            return self._importer.module(name)
-        if name.startswith("..") or arguments[1:] != [scope.module.name] or not scope.module.folders:
-            return UNKNOWN
-        return self._importer.below(scope.module, name[1:].split("."))
-
-    def _call(self, node: ast.Call, scope: Scope) -> Any:
-        owner = self.value(node.func.value, scope) if isinstance(node.func, ast.Attribute) else None
-        arguments = [self.value(item, scope) for item in (*node.args, *(each.value for each in node.keywords))]
-        if not isinstance(node.func, ast.Attribute):
-            function = self.value(node.func, scope)
-        elif is_real(owner) or isinstance(owner, Module):
-            function = self.of_module(owner, node.func.attr, AttributeError)
-        else:
-            return self._method(owner, node.func.attr, arguments)
-        if isinstance(function, Function):
-            self._follow(function)
-        elif function is sys.exit:
-            self._exit()
-        elif function is importlib.import_module:
-            return self._import_by_name(arguments, scope)
-        elif function is hasattr and len(arguments) == 2 and is_real(arguments[0]) and isinstance(arguments[1], str):
-            return self._importer.from_package(self._importer.packages.has, *arguments)
-        elif _is_among(function, _PURE) and not node.keywords:
-            return _applied(function, *arguments)
-        return UNKNOWN
+    if "classmethod" in found.decorators:
+        return Method(found, its_class)
+    return Method(found, owner) if isinstance(owner, Instance) and "staticmethod" not in found.decorators else found
