@@ -64,7 +64,7 @@ def offer(differences: "Differences", check: AppCheck, ids: Sequence[str]) -> Fi
         return replace(fix, install=pins, point=point.id, parts=tuple(ids))
     own = [part for part in check.parts if part.id in ids]
     is_own_doing = all(part.was_updated or (part.failure and part.failure.kind in ("app-name", "code")) for part in own)
-    if is_own_doing or not (differences.changed or differences.added):
+    if is_own_doing or all(part.edited for part in own) or not (differences.changed or differences.added):
         return None
     steps = (f"Find the package that broke it among those that changed since {local_time(point.saved_at)}.",)
     return Fix("put_back", "Put back what worked", "safe", steps, point=point.id, parts=tuple(ids))
@@ -99,16 +99,23 @@ def _smallest(fix: Fix, differences: "Differences", staging: Staging) -> tuple["
         return differences.completed(guess), None
     choice = search(guess, wider(), lambda names: differences.completed(names | needed), try_out)
     found = checks.get(choice)
-    if not needed and not any(
-        part.id in fix.parts and part.state == "loads" for part in (found.parts if found else ())
-    ):
-        when = local_time(differences.saved.point.saved_at)
-        raise Unworkable(f"Nothing was changed, because in a trial the packages of {when} did not mend it.")
-    return choice, found
+    is_mended = any(part.id in fix.parts and part.state == "loads" for part in (found.parts if found else ()))
+    if needed or is_mended:
+        return choice, found
+    if edited := differences.edited(guess):
+        differences.distrust(edited)
+        return differences.completed(guess), None
+    when = local_time(differences.saved.point.saved_at)
+    raise Unworkable(f"Nothing was changed, because in a trial the packages of {when} did not mend it.")
 
 
 def everything(differences: "Differences") -> "Names":
-    return differences.changed | differences.added | differences.all_altered()
+    """If nothing else differs, it is the code that was edited in place which the user wants back."""
+    choice = differences.changed | differences.added | differences.all_altered()
+    if not choice:
+        choice = differences.edited(differences.versions)
+        differences.distrust(choice)
+    return choice
 
 
 class PutBack(FixKind):

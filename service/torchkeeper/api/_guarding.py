@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torchkeeper.app._installs import naming, notes
 from torchkeeper.app._installs.sighting import Sightings
+from torchkeeper.app._launch_settings import app_launch
 from torchkeeper.environments import layout, locate
 from torchkeeper.errors import BadInput
 from torchkeeper.fingerprint import distributions
@@ -26,15 +27,18 @@ def coverage(environment: Environment) -> Coverage:
     has_pip = bool(distributions.in_folder(environment.site_packages, "pip".__eq__))
     is_uvs = "uv" in layout.venv_settings(environment.prefix)
     launcher = f"{app.name}'s own requirements" if app.name else "a Python script beside this environment"
+    sees, misses = app.guard_sees, app.guard_misses
+    if by_uv := sorted(set(app.uv_options) & set(app_launch(environment).app_options)):
+        sees, misses = (), (*misses, f"{app.name} and its extensions' installers, as {by_uv[0]} makes them run uv.")
     return Coverage(
-        [f"pip{'' if has_pip else ', which is not installed here'}, and uv as python -m uv.", *app.guard_sees],
+        [f"pip{'' if has_pip else ', which is not installed here'}, and uv as python -m uv.", *sees],
         [
             "An install that asks for another torch outright: by a version, a wheel or -U torch.",
             f"An install from {launcher}, if it fails otherwise. The guard must not keep the app from opening.",
         ],
         [
             f"The uv command itself{', which made this environment' * is_uvs}, conda, and pip used as a library.",
-            *app.guard_misses,
+            *misses,
         ],
     )
 

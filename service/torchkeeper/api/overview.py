@@ -12,6 +12,7 @@ from torchkeeper.fingerprint._whole_app import app_stamp
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.fingerprint.stamp import stamp
 from torchkeeper.fixes import _going_back, _guard, _recovery, _strays, _whole_points, journal, restore_points
+from torchkeeper.fixes._saved_point import Saved
 from torchkeeper.fixes.hook import PRELOAD
 from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
@@ -88,14 +89,16 @@ def last_good(environment: Environment) -> RestorePoint | None:
     return next((saved.point for saved in restore_points.ways_back(environment)), None)
 
 
-def _with_differences(environment: Environment, points: Sequence[RestorePoint]) -> tuple[RestorePoint, ...]:
-    present = _whole_points.present_versions(environment) if points else {}
-    return tuple(replace(point, differences=_whole_points.differences(point, present)) for point in points)
+def _with_differences(environment: Environment, points: Sequence[Saved]) -> tuple[RestorePoint, ...]:
+    present = _whole_points.present_packages(environment) if points else {}
+    return tuple(
+        replace(saved.point, differences=_whole_points.differences(environment, saved, present)) for saved in points
+    )
 
 
 def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
     """The points whose packages are not the installed ones, newest first."""
-    points = _with_differences(environment, [saved.point for saved in restore_points.saved_points(environment)])
+    points = _with_differences(environment, restore_points.saved_points(environment))
     return tuple(point for point in points if point.differences)
 
 

@@ -89,7 +89,10 @@ def about_health(environment: Environment, result: Result) -> Notice:
         state = " ".join(["No problem was found.", *result.unchecked])
     else:
         state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
-    body = " ".join(filter(None, [result.replaced, rated_speed(result), result.speedup, app_line(result), state]))
+    reminders = (f"{item.title}." for item in result.reminders if item.is_reminder)
+    body = " ".join(
+        filter(None, [result.replaced, *reminders, rated_speed(result), result.speedup, app_line(result), state])
+    )
     verdict = "not fully checked" if result.unchecked else "all is well"
     title = f"{environment.name}: {'not everything loads' if result.has_old_failure else verdict}"
     return offering_guard(Notice("healthy", title, body, environment.id, about=((environment.id, ""),)), result)

@@ -50,7 +50,7 @@ def stamp_of(source: Source) -> str:
 
 
 def packages_stamp(environment: Environment, launch: Launch) -> str:
-    records = [(item.folder.name, files.signature(f"{item.folder}/RECORD")) for item in _records(environment, launch)]
+    records = [(item.folder.name, files.signature(item.record_file)) for item in _records(environment, launch)]
     return digest(records, sorted(entry.name for entry in files.entries(environment.prefix / "conda-meta")))
 
 

@@ -3,6 +3,7 @@
 import base64
 import csv
 import os
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,7 +62,20 @@ class Distribution:
     def site(self) -> Path:
         return self.folder.parent
 
+    @property
+    def is_egg(self) -> bool:
+        """Whether a setup.py installed it, as pip before 23.1 lets it."""
+        return self.folder.suffix == ".egg-info"
+
+    @property
+    def record_file(self) -> Path:
+        return self.folder / ("installed-files.txt" if self.is_egg else "RECORD")
+
     def _rows(self) -> list[list[str]]:
+        if self.is_egg:  # its paths start from its own folder, and have no hash or size
+            lines = files.read_utf8(self.record_file, 50_000_000).replace("\0", "").replace("\\", "/").splitlines()
+            paths = filter(None, (*lines, self.record_file.name)) if lines else ()
+            return [[posixpath.normpath(posixpath.join(self.folder.name, path)), "", ""] for path in paths]
         text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
         try:
             return [row for row in csv.reader(text.split("\n")) if len(row) == 3 and row[0]]
@@ -75,7 +89,7 @@ class Distribution:
 
     def listed(self) -> dict[str, Listed]:
         """The same files, with their hashes."""
-        _, written = files.signature(self.folder / "RECORD") or (0, 0)
+        _, written = files.signature(self.record_file) or (0, 0)
         return {path: Listed(checksum, _size(size), written) for path, checksum, size in self._rows()}
 
     def altered_code(self) -> tuple[str, ...]:
@@ -92,7 +106,7 @@ class Distribution:
 
         pip and uv write RECORD last, with INSTALLER in it. The wheel's own RECORD, there long before, lacks that.
         """
-        if self.folder.suffix == ".egg-info" or self.installer not in ("", "pip", "uv"):
+        if self.is_egg or self.installer not in ("", "pip", "uv"):
             return True
         record = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\\", "/")
         if record or (self.folder / "WHEEL").exists():
@@ -101,7 +115,18 @@ class Distribution:
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
+        if self.is_egg:  # its first section has no extra and no marker
+            lines = files.read_utf8(self.folder / "requires.txt", 200_000).partition("\n[")[0].splitlines()
+            return parse_requirements("\n".join(f"Requires-Dist: {line}" for line in lines if line))
         return parse_requirements(files.read_utf8(self.folder / "METADATA", 200_000))
+
+
+def is_metadata(path: str) -> bool:
+    return ".dist-info/" in path or ".egg-info" in path
+
+
+def is_bytecode(path: str) -> bool:
+    return "__pycache__/" in path and path.endswith(".pyc")
 
 
 def parse_requirements(metadata: str) -> tuple[Requirement, ...]:

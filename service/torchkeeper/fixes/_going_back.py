@@ -48,6 +48,8 @@ def in_the_way(
     later = [item for item in installed if item.name not in point.packages and item.installer != "conda"]
     # Under the same torch, the later companions are all that there is to go back from.
     is_other_torch = torch_files.stated_version(environment.site_packages) != point.torch
+    if not is_other_torch:  # an older point holds torchcodec among its other packages
+        later = [item for item in later if item.name not in (point.others or ())]
     modules = {COMPANIONS[name] for name in point.packages if name in COMPANIONS}
     taken = {path for item in saved for path in item.record if binaries.is_library(path)}
     rivals = {
@@ -84,7 +86,7 @@ def _leaving(environment: Environment, point: RestorePoint, outlined: Prepared) 
 def preview(environment: Environment, saved: Saved) -> Plan:
     """The outline with the user's own files that would leave, which takes longer to work out."""
     outlined = outline(environment, saved)
-    leaving = moves.units(environment, _leaving(environment, saved.point, outlined))
+    leaving = moves.leaving_units(environment, _leaving(environment, saved.point, outlined))
     return with_strays(outlined, environment, leaving, saved.root).plan
 
 

@@ -97,7 +97,8 @@ def state(environment: Environment) -> Guard:
         return Guard(False)
     with suppress(OSError):
         announce_program()
-        return Guard(True, _fault(environment), pins.held(str(environment.site_packages), _COMPANIONS))
+        held = pins.held(str(environment.site_packages), _COMPANIONS)
+        return Guard(True, _fault(environment), held, not is_up_to_date(environment))
     return Guard(True, "its files cannot be read or written")
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from torchkeeper.environments import _app_parts, launch
-from torchkeeper.fingerprint import _requirements, _whole_app, distributions
-from torchkeeper.fingerprint.distributions import Distribution, canonical, satisfies
+from torchkeeper.fingerprint import _requirements, _whole_app, binaries, distributions
+from torchkeeper.fingerprint.distributions import Distribution, canonical, is_metadata, satisfies
 from torchkeeper.fixes import _going_back, _other_packages, _strays, conflicts, moves
 from torchkeeper.fixes._saved_point import Saved
 from torchkeeper.fixes.executor import Transaction
@@ -42,9 +42,8 @@ class Differences:
         self.present = {name: package.version for name, package in self._installed.items()}
         self.versions = point.packages | (point.others or {})
         self.changed = frozenset(name for name, version in self.versions.items() if self.present.get(name) != version)
-        self.added = frozenset(
-            name for name in self.present.keys() - self.versions.keys() if point.others is not None or in_stack(name)
-        )
+        self.added = frozenset(_other_packages.added_since(point, self._installed))
+        self._spoilt: set[str] = set()  # packages whose saved files will not do
         self._prefix, self._site = (
             files.extended(environment.prefix),
             moves.relative(environment, environment.site_packages),
@@ -86,17 +85,38 @@ class Differences:
         stack, others = self.saved.condition(), self.saved.others.condition()
         return {*stack.edited, *others.edited}, {*stack.lost, *others.lost}
 
+    @cached_property
+    def overwritten(self) -> Names:
+        """Those that another package has written over in place, and so through the link into the point."""
+        paths = _strays.of_packages(self._environment, self.saved.others.root, self._condition[0])
+        paths |= _strays.of_packages(self._environment, self.saved.root, self._condition[0])
+        return frozenset(name for name in self.versions if paths and paths & self._files(name))
+
+    def edited(self, names: Iterable[str]) -> Names:
+        """Those whose saved code was changed in place, by anyone."""
+        code = {path for path in self._condition[0] if path.endswith(".py") or binaries.is_library(path)}
+        return frozenset(name for name in names if code and name in self.versions and code & self._files(name))
+
+    def distrust(self, names: Iterable[str]) -> None:
+        """Has these downloaded."""
+        self._spoilt.update(names)
+
     def lacks(self, choice: Names) -> list[str]:
         """The chosen packages that have to be downloaded."""
-        wanted = sorted(choice & self.versions.keys())
-        return [name for name in wanted if not (own := self._files(name)) or own & self._condition[1]]
+
+        def is_lacking(name: str) -> bool:
+            own = self._files(name)
+            return not own or bool(own & self._condition[1]) or name in self.overwritten or name in self._spoilt
+
+        return list(filter(is_lacking, sorted(choice & self.versions.keys())))
 
     def altered(self, names: Iterable[str]) -> Names:
         """Those that keep their version, but whose files another package has replaced or taken with it."""
 
         def is_altered(name: str) -> bool:
-            paths = (path for path in self._files(name) if not (path.endswith(".pyc") or ".dist-info/" in path))
-            return not all(files.is_same_file(self._half(name).root, self._prefix, path) for path in paths)
+            paths = (path for path in self._files(name) if not (path.endswith(".pyc") or is_metadata(path)))
+            is_same = all(files.is_same_file(self._half(name).root, self._prefix, path) for path in paths)
+            return name in self.overwritten or not is_same
 
         return frozenset(filter(is_altered, set(names) & self.versions.keys() - self.changed))
 
@@ -140,10 +160,14 @@ class Differences:
         removed = tuple(sorted(choice - arriving.keys()))
         cautions = conflicts.cautions(self._environment, self._everything, arriving, removed)
         cautions += tuple(who_asks(self._environment, self.present, {**dict.fromkeys(removed), **arriving}))
-        if edited := self._condition[0] and sorted(self._condition[0] & set().union(*map(self._files, arriving))):
-            cautions += (f"Edited since the point was saved, and comes back as edited: {_strays.names(edited)}",)
         if lacking := self.lacks(choice):
-            cautions += (f"The restore point does not hold the files of {listing(lacking)}, so this downloads",)
+            spoilt = [name for name in lacking if self.edited([name])]
+            if spoilt:
+                cautions += (f"The saved files of {listing(spoilt)} were overwritten in place, so this downloads",)
+            if absent := [name for name in lacking if name not in spoilt]:
+                cautions += (f"The restore point does not hold the files of {listing(absent)}, so this downloads",)
+        elif edited := self._condition[0] and sorted(self._condition[0] & set().union(*map(self._files, arriving))):
+            cautions += (f"Edited since the point was saved, and comes back as edited: {_strays.names(edited)}",)
         details = _going_back.details(arriving, self.present)
         details += (f"From the restore point of {local_time(self.saved.point.saved_at)}",)
         torch = self.saved.point.torch if "torch" in choice else None

@@ -2,12 +2,13 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from torchkeeper.environments import _guard_files, layout
-from torchkeeper.fingerprint.distributions import Distribution, Listed
+from torchkeeper.fingerprint import distributions
+from torchkeeper.fingerprint.distributions import Distribution, Listed, is_bytecode, is_metadata
 from torchkeeper.fixes import moves
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Environment, SetAside
@@ -27,7 +28,7 @@ def as_installed(prefix: Path, root: Path, paths: Iterable[str]) -> dict[str, Li
     """What the records among these files say of each file that their packages brought."""
     listed: dict[str, Listed] = {}
     for path in paths:
-        if path.endswith(".dist-info/RECORD"):
+        if path.endswith((".dist-info/RECORD", ".egg-info/installed-files.txt")):
             site = posixpath.dirname(posixpath.dirname(path))
             entries = Distribution("", "", (root / path).parent).listed()
             listed |= {moves.from_prefix(prefix, site, name): entry for name, entry in entries.items()}
@@ -42,9 +43,22 @@ def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
         return not _guard_files.is_sealed(Path(file))
     if entry is None:  # NVIDIA's wheels share empty __init__.py files
         return bool(status.st_size) or not file.endswith("__init__.py")
-    if os.path.islink(file) or entry.size not in (None, status.st_size):
-        return True
-    return (is_thorough or status.st_mtime_ns > entry.listed_ns) and not entry.has_content_of(file)
+    if not entry.checksum and entry.size is None:  # an egg's list was written last, and tells no more
+        return status.st_mtime_ns > entry.listed_ns
+    return os.path.islink(file) or entry.differs_from(file, is_thorough)
+
+
+def of_packages(environment: Environment, root: Path, paths: Collection[str]) -> set[str]:
+    """Those of these files below `root` that are just what an installed package brought, as two OpenCVs share one."""
+    found: set[str] = set()
+    site = moves.relative(environment, environment.site_packages)
+    for package in distributions.in_folder(environment.site_packages) if paths else ():
+        listed = package.listed()
+        for path in paths:
+            entry = listed.get(path.removeprefix(f"{site}/"))
+            if entry and entry.checksum and os.path.isfile(root / path) and not entry.differs_from(root / path, True):
+                found.add(path)
+    return found
 
 
 def find(environment: Environment, root: Path, paths: Iterable[str], is_thorough: bool = False) -> list[str]:
@@ -54,12 +68,13 @@ def find(environment: Environment, root: Path, paths: Iterable[str], is_thorough
     """
     found = list(files_in(root, paths))
     listed = as_installed(environment.prefix, root, found)
-    return sorted(
+    strays = {
         path
         for path in found
-        if not (".dist-info/" in path or ".egg-info" in path or ("__pycache__/" in path and path.endswith(".pyc")))
+        if not (is_metadata(path) or is_bytecode(path))
         if _is_stray(os.path.join(root, os.path.normpath(path)), listed.get(path), is_thorough)
-    )
+    }
+    return sorted(strays - of_packages(environment, root, strays & listed.keys()))
 
 
 def names(paths: Iterable[str]) -> str:

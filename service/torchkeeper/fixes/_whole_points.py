@@ -4,23 +4,28 @@ from collections.abc import Collection
 
 from torchkeeper.errors import BadInput, Refused
 from torchkeeper.fingerprint import distributions
+from torchkeeper.fingerprint.distributions import Distribution
 from torchkeeper.fixes import _other_packages, restore_points
 from torchkeeper.fixes._saved_point import Saved
-from torchkeeper.knowledge.stack import in_stack
-from torchkeeper.model import Environment, RestorePoint
+from torchkeeper.model import Environment
 
 
-def present_versions(environment: Environment) -> dict[str, str]:
-    installed = _other_packages.ours_to_change(distributions.in_folder(environment.site_packages))
-    return {name: package.version for name, package in installed.items()}
+def present_packages(environment: Environment) -> dict[str, Distribution]:
+    return _other_packages.ours_to_change(distributions.in_folder(environment.site_packages))
 
 
-def differences(point: RestorePoint, present: dict[str, str]) -> tuple[str, ...]:
+def differences(environment: Environment, saved: Saved, present: dict[str, Distribution]) -> tuple[str, ...]:
     """What going back would change: torch first, and last the packages that it would remove."""
-    saved = point.packages | (point.others or {})
-    changed = sorted((name for name in saved if present.get(name) != saved[name]), key=lambda n: (n != "torch", n))
-    added = (name for name in sorted(present.keys() - saved.keys()) if point.others is not None or in_stack(name))
-    return (*(f"{name} {saved[name]}" for name in changed), *(f"no {name}" for name in added))
+    versions = saved.point.packages | (saved.point.others or {})
+    changed = (name for name in versions if name not in present or present[name].version != versions[name])
+    return (
+        *(f"{name} {versions[name]}" for name in sorted(changed, key=lambda name: (name != "torch", name))),
+        *(
+            f"another build of {name} {versions[name]}"
+            for name in _other_packages.other_builds(environment, saved, present)
+        ),
+        *(f"no {name}" for name in _other_packages.added_since(saved.point, present)),
+    )
 
 
 def by_id(environment: Environment, point_id: str) -> Saved:
@@ -36,14 +41,16 @@ def way_back(environment: Environment) -> Saved | None:
     """The newest point before the packages that are installed now."""
     from torchkeeper.fixes._putting_back import Differences
 
-    present = present_versions(environment)
+    present = present_packages(environment)
     usable = [saved for saved in restore_points.saved_points(environment) if not restore_points.was_left(saved)]
     # Only the newest can be the present state: a broken one may well have the versions of an older point.
     newest = next((saved for saved in usable if saved.point.others is not None), next(iter(usable), None))
-    here = newest if newest and not differences(newest.point, present) else None
+    here = newest if newest and not differences(environment, newest, present) else None
     if here and Differences(environment, here).all_altered():
         return here
-    earlier = [saved for saved in usable[usable.index(here) if here else 0 :] if differences(saved.point, present)]
+    earlier = [
+        saved for saved in usable[usable.index(here) if here else 0 :] if differences(environment, saved, present)
+    ]
     return next((saved for saved in earlier if not saved.point.passed_over), next(iter(earlier), None))
 
 
@@ -58,6 +65,6 @@ def where_loaded(environment: Environment, parts: Collection[str]) -> Saved | No
 
 def of_same_stack(environment: Environment) -> list[Saved]:
     """The points that have the installed torch, and other packages than the installed ones."""
-    here, present = restore_points.installed_point(environment), present_versions(environment)
+    here, present = restore_points.installed_point(environment), present_packages(environment)
     twins = (saved for saved in restore_points.saved_points(environment) if here and saved.is_twin_of(here))
-    return [saved for saved in twins if differences(saved.point, present) and not restore_points.was_left(saved)]
+    return [saved for saved in twins if differences(environment, saved, present) and not restore_points.was_left(saved)]

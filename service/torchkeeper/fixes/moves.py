@@ -3,13 +3,15 @@
 import filecmp
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from torchkeeper.fingerprint import distributions
-from torchkeeper.fingerprint.distributions import Distribution
+from torchkeeper.fingerprint import binaries, distributions
+from torchkeeper.fingerprint.distributions import Distribution, is_metadata
 from torchkeeper.model import Environment, Move
 from torchkeeper.system import files
+
+_CODE = (".py", ".pyc", ".pyi", ".pyd")
 
 
 def relative(environment: Environment, path: Path) -> str:
@@ -41,15 +43,18 @@ def with_parents(paths: Iterable[str]) -> set[str]:
     return found
 
 
-def units(environment: Environment, leaving: Sequence[Distribution], others: Iterable[str] = ()) -> list[str]:
+def units(
+    environment: Environment, leaving: Sequence[Distribution], others: Iterable[str] = (), spared: Iterable[str] = ()
+) -> list[str]:
     """The largest folders, or else files, that hold the leaving packages and `others` and nothing of any other package.
 
-    A whole folder takes along what no record lists: bytecode, and libraries that were copied in by hand.
+    A whole folder takes along what no record lists: bytecode, and libraries that were copied in by hand. None
+    holds one of the `spared` files.
     """
     gone = {package.folder for package in leaving}
     staying = [package for package in distributions.in_folder(environment.site_packages) if package.folder not in gone]
     site = relative(environment, environment.site_packages)
-    shared = with_parents({*recorded(environment, staying), f"{site}/__pycache__"})
+    shared = with_parents({*recorded(environment, staying), f"{site}/__pycache__", *spared})
     named, found = set(others), set()
     for path in sorted(recorded(environment, leaving) | named):
         parts = path.split("/")
@@ -67,12 +72,24 @@ def units(environment: Environment, leaving: Sequence[Distribution], others: Ite
     return sorted(found)
 
 
+def leaving_units(environment: Environment, leaving: Sequence[Distribution], others: Collection[str] = ()) -> list[str]:
+    """The same, around the files that are neither a package's nor code, such as a downloaded model. Those stay."""
+    prefix, whole = files.extended(environment.prefix), units(environment, leaving, others)
+    known = {*recorded(environment, leaving), *others}
+    folders = (unit for unit in whole if not os.path.islink(prefix / unit))
+    unlisted = (
+        path for unit in folders for path, _ in files.walk_files(prefix / unit, f"{unit}/") if path not in known
+    )
+    spared = [path for path in unlisted if not (path.endswith(_CODE) or is_metadata(path) or binaries.is_library(path))]
+    return units(environment, leaving, others, spared) if spared else whole
+
+
 def plan_moves(
     environment: Environment, staging: Path, leaving: Sequence[Distribution] = (), also_leaving: Iterable[str] = ()
 ) -> tuple[Move, ...]:
     prefix = files.extended(environment.prefix)
     arriving = [path for path, _ in files.walk_files(staging)]
-    return _as_moves(prefix, staging, units(environment, leaving, [*arriving, *also_leaving]))
+    return _as_moves(prefix, staging, leaving_units(environment, leaving, [*arriving, *also_leaving]))
 
 
 def file_moves(environment: Environment, staging: Path, leaving: Iterable[str] = ()) -> tuple[Move, ...]:

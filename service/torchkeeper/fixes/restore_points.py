@@ -5,7 +5,7 @@ import errno
 import json
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -31,7 +31,7 @@ Others = dict[str, distributions.Distribution]
 POINTS_KEPT = 3
 _NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
 _LEFT, _FAILED = "you went back from it", "torch did not work when it was tried"
-_DAMAGED = "it is damaged"
+_DAMAGED, _SUSPECT = "it is damaged", "its torch had a problem"
 
 
 def _root(environment: Environment) -> Path:
@@ -81,7 +81,7 @@ def _sizes(environment: Environment, points: list[Saved]) -> list[int]:
     return [stack + others for stack, others in zip(halves[::2], halves[1::2], strict=True)]
 
 
-def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
+def with_sizes(environment: Environment) -> list[Saved]:
     def why_unused(saved: Saved) -> str | None:
         if saved.point.python != environment.python_version:
             return f"it is for Python {saved.point.python}"
@@ -89,7 +89,10 @@ def with_sizes(environment: Environment) -> tuple[RestorePoint, ...]:
 
     points = all_points(environment)
     sized = zip(points, _sizes(environment, points), strict=True)
-    return tuple(replace(saved.point, size_bytes=size, passed_over=why_unused(saved)) for saved, size in sized)
+    return [
+        replace(saved, point=replace(saved.point, size_bytes=size, passed_over=why_unused(saved)))
+        for saved, size in sized
+    ]
 
 
 def _stack(environment: Environment) -> list[distributions.Distribution]:
@@ -171,13 +174,13 @@ def _save_anew(environment: Environment, point: RestorePoint, paths: list[str], 
             files.remove_tree(saved.folder)
 
 
-def _make_newest(
-    environment: Environment, saved: Saved, by_user: bool = False, loaded: tuple[str, ...] = ()
-) -> RestorePoint:
-    """For a point whose very files are in use again."""
-    point = replace(saved.point, by_user=by_user or saved.point.by_user, passed_over=None)
-    point = replace(point, loaded=tuple(dict.fromkeys((*point.loaded, *loaded))))
-    if by_user and point.linked:  # so what was edited in place is now meant
+def _make_newest(environment: Environment, saved: Saved, like: RestorePoint | None = None) -> RestorePoint:
+    """For a point whose very files are in use again. It stands for `like`, which need not be saved then."""
+    point = replace(saved.point, passed_over=None)
+    if like:
+        point = replace(point, by_user=like.by_user or point.by_user, is_proven=like.is_proven, unheld=like.unheld)
+        point = replace(point, loaded=tuple(dict.fromkeys((*point.loaded, *like.loaded))))
+    if like and like.by_user and point.linked:  # so what was edited in place is now meant
         point = _noting_files(saved, point, (path for path, _ in files.walk_files(saved.root)))
         if held := saved.others.manifest():
             saved.others.write_manifest({path: noted(saved.others.root, path) or was for path, was in held.items()})
@@ -190,6 +193,7 @@ def _make_newest(
 
 def _save(environment: Environment, point: RestorePoint, others: Others) -> RestorePoint:
     prefix, of_stack = files.extended(environment.prefix), _of_this_stack(environment, saved_points(environment))
+    point = replace(point, is_proven=point.is_proven or any(saved.point.is_proven for saved in of_stack))
     same = [saved for saved in of_stack if saved.point.others in (None, point.others)]
     paths = _stack_files(environment) if point.by_user else []  # `keep` also takes files that were added since
     complete = [saved for saved in same if not saved.point.linked or _holds_all(saved, paths)]
@@ -198,7 +202,7 @@ def _save(environment: Environment, point: RestorePoint, others: Others) -> Rest
         # A node may load only since a package was patched by hand, and then the patch belongs in the point.
         may_be_patched = point.by_user or not set(point.loaded) <= set(saved.point.loaded)
         if not (may_be_patched and saved.others.differing(prefix)):
-            return _make_newest(environment, saved, point.by_user, point.loaded)
+            return _make_newest(environment, saved, point)
     # After a copy to another disk, a kept point's files are doubles of the installed ones. Links take their place.
     copies = (saved for saved in complete if saved.point.by_user and saved not in linked)
     doubles = [saved for saved in copies if saved.manifest() and not saved.differing(prefix)]
@@ -206,7 +210,8 @@ def _save(environment: Environment, point: RestorePoint, others: Others) -> Rest
         point = replace(point, saved_at=doubles[0].point.saved_at, by_user=True)
     point = _save_anew(environment, point, paths or _stack_files(environment), others)
     for saved in same:
-        if not saved.point.by_user or (saved in doubles[:1] and point.linked):
+        is_superseded = not saved.point.by_user or (saved in doubles[:1] and point.linked)
+        if is_superseded and not _other_packages.other_builds(environment, saved, others, is_thorough=True):
             _delete(saved.folder)
     return point
 
@@ -216,7 +221,11 @@ def _holds_all(saved: Saved, paths: list[str]) -> bool:
 
 
 def save(
-    environment: Environment, fingerprint: Fingerprint, by_user: bool = False, loaded: tuple[str, ...] = ()
+    environment: Environment,
+    fingerprint: Fingerprint,
+    by_user: bool = False,
+    loaded: tuple[str, ...] = (),
+    is_proven: bool = True,
 ) -> RestorePoint:
     if fingerprint.torch is None or fingerprint.owner:
         raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
@@ -225,6 +234,7 @@ def save(
     others = _other_packages.installed(environment)
     point = RestorePoint(now(), fingerprint.torch.version, packages, content, by_user=by_user, python=python)
     point = replace(point, others={name: package.version for name, package in others.items()}, loaded=loaded)
+    point = replace(point, unheld=_other_packages.unheld(environment), is_proven=is_proven)
     try:
         return _save(environment, point, others)
     except OSError as error:
@@ -239,7 +249,17 @@ def _delete(folder: Path) -> None:
         files.remove_tree(folder)
 
 
-def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
+def _irreplaceable(environment: Environment, points: list[Saved], lost_parts: Collection[str]) -> list[Saved]:
+    """The newest point in which each of these parts loaded, and the newest with each build that was replaced."""
+    present, newest = _other_packages.installed(environment), dict[str, Saved]()
+    for saved in points:
+        builds = _other_packages.other_builds(environment, saved, present)
+        for key in (*builds, *set(saved.point.loaded).intersection(lost_parts)):
+            newest.setdefault(key, saved)
+    return list(newest.values())
+
+
+def prune(environment: Environment, limit_bytes: float, lost_parts: Collection[str] = ()) -> list[RestorePoint]:
     """Keeps every kept point and the newest few others, within the limit. Returns the kept points that did not fit.
 
     A point that shares every file with the environment holds no space.
@@ -248,7 +268,13 @@ def prune(environment: Environment, limit_bytes: float) -> list[RestorePoint]:
     wanted = [saved for saved in points if saved.point.by_user]
     automatic = [saved for saved in points if not saved.point.by_user]
     # A few installs of nodes must not crowd out the torch before this one.
-    recent = [*automatic[:POINTS_KEPT], *_one_per_stack(automatic)[:POINTS_KEPT]]
+    stacks = _one_per_stack(automatic)
+    recent = [
+        *automatic[:POINTS_KEPT],
+        *stacks[:POINTS_KEPT],
+        *[saved for saved in stacks if saved.point.is_proven][:1],
+    ]
+    recent += _irreplaceable(environment, automatic, lost_parts) if automatic[POINTS_KEPT:] else []
     wanted += [saved for saved in automatic if saved in recent]
     wanted.sort(key=lambda saved: saved.point.python != environment.python_version)
     while True:  # points share files, so what the rest hold changes with each one that goes
@@ -272,7 +298,7 @@ def _earlier(environment: Environment, is_damaged: bool) -> list[Saved]:
     ]
     earlier = [saved for saved in earlier if saved not in old or saved.differing(files.extended(environment.prefix))]
     own = [here] if here and is_damaged else []
-    return own + [saved for saved in earlier if saved.point.passed_over != _LEFT]
+    return own + [saved for saved in earlier if saved.point.passed_over not in (_LEFT, _SUSPECT)]
 
 
 def ways_back(environment: Environment, is_damaged: bool = False) -> list[Saved]:
@@ -293,7 +319,12 @@ def forget_later_points(environment: Environment) -> None:
     for saved in saved_points(environment) if here else ():
         if saved == here:
             break
-        saved.describe(replace(saved.point, passed_over=_LEFT)) if saved.point.by_user else _delete(saved.folder)
+        if saved.point.by_user or _other_packages.other_builds(
+            environment, saved, _other_packages.installed(environment)
+        ):
+            saved.describe(replace(saved.point, passed_over=_LEFT))
+        else:
+            _delete(saved.folder)
 
 
 def leave_later_points(environment: Environment, folder: Path) -> None:
@@ -318,6 +349,14 @@ def note_failure(folder: Path) -> None:
     for saved in filter(None, (_read(Path(entry.path)) for entry in files.entries(folder.parent))):
         if failed and saved.is_twin_of(failed) and not was_left(saved):
             saved.describe(replace(saved.point, passed_over=_FAILED))
+
+
+def distrust_unproven(environment: Environment) -> None:
+    """A check has found a problem with this torch. Unless it was ever proven, it is no last good one."""
+    points = _of_this_stack(environment, saved_points(environment))
+    if not any(saved.point.is_proven for saved in points):
+        for saved in (saved for saved in points if not saved.point.passed_over):
+            saved.describe(replace(saved.point, passed_over=_SUSPECT))
 
 
 def is_installed(environment: Environment) -> bool:

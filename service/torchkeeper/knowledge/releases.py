@@ -85,6 +85,13 @@ def shipped_archs(version: str, variant: str, platform: Platform | None) -> tupl
     return None
 
 
+# Its wheels ask for no torch. This is the table in their description.
+_TORCHCODEC = {
+    (2, 4): "==0.0.3", (2, 5): "==0.1.*", (2, 6): "==0.2.*", (2, 7): ">=0.3,<0.6", (2, 8): ">=0.6,<0.8",
+    (2, 9): ">=0.8,<0.10", (2, 10): "==0.10.*", (2, 11): ">=0.11",
+}  # fmt: skip
+
+
 def companion_specifier(name: str, torch_version: str) -> str | None:
     """The releases of a companion made for this torch: "" for "the newest", None if that is not known."""
     major, minor, patch = (*numbers(torch_version), 0, 0, 0)[:3]
@@ -98,6 +105,8 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
             # 2.11.1 says that it takes torch 2.11, but needs a function that torch has only from 2.13 on.
             return ">=2.11" if (major, minor) >= (2, 13) else "==2.11.0"
         return f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
+    if name == "torchcodec":
+        return ">=0.12" if (major, minor) > (2, 11) else _TORCHCODEC.get((major, minor))
     if name == "torch-tensorrt":
         return f"=={major}.{minor}.*" if major >= 2 else None
     if name in ("triton", "triton-windows"):

@@ -4,6 +4,7 @@
 COMPANIONS = {
     "torchvision": "torchvision",
     "torchaudio": "torchaudio",
+    "torchcodec": "torchcodec",
     "xformers": "xformers",
     "triton": "triton",
     "triton-windows": "triton",
@@ -16,7 +17,17 @@ COMPANIONS = {
     "onnxruntime-directml": "onnxruntime",
 }
 # These are compiled against one torch. The other companions work beside any, or none.
-BUILT_ON_TORCH = ("torchvision", "torchaudio", "xformers", "flash-attn", "sageattention", "torch-tensorrt")
+BUILT_ON_TORCH = (
+    "torchvision",
+    "torchaudio",
+    "torchcodec",
+    "xformers",
+    "flash-attn",
+    "sageattention",
+    "torch-tensorrt",
+)
+# It loads only where FFmpeg's libraries are installed, so a failed try would say nothing about torch.
+NOT_TRIED = ("torchcodec",)
 
 _RUNTIME_PREFIXES = ("nvidia-", "cuda-", "rocm", "amd-torch", "pytorch-triton", "triton-", "intel-", "onemkl-")
 

@@ -91,6 +91,8 @@ class RestorePoint:
     loaded: tuple[str, ...] = ()  # the ids of the app's parts that loaded
     stack_files: str | None = None  # equal for points that hold the very same files of the stack
     differences: tuple[str, ...] = ()  # what going back to it would change now; not stored
+    unheld: tuple[str, ...] | None = None  # installed too, with no list of their files; None if that was not noted
+    is_proven: bool = True  # its torch was timed, and had no problem
 
     @property
     def id(self) -> str:

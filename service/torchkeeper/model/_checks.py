@@ -11,6 +11,7 @@ from torchkeeper.model._setup import (
     Change,
     Environment,
     Fingerprint,
+    Guard,
     Hardware,
     Launch,
     Origin,
@@ -57,6 +58,8 @@ class Facts:
     replacement: Replacement | None = None
     is_guarded: bool = False
     app_traits: tuple[str, ...] | None = None  # those of its profile that this version's code shows
+    no_point: str | None = None  # why no restore point could be saved
+    guard: Guard | None = None
 
     @property
     def is_from_log(self) -> bool:

@@ -149,14 +149,17 @@ class Origin:
     by: str  # the end of a sentence, such as "by you, in a terminal"
     command: str | None = None  # redacted
     is_meant: bool = False  # the user or the app itself asked for another torch
+    was_let_through: bool = False  # the guard stepped aside, as the app needed the install
 
 
 @dataclass(frozen=True)
 class Replacement:
-    """torch was replaced, and nobody was seen to ask for that."""
+    """torch was replaced, and the user was not seen to ask for that."""
 
     before: str
     was_guarded: bool = False
+    was_let_through: bool = False  # as in Origin
+    is_apps_wish: bool = False  # the app's own requirements name the new torch
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,7 @@ class Guard:
     is_on: bool
     fault: str | None = None  # why it does not work, as the end of a sentence
     held: dict[str, str] = field(default_factory=dict)
+    is_outdated: bool = False  # turning it on now would write other files
 
     @property
     def works(self) -> bool:

@@ -51,7 +51,9 @@ _MODULES = (
     "speed_and_results.launch_bound",
     "speed_and_results.accelerator_slower",
     "install_and_settings.torch_replaced",
+    "install_and_settings.guard_broken",
     "install_and_settings.backup_unreadable",
+    "install_and_settings.no_restore_point",
 )
 RULES: tuple[Rule, ...] = tuple(import_module(f"torchkeeper.rules.{name}").RULE for name in _MODULES)
 ABOUT_APP = {rule.name for rule in RULES if rule.about_app}

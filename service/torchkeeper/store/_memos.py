@@ -144,6 +144,7 @@ FAILED_FIXES = Memo("failed-fixes", Failures)
 APP_ANSWERS = Memo("app-answers", AppAnswers)
 WORKED = Memo("worked", Worked)
 LAST_APP_CHECK = Memo("app-stamp", str)
+NO_POINT = Memo("no-point", str)  # why the last restore point could not be saved
 
 
 def states_of(environment: Environment) -> States:

@@ -17,7 +17,8 @@ from torchkeeper.app._change.applying import afterwards, has_now
 from torchkeeper.app._change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.app._check.gathering import saw_everything
 from torchkeeper.app._check.pipeline import examine, examine_settled
-from torchkeeper.app._check.recording import loaded_parts, prune_points, record
+from torchkeeper.app._check.recording import record
+from torchkeeper.app._check.saving import loaded_parts, prune_points
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive
 from torchkeeper.errors import BadInput, Overtaken, Refused
@@ -122,8 +123,9 @@ def _refuse_if_torch_is_not_it(environment: Environment, before: Check) -> None:
         return
     kept = next((saved for saved in points if saved.point.by_user), None)
     if kept or is_unwell or not restore_points.ways_back(environment):
-        point = (kept or points[0]).point
-        others = listing(_whole_points.differences(point, _whole_points.present_versions(environment)))
+        saved = kept or points[0]
+        others = listing(_whole_points.differences(environment, saved, _whole_points.present_packages(environment)))
+        point = saved.point
         raise Refused(
             f"torch is already as it was on {local_time(point.saved_at)}, so nothing was changed. That restore point "
             f"differs in other packages: {others}. To go back with all packages, add --all, or --to {point.id}."
@@ -171,7 +173,7 @@ def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
         after = examine_settled(replace(job, is_own_change=True), "full")
-        record(job, after, announced=True)
+        after = record(job, after, announced=True)
     if _record_seals(environment, plan) != records:
         raise Overtaken(
             f'"{plan.summary}" was undone, and then something else changed the same files. {has_now(environment)}'

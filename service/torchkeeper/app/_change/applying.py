@@ -147,7 +147,7 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
     with afterwards(lines):
         executor.prune(job.environment, job.settings.restore_limit_gb * 1e9)
         history.add_event(job.environment.id, event)
-        record(replace(job, given_up=prepared.given_up), after, announced=True)
+        after = record(replace(job, given_up=prepared.given_up), after, announced=True)
     return Outcome(plan, tuple(lines), transaction.id, after)
 
 

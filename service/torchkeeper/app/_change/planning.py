@@ -40,9 +40,7 @@ def locked(job: Job, options: PlanOptions, is_step_back: bool = False) -> Iterat
 def look(job: Job, options: PlanOptions) -> Check:
     """Checks again before a change, since an older check may be out of date."""
     before = examine_settled(job, "full")
-    if not options.dry_run:
-        record(job, before, announced=True)
-    return before
+    return before if options.dry_run else record(job, before, announced=True)
 
 
 def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: PlanOptions) -> Prepared:

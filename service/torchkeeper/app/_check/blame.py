@@ -136,12 +136,8 @@ class Blame:
         """Whether the next start will install packages that may well mend it."""
         failure, code = part.failure, self._profile.code
         assert failure
-        if (
-            failure.kind == "missing"
-            and part.kind == "node"
-            and answer.installs
-            and not (part.worked and part.culprits)
-        ):
+        is_absent = failure.message.startswith("ModuleNotFoundError")  # its installer may fetch its own files too
+        if is_absent and part.kind == "node" and answer.installs and not (part.worked and part.culprits):
             return True
         if part.kind == "node" and source and source.is_queued:
             return failure.kind in ("missing", "error")

@@ -18,6 +18,7 @@ from torchkeeper.fixes import journal, restore_points
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
 from torchkeeper.model import AppCheck, Depth, Environment, Facts, Fingerprint, Hardware, Measurement
 from torchkeeper.store import history
+from torchkeeper.store._memos import NO_POINT
 from torchkeeper.timing import rating
 
 
@@ -64,6 +65,7 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
             origin="environment",
             unreadable=unreadable_backups(environment),
+            no_point=NO_POINT.load(environment.id) or None,
             app_traits=_app_parts.traits(environment),
         )
         if depth == "quick" or fingerprint.torch is None:

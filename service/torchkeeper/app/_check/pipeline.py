@@ -55,5 +55,4 @@ def check(
         before_start()
         found = examine_settled(job, depth, with_app)
         before_recording(found)
-        record(job, found, announced)
-    return found
+        return record(job, found, announced)

@@ -7,7 +7,7 @@ from torchkeeper.app._context import Job
 from torchkeeper.app._launch_settings import launch_digest
 from torchkeeper.fingerprint import hardware
 from torchkeeper.knowledge import amd, fact_queries
-from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.knowledge.stack import COMPANIONS, NOT_TRIED
 from torchkeeper.model import Environment, Facts, Failure, Gpu, Measurement, Probe, digest
 from torchkeeper.probe.runner import Request, run_probe
 from torchkeeper.rules import kernel_coverage
@@ -112,7 +112,7 @@ def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement
     if known and known.key == key:
         probe, measurement = bench.with_head_start().run()
         return _with_extras(probe, known.probe), measurement
-    companions = tuple(name for name in COMPANIONS if name in fingerprint.packages)
+    companions = tuple(name for name in COMPANIONS if name in fingerprint.packages and name not in NOT_TRIED)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
     probe = _with_apps_allocator(bench, _after_crashes(bench, probe, companions))
     # A failure can be mended from outside the environment, so only a clean run's answers are kept.

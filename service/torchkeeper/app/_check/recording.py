@@ -1,79 +1,31 @@
 """Step 4 of a check: stores the result, moves the baseline on, and saves a restore point of a good state."""
 
-import logging
 from dataclasses import replace
 
 from torchkeeper.app._check import app_trying, speed
-from torchkeeper.app._check.gathering import is_current, saw_everything
+from torchkeeper.app._check.gathering import saw_everything
+from torchkeeper.app._check.saving import accepted_parts, lost_parts, with_point_saved
 from torchkeeper.app._context import Job
 from torchkeeper.app._installs.origins import remembering_torch
-from torchkeeper.errors import Refused
-from torchkeeper.fixes import restore_points
-from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import watched_only
-from torchkeeper.model import Check, Event, Facts
-from torchkeeper.rules._app import requirements_unmet
-from torchkeeper.rules.registry import ABOUT_APP, RULES
+from torchkeeper.model import Check
+from torchkeeper.rules.install_and_settings import guard_broken, no_restore_point
+from torchkeeper.rules.registry import ABOUT_APP
 from torchkeeper.rules.speed_and_results import slow_from_start
-from torchkeeper.store import finding_status, history, watchlist
+from torchkeeper.store import finding_status, history
 from torchkeeper.store._memos import LAST_APP_CHECK, LAST_RUN, STATES, WORKED, LastRun, States, states_of
 from torchkeeper.store.database import Statement
 from torchkeeper.timing import attribution
 from torchkeeper.timing.statistics import was_host_busy
-from torchkeeper.wording import local_time, now
 
-_RESTORABLE = {rule.name for rule in RULES if rule.restorable}
-
-
-def prune_points(job: Job) -> None:
-    limit = job.settings.restore_limit_gb
-    for point in restore_points.prune(job.environment, limit * 1e9):
-        summary = f"The restore point of torch {point.torch} that you kept on {local_time(point.saved_at)}"
-        why = f"It did not fit in restore_limit_gb, which is {limit:g}."
-        logging.getLogger(__name__).warning("%s was deleted. %s", summary, why)
-        history.add_event(job.environment.id, Event(now(), "dropped", summary, (why,)))
-
-
-def _accepted(check: Check) -> set[str]:
-    return {part for finding in check.result.findings if finding.dismissed for part in finding.parts}
-
-
-def _is_app_as_good(check: Check) -> bool:
-    """Whether the app starts, and all that passed before still does."""
-    app, accepted = check.facts.app_check, _accepted(check)
-    if app is None or (app.gaps and not app.parts):
-        return False
-    worse = (part for part in app.parts if part.stops_the_app or (part.worked and part.state != "loads"))
-    is_unmet = any(finding.rule == requirements_unmet.RULE.name for finding in check.result.alarms)
-    spoilt = app.app and is_unmet and {item.name for item in app.app.unmet} & {change.name for change in app.changes}
-    return not spoilt and all(part.id in accepted for part in worse)
-
-
-def _keep_if_good(job: Job, check: Check) -> None:
-    facts, environment = check.facts, job.environment
-    runs_well = facts.measurement and not facts.measurement.inconclusive and not fact_queries.core_failures(facts)
-    suspect = _RESTORABLE & {*(finding.rule for finding in check.result.alarms), *check.result.failed_rules}
-    is_looked_after = facts.is_guarded or environment.id in watchlist.load().watched
-    if not runs_well or suspect or facts.fingerprint.owner or not is_looked_after:
-        return
-    try:
-        if job.settings.restore_points and _is_app_as_good(check) and is_current(job, facts):
-            job.progress.say("saving a restore point")
-            restore_points.save(environment, facts.fingerprint, loaded=loaded_parts(facts))
-            prune_points(job)
-    except (Refused, OSError) as error:
-        logging.getLogger(__name__).warning("No restore point for %s: %s", environment.name, error)
-
-
-def loaded_parts(facts: Facts) -> tuple[str, ...]:
-    return tuple(part.id for part in (facts.app_check.parts if facts.app_check else ()) if part.state == "loads")
+_ABOUT_US = (no_restore_point.RULE.name, guard_broken.RULE.name)
 
 
 def _about_the_app(job: Job, check: Check) -> list[Statement]:
     app, environment = check.facts.app_check, job.environment.id
     if app is None:
         return []
-    worked = app_trying.worked_after(job, app, check.result.checked_at, _accepted(check), _is_app_as_good(check))
+    worked = app_trying.worked_after(job, app, check.result.checked_at, accepted_parts(check), lost_parts(check) == [])
     return [WORKED.saving(environment, worked), LAST_APP_CHECK.saving(environment, app.stamp)]
 
 
@@ -95,7 +47,7 @@ def _is_slow_from_the_start(check: Check) -> bool:
 
 def _is_broken(check: Check) -> bool:
     """A state that the user will go back from is no yardstick for speed, however fast it is."""
-    app, accepted = check.facts.app_check, _accepted(check)
+    app, accepted = check.facts.app_check, accepted_parts(check)
     has_lost_part = any(part.has_regressed and part.id not in accepted for part in (app.parts if app else ()))
     return has_lost_part or any(finding.severity == "error" for finding in check.result.alarms)
 
@@ -110,15 +62,17 @@ def _last_run(job: Job, check: Check) -> LastRun:
     return LastRun(result.trigger, result.checked_at, True, tries + 1)
 
 
-def record(job: Job, check: Check, announced: bool) -> None:
-    """Stores a check. `announced`: the user is seeing this result now, so it needs no notification."""
+def record(job: Job, check: Check, announced: bool) -> Check:
+    """Stores a check, and returns it as stored. `announced`: the user is seeing it now, so it needs no notification."""
+    check = with_point_saved(job, check)
     environment, result = job.environment.id, check.result
     decided = ABOUT_APP - set(result.unknown)
     marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts), decided)
     is_new_run = result.depth != "quick" and not result.timed_at
     states = states_of(job.environment)
     latest = states.latest | attribution.state_of(check.facts)
-    is_good = not (result.alarms or result.failed_rules or result.gaps) and saw_everything(check.facts)
+    of_the_install = [item for item in result.alarms if item.rule not in _ABOUT_US]
+    is_good = not (of_the_install or result.failed_rules or result.gaps) and saw_everything(check.facts)
     moves_baseline = is_new_run and not (_is_slow_from_the_start(check) or _is_broken(check))
     history.add_check(
         environment,
@@ -133,4 +87,4 @@ def record(job: Job, check: Check, announced: bool) -> None:
     )
     if result.in_doubt:
         LAST_RUN.forget(environment)  # so that the service runs torch again
-    _keep_if_good(job, check)
+    return check

@@ -21,9 +21,9 @@ def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[s
             i for i, item in enumerate(changes) if (item.plan.rule, item.plan.basis) == (finding.rule, finding.basis)
         ]
         if fixes:
-            ours = [move.path for later in changes[fixes[-1] + 1 :] for move in later.plan.moves]
+            ours = tuple(f"{move.path}/" for later in changes[fixes[-1] + 1 :] for move in later.plan.moves)
             altered = journal.altered_since(environment, changes[fixes[-1]])
-            if altered and not any(path.startswith(tuple(ours)) for path in altered):
+            if altered and not any(f"{path}/".startswith(ours) for path in altered):
                 found[finding.rule] = len(fixes)
     return found
 
@@ -31,7 +31,7 @@ def _reverted(environment: Environment, findings: tuple[Finding, ...]) -> dict[s
 def _point_to_offer(environment: Environment, is_damaged: bool) -> Saved | None:
     here, saved = restore_points.installed_point(environment), restore_points.way_back(environment)
     # If the installed files are themselves a restore point, they were good, and something else is the cause.
-    was_good = here and saved != here and not is_damaged and not here.condition().edited
+    was_good = here and here.point.is_proven and saved != here and not is_damaged and not here.condition().edited
     return saved if saved and not was_good and not saved.damaged() else None
 
 

@@ -60,10 +60,12 @@ def origin(note: Note, environment: Environment) -> Origin:
     else:
         by = starter or f"with {note.tool}"
     is_nodes_wish = bool(node and note.scripts)
-    return Origin(by, _secrets.hide(one_line(note.command, 500)), note.means_torch and not is_nodes_wish)
+    return Origin(
+        by, _secrets.hide(one_line(note.command, 500)), note.means_torch and not is_nodes_wish, note.stepped_aside
+    )
 
 
 def stop_event(note: Note, environment: Environment) -> Event:
     found = origin(note, environment)
     lines = (*(one_line(line) for line in note.wanted), f"The command was: {found.command}")
-    return Event(note.at, "stopped", f"An install {found.by}, to keep torch {note.kept}", lines)
+    return Event(note.at, "stopped", f"An install {found.by}, to keep {note.kept_package} {note.kept}", lines)

@@ -31,10 +31,12 @@ class Note:
     files: tuple[Path, ...] = ()  # of requirements
     programs: tuple[str, ...] = ()  # the names of the processes above it
     in_terminal: bool = False
-    means_torch: bool = False  # it asked for another torch outright, or the app needed that to open
+    means_torch: bool = False  # it, or the app's own requirements, asked for another torch outright
     changed: tuple[str, ...] | None = None  # None if only the process was seen
     removes: tuple[str, ...] = ()  # the packages that such a process was told to uninstall
-    kept: str | None = None  # the torch that the guard held
+    kept: str | None = None  # the version that the guard held
+    kept_package: str = "torch"
+    stepped_aside: bool = False  # the app needed the install, so the guard let it through
     wanted: tuple[str, ...] = ()  # if the guard stopped it: who wanted what
 
     @property

@@ -1,13 +1,11 @@
 """Adds to a check's facts who installed the packages that changed, and whether torch was replaced unasked."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from torchkeeper.app._context import Job
 from torchkeeper.app._installs import naming, notes
 from torchkeeper.app._installs.notes import Note
-from torchkeeper.environments import _guard_files
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.distributions import Distribution
 from torchkeeper.fixes import _guard
@@ -69,17 +67,17 @@ def _replacement(job: Job, facts: Facts) -> Replacement | None:
         return known.replacement if known else None
     origin = facts.origins.get("torch")
     record = distributions.in_folder(job.environment.site_packages, "torch".__eq__)
-    if job.is_own_change or (origin and origin.is_meant) or any(item.installer == "torchkeeper" for item in record):
+    origin = origin or Origin("")
+    is_users_wish = origin.is_meant and not origin.was_let_through
+    if job.is_own_change or is_users_wish or any(item.installer == "torchkeeper" for item in record):
         return None
-    found = known.replacement or Replacement(known.version, known.is_guarded)
+    found = known.replacement or Replacement(known.version, known.is_guarded, origin.was_let_through, origin.is_meant)
     return found if found.before != torch.version else None
 
 
 def with_origins(job: Job, facts: Facts) -> Facts:
-    facts = replace(facts, origins=_origins(job, facts), is_guarded=_guard_files.is_on(job.environment))
-    if facts.is_guarded:
-        with suppress(OSError):
-            _guard.announce_program()
+    guard = _guard.state(job.environment)
+    facts = replace(facts, origins=_origins(job, facts), is_guarded=guard.is_on, guard=guard)
     return replace(facts, replacement=_replacement(job, facts))
 
 

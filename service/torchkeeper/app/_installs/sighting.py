@@ -11,7 +11,7 @@ from torchkeeper.app._installs.notes import Note
 from torchkeeper.environments import activity
 from torchkeeper.fixes._guard import own_installs
 from torchkeeper.model import Environment
-from torchkeeper.probe.script._guard import callers, commands
+from torchkeeper.probe.script._guard import callers, commands, pins
 from torchkeeper.probe.script._guard.holding import FORMAT
 from torchkeeper.system.processes import Process
 
@@ -45,7 +45,7 @@ def _note_of(process: Process, environment: Environment) -> Note | None:
         tuple(file for file in map(Path, callers.files_of(command, str(folder))) if file.is_file()),
         tuple(parent.name for parent in above),
         process.is_typed(above),
-        "torch" in command.asked_outright() or is_launchers,
+        "torch" in command.asked_outright(pins.held(str(environment.site_packages), ())) or is_launchers,
         removes=tuple(wish.name for wish in command.wishes if command.verb == "uninstall"),
     )
 

@@ -57,7 +57,7 @@ def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     is_release = not re.search(r"dev|\da\d", torch.version + version.partition("+")[0]) and "git" not in version
     # Triton states no torch, and AMD and Intel builds bring a Triton of their own.
     needs_table = torch.backend == "cuda" if name.startswith("triton") else name not in facts.fingerprint.requires
-    if not (is_release and needs_table):
+    if not (is_release and (needs_table or name == "torchcodec")):  # which states no torch either
         return None
     expected = releases.companion_specifier(name, torch.version) if releases.release_of(torch.version) else None
     loose = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected or "") if name != "xformers" else ""

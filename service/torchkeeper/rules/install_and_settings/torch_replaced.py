@@ -1,7 +1,7 @@
-"""The guard is on, and an installer that it could not see has replaced torch all the same."""
+"""The guard is on, and an installer has replaced torch all the same."""
 
 from torchkeeper._fix_kinds.build import install_build
-from torchkeeper._fix_kinds.manual import run_apps_installer
+from torchkeeper._fix_kinds.manual import manual, run_apps_installer
 from torchkeeper.knowledge import releases
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Facts, Finding
@@ -12,12 +12,20 @@ def judge(facts: Facts) -> Outcome:
     replaced, torch = facts.replacement, facts.fingerprint.torch
     if not (replaced and torch and replaced.was_guarded and facts.is_guarded):
         return PASS
+    title = f"torch {replaced.before} was replaced with {torch.version}"
+    if replaced.is_apps_wish:
+        effect = "The app's own requirements ask for that, so the guard let it through."
+        leave = manual("Keep the new torch", "The app would install it again. The guard holds it from now on.")
+        return Finding("info", title, effect, fixes=(leave,), basis=torch.version, is_reminder=True)
+    why = "The guard cannot see a bare uv or conda, and lets through a node that asks for another torch by name."
+    if replaced.was_let_through:
+        why = "One of the app's own requirements needs another torch. The guard stepped aside, so that the app opens."
     can_download = releases.is_published(variant_of(replaced.before))
     return Finding(
         "warning",
-        f"torch {replaced.before} was replaced with {torch.version}",
+        title,
         "The guard could not stop this one. If you want the new torch, dismiss this.",
-        ("The guard cannot see a bare uv or conda, and lets through a node that asks for another torch by name.",),
+        (why,),
         (install_build(facts, [replaced.before]) if can_download else run_apps_installer(),),
         basis=f"{replaced.before} {torch.version}",
     )

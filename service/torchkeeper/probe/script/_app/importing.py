@@ -120,6 +120,8 @@ class Importer:
         except (ImportError, ValueError, AttributeError, TypeError):
             return self.doubts.lose_track()
         words = full.split(".")
+        if not name.startswith(".") and all(words) and self.can_find(words[0]):
+            return self.module(full)
         for count in range(len(words), 0, -1):
             known = self.part.packages.get(".".join(words[:count]))
             if known:

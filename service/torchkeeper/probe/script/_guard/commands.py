@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 from urllib.parse import unquote
 
-_VALUED = """abi allow-insecure-host build-constraint build-constraints cache-dir cert client-cert color config-file
-    config-setting config-settings constraint constraints default-index directory editable exclude-newer exists-action
-    extra extra-index-url find-links global-option group implementation index index-strategy index-url install-option
-    keyring-provider link-mode log no-binary no-build-isolation-package only-binary override overrides platform prefix
-    prerelease progress-bar project proxy python python-platform python-version refresh-package reinstall-package report
-    requirement requirements resolution resume-retries retries root root-user-action src target timeout torch-backend
-    trusted-host upgrade-package upgrade-strategy uploaded-prior-to use-deprecated use-feature""".split()  # noqa: SIM905
+_VALUED = """
+    abi all-releases allow-insecure-host build-constraint build-constraints cache-dir cert client-cert color
+    config-file config-setting config-settings config-settings-package constraint constraints default-index directory
+    editable exclude exclude-newer exclude-newer-package excludes exists-action extra extra-index-url find-links
+    fork-strategy global-option group implementation index index-strategy index-url install-option keyring-provider
+    link-mode log no-binary no-build-isolation-package no-editable-package no-sources-package only-binary only-final
+    output-format override overrides platform prefix prerelease prerelease-package progress-bar project proxy python
+    python-platform python-version refresh-package reinstall-package report requirement requirements
+    requirements-from-script resolution resume-retries retries root root-user-action src target timeout torch-backend
+    trusted-host upgrade-group upgrade-package upgrade-strategy uploaded-prior-to use-deprecated use-feature
+""".split()  # noqa: SIM905
 _REINSTALLS = ("force-reinstall", "ignore-installed", "reinstall")
 # The others are here because they begin like an option that takes a value.
 _SWITCHES = ("upgrade", *_REINSTALLS, "dry-run", "pre", "refresh", "user", "no-build", "no-build-isolation")
@@ -53,20 +58,61 @@ def last_name(place: str) -> str:
     return re.sub(r"[^\w.+-].*", "", unquote(re.split(r"[/\\]", place.rstrip("/\\"))[-1])) or "..."
 
 
+def _release(version: str, length: int = 6) -> tuple[int, ...]:
+    found = re.match(r"\d+(\.\d+)*", version)
+    return (*map(int, found[0].split(".") if found else ()), *[0] * length)[:length]
+
+
+def _allows(limit: str, version: str) -> bool:
+    """False too for what is more than a plain range, such as one exact release."""
+    found = re.fullmatch(r"(>=|<=|~=|!=|==|>|<)(\d+(?:\.\d+)*)(\.\*)?", limit)
+    if found is None or not re.fullmatch(r"[\d.]+(\+.*)?", version):
+        return False
+    sign, named, length = found[1], found[2], found[2].count(".") + 1
+    if found[3]:
+        return (_release(version, length) == _release(named, length)) == (sign == "==")
+    have, wanted = _release(version), _release(named)
+    if sign == "~=":
+        return have >= wanted and have[: length - 1] == wanted[: length - 1]
+    return {
+        ">=": have >= wanted,
+        "<=": have <= wanted,
+        ">": have > wanted,
+        "<": have < wanted,
+        "!=": have != wanted,
+    }.get(sign, False)
+
+
 class Wish(NamedTuple):
     name: str
-    is_specific: bool  # it names a version, a wheel or an address
+    limits: str  # its versions; "@" for a wheel or an address
     shown: str
+
+    def wants_other_than(self, version: str | None) -> bool:
+        """A bare name is met by the release that is installed, and so is a range that holds it."""
+        return bool(self.limits) and not (version and all(_allows(each, version) for each in self.limits.split(",")))
 
 
 def _wish(word: str) -> Wish:
     archive, plain = _ARCHIVE.fullmatch(last_name(word)), _REQUIREMENT.fullmatch(word.strip())
     if plain and (plain[3] or not archive):
-        versions = plain[3] or ""
-        shown = " @ ..." if versions.startswith("@") else versions.replace(" ", "")
-        return Wish(canonical(plain[1]), bool(versions), plain[1] + shown)
+        limits = "@" if (plain[3] or "").startswith("@") else (plain[3] or "").replace(" ", "")
+        return Wish(canonical(plain[1]), limits, plain[1] + limits.replace("@", " @ ..."))
     named = archive or re.search(r"#egg=([\w.-]+)", word)
-    return Wish(canonical(named[1]) if named else "", True, last_name(word))
+    return Wish(canonical(named[1]) if named else "", "@", last_name(word))
+
+
+def text_of(file: str) -> str:
+    """A requirements or lock file, for the names and versions in it. Without its NULs, UTF-16 has those too."""
+    if not os.path.isfile(file):
+        return ""
+    with open(file, "rb") as stream:
+        return stream.read(20_000_000).replace(b"\0", b"").decode("ascii", "ignore")
+
+
+def wishes_in(file: str) -> list[Wish]:
+    lines = (re.sub(r"(^|\s)(#|--).*", "", line).strip() for line in text_of(file).splitlines()[:2000])
+    return [_wish(line[:1000]) for line in lines if line and not line.startswith("-")]
 
 
 class Command(NamedTuple):
@@ -75,6 +121,7 @@ class Command(NamedTuple):
     after_verb: int  # an index into the arguments
     wishes: list[Wish]
     options: list[tuple[str, str]]  # by their long names
+    given: list[str]  # the wishes as they were typed
 
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self.options if name in names]
@@ -97,10 +144,16 @@ class Command(NamedTuple):
         """Whether it installs a folder or a repository, whose package has a name only once it is built."""
         return any(not wish.name for wish in self.wishes) or bool(self.values("editable"))
 
-    def asked_outright(self) -> set[str]:
-        """The packages of which it asks for another release. A bare name is met by the one that is installed."""
+    @property
+    def lock_files(self) -> list[str]:
+        named = [*self.files, *(self.given if self.verb == "sync" else ())]
+        return [file for file in named if re.fullmatch(r"pylock\.([^.]+\.)?toml", os.path.basename(file))]
+
+    def asked_outright(self, installed: Mapping[str, str]) -> set[str]:
+        """The packages of which it asks for another release than the installed one."""
         singled_out = map(_wish, self.values("upgrade-package", "reinstall-package"))
-        named = (wish for wish in self.wishes if wish.is_specific or self.renews or self.verb == "uninstall")
+        is_any_enough = self.renews or self.verb == "uninstall"
+        named = (wish for wish in self.wishes if is_any_enough or wish.wants_other_than(installed.get(wish.name)))
         return {wish.name for wish in (*singled_out, *named)}
 
     def redacted(self) -> str:
@@ -145,4 +198,4 @@ def read(tool: str, arguments: Sequence[str]) -> Command | None:
     if not plain or plain[0][1] not in ("install", "uninstall", "sync"):
         return None
     (after_verb, verb), *rest = plain
-    return Command(tool, verb, after_verb, [_wish(word) for _, word in rest], options)
+    return Command(tool, verb, after_verb, [_wish(word) for _, word in rest], options, [word for _, word in rest])

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 from . import callers, commands, pins, telling
 from .commands import Command
@@ -71,21 +71,29 @@ class _Install:
         self.scripts = [i for i in os.environ.get(CALLERS, "").split(os.pathsep) if i and not commands.tool_of(i)]
         app = settings["app"] and os.path.join(_SITE, settings["app"])
         self.is_launchers = callers.is_launchers(command, self.folder, self.scripts, app, *settings["own"])
-        asked = command.asked_outright()
-        self.is_meant = "torch" in asked or os.environ.get(SWITCH) == "off"
-        held = {} if self.is_meant or command.verb == "uninstall" else pins.held(_SITE, settings["companions"])
+        held = pins.held(_SITE, settings["companions"])
+        asked = command.asked_outright(held)
+        self.is_meant, self.has_stepped_aside = "torch" in asked or os.environ.get(SWITCH) == "off", False
+        if self.is_meant or command.verb == "uninstall":
+            held = {}
         if command.has_unnamed_project:  # it may well be a companion, as SageAttention is built from its folder
             asked |= held.keys() - {"torch", "torchvision", "torchaudio"}
+        in_files = (wish for file in callers.files_of(command, self.folder) for wish in commands.wishes_in(file))
+        asked |= {
+            each.name for each in in_files if each.name in pins.LOOSE and each.wants_other_than(held.get(each.name))
+        }
         self.held = {name: version for name, version in held.items() if name not in asked}
         self.constraints = self.notes / f"{self.name}.pins"
 
     def guarded_arguments(self) -> list[str]:
         """An option, as --isolated ignores the variable and old pips pass it on to builds. An address has no spaces."""
         self.constraints.write_text(pins.as_constraints(self.held), encoding="ascii")
-        given, place = sys.argv[1:], self.command.after_verb
-        return [*given[:place], "-c", self.constraints.as_uri(), *given[place:]]
+        given, place, files = sys.argv[1:], self.command.after_verb, [self.constraints.as_uri()]
+        if self.command.tool == "uv" and not self.command.values("constraint", "constraints"):
+            files += os.environ.get("UV_CONSTRAINT", "").split()  # uv ignores the variable once there is an option
+        return [*given[:place], *(word for file in files for word in ("-c", file)), *given[place:]]
 
-    def _note(self, changed: list[str], wanted: list[str]) -> None:
+    def _note(self, changed: list[str], wanted: list[str], kept: str) -> None:
         note = {
             "format": FORMAT,
             "site": _SITE,
@@ -99,27 +107,30 @@ class _Install:
             "in_terminal": os.isatty(0) and os.isatty(2),
             "means_torch": self.is_meant,
             "changed": changed,
-            "kept": self.held.get("torch"),
+            "stepped_aside": self.has_stepped_aside,
+            "kept": self.held.get(kept),
+            "kept_package": kept,
             "wanted": wanted,
         }
         draft = self.notes / f"{self.name}.draft"
         draft.write_bytes(json.dumps(note).encode())
         draft.replace(self.notes / (self.name + (STOPPED if wanted else ".json")))
 
-    def finish(self, said: str = "") -> None:
+    def finish(self, said: str = "", wanted: Sequence[str] = ()) -> None:
         """Nothing here may import, not even a codec: pip forbids that once it has begun to install."""
         with contextlib.suppress(Exception):
             self.constraints.unlink(missing_ok=True)
             differing = self.before.items() ^ pins.installed(_SITE).items()
             changed = sorted({pins.package_of(folder) for folder, _ in differing})
-            wanted = telling.who_wanted_what(said, self.held, self.command)
+            wanted = list(wanted or telling.who_wanted_what(said, self.held, self.command))
+            blocked = telling.blocked_by(said, self.held, self.command)
+            kept = min(blocked) if blocked and blocked <= set(pins.LOOSE) else "torch"
             if wanted:
                 environment = sys.prefix if callers.is_inside(_SITE, sys.prefix) else _SITE
-                print(
-                    telling.stopped(self.held["torch"], wanted, self.command, environment), file=sys.stderr, flush=True
-                )
+                told = telling.stopped(kept, self.held[kept], wanted, self.command, environment)
+                print(told, file=sys.stderr, flush=True)
             if (changed or wanted) and not self.command.values("dry-run"):
-                self._note(changed, wanted)
+                self._note(changed, wanted, kept)
 
     def within_pip(self) -> None:
         listener, arguments = _Listener(), self.guarded_arguments() if self.held else sys.argv[1:]
@@ -141,16 +152,30 @@ class _Install:
                 _pass_on(line if is_shown else b"")
         return child.returncode, said
 
+    def _step_aside(self, is_meant: bool) -> None:
+        _pass_on(b"torchkeeper's guard steps aside, as the app itself needs this install.\n")
+        self.is_meant, self.has_stepped_aside, self.held = is_meant, True, {}
+
+    def _judge_lock(self) -> None:
+        """uv takes no constraint beside a lock file, which says by itself what will be installed."""
+        lock = "\n".join(commands.text_of(os.path.join(self.folder, file)) for file in self.command.lock_files)
+        others = pins.against_lock(lock, {name: pin for name, pin in self.held.items() if name not in pins.LOOSE})
+        if others:
+            self.finish(wanted=[f"The lock file wants {name}=={version}." for name, version in others.items()])
+            os._exit(1)
+        self.held = {}
+
     def in_a_child(self) -> None:
         """For uv, which takes this process's place, and for a launcher, which may need a second try."""
+        if self.command.tool == "uv" and self.command.lock_files:
+            self._judge_lock()
         may_yield = self.is_launchers and bool(self.held)
         status, said = self._run(self.guarded_arguments() if self.held else sys.argv[1:], not may_yield)
         text = said.decode(errors="replace")
         was_stopped = status == 1 and "cancelled by user" not in text
         # With -U, a second try after some other failure would replace torch for no reason.
         if may_yield and was_stopped and (telling.is_conflict(text) or not self.command.renews):
-            _pass_on(b"torchkeeper's guard steps aside, as the app itself needs this install.\n")
-            self.is_meant, self.held = True, {}
+            self._step_aside(is_meant=telling.asks_for_torch(text, self.held["torch"]))
             status, _ = self._run(sys.argv[1:], True)
         elif may_yield:
             _pass_on(said)

@@ -9,6 +9,8 @@ from typing import Collection
 from .commands import canonical
 
 _VERSION = r"\d+(?:\.\d+)*(?:(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?(?:\+[A-Za-z0-9]+(?:[._-][A-Za-z0-9]+)*)?"
+# These fit a range of torch releases or are built for the one that is there, so asking for another risks no torch.
+LOOSE = ("flash-attn", "sageattention", "torch-tensorrt", "xformers")
 
 
 def installed(site: str) -> dict[str, int]:
@@ -53,3 +55,12 @@ def held(site: str, companions: Collection[str]) -> dict[str, str]:
 def as_constraints(versions: dict[str, str]) -> str:
     """With two equals signs, a version with no build tag would also let in every build that has one."""
     return "".join(f"{name}{'==' if '+' in version else '==='}{version}\n" for name, version in versions.items())
+
+
+def against_lock(lock: str, versions: dict[str, str]) -> dict[str, str]:
+    """The held packages of which a pylock.toml has only other versions, with one of those."""
+    locked: dict[str, list[str]] = {}
+    for table in re.split(r"(?m)^\[\[packages\]\]", lock)[1:]:
+        keys = dict(re.findall(r"""(?m)^(name|version) *= *["'](.*?)["']""", re.split(r"(?m)^\[", table)[0]))
+        locked.setdefault(canonical(keys.get("name", "")), []).append(keys.get("version", "@"))
+    return {name: locked[name][0] for name, version in versions.items() if version not in locked.get(name, [version])}

@@ -26,13 +26,26 @@ def is_conflict(said: str) -> bool:
     return bool(re.search(r"ResolutionImpossible|Resolution.?Too.?Deep|No solution found", said, re.IGNORECASE))
 
 
-def who_wanted_what(said: str, versions: dict[str, str], command: Command) -> list[str]:
-    """Nothing, unless a pin of ours is part of the conflict."""
+def blocked_by(said: str, versions: dict[str, str], command: Command) -> set[str]:
+    """The pins of ours that are part of the conflict."""
     text = _flat(said)
     lead = r"\(constraint\) " if command.tool == "pip" else r"(?<![\w-])"
     pins = {name: rf"(?i){lead}{name.replace('-', '[-_]')}\S*=={re.escape(pin)}" for name, pin in versions.items()}
-    blocked = {name for name, pattern in pins.items() if re.search(pattern, text)}
-    if not blocked or (command.tool == "uv" and not is_conflict(text)):
+    if command.tool == "uv" and not is_conflict(text):
+        return set()
+    return {name for name, pattern in pins.items() if re.search(pattern, text)}
+
+
+def asks_for_torch(said: str, version: str) -> bool:
+    """Whether the command or its files name another torch themselves, and not through a package."""
+    asked = (each.groups() for each in _ASKS[1].finditer(_flat(said)))
+    return any(name == "torch" and limits.strip("=.") not in ("", version) for _, name, limits in asked)
+
+
+def who_wanted_what(said: str, versions: dict[str, str], command: Command) -> list[str]:
+    """Nothing, unless a pin of ours is part of the conflict."""
+    text, blocked = _flat(said), blocked_by(said, versions, command)
+    if not blocked:
         return []
     if command.reinstalls:
         return [f"It would install {min(blocked)} anew, and this build is not on offer or does not fit."]
@@ -46,13 +59,15 @@ def who_wanted_what(said: str, versions: dict[str, str], command: Command) -> li
     return list(found.values())[:_MOST] or [f"Something in it wants another {min(blocked)}."]
 
 
-def stopped(torch: str, wanted: list[str], command: Command, environment: str) -> str:
+def stopped(name: str, version: str, wanted: list[str], command: Command, environment: str) -> str:
+    """`name` is torch, or a companion that was all that stood in the way."""
     place = subprocess.list2cmdline([environment]) if sys.platform == "win32" else shlex.quote(environment)
-    gentle = f"Update torch first, tested and with a way back: torchkeeper upgrade {place}"
-    ways = (
-        "Add --no-deps, to reinstall only what you name." if command.reinstalls else gentle,
-        'Name the torch that you want in the same command, as in "torch==VERSION" or -U torch.',
-        f"Turn the guard off: torchkeeper guard {place} off",
-    )
-    head = f"torchkeeper's guard stopped this install, to keep torch {torch}. Nothing was changed."
+    ways = []
+    if command.reinstalls:
+        ways.append("Add --no-deps, to reinstall only what you name.")
+    elif name == "torch":
+        ways.append(f"Update torch first, tested and with a way back: torchkeeper upgrade {place}")
+    ways.append(f'Name the {name} that you want in the same command, as in "{name}==VERSION" or -U {name}.')
+    ways.append(f"Turn the guard off: torchkeeper guard {place} off")
+    head = f"torchkeeper's guard stopped this install, to keep {name} {version}. Nothing was changed."
     return "\n".join(("", head, *(f"  {line}" for line in wanted), "To let it through:", *(f"  - {i}" for i in ways)))
