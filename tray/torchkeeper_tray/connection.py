@@ -8,6 +8,7 @@ from collections.abc import Callable
 from torchkeeper.daemon import client
 from torchkeeper.daemon.protocol import View
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.system import ipc
 from torchkeeper_tray.threads import in_thread
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 300.0
@@ -33,6 +34,10 @@ async def follow(on_view: Callable[[View], None], on_loss: Callable[[int, str], 
             await in_thread(client.start)
             connected_at = time.monotonic()
             return await in_thread(relay)
+        except ipc.ServiceSlow as error:
+            losses = 0
+            log.warning("%s", error)
+            on_loss(losses, str(error))
         except (TorchkeeperError, OSError, ValueError) as error:
             losses = 1 if connected_at is not None and time.monotonic() - connected_at > STEADY_S else losses + 1
             log.warning("Lost the service: %s", error)

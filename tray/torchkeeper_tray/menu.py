@@ -48,7 +48,7 @@ _EXPLAIN = Item(
 
 
 def without_service(failed: bool) -> Face:
-    status = "The service is not running. Trying again…" if failed else "Starting…"
+    status = "The service is not running. Trying again…" if failed else "Waiting for the service…"
     menu = _sections([Item(status)], [Item("Logs", "logs"), Item("Quit", "quit")])
     return Face("problem" if failed else "checking", f"torchkeeper: {status}", menu)
 

@@ -9,6 +9,7 @@ from torchkeeper.errors import BadInput
 from torchkeeper.fingerprint import torch_files
 from torchkeeper.model import Environment
 from torchkeeper.store import watchlist
+from torchkeeper.system import files, paths
 from torchkeeper.wording import now
 
 
@@ -60,6 +61,7 @@ def unwatch(environment: Environment) -> None:
         if not (listed.watched.pop(environment.id, None) or listed.found.pop(environment.id, None)):
             raise BadInput(f"{environment.prefix} is not being watched.")
         listed.declined += (environment.id,)
+    files.remove_tree(paths.bytecode_folder(environment.id))
 
 
 def note_found(environments: Iterable[Environment], scanned: bool = False) -> list[Environment]:

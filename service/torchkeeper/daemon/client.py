@@ -28,6 +28,8 @@ def is_running() -> bool:
         ipc.request("ping")
     except ipc.ServiceDown:
         return False
+    except ipc.ServiceSlow:
+        return True
     return True
 
 

@@ -24,6 +24,13 @@ log = logging.getLogger(__name__)
 Kind = Literal["check", "fix", "undo"]
 
 
+def _failure(title: str, error: Exception, environment: Environment) -> Notice:
+    if isinstance(error, TorchkeeperError):
+        return Notice("failed", title, str(error), environment.id)
+    log.error("A change failed", exc_info=error)
+    return Notice("failed", title, f"Something went wrong. The log in {paths.log_folder()} says more.")
+
+
 class _ChangeProgress(Progress):
     def __init__(
         self, task: Task, kind: Kind, environment: Environment, board: StatusBoard, doing: str | None = None
@@ -156,8 +163,8 @@ class Fixer:
                 notice = Notice(
                     "healthy", f"{environment.name}: point saved", " ".join(saved_lines(point)), environment.id
                 )
-            except TorchkeeperError as error:
-                notice = Notice("failed", f"{environment.name}: not saved", str(error), environment.id)
+            except Exception as error:
+                notice = _failure(f"{environment.name}: not saved", error, environment)
             finally:
                 self._board.set_activity(None)
             self._board.update(environment)
@@ -216,11 +223,8 @@ class Fixer:
                 raise
             except api.AlreadySo as already:
                 notice = Notice("healthy", f"{environment.name}: nothing to do", str(already), environment.id)
-            except TorchkeeperError as error:
-                notice = Notice("failed", failed, str(error), environment.id)
-            except Exception:
-                log.exception("A change failed")
-                notice = Notice("failed", failed, f"Something went wrong. The log in {paths.log_folder()} says more.")
+            except Exception as error:
+                notice = _failure(failed, error, environment)
             log.info("%s. %s", notice.title, notice.body)
             self._board.set_waiting(environment.id, "fix", None, task.id)
             try:

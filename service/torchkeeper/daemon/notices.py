@@ -105,7 +105,8 @@ def about_found(environments: Sequence[Environment]) -> Notice:
         )
         return Notice("none-found", "torchkeeper found no PyTorch install", hint)
     names = listing([environment.name for environment in environments])
-    body = f"{names}. Once watched, each is tested whenever a package or a node changes."
+    place = "" if environments[1:] else f" in {environments[0].app_dir or environments[0].prefix}"
+    body = f"{names}{place}. Once watched, each is tested whenever a package or a node changes."
     return Notice("found", f"Found {counted(len(environments), 'PyTorch install')}", body)
 
 

@@ -1,5 +1,6 @@
 """How an environment's app is started: the variables and flags that a check must use too."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -57,8 +58,20 @@ def _with(launch: Launch, values: Mapping[str, Any], source: str) -> Launch:
     return _keeping(replace(launch, variables={**launch.variables, **watched}, sources=sources), private)
 
 
+def _script_text(path: Path) -> str:
+    """cmd reads a script in the code page that `chcp` chooses, or else in the console's, such as GBK."""
+    raw = files.first_bytes(path, _LONGEST_SCRIPT)
+    text = files.decode_text(raw)
+    is_unicode = b"\0" in raw or raw.decode(errors="ignore").encode() == raw
+    if path.suffix.lower() in (".bat", ".cmd") and not is_unicode:
+        chosen = re.search(r"(?im)^\W*chcp +(\d{3,5})", text)
+        with contextlib.suppress(LookupError):  # only Windows has a console's
+            return files.decode_text(raw, f"cp{chosen[1]}" if chosen else "oem")
+    return text
+
+
 def _read(launch: Launch, path: Path, context: Context = _PREPARING, all_exported: bool = False) -> scripts.Script:
-    text, names = files.read_text(path, _LONGEST_SCRIPT), watched_names() | OPTIONS_VARIABLES
+    text, names = _script_text(path), watched_names() | OPTIONS_VARIABLES
     capitals = text.upper()
     if not text or (context.only_prepares and not any(name in capitals for name in names)):
         return scripts.Script()  # most login and activate scripts, which the service reads at every rescan

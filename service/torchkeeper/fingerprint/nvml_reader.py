@@ -51,7 +51,7 @@ def _state(card: Any) -> dict[str, Any]:
         "power_limit_w": _watts("nvmlDeviceGetEnforcedPowerLimit", card),  # a laptop's moves with the load
         "clock_mhz": _ask("nvmlDeviceGetClockInfo", card, pynvml.NVML_CLOCK_SM),
         "reasons": _ask("nvmlDeviceGetCurrentClocksThrottleReasons", card) if reasons is None else reasons,
-        "temperature_c": _ask("nvmlDeviceGetTemperature", card, 0),
+        "temperature_c": _ask("nvmlDeviceGetTemperatureV", card, 0) or _ask("nvmlDeviceGetTemperature", card, 0),
         "link_width": _ask("nvmlDeviceGetCurrPcieLinkWidth", card),
     }
 

@@ -3,6 +3,7 @@
 The journal's file name is its state. A state changes by a rename, which needs no disk space and cannot half happen.
 """
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from torchkeeper import codec
+from torchkeeper import _secrets, codec
 from torchkeeper.environments import layout
 from torchkeeper.errors import RecoveryNeeded
 from torchkeeper.model import Environment, Plan, digest
@@ -77,6 +78,16 @@ class Journal:
         return [path for path in paths if seal(new / path) != self.new_seals.get(path)]
 
 
+def _without_secrets(plan: Plan) -> Plan:
+    hide = _secrets.hide
+    return replace(
+        plan,
+        summary=hide(plan.summary),
+        details=tuple(map(hide, plan.details)),
+        cautions=tuple(map(hide, plan.cautions)),
+    )
+
+
 def before_swap(plan: Plan, prefix: Path, staging: Path, packages: Iterable[str]) -> Journal:
     new = {move.path: _seals(staging / move.path) for move in plan.moves}
     new |= {path: _seals(prefix / path) for path in plan.depends_on}
@@ -84,6 +95,7 @@ def before_swap(plan: Plan, prefix: Path, staging: Path, packages: Iterable[str]
     new_seals, new_contents, old_seals, old_contents = (
         {path: pair[which] for path, pair in pairs.items()} for pairs in (new, old) for which in (0, 1)
     )
+    plan = _without_secrets(plan)
     plan = replace(plan, details=tuple(line.partition("=")[0] for line in plan.details))  # a default can be a secret
     return Journal(now(), plan, new_seals, old_seals, FORMAT, new_contents, old_contents, tuple(packages))
 
@@ -152,6 +164,13 @@ class ChangeFolder:
             where, backup = files.ordinary(path), files.ordinary(self.old)
             raise kind(f"Cannot read {where} ({error}). The old files are kept in {backup}.") from error
         return journal
+
+    def blank_secrets(self) -> None:
+        """Earlier releases wrote the plan as it was. The caller holds the environment's lock."""
+        with contextlib.suppress(RecoveryNeeded, OSError):
+            journal = self.journal()
+            if (plan := _without_secrets(journal.plan)) != journal.plan:
+                files.write_atomically(self._journal_path(self.state()), codec.dumps(replace(journal, plan=plan)))
 
 
 def changes_root(environment: Environment) -> Path:

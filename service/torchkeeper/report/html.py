@@ -1,7 +1,7 @@
 """The report as one page that needs no server, no script and no other file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import resources
 
 import jinja2
@@ -37,15 +37,8 @@ def render(details: Sequence[Details]) -> str:
 
 
 def render_explanation(results: Sequence[Result], watched: Sequence[Environment]) -> str:
-    answers = [(result, _pasted_verdict(result)) for result in map(_without_secrets, results)]
+    answers = [(result, _pasted_verdict(result)) for result in results]
     return _filled("html_explanation.jinja", answers=answers, watched=watched)
-
-
-def _without_secrets(result: Result) -> Result:
-    """The page stays on disk, and an error may quote a token."""
-    hide = _secrets.hide
-    findings = (replace(f, title=hide(f.title), evidence=tuple(map(hide, f.evidence))) for f in result.findings)
-    return replace(result, findings=tuple(findings))
 
 
 def _pasted_verdict(result: Result) -> Verdict:
@@ -57,10 +50,16 @@ def _pasted_verdict(result: Result) -> Verdict:
     return Verdict("healthy", "No problem shows in this text", "If the app fails, copy all that it prints, to the end.")
 
 
+def _without_secrets(value: object) -> object:
+    """For each value that a template prints. Markup comes from macros, whose own values have been through here."""
+    return _secrets.hide(value) if type(value) is str else value
+
+
 def _filled(template: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (resources.files("torchkeeper.report") / name).read_text("utf-8")),
         autoescape=True,
+        finalize=_without_secrets,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from torchkeeper import _secrets
 from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
 from torchkeeper.wording import (
     EVENT_WORDS,
@@ -24,7 +25,6 @@ from torchkeeper.wording import (
     pasted_verdict,
     point_differences,
     rated_speed,
-    sentence,
     size,
     timing_label,
     timing_rows,
@@ -32,17 +32,22 @@ from torchkeeper.wording import (
 )
 
 _LOOK = {"error": ("PROBLEM", "red"), "warning": ("WARNING", "yellow"), "info": ("NOTE", "cyan")}
-_PATHS_SHOWN = 40
+_PATHS_SHOWN = 10
+
+
+def _printable(text: str) -> str:
+    """Names and errors come from elsewhere, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
 
 
 def plain(text: object) -> str:
-    """Text without control characters: names and errors come from elsewhere, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in str(text))
+    """Text without secrets or control characters."""
+    return _printable(_secrets.hide(str(text)))
 
 
 def command(*words: str | Path) -> str:
     quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return click.style(plain(quote(["torchkeeper", *map(str, words)])), bold=True)
+    return click.style(_printable(quote(["torchkeeper", *map(str, words)])), bold=True)
 
 
 def _dim(text: str) -> str:
@@ -185,7 +190,7 @@ def restore_point(point: RestorePoint) -> str:
 
 def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
     yield f"{local_time(result.checked_at)}  {verdict(result)}  {_dim(_stack(result))}"
-    yield from (f"    {plain(sentence(change_line(change)))}" for change in result.changes[:8])
+    yield from (f"    {plain(change_line(change))}" for change in result.changes[:8])
     if len(result.changes) > 8:
         yield f"    and {len(result.changes) - 8} more changes"
     known = {finding.rule for finding in earlier.alarms} if earlier else set()

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.store import _old_secrets
 from torchkeeper.system import files, locks
 
 
@@ -34,7 +35,9 @@ def _name_the_origin_of_facts(connection: sqlite3.Connection) -> None:
 STEPS: tuple[Callable[[sqlite3.Connection], None], ...] = (
     _create_tables,
     _name_the_origin_of_facts,
+    _old_secrets.blank_rows,
 )
+_FIRST_WITHOUT_SECRETS = 3
 
 
 def format_of(connection: sqlite3.Connection) -> int:
@@ -55,12 +58,13 @@ def add_missing_tables(connection: sqlite3.Connection) -> None:
 
 
 def _back_up(connection: sqlite3.Connection, target: Path) -> None:
-    """Copies the history. The copy gets its name only when it is whole."""
+    """Copies the history, without its secrets. The copy gets its name only when it is whole."""
     partial = target.with_name(f"{target.name}.partial")
     partial.unlink(missing_ok=True)  # a crash may have left one
     try:
         with closing(sqlite3.connect(partial)) as copy:
             connection.backup(copy)
+        _old_secrets.blank_copy(partial)
         files.rename(partial, target)
     except OSError as error:
         raise TorchkeeperError(f"Cannot back up the history as {target}: {error.strerror}.") from error
@@ -77,6 +81,9 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
         found = format_of(connection)  # another process may have done it meanwhile
         if 0 < found < len(STEPS):
             _back_up(connection, path.with_name(f"{path.name}.format-{found}"))
+        if 0 < found < _FIRST_WITHOUT_SECRETS:
+            _old_secrets.blank_files(path.parent)
+            connection.execute("VACUUM")  # free pages still hold the rows that were deleted
         for number, step in enumerate(STEPS[found:], found + 1):
             with connection:
                 connection.execute("BEGIN IMMEDIATE")

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from torchkeeper import _secrets
 from torchkeeper.knowledge.tables import tomllib
 from torchkeeper.system import files, paths
 
@@ -92,7 +93,8 @@ def load() -> tuple[Settings, str | None]:
             return parse(files.read_text(last_good)), mistake
         except ValueError:
             return Settings(), mistake
-    if text != files.read_text(last_good):
+    copy = _secrets.hide(text)  # a mirror's address may hold a password
+    if copy != files.read_text(last_good):
         with contextlib.suppress(OSError):
-            files.write_atomically(last_good, text)
+            files.write_atomically(last_good, copy)
     return settings, None

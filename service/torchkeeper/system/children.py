@@ -41,21 +41,21 @@ if sys.platform == "win32":
     _DETACHED: dict[str, Any] = {"creationflags": subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP}
 
 else:
-    _prctl = ctypes.CDLL(None).prctl
-    _SET_PARENT_DEATH_SIGNAL = 1
+    # However this process ends, its end of the pipe closes, and the shell then ends the child's whole group.
+    _WATCHMAN = ("/bin/sh", "-c", 'read -r nothing; kill -s KILL -- "-$0"')
 
     @contextmanager
     def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-        parent = os.getpid()
-
-        def die_with_parent() -> None:
-            _prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
-            if os.getppid() != parent:
-                os._exit(1)
-
-        process = subprocess.Popen(command, start_new_session=True, preexec_fn=die_with_parent, **options)
+        process, quiet = subprocess.Popen(command, start_new_session=True, **options), subprocess.DEVNULL
         try:
-            yield process
+            watching = [*_WATCHMAN, str(process.pid)]
+            with subprocess.Popen(
+                watching, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", env={}, start_new_session=True
+            ) as watchman:
+                try:
+                    yield process
+                finally:
+                    watchman.kill()
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

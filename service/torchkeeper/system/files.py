@@ -1,13 +1,12 @@
 """File operations that are durable, and patient with Windows' virus scanners."""
 
+import codecs
 import contextlib
 import ctypes
 import filecmp
 import hashlib
 import json
-import math
 import os
-import re
 import shutil
 import stat
 import sys
@@ -22,7 +21,14 @@ from torchkeeper.system import _openssl
 
 # A virus scanner holds a new file, a large DLL for seconds. Failing on the way back would leave a change half made.
 PATIENCE_S, PATIENCE_GOING_BACK_S = (12.0, 45.0) if sys.platform == "win32" else (0.0, 0.0)
-_LEFT_OF_UNICODE = re.compile("^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)|\0")  # in a damaged file that was read as 8-bit text
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """Reads a byte that does not fit as older editors meant it. The text around it is not affected."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("as-windows-1252", _as_windows_1252)
 
 
 def extended(path: Path) -> Path:
@@ -215,20 +221,12 @@ def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode_text(raw: bytes) -> str:
-    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, else Windows-1252."""
-    import charset_normalizer  # the tray hardly ever needs its 3 MB
-
-    # Latin-1 takes any bytes, so a script in another code page keeps its commands.
-    encodings = [json.detect_encoding(raw).removesuffix("-sig"), "cp1252", "latin_1"]
-    # With next to no sample, the first encoding that fits wins. Judging by looks misreads short scripts and busy logs.
-    found = charset_normalizer.from_bytes(
-        raw, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings, preemptive_behaviour=False
-    )
-    return _with_plain_line_ends(_LEFT_OF_UNICODE.sub("", str(found.best())))
+def decode_text(raw: bytes, code_page: str | None = None) -> str:
+    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, or Windows-1252."""
+    return _with_plain_line_ends(raw.decode(code_page or json.detect_encoding(raw), "as-windows-1252"))
 
 
-def _first_bytes(path: Path, most: int) -> bytes:
+def first_bytes(path: Path, most: int) -> bytes:
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:
@@ -238,12 +236,12 @@ def _first_bytes(path: Path, most: int) -> bytes:
 
 def read_text(path: Path, most: int = 2_000_000) -> str:
     """A small text file that a person may have edited; empty if it cannot be read."""
-    return decode_text(_first_bytes(path, most))
+    return decode_text(first_bytes(path, most))
 
 
 def read_utf8(path: Path, most: int = 2_000_000) -> str:
     """A file that only programs write, such as a package's metadata; empty if it cannot be read."""
-    return _with_plain_line_ends(_first_bytes(path, most).decode("utf-8-sig", "replace"))
+    return _with_plain_line_ends(first_bytes(path, most).decode("utf-8-sig", "replace"))
 
 
 def read_json(path: Path) -> Any:

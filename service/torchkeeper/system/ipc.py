@@ -12,9 +12,11 @@ import os
 import secrets
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
+from torchkeeper import _secrets
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.system import files, paths
 
@@ -31,6 +33,11 @@ log = logging.getLogger(__name__)
 class ServiceDown(TorchkeeperError):
     def __init__(self) -> None:
         super().__init__("The torchkeeper service is not running. Start it with: torchkeeper start")
+
+
+class ServiceSlow(TorchkeeperError):
+    def __init__(self) -> None:
+        super().__init__("The torchkeeper service is slow to answer. It may still do what you asked.")
 
 
 if sys.platform == "win32":
@@ -68,7 +75,6 @@ if sys.platform == "win32":
 
 else:
     import socket
-    import time
     from collections.abc import Iterator
 
     class _Channel:
@@ -138,7 +144,7 @@ else:
 
 
 def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> Message:
-    """Asks the service. Raises ServiceDown if none answers, and TorchkeeperError with its reason if it declines."""
+    """Asks the service. Raises ServiceDown, ServiceSlow, or TorchkeeperError with its reason if it declines."""
     return request_to("service", operation, timeout, arguments)
 
 
@@ -152,6 +158,8 @@ def request_to(name: str, operation: str, timeout: float | None, arguments: Mess
         with contextlib.closing(_connect(contact["address"], timeout)) as channel:
             channel.send(raw, STALL_TIMEOUT_S)
             reply: Message = json.loads(channel.receive(1 << 28, timeout))
+    except (TimeoutError, BlockingIOError) as error:  # the second: too many are waiting to be heard
+        raise ServiceSlow from error
     except (OSError, EOFError, ValueError, KeyError) as error:
         raise ServiceDown from error
     if reply.get("error") == _WRONG_TOKEN:  # a killed service's token, read while its successor was starting
@@ -193,6 +201,7 @@ class Server:
                 channel = self._listener.accept()
             except OSError:
                 self._slots.release()
+                time.sleep(0.1)  # a lack of descriptors, for one, does not pass at once
                 continue
             threading.Thread(target=self._serve, args=(channel,), name="ipc-request", daemon=True).start()
 
@@ -219,7 +228,7 @@ class Server:
         try:
             return self._handle(message)
         except TorchkeeperError as error:
-            return {"error": str(error)}
+            return {"error": _secrets.hide(str(error))}
         except Exception:
             log.exception("A request failed")
             return {"error": f"Something went wrong. The log in {paths.log_folder()} has the details."}

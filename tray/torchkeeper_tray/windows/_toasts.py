@@ -41,5 +41,5 @@ class Toasts:
 
     async def withdraw(self, handle: str) -> None:
         self._buttons.revoke(handle)
-        with suppress(OSError):
+        with suppress(AttributeError, OSError):
             self._history.remove_grouped_tag_with_id(handle, _GROUP, _APP)

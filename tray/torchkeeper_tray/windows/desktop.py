@@ -88,7 +88,7 @@ async def connect(perform: Perform, on_notifications_start: Callable[[], None]) 
     ctypes.windll.user32.SetProcessDPIAware()  # or the menu is blurred on a scaled screen
     try:
         usable = await _toasts(perform)
-    except (ImportError, OSError, RuntimeError) as error:
+    except (AttributeError, ImportError, OSError, RuntimeError) as error:  # winrt plans to rename some calls
         log.warning("Using balloons, because toasts do not work here: %r", error)
         usable = None
     try:

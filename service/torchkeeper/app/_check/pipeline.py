@@ -11,6 +11,7 @@ from torchkeeper.app._exclusive_use import exclusive, wait_for_installer
 from torchkeeper.app._installs.origins import with_origins
 from torchkeeper.environments import activity
 from torchkeeper.errors import InUse
+from torchkeeper.fixes import journal
 from torchkeeper.model import Check, Depth
 from torchkeeper.rules import engine
 from torchkeeper.store import history
@@ -53,6 +54,8 @@ def check(
     """
     with exclusive(job):
         before_start()
+        for change in journal.change_folders(job.environment):
+            change.blank_secrets()
         found = examine_settled(job, depth, with_app)
         before_recording(found)
         return record(job, found, announced)
