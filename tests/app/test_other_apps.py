@@ -63,12 +63,25 @@ def test_only_what_the_launcher_will_not_mend_is_an_alarm(make_app, name):
     assert api.check_beside_app(app).tested["app"] is False
 
 
-def test_a_launcher_that_is_told_not_to_install_mends_nothing(make_app):
-    app = make_app("A1111")
-    (app.folder / "webui-user.sh").write_text('export COMMANDLINE_ARGS="--skip-install"\n')
-    (app.folder / "webui-user.bat").write_text("set COMMANDLINE_ARGS=--skip-install\ncall webui.bat\n")
+@pytest.mark.parametrize(
+    ("name", "launcher", "line"),
+    [("A1111", "webui-user", "python launch.py --skip-install"), ("kohya_ss", "run", "python kohya_gui.py --noverify")],
+)
+def test_a_launcher_that_is_told_not_to_install_mends_nothing(make_app, name, launcher, line):
+    app = make_app(name)
+    for ending in ("sh", "bat"):
+        (app.folder / f"{launcher}.{ending}").write_text(f"{line}\n")
     app.uninstall("transformers")
-    assert titles(app) == [("error", "A1111 will not start: transformers was removed")]
+    assert titles(app) == [("error", f"{name} will not start: transformers was removed")]
+
+
+def test_forge_neos_own_packages_are_followed(make_app):
+    app = make_app("Forge")
+    app.write("modules/paths.py", "import k_diffusion")
+    app.write("modules_forge/packages/k_diffusion/__init__.py", "import av")
+    assert api.check_beside_app(app).app.starts
+    app.uninstall("av")
+    assert titles(app) == [("error", "Forge will not start: av was removed")]
 
 
 def test_a_training_script_that_crashes_does_not_stop_the_window_from_opening(make_app):
@@ -80,6 +93,6 @@ def test_a_training_script_that_crashes_does_not_stop_the_window_from_opening(ma
 def test_an_extension_with_an_installer_is_left_to_it(make_app):
     app = make_app("Forge")
     app.write("extensions/new/scripts/new.py", "import absent")
-    assert titles(app) == [("info", "The extension new does not load: absent is not installed")]
+    assert titles(app) == [("warning", "The extension new does not load: absent is not installed")]
     app.write("extensions/new/install.py", "")
     assert titles(app) == []

@@ -28,14 +28,15 @@ def test_a_job_gives_another_a_new_interval(timers):
     assert ran.wait(60)
 
 
-def test_after_a_long_sleep_a_job_runs_once(monkeypatch):
+@pytest.mark.parametrize("hours", [10, -2], ids=["sleep", "clock-set-back"])
+def test_after_a_jump_of_the_clock_a_job_runs_once_and_the_others_go_on(monkeypatch, hours):
     slept, hourly, often, clock = [], [], [], time.time
     monkeypatch.setattr(time, "time", lambda: clock() + sum(slept))
     timers = Timers()
     timers.repeat(lambda: hourly.append(1), 3600)
     timers.repeat(lambda: often.append(1), 0.01)
     timers.start()
-    slept.append(10 * 3600)
+    slept.append(hours * 3600)
     wait_until(lambda: hourly and len(often) > 20)
     timers.stop()
     assert hourly == [1]

@@ -307,3 +307,9 @@ def test_the_services_own_variables_are_not_the_apps(home, tmp_path, monkeypatch
         "this terminal",
         f"{home / '.bashrc'}, line 2",
     )
+
+
+@pytest.mark.parametrize(("page", "folder"), [("936", "绘世"), ("866", "Модели"), ("850", "für")])
+def test_a_batch_file_is_read_in_the_code_page_that_it_chooses(tmp_path, page, folder):
+    (tmp_path / "run.bat").write_bytes(f"@chcp {page} >nul\r\nset PYTHONPATH=D:\\{folder}\r\n".encode(f"cp{page}"))
+    assert values(launch._read(Launch(), tmp_path / "run.bat"))["PYTHONPATH"] == f"D:\\{folder}"

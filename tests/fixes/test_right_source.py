@@ -4,13 +4,16 @@ import io
 import tarfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.fixes.test_packages import publish_cuda_build, versions
 from tests.support import wheels
 from tests.support.running import cli, write_settings
 from torchkeeper import api
 from torchkeeper.errors import Refused
+from torchkeeper.fixes import sources
 from torchkeeper.knowledge import _amd_builds
+from torchkeeper.progress import Progress
 
 on_linux = pytest.mark.skipif(wheels.WINDOWS, reason="Linux's sysfs and NVML")
 AMD = "rocm10.0.0"
@@ -218,3 +221,11 @@ def test_a_home_made_build_is_said_to_have_no_index(index, make_venv, wheel_fold
 )
 def test_each_of_amds_variants_has_its_address(variant, installed, address):
     assert _amd_builds.indexes(variant, installed)[:1] == ([f"https://{address}"] if address else [])
+
+
+def test_a_constraint_of_the_users_is_named_and_not_taken_for_a_missing_release(index, cpu_venv, tmp_path, monkeypatch):
+    wheels.wheel(index.folder, "numpy", "2.0")
+    (tmp_path / "held.txt").write_text("numpy<2\n")
+    monkeypatch.setenv("PIP_CONSTRAINT", (tmp_path / "held.txt").as_uri())
+    with pytest.raises(Refused, match="The constraint numpy<2 in your pip settings rules out numpy==2"):
+        sources.Index(cpu_venv.environment, tmp_path, Progress(), "").fetch(Requirement("numpy==2.0"))

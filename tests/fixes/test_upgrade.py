@@ -198,3 +198,13 @@ def test_the_service_asks_again_if_the_offer_has_changed(cpu_venv, index, servic
     ipc.request("fix", environment=key, fix=asked.offer.id)
     assert service.next_notice().title == "studio: torch is updated"
     assert client.view().watched[0].undo.summary == asked.offer.summary
+
+
+def test_torchcodec_moves_with_torch_although_it_asks_for_none(index, make_venv, wheel_folder):
+    codec = wheels.wheel(wheel_folder, "torchcodec", "0.9.1")
+    venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.9.1+cpu"), codec)
+    wheels.torch(index.folder / "cpu", "2.10.0+cpu")
+    for version in ("0.9.1", "0.10.0", "0.17.0"):
+        wheels.wheel(index.folder / "cpu", "torchcodec", version)
+    cli("upgrade", venv, "--yes", expect=0)
+    assert (venv.torch_version(), (venv.site / "torchcodec-0.10.0.dist-info").is_dir()) == ("2.10.0+cpu", True)

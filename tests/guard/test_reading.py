@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
 
 from torchkeeper.probe.script._guard import commands
 
@@ -11,7 +12,10 @@ from torchkeeper.probe.script._guard import commands
     ("line", "is_outright"),
     [
         ("install torch", False),
-        ("install Torch>=2", True),
+        ("install Torch>=2", False),
+        ("install Torch>=2.10", True),
+        ("install --only-final torch -U x", False),
+        ("uv pip install --excludes torch -U x", False),
         ("install --pre torch", False),
         ("install -qU torch", True),
         ("install --force torch torchvision", True),
@@ -33,7 +37,17 @@ from torchkeeper.probe.script._guard import commands
 )
 def test_asking_outright(line, is_outright):
     tool, words = ("uv", line.split()[1:]) if line.startswith("uv ") else ("pip", line.split())
-    assert ("torch" in commands.read(tool, words).asked_outright()) == is_outright
+    assert ("torch" in commands.read(tool, words).asked_outright({"torch": "2.9.0+cpu"})) == is_outright
+
+
+VERSIONS = st.lists(st.integers(0, 11), min_size=2, max_size=3).map(lambda parts: ".".join(map(str, parts)))
+LIMITS = st.builds(str.format, st.sampled_from([">={}", "<={}", ">{}", "<{}", "~={}", "!={}", "=={}.*"]), VERSIONS)
+
+
+@given(st.lists(LIMITS, min_size=1, max_size=3).map(",".join), VERSIONS)
+def test_a_range_is_read_as_pip_reads_it(limits, version):
+    asked = commands.read("pip", ["install", f"torch{limits}"]).asked_outright({"torch": f"{version}+cu128"})
+    assert ("torch" not in asked) == SpecifierSet(limits).contains(f"{version}+cu128")
 
 
 @pytest.mark.parametrize("line", ["pip show install", "pip help install", "uv tool install x", "uv sync", "pip"])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.rules.machines import machine
-from torchkeeper.model import AppCheck, Change, Comparison, LoadFailure, Part, Replacement, Shift, Unmet
+from torchkeeper.model import AppCheck, Change, Comparison, Guard, LoadFailure, Part, Replacement, Shift, Unmet
 
 WHEN = "2026-01-02T03:04:05.000+00:00"
 RADEON = {"gpu": "AMD Radeon RX 7900 XTX", "torch": "2.8.0+rocm6.4", "archs": "gfx1030 gfx1100"}
@@ -67,6 +67,11 @@ CASES = {
         replace(machine(), is_guarded=True, replacement=Replacement("2.7.1+cu128", was_guarded=True)),
         replace(machine(), is_guarded=True, replacement=Replacement("2.7.1+cu128")),
     ),
+    "guard-broken": (
+        replace(machine(), guard=Guard(True, "its files are missing or damaged")),
+        replace(machine(), guard=Guard(True)),
+    ),
+    "no-restore-point": (replace(machine(), no_point="site-packages is on another drive."), machine()),
     "torch-shadowed": (
         machine(other_torch="/opt/old/torch", variables={"PYTHONPATH": "/opt/old"}),
         machine(variables={"PYTHONPATH": "/opt/tools"}),

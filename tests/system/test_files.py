@@ -69,3 +69,9 @@ def test_a_rename_waits_for_a_virus_scanner_and_longer_on_the_way_back(tmp_path,
     with (tmp_path / "cudnn.dll").open("w") as scanner, contextlib.suppress(PermissionError):
         files.rename(tmp_path / "cudnn.dll", tmp_path / "moved.dll", *how)
     assert (tmp_path / "moved.dll").exists() == succeeds
+
+
+@given(scripts([*WESTERN, *LOG]), st.sampled_from([b"\xe9", b"\xe2\x96", b"\x81", b"\xf0\x9f"]))
+def test_a_bad_byte_or_a_cut_costs_no_other_letter(text, bad):
+    read = files.decode_text(text.encode() + bad + b"\n" + text.encode() + bad)
+    assert read.count(text.replace("\r\n", "\n")) == 2

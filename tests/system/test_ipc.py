@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -98,3 +99,11 @@ def test_another_user_can_neither_connect_nor_read(monkeypatch):
             assert allowed("-r", "public")
             assert not allowed("-w", "home/service.sock")
             assert not allowed("-r", "home/service.json")
+
+
+def test_a_slow_service_is_not_called_stopped():
+    released = threading.Event()
+    with closing(ipc.Server(lambda message: {"waited": released.wait(60)})):
+        with pytest.raises(ipc.ServiceSlow):
+            ipc.request("add", timeout=0.05)
+        released.set()
