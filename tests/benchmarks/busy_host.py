@@ -21,15 +21,19 @@ LOADS = {
 
 def checks(venv, label, count, first_checks=0):
     """Returns the number of alarms. A first check has an empty history, and so only the card's rating to go by."""
-    entries, stalled = [], []
+    entries, stalled, flux = [], [], []
     for _ in range(count):
         entries.append(cli("check", venv, "--json").entry)
-        stalled.append(history.latest_result(venv.environment.id).measurement.stalled_share)
+        measurement = history.latest_result(venv.environment.id).measurement
+        stalled.append(measurement.stalled_share)
+        if block := measurement.kernels.get("block-dit"):
+            flux.append(f"{block.median_s * 1000:.2f} ({block.host_s * 1000:.2f})")
     for number in range(first_checks):
         entries.append(cli("check", venv, "--json", TORCHKEEPER_HOME=venv.prefix.parent / f"{label} {number}").entry)
     raised = [finding["title"] for entry in entries for finding in alarms(entry)]
     verdicts = Counter(entry["benchmark"]["inconclusive"] or "conclusive" for entry in entries)
     print(f"{label}: {len(raised)} alarms in {len(entries)} checks {raised}; {dict(verdicts)}; stalled {stalled}")
+    print("  block-dit in ms, with the CPU's part:", *flux)
     return len(raised)
 
 

@@ -83,3 +83,13 @@ def test_small_losses_cannot_add_up_unseen():
         assert shifts(kept.runs, later)[0] == ()
         kept = baseline.Baseline("a", "", {}, baseline.advanced(kept, later, ()))
     assert shifts(kept.runs, measure(3, {"conv": 1.05**3}))[0]
+
+
+@pytest.mark.parametrize(("host_ms", "slower"), [(0.7, ["block-dit"]), (1.2, [])], ids=["the card", "the CPU"])
+def test_a_block_is_not_slower_by_what_the_cpu_took_longer(host_ms, slower):
+    def timed(total_ms, host_ms):
+        samples = tuple(total_ms / 1000 * (1 + step / 1000) for step in range(9))
+        block = Kernel(median(samples), samples, host_s=host_ms / 1000)
+        return Measurement("card", True, "key", {**measure(0).kernels, "block-dit": block})
+
+    assert [shift.kernel for shift in shifts(as_runs(timed(1.6, 0.7)), timed(1.9, host_ms))[0]] == slower

@@ -66,6 +66,7 @@ class Kernel:
     wrong: bool = False
     moved_bytes: int | None = None  # its inputs and its output
     working_bytes: int | None = None  # the most memory that it took beyond its inputs
+    host_s: float | None = None  # the part of `median_s` in which the CPU was handing the work out to the card
 
 
 @dataclass(frozen=True)

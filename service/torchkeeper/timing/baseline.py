@@ -7,6 +7,7 @@ from pathlib import Path
 from torchkeeper.model import Kernel, Measurement, Shift
 from torchkeeper.timing.attribution import State
 from torchkeeper.timing.statistics import as_runs
+from torchkeeper.wording import is_block
 
 RUNS = 5
 
@@ -24,6 +25,9 @@ def advanced(
     baseline: Baseline | None, measurement: Measurement, faster: Sequence[Shift]
 ) -> dict[str, tuple[Kernel, ...]]:
     """The baseline's runs with a new measurement added. Only the first few count, so small losses cannot add up."""
-    quicker = {shift.kernel for shift in faster}
-    kept = {name: runs for name, runs in (baseline.runs if baseline else {}).items() if name not in quicker}
-    return kept | {name: (*kept.get(name, ()), *runs)[:RUNS] for name, runs in as_runs(measurement).items()}
+    runs = baseline.runs if baseline else {}
+    renewed = {shift.kernel for shift in faster}
+    # Earlier releases did not note the CPU's part, without which a block is held to a wide margin.
+    renewed |= {name for name in runs if is_block(name) and any(run.host_s is None for run in runs[name])}
+    kept = {name: runs[name] for name in runs if name not in renewed}
+    return kept | {name: (*kept.get(name, ()), *new)[:RUNS] for name, new in as_runs(measurement).items()}

@@ -66,6 +66,16 @@ def _common_drift(ratios: list[float]) -> float:
     return max(sorted(ratios)[1], 1.0) if len(ratios) > 2 else 1.0
 
 
+def _own_ratio(before: Sequence[Kernel], after: Sequence[Kernel]) -> float:
+    """A block's change, less all that a slower CPU can explain.
+
+    The card waits for a block's first small operations. A program on the other half of the same core slows those
+    without ever stalling our thread.
+    """
+    host_before, host_after = (median(run.host_s or 0.0 for run in runs) for runs in (before, after))
+    return (level(after) - max(host_after - host_before, 0.0)) / max(level(before), 1e-12)
+
+
 def _slower(before: Runs, after: Runs, limits: Thresholds) -> list[str]:
     names = [name for name in before if name in after and before[name] and after[name]]
     ratios = {name: level(after[name]) / max(level(before[name]), 1e-12) for name in names}
@@ -77,6 +87,8 @@ def _slower(before: Runs, after: Runs, limits: Thresholds) -> list[str]:
     found = []
     for name, ratio in ratios.items():
         least = limits.host if name in on_host else limits.device
+        if is_block(name) and name not in on_host:
+            ratio = _own_ratio(before[name], after[name])
         stands_out = ratio >= max(least, limits.together) or ratio / drift >= least
         old, new = ([sample for run in side[name] for sample in run.samples] for side in (before, after))
         if stands_out and chance_of_no_shift(old, new) < _SIGNIFICANCE:

@@ -82,9 +82,10 @@ class Stopwatch:
         self.samples.append(float(f"{seconds:.4g}"))
         self._host_shares.append(host_share)
 
-    def is_host_bound(self, share: float = 0.6) -> bool:
-        """Whether handing the work out took much of the time."""
-        return self._on_card and sorted(self._host_shares)[len(self._host_shares) // 2] > share
+    @property
+    def host_share(self) -> float:
+        """How much of the time went into handing the work out to a card."""
+        return sorted(self._host_shares)[len(self._host_shares) // 2] if self._on_card else 0.0
 
 
 def accuracy(work: Any, output: Any) -> dict[str, Any]:

@@ -179,9 +179,11 @@ class Probe:
 
     def summary(self, work: Any, watch: Any) -> dict[str, Any]:
         # A block is many calls, and takes the card's time until handing them out takes nearly all of it.
-        waits = watch.is_host_bound(0.6 if work.flops or work.moved_bytes else 0.85)
+        waits = watch.host_share > (0.6 if work.flops or work.moved_bytes else 0.85)
         bound = "host" if work.on_host or waits else "device"
-        return {"samples": watch.samples, "median_s": statistics.median(watch.samples), "bound": bound}
+        median_s = statistics.median(watch.samples)
+        host_s = float(f"{median_s * watch.host_share:.3g}")
+        return {"samples": watch.samples, "median_s": median_s, "bound": bound, "host_s": host_s}
 
     def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
         self.host.watch(REST_S)
