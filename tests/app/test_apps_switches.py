@@ -31,7 +31,7 @@ def test_a_node_whose_packages_the_manager_has_queued_is_no_alarm_until_the_queu
     healthy_app.node("Quant", "import new", "new\n")
     queued = queue(healthy_app, "Quant")
     result = api.check_beside_app(healthy_app)
-    assert (result.findings, "at the next start: Quant" in " ".join(result.notes)) == ((), True)
+    assert (result.findings, result.app.unsure) == ((), {"Quant": "Packages are installed for it at the next start."})
     queued.unlink()
     assert alarms(healthy_app) == ["node-broken"]
 
@@ -68,14 +68,14 @@ def test_the_built_in_manager_needs_its_packages_and_replaces_the_old_one(small_
     assert api.check_beside_app(small_app).findings == ()
 
 
-def test_nodes_that_are_named_load_although_all_are_off_and_nodes_elsewhere_are_a_gap(small_app):
+def test_nodes_that_are_named_load_although_all_are_off_and_a_folder_that_is_not_there_is_a_gap(small_app):
     for name in ("Video", "Quant"):
         small_app.node(name, "import absent")
     small_app.write("comfy_api_nodes/nodes_online.py", "import absent")
-    start_with(small_app, "--disable-all-custom-nodes --whitelist-custom-nodes Video --offline --base-directory D")
-    result = api.check_beside_app(small_app)
-    assert result.app.failing == ("Video",)
-    assert "the folder that --base-directory names" in result.gaps[0]
+    start_with(small_app, "--disable-all-custom-nodes --whitelist-custom-nodes Video --offline")
+    assert api.check_beside_app(small_app).app.failing == ("Video",)
+    start_with(small_app, "--base-directory D")
+    assert "--base-directory, as the place that it names was not found" in api.check_beside_app(small_app).gaps[0]
 
 
 @pytest.mark.parametrize(("setting", "failing"), [("none", ("mine",)), ("user", ())])

@@ -39,7 +39,7 @@ def test_a_slowdown_names_the_package_behind_it_and_the_timeline_shows_it(venv, 
         assert finding["title"] == "VAE decodes take 2.0x as long since speed-tweaks 1.0 was installed"
         assert any(line.startswith("VAE convolution: ") and "(2.0x slower)" in line for line in finding["evidence"])
         assert finding["evidence"][-1] == "- aardvark 1.0 was installed"
-        assert "Speed-tweaks 1.0 was installed" in cli("history", venv).out
+        assert "speed-tweaks 1.0 was installed" in cli("history", venv).out
         assert "2.0x faster" in cli("fix", venv, "slowdown", "--yes", expect=0).out
         assert cli("check", venv, "--json", expect=0).rules == []
 

@@ -188,13 +188,13 @@ def test_newer_requirements_are_installed(healthy_app, index):
     assert (app.version("frontend"), app.version("mako"), app.check().rules) == ("2.0", "1.0", [])
 
 
-def test_a_new_node_is_a_note_and_its_install_is_never_redirected_or_replaces_torch(healthy_app, index):
+def test_a_new_nodes_install_is_never_redirected_or_replaces_torch(healthy_app, index):
     app, elsewhere = healthy_app, f"{index.url.rstrip('/')}/elsewhere"
     app.node("Greedy", "import greedy", "greedy\n")
     wheels.wheel(index.folder, "greedy", "1.0", requires=["torch==2.14.1"])
     wheels.torch(index.folder, "2.14.1")
     before, ran = app.venv.snapshot(), app.agreed_check()
-    assert (ran.status, first_problem(ran)["severity"], ran.rules) == (0, "info", ["node-not-loading"])
+    assert (ran.status, first_problem(ran)["severity"], ran.rules) == (1, "warning", ["node-not-loading"])
     assert "torch stays as it is" in cli("fix", app, "node-not-loading", "--yes").err
     assert app.venv.snapshot() == before
 
@@ -241,7 +241,7 @@ def test_no_line_of_the_app_runs_even_if_a_package_imports_it(small_app):
     for name in ("prestartup_script.py", "install.py"):
         app.write(f"custom_nodes/Plugged/{name}", "")
     ran = app.check("--deep")
-    assert ran.rules == [] and "Imports that only the running app can try: plugin." in ran.entry["notes"]
+    assert (ran.rules, ran.entry["app"]["not_fully_tried"]) == ([], ["Plugged"])
     assert app.truth() == WELL
     assert "Plugged" in (app.witness.parent / "real starts").read_text(encoding="utf-8")
 

@@ -60,7 +60,7 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
     shutil.rmtree(app.folder / "custom_nodes/Video")
     assert service.wait_for_checks(app.venv, 3)[-1].findings == ()
     (app.folder / "requirements.txt").write_text("frontend==2.0\n")
-    assert service.next_notice().title == "ComfyUI lacks the frontend that it asks for"
+    assert service.next_notice().title == "ComfyUI asks for another version of frontend"
 
 
 def test_each_caution_of_a_question_is_a_sentence_of_its_own(small_app):

@@ -22,6 +22,7 @@ from torchkeeper.daemon import client
 from torchkeeper.daemon.file_watcher import GLANCE_S, FileWatcher
 from torchkeeper.daemon.rest_detector import QUIET_S
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.model import Launch
 from torchkeeper.system import ipc, paths
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
@@ -191,7 +192,7 @@ def test_with_no_inotify_watch_left_changes_are_still_seen(cpu_venv, monkeypatch
     monkeypatch.setattr("watchdog.observers.api.BaseObserver.schedule", exhausted)
     changed = []
     watcher = FileWatcher(changed.append)
-    watcher.watch(cpu_venv.environment)
+    watcher.watch(cpu_venv.environment, Launch())
     watcher.glance()
     assert changed == []
     (cpu_venv.site / "new.pth").touch()

@@ -44,8 +44,9 @@ def test_a_messy_file_is_read_as_far_as_it_can_be(environment, tmp_path, encodin
         ("diffusers[torch]==0.32.2", None, False),
         ("scipy", None, False),
         ("sam2", None, True),
+        ("outside", None, False),
     ]
-    assert (len(needs.requirements), len(needs.unused_lines)) == (5, 3)
+    assert (len(needs.requirements), len(needs.unused_lines)) == (6, 3)
 
 
 pieces = st.sampled_from([*"a1 -=;@#[]'\\\n\t\0é", "--index-url", "-r ", "https://x/", "==1", ">=", "os_name", "~="])

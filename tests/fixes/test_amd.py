@@ -18,6 +18,8 @@ from torchkeeper.store.settings import Settings
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Linux's sysfs")
 FAST = {"MIOPEN_FIND_MODE": "FAST", "PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
 
+TODAYS = 'if os.getenv("COMFYUI_ENABLE_MIOPEN") != "1":\n    torch.backends.cudnn.enabled = False\n'
+
 
 @pytest.fixture
 def rocm(make_venv, wheel_folder):
@@ -26,6 +28,7 @@ def rocm(make_venv, wheel_folder):
         if app:
             (venv.prefix.parent / "comfy").mkdir()
             (venv.prefix.parent / "main.py").touch()
+            (venv.prefix.parent / "comfy/model_management.py").write_text(app if "\n" in app else TODAYS)
         return venv, Job(locate(venv), Launch(variables or {}), Settings(), Progress())
 
     return make
@@ -98,3 +101,19 @@ def test_the_override_and_the_device_are_put_right(machine, rocm, chips, seen, g
     after = actions.fix(job, rule, Options()).check.facts.probe
     assert {name: after.variables.get(name) for name in wanted} == wanted
     assert after.failures == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "is_told"),
+    [
+        ("pass\n", False),
+        ("torch.backends.cudnn.enabled = False\n", False),
+        (f'AMD_RDNA2_AND_OLDER_ARCH = ["gfx1030", "gfx1032"]\n{TODAYS}', False),
+        (f'AMD_RDNA2_AND_OLDER_ARCH = ["gfx1030"]\n{TODAYS}', True),
+    ],
+    ids=["never off", "no variable yet", "on for this chip", "off for this chip"],
+)
+def test_the_variable_is_offered_only_to_a_comfyui_that_needs_and_reads_it(machine, rocm, code, is_told):
+    machine.amd(100302)
+    job = rocm(code, archs="gfx1032")[1]
+    assert ("miopen-disabled" in rules(job)) == is_told

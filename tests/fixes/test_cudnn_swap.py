@@ -44,7 +44,7 @@ def test_old_cudnn_on_a_4090_is_found_fixed_and_undone(machine, index, old_cudnn
 def test_bundled_cudnn_is_swapped_in_torchs_own_folder_and_pip_can_still_remove_it(make_venv, wheel_folder):
     venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.0.1+cu117", "8.5.0.96", bundled=True))
     swapped = cli("cudnn", venv, "--from", wheels.cudnn(wheel_folder, "8.9.5.29"), "--yes", expect=0)
-    assert "Speed was not measured" in swapped.out
+    assert "Speed on a card was not measured" in swapped.out
     assert venv.cudnn_version() == "8.9.5"
     assert {path.name for path in (venv.site / "torch/lib").glob("*cudnn*")} == set(cudnn_files("8.9.5"))
     assert not (venv.site / "nvidia").exists()

@@ -52,7 +52,7 @@ def test_a_healthy_check_after_an_edit_keeps_the_kept_point(cpu_venv, in_place):
         assert (cpu_venv.site / "torch/nested/module.py").read_text() == "VALUE = 1\n"
 
 
-def test_only_the_stated_limit_removes_a_kept_point_and_that_is_said(cpu_venv, wheel_folder):
+def test_a_kept_point_goes_only_when_the_user_removes_it(cpu_venv, wheel_folder):
     versions = [f"2.{minor}.0+cpu" for minor in range(5, 10)]
     for version in versions:
         cpu_venv.reinstall(wheels.torch(wheel_folder, version))
@@ -63,9 +63,13 @@ def test_only_the_stated_limit_removes_a_kept_point_and_that_is_said(cpu_venv, w
     api.undo(cpu_venv)
     assert not any(point["passed_over"] for point in points(cpu_venv))
     write_settings(restore_limit_gb=1e-6)
-    assert "did not fit in restore_limit_gb" in cli("keep", cpu_venv, expect=0).err
-    assert [point["torch"] for point in points(cpu_venv)] == versions[-1:]
-    assert cli("history", cpu_venv).out.count("Deleted: The restore point") == 4
+    api.keep(cpu_venv)
+    assert [point["torch"] for point in points(cpu_venv)] == versions[::-1]
+    cli("keep", cpu_venv, "--remove", "nothing", "--yes", expect=2)
+    cli("keep", cpu_venv, "--remove", points(cpu_venv)[1]["id"], answer="n\n", expect=1)
+    cli("keep", cpu_venv, "--remove", points(cpu_venv)[-1]["id"], "--yes", expect=0)
+    assert [point["torch"] for point in points(cpu_venv)] == versions[:0:-1]
+    assert cli("history", cpu_venv).out.count("Deleted: The restore point") == 1
 
 
 @pytest.mark.wine
@@ -155,7 +159,7 @@ def test_points_are_ordered_as_they_were_saved_whatever_the_clock_said(cpu_venv,
 
 
 @linux_only
-def test_a_new_python_is_named_and_the_old_ones_points_are_listed_and_pruned(cpu_venv, wheel_folder):
+def test_a_new_python_is_named_and_the_old_ones_points_are_listed(cpu_venv, wheel_folder):
     old, new = (f"3.{sys.version_info.minor - back}" for back in (1, 0))
     library = cpu_venv.site.parent
     library.symlink_to(library.rename(library.with_name(f"python{old}")))  # lets this Python stand in for the old
@@ -173,9 +177,8 @@ def test_a_new_python_is_named_and_the_old_ones_points_are_listed_and_pruned(cpu
     rebuilt.install(wheels.torch(wheel_folder, NEW))
     assert f"are for Python {old}" in cli("restore", rebuilt, "--yes", expect=1).err
     assert f"not used, as it is for Python {old}" in cli("history", rebuilt).out
-    write_settings(restore_limit_gb=1e-6)
     api.keep(rebuilt)
-    assert [point["python"] for point in points(rebuilt)] == [new]
+    assert [point["python"] for point in points(rebuilt)] == [new, old]
 
 
 @pytest.mark.parametrize(
@@ -262,15 +265,17 @@ def test_a_failure_that_passes_does_not_cost_the_only_point(updated, machine, fa
     assert updated.torch_version() == OLD
 
 
-def test_a_point_over_the_limit_takes_no_smaller_one_with_it(updated, wheel_folder):
+def test_a_point_over_the_limit_takes_no_smaller_one_with_it(cpu_venv, wheel_folder):
     write_settings(restore_limit_gb=0.001)
+    cli("watch", cpu_venv, expect=0)
+    api.check(cpu_venv)
     for built in (
         wheels.torch(wheel_folder, NEW, files={"torch/large.bin": "x" * 3_000_000}),
         wheels.torch(wheel_folder, "2.9.1+cpu"),
     ):
-        updated.reinstall(built)
-        api.keep(updated)
-    assert [point["torch"] for point in points(updated)] == ["2.9.1+cpu", OLD]
+        cpu_venv.reinstall(built)
+        api.check(cpu_venv)
+    assert [point["torch"] for point in points(cpu_venv)] == ["2.9.1+cpu", OLD]
 
 
 @linux_only

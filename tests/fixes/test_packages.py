@@ -182,7 +182,7 @@ def test_a_download_that_is_killed_or_cancelled_changes_nothing(index, old_cudnn
     swap = command("cudnn", old_cudnn_venv, "8.7", "--yes")
     with subprocess.Popen(swap, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as fix:
         assert downloading.wait(60)
-        (pip,) = psutil.Process(fix.pid).children()
+        (pip,) = (child for child in psutil.Process(fix.pid).children() if "pip" in child.cmdline())
         pip.kill() if victim == "pip" else fix.send_signal(signal.SIGINT)
         said = fix.communicate()[1]
     over.set()

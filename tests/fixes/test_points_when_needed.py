@@ -71,13 +71,13 @@ def test_a_package_that_no_point_could_hold_is_not_removed_by_going_back(healthy
 
 def test_a_package_that_another_wrote_over_in_place_comes_back_from_its_wheel(healthy_app):
     app = healthy_app
-    app.venv.install(app.wheel("onnxruntime-gpu==1.2", "onnxruntime", "def cuda(): pass\n"))
-    app.node("Pose", "from onnxruntime import cuda")
+    app.venv.install(app.wheel("faiss-gpu==1.2", "faiss", "def cuda(): pass\n"))
+    app.node("Pose", "from faiss import cuda")
     api.check(app)
-    app.venv.install(app.wheel("onnxruntime==1.3", "onnxruntime", "cpu = True\n"))  # in place, as uv's copy mode did
+    app.venv.install(app.wheel("faiss-cpu==1.3", "faiss", "cpu = True\n"))  # in place, as uv's copy mode did
     assert app.agreed_check().rules == ["node-broken"]
     said = cli("fix", app, "node-broken", "--yes", "--from", app.wheel_folder, expect=0).out
-    assert "onnxruntime-gpu were overwritten in place" in said and "by hand" not in said
+    assert "faiss-gpu were overwritten in place" in said and "by hand" not in said
     assert app.truth() == (True, set())
 
 
@@ -136,3 +136,10 @@ def test_the_status_says_so_for_as_long_as_no_point_can_be_saved(cpu_venv, tmp_p
         cpu_venv.site.unlink()
         shutil.move(moved, cpu_venv.site)
     assert (api.check(cpu_venv).findings, len(points(cpu_venv))) == ((), 1)
+
+
+def test_a_description_that_was_edited_to_loosen_a_pin_counts_as_the_users(healthy_app):
+    healthy_app.install("opencv-python==4.8.1.78")
+    with next(healthy_app.venv.site.glob("opencv_python-*/METADATA")).open("a") as metadata:
+        metadata.write("Summary: mine\n")
+    assert "edited by hand: METADATA" in cli("fix", healthy_app, "node-broken", "--yes", expect=0).out

@@ -132,7 +132,7 @@ def test_a_cuda_build_that_was_timed_on_the_cpu_gets_no_times(make_venv, wheel_f
     venv = make_venv("a/venv", cuda_build(wheel_folder, "2.13.0+cu130"))
     said = cli("upgrade", venv, "--from", cuda_build(tmp_path, "2.14.1+cu130"), "--yes", expect=0).out
     assert "A slowdown would not be noticed" in said
-    assert "Speed was not measured" in said.partition("Done: ")[2]
+    assert "Speed on a card was not measured" in said.partition("Done: ")[2]
     assert " before, " not in said
 
 

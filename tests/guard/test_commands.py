@@ -63,7 +63,8 @@ def run(row, installer):
     venv, is_uv = installer.venv, installer.name == "uv"
     (venv.prefix.parent / "list.txt").write_text(row.file)
     wheel = next(installer.offer.glob("torch-2.8*"))
-    words = [wheel if word == "WHEEL" else word for word in row.words.split() if not (is_uv and word == "-I")]
+    only_pips = ("-I", "--isolated") if is_uv else ()
+    words = [wheel if word == "WHEEL" else word for word in row.words.split() if word not in only_pips]
     arguments = installer.arguments(*words)
     if row.start == "script":
         entry = "pip = pip._internal.cli.main:main"

@@ -406,3 +406,9 @@ def test_a_watched_environment_is_recognised_by_the_texts_paths(cpu_venv, tmp_pa
 def test_the_docs_have_one_entry_for_each_kind():
     page = (Path(__file__).parents[2] / "docs" / "explain.md").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.M)) == sorted(NAMES)
+
+
+def test_a_v3_node_that_fails_in_its_entry_point_prints_no_traceback():
+    line = "Error while calling comfy_entrypoint in C:\\ComfyUI\\custom_nodes\\Modern: No module named 'cv2'\n"
+    finding = only_finding(TORCH + line + "Import times for custom nodes:\nStarting server\n")
+    assert (finding.rule, "Modern" in finding.title, "opencv" in finding.title) == ("package-missing", True, True)

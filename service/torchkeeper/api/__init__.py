@@ -36,6 +36,7 @@ __all__ = [
     "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
     "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "guard", "history",
     "job", "keep", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_undo", "plan_upgrade",
+    "remove_point",
     "undo", "upgrade_offer",
 ]  # fmt: skip
 
@@ -242,6 +243,14 @@ def keep(env: Env) -> RestorePoint:
 
     with job(env) as work:
         return actions.keep(work)
+
+
+def remove_point(env: Env, point_id: str, confirm: Callable[[RestorePoint], bool] = lambda point: True) -> None:
+    """Deletes a restore point, for good."""
+    from torchkeeper.app._change import actions
+
+    with job(env) as work:
+        actions.remove_point(work, point_id, confirm)
 
 
 def dismiss(env: Env, rule: str) -> Finding:

@@ -12,10 +12,10 @@ from torchkeeper.cli import console
 from torchkeeper.cli._dialogue import Dialogue, dialogue, mention_the_rest, result_of, say_done
 from torchkeeper.cli.jobs import job_for
 from torchkeeper.errors import BadInput
-from torchkeeper.model import Result
+from torchkeeper.model import RestorePoint, Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
-from torchkeeper.wording import app_line, hook_lines, is_all_well, saved_lines
+from torchkeeper.wording import app_line, hook_lines, is_all_well, local_time, saved_lines
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -145,9 +145,20 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 
 @click.command()
 @environment_argument
-def keep(environment: str) -> None:
+@click.option("--remove", metavar="POINT", help="Delete the point with this id instead, to free its space.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def keep(environment: str, remove: str | None, yes: bool) -> None:
     """Save a restore point of the packages that are installed now."""
+
+    def confirm(point: RestorePoint) -> bool:
+        what = f"the restore point of torch {point.torch}, saved on {local_time(point.saved_at)}"
+        return yes or console.ask(plain(f"Delete {what}? This cannot be undone."))
+
     with job_for(environment) as (job, _):
+        if remove is not None:
+            api.remove_point(job, remove, confirm)
+            console.say("The restore point is deleted.")
+            return
         point = api.keep(job)
     console.say(plain("\n".join(saved_lines(point))))
     console.say(f"To go back to it: {command('restore', job.environment.prefix, '--to', point.id)}")

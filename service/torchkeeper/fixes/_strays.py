@@ -71,7 +71,7 @@ def find(environment: Environment, root: Path, paths: Iterable[str], is_thorough
     strays = {
         path
         for path in found
-        if not (is_metadata(path) or is_bytecode(path))
+        if not (is_metadata(path) or is_bytecode(path)) or (path.endswith("/METADATA") and path in listed)
         if _is_stray(os.path.join(root, os.path.normpath(path)), listed.get(path), is_thorough)
     }
     return sorted(strays - of_packages(environment, root, strays & listed.keys()))

@@ -28,10 +28,16 @@ def differences(environment: Environment, saved: Saved, present: dict[str, Distr
     )
 
 
-def by_id(environment: Environment, point_id: str) -> Saved:
+def any_by_id(environment: Environment, point_id: str) -> Saved:
     saved = next((item for item in restore_points.all_points(environment) if item.point.id == point_id), None)
     if saved is None:
         raise BadInput(f"{environment.name} has no restore point {point_id[:40]}. `torchkeeper history` lists them.")
+    return saved
+
+
+def by_id(environment: Environment, point_id: str) -> Saved:
+    """A point to go back to."""
+    saved = any_by_id(environment, point_id)
     if saved.point.python != environment.python_version:
         raise Refused(f"That restore point is for Python {saved.point.python}, not {environment.python_version}.")
     return saved

@@ -212,7 +212,7 @@ def _save(environment: Environment, point: RestorePoint, others: Others) -> Rest
     for saved in same:
         is_superseded = not saved.point.by_user or (saved in doubles[:1] and point.linked)
         if is_superseded and not _other_packages.other_builds(environment, saved, others, is_thorough=True):
-            _delete(saved.folder)
+            remove(saved.folder)
     return point
 
 
@@ -243,7 +243,7 @@ def save(
         ) from error
 
 
-def _delete(folder: Path) -> None:
+def remove(folder: Path) -> None:
     with contextlib.suppress(OSError):
         (folder / "point.json").unlink(missing_ok=True)
         files.remove_tree(folder)
@@ -259,13 +259,13 @@ def _irreplaceable(environment: Environment, points: list[Saved], lost_parts: Co
     return list(newest.values())
 
 
-def prune(environment: Environment, limit_bytes: float, lost_parts: Collection[str] = ()) -> list[RestorePoint]:
-    """Keeps every kept point and the newest few others, within the limit. Returns the kept points that did not fit.
+def prune(environment: Environment, limit_bytes: float, lost_parts: Collection[str] = ()) -> None:
+    """Keeps every point that the user saved, and the newest few others that fit in the limit.
 
-    A point that shares every file with the environment holds no space.
+    A point that shares every file with the environment, or with one of the user's, holds no space.
     """
     points = all_points(environment)
-    wanted = [saved for saved in points if saved.point.by_user]
+    kept = [saved for saved in points if saved.point.by_user]
     automatic = [saved for saved in points if not saved.point.by_user]
     # A few installs of nodes must not crowd out the torch before this one.
     stacks = _one_per_stack(automatic)
@@ -275,18 +275,17 @@ def prune(environment: Environment, limit_bytes: float, lost_parts: Collection[s
         *[saved for saved in stacks if saved.point.is_proven][:1],
     ]
     recent += _irreplaceable(environment, automatic, lost_parts) if automatic[POINTS_KEPT:] else []
-    wanted += [saved for saved in automatic if saved in recent]
+    wanted = [saved for saved in automatic if saved in recent]
     wanted.sort(key=lambda saved: saved.point.python != environment.python_version)
     while True:  # points share files, so what the rest hold changes with each one that goes
-        totals = zip(wanted, accumulate(_sizes(environment, wanted)), strict=True)
+        totals = zip(wanted, accumulate(_sizes(environment, [*kept, *wanted])[len(kept) :]), strict=True)
         if (too_large := next((saved for saved, total in totals if total > limit_bytes), None)) is None:
             break
         wanted.remove(too_large)
-    staying = [saved.folder for saved in wanted]
+    staying = [saved.folder for saved in (*kept, *wanted)]
     half_made = [folder for folder in _folders(environment) if not (folder / "point.json").exists()]
     for folder in {*half_made, *(saved.folder for saved in points)} - set(staying):
-        _delete(folder)
-    return [saved.point for saved in points if saved.point.by_user and saved.folder not in staying]
+        remove(folder)
 
 
 def _earlier(environment: Environment, is_damaged: bool) -> list[Saved]:
@@ -324,7 +323,7 @@ def forget_later_points(environment: Environment) -> None:
         ):
             saved.describe(replace(saved.point, passed_over=_LEFT))
         else:
-            _delete(saved.folder)
+            remove(saved.folder)
 
 
 def leave_later_points(environment: Environment, folder: Path) -> None:

@@ -67,7 +67,7 @@ class Event:
     """A change torchkeeper made or took back, for the timeline."""
 
     at: str
-    # unfinished: neither kept nor taken back. dropped: a kept restore point went over the limit.
+    # unfinished: neither kept nor taken back. dropped: a restore point was deleted.
     # stopped: the guard stopped an install.
     kind: Literal["fixed", "rolled-back", "undone", "unfinished", "dropped", "stopped"]
     summary: str

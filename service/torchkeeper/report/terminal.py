@@ -226,7 +226,10 @@ def timeline(details: Details) -> str:
             f"Restore point: {restore_point(point)}\n    id {point.id}, {plain(point_differences(point))}"
             for point in details.restore_points
         ),
-        [f"To go back to one: {command('restore', details.environment.prefix, '--to', 'ID')}"]
+        [
+            f"To go back to one: {command('restore', details.environment.prefix, '--to', 'ID')}",
+            f"To delete one: {command('keep', details.environment.prefix, '--remove', 'ID')}",
+        ]
         * bool(details.restore_points),
         (
             plain(f"Set aside, and yours to delete: {listing(item.files)}, in {item.folder}")

@@ -23,7 +23,7 @@ class Settings:
     recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001)
     benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.")
     restore_points: bool = _setting(True, "Save a restore point after each healthy check.")
-    restore_limit_gb: float = _setting(12, "The most disk space that each environment's older packages may hold.")
+    restore_limit_gb: float = _setting(12, "The most disk space that each environment's automatic points may hold.")
     history_checks: int = _setting(200, "How many checks to keep for each environment.", 2)
     probe_timeout_s: float = _setting(180, "Call it a hang when one step of a check takes longer than this.", 1)
     installer_timeout_s: float = _setting(

@@ -1,7 +1,7 @@
 """The changes that a user asks for outright, with no finding behind them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +21,7 @@ from torchkeeper.app._check.recording import record
 from torchkeeper.app._check.saving import loaded_parts, prune_points
 from torchkeeper.app._context import Job
 from torchkeeper.app._exclusive_use import exclusive
-from torchkeeper.errors import BadInput, Overtaken, Refused
+from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.fixes import _strays, _undo_costs, _whole_points, cudnn_swap, executor, hook, journal, restore_points
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
@@ -105,6 +105,16 @@ def keep(job: Job) -> RestorePoint:
         point = restore_points.save(job.environment, facts.fingerprint, by_user=True, loaded=loaded_parts(facts))
         prune_points(job)
     return point
+
+
+def remove_point(job: Job, point_id: str, confirm: Callable[[RestorePoint], bool]) -> None:
+    if not confirm(_whole_points.any_by_id(job.environment, point_id).point):
+        raise Cancelled
+    with exclusive(job):
+        saved = _whole_points.any_by_id(job.environment, point_id)
+        restore_points.remove(saved.folder)
+    summary = f"The restore point of torch {saved.point.torch}, saved on {local_time(saved.point.saved_at)}"
+    history.add_event(job.environment.id, Event(now(), "dropped", summary))
 
 
 def _no_point(environment: Environment) -> Refused:

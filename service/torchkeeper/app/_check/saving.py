@@ -10,14 +10,13 @@ from torchkeeper.errors import Refused
 from torchkeeper.fingerprint._whole_app import packages_stamp
 from torchkeeper.fixes import restore_points
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Check, Event, Facts, Finding, Part
+from torchkeeper.model import Check, Facts, Finding, Part
 from torchkeeper.rules._app import requirements_unmet
 from torchkeeper.rules.engine import by_severity
 from torchkeeper.rules.install_and_settings import no_restore_point
 from torchkeeper.rules.registry import RULES
 from torchkeeper.store import finding_status, history, watchlist
 from torchkeeper.store._memos import NO_POINT, WORKED, Worked
-from torchkeeper.wording import local_time, now
 
 _RESTORABLE = {rule.name for rule in RULES if rule.restorable}
 log = logging.getLogger(__name__)
@@ -45,12 +44,8 @@ def lost_parts(check: Check) -> list[Part] | None:
 
 
 def prune_points(job: Job) -> None:
-    limit, worked = job.settings.restore_limit_gb, WORKED.load(job.environment.id) or Worked()
-    for point in restore_points.prune(job.environment, limit * 1e9, worked.broken):
-        summary = f"The restore point of torch {point.torch} that you kept on {local_time(point.saved_at)}"
-        why = f"It did not fit in restore_limit_gb, which is {limit:g}."
-        log.warning("%s was deleted. %s", summary, why)
-        history.add_event(job.environment.id, Event(now(), "dropped", summary, (why,)))
+    worked = WORKED.load(job.environment.id) or Worked()
+    restore_points.prune(job.environment, job.settings.restore_limit_gb * 1e9, worked.broken)
 
 
 def _may_packages_have_broken_something(job: Job, check: Check) -> bool:
@@ -77,7 +72,8 @@ def _is_worth_saving(job: Job, check: Check, of_torch: list[Finding]) -> bool:
         loads = bool(facts.fingerprint.torch and facts.app_check and facts.app_check.starts)
     known = {item.rule for item in (earlier.alarms if earlier else of_torch) if item.severity == "warning"}
     has_new_problem = any(item.rule not in known or item.severity == "error" for item in of_torch)
-    if not loads or has_new_problem or _RESTORABLE.intersection(check.result.failed_rules):
+    # A damaged install has the versions of its whole point, and would take that one's place.
+    if not loads or facts.fingerprint.damage or has_new_problem or _RESTORABLE.intersection(check.result.failed_rules):
         return False
     return not _may_packages_have_broken_something(job, check) and is_current(job, facts)
 

@@ -155,6 +155,8 @@ def about_several(facts: Facts, parts: Sequence[Part], severity: Severity, effec
     check = facts.app_check
     assert check
     is_one, reasons = len(parts) == 1, {reason(check, part) for part in parts}
+    if not is_one and reasons == {made_for_another(check)}:
+        reasons = {f"they were made for another version of {check.name}"}
     verb = "does not load" if is_one else "do not load"
     if all(part.worked for part in parts):
         verb = "no longer loads" if is_one else "no longer load"

@@ -91,7 +91,15 @@ class _Install:
         given, place, files = sys.argv[1:], self.command.after_verb, [self.constraints.as_uri()]
         if self.command.tool == "uv" and not self.command.values("constraint", "constraints"):
             files += os.environ.get("UV_CONSTRAINT", "").split()  # uv ignores the variable once there is an option
+        if self.command.tool == "uv" and pins.is_old_uv(self.before):
+            given = given[:place] + [word for each in given[place:] for word in self._sparing_held(each)]
         return [*given[:place], *(word for file in files for word in ("-c", file)), *given[place:]]
+
+    def _sparing_held(self, word: str) -> list[str]:
+        """With -U an old uv overlooks what is installed, and stops if no index has the held build."""
+        if word not in ("-U", "--upgrade"):
+            return [word]
+        return [f"--upgrade-package={name}" for name in set(map(pins.package_of, self.before)) - self.held.keys()]
 
     def _note(self, changed: list[str], wanted: list[str], kept: str) -> None:
         note = {

@@ -23,6 +23,10 @@ def package_of(folder: str) -> str:
     return canonical(folder.partition("-")[0])
 
 
+def is_old_uv(folders: Collection[str]) -> bool:
+    return any(re.match(r"uv-0\.([0-6]|7\.1?\d)\.", folder) for folder in folders)
+
+
 def _metadata(folder: str) -> str:
     for path in (os.path.join(folder, name) for name in ("METADATA", "PKG-INFO")):
         if os.path.isfile(path):
