@@ -65,7 +65,7 @@ def test_only_what_the_launcher_will_not_mend_is_an_alarm(make_app, name):
 
 @pytest.mark.parametrize(
     ("name", "launcher", "line"),
-    [("A1111", "webui-user", "python launch.py --skip-install"), ("kohya_ss", "run", "python kohya_gui.py --noverify")],
+    [("A1111", "webui-user", "python launch.py --skip-install"), ("kohya_ss", "gui", "python kohya_gui.py --noverify")],
 )
 def test_a_launcher_that_is_told_not_to_install_mends_nothing(make_app, name, launcher, line):
     app = make_app(name)

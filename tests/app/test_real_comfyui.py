@@ -179,10 +179,8 @@ def test_a_pull_brings_newer_requirements(comfyui):
     assert (ran.status, news(ran)) == (1, ["requirements-unmet"])
     assert_explain_agrees(comfyui.log, ran, "comfyui-frontend-package")
     comfyui.take_first_fix(ran)
-    assert (
-        list(comfyui.venv.site.glob(f"comfyui_frontend_package-{pinned}.*"))
+    assert list(comfyui.venv.site.glob(f"comfyui_frontend_package-{pinned}.*"))
     assert comfyui.venv.torch_version() == before
-    )
 
 
 def test_a_broken_state_never_becomes_the_way_back(comfyui):
