@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-OLD_PIP = ROOT / ".venv" / "old-pip"  # for tests/guard
+OLD_INSTALLERS = ROOT / ".venv" / "old-installers"  # for tests/guard
 TORCH = "torch==2.13.0" if sys.version_info < (3, 15) else "torch"  # 2.13 has no wheels for later Pythons
 
 
@@ -37,8 +37,8 @@ def main(arguments):
         "numpy",
         *([] if has_torch else [TORCH]),
     )
-    if not any(OLD_PIP.glob("pip-*.whl")):
-        run(PYTHON, "-m", "pip", "download", "--quiet", "--dest", OLD_PIP, "pip==22.3.1")
+    if not any(OLD_INSTALLERS.glob("uv-*.whl")):
+        run(PYTHON, "-m", "pip", "download", "--quiet", "--dest", OLD_INSTALLERS, "pip==22.3.1", "uv==0.5.11")
     if arguments != ["--setup-only"]:
         run(PYTHON, "-m", "pytest", "-n", "4", "--dist", "loadgroup", *arguments)
 

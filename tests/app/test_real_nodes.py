@@ -77,7 +77,7 @@ def test_forge_neo_starts_and_a_broken_extension_is_found(forge):
     assert (forge.truth(), forge.check().rules) == ((True, {"palette"}), ["node-broken"])
 
 
-@pytest.mark.parametrize("package", ["trampoline", "pytorch-lightning", "gradio-client"])
+@pytest.mark.parametrize("package", ["trampoline", "gitdb", "gradio-client"])
 def test_forge_neo_without_a_package_that_its_launcher_does_not_bring_back(forge, package):
     forge.run(f"pip uninstall {package}")
     ran = forge.check()
@@ -85,6 +85,11 @@ def test_forge_neo_without_a_package_that_its_launcher_does_not_bring_back(forge
     assert package in ran.finding("app-broken")["title"]
     cli("fix", forge.venv, "app-broken", "--yes", expect=0, **OFFLINE)
     assert forge.truth() == (True, set())
+
+
+def test_forge_neo_without_a_package_that_it_does_not_load(forge):
+    forge.run("pip uninstall pytorch-lightning")
+    assert (forge.truth(), forge.check().rules) == ((True, set()), [])
 
 
 def test_forge_neo_without_one_of_its_requirements(forge):

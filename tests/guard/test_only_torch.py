@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from tests.guard.test_guard import BOTH, FAULTS, STOPPED
-from tests.support import wheels
+from tests.support import installers, wheels
 from tests.support.running import cli
 from torchkeeper import api
 from torchkeeper.environments import _guard_files
@@ -27,6 +27,16 @@ def test_the_users_constraints_hold_beside_ours(guarded, name, variable, tmp_pat
     variables = {variable: " ".join(file.as_uri() for file in files)}
     assert installer.install("--no-deps", "flexible", "torchvision", **variables).status == 0
     assert (installer.version("flexible"), installer.version("torchvision")) == ("1.0", "0.23.0")
+
+
+@pytest.mark.skipif(wheels.WINE, reason="the downloaded uv is Linux's")
+def test_an_old_uv_upgrades_although_no_index_has_this_torch(guarded):
+    uv = guarded("uv")
+    assert uv.install(installers.old_wheel("uv"), "easy").status == 0
+    assert uv.run(uv.venv.python, "-m", "uv", "--version").out.split()[1] == "0.5.11"
+    ran = uv.install("-U", "flexible", "easy")
+    assert (ran.status, uv.version("flexible"), uv.version("torch")) == (0, "1.0", "2.9.0+cpu"), ran.text
+    assert STOPPED in uv.install("-U", "needy").err
 
 
 def test_uv_installs_from_a_lock_file_unless_that_holds_another_torch(guarded, offer):

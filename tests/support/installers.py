@@ -1,4 +1,4 @@
-"""An old pip, the current one and uv, each started as `python -m` by the environment that it installs into."""
+"""An old and the current pip and uv, each started as `python -m` by the environment that it installs into."""
 
 import compileall
 import os
@@ -11,7 +11,7 @@ import pip
 import pytest
 import uv
 
-from tests.run import OLD_PIP
+from tests.run import OLD_INSTALLERS
 from tests.support import libraries, wheels
 from tests.support.environments import link_or_copy
 from tests.support.running import Ran
@@ -21,12 +21,16 @@ from torchkeeper.model import Plan
 NAMES = ("old-pip", "pip", "uv")
 
 
+def old_wheel(name):
+    return next(OLD_INSTALLERS.glob(f"{name}-*.whl"), None) or pytest.skip("run tests/run.py first")
+
+
 def unpack(name, folder):
     """Makes `folder` one from which that installer can be imported."""
     if name == "old-pip":
         if sys.version_info >= (3, 12):
             pytest.skip("pip 22.3.1 does not run on this Python")
-        with zipfile.ZipFile(next(OLD_PIP.glob("*.whl"), None) or pytest.skip("run tests/run.py first")) as wheel:
+        with zipfile.ZipFile(old_wheel("pip")) as wheel:
             wheel.extractall(folder)
         return compileall.compile_dir(folder, quiet=2)
     package = Path((pip if name == "pip" else uv).__file__).parent
