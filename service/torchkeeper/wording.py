@@ -8,8 +8,10 @@ from torchkeeper.model import (
     PASTED_ERROR,
     Change,
     Hook,
+    LoadFailure,
     Measurement,
     Origin,
+    Part,
     RestorePoint,
     Result,
     Shift,
@@ -128,6 +130,26 @@ def rated_speed(result: Result | None) -> str | None:
 
 def titled(name: str, title: str) -> str:
     return title if title.startswith(f"{name} ") else f"{name}: {title}"
+
+
+def error_line(failure: LoadFailure) -> str:
+    return f"{failure.message} ({failure.where})."
+
+
+def why_unsure(part: Part) -> str | None:
+    """None for a part that is known to load or to fail."""
+    if part.state == "installs":
+        return "Packages are installed for it at the next start."
+    if part.skipped and part.needs_skipped:
+        return f"It loads only in part. {error_line(part.skipped)}"
+    doubt = part.doubt
+    if doubt is None:
+        return None
+    if doubt.kind == "unfollowed":
+        return f"It loads files in a way that cannot be followed ({doubt.where})."
+    if doubt.kind == "untried":
+        return f"Only the running app can import {doubt.modules[0]} for it."
+    return f"It may fail, depending on what only the running app shows. {error_line(doubt)}"
 
 
 def app_line(result: Result | None) -> str:

@@ -139,6 +139,22 @@ def test_the_app_and_each_node_have_a_row_with_the_failing_ones_first():
     ]
 
 
+def test_a_part_that_was_not_fully_tried_is_not_said_to_load():
+    unfollowed, skipped = LoadFailure("unfollowed", "", where="a.py"), LoadFailure("missing", "No cv2", where="b.py")
+    parts = (
+        Part("node", "GGUF", "loads"),
+        Part("node", "Aux", "loads", skipped=skipped, needs_skipped=True),
+        Part("built-in", "nodes_audio", "loads", doubt=unfollowed),
+    )
+    shown = replace(details(checked(1)), latest=Check(checked(1), Facts(app_check=AppCheck("ComfyUI", parts=parts))))
+    table = html.render([shown]).partition("What loads")[2].partition("</table>")[0]
+    assert re.findall(r"([^<>\n]+)</td><td>(.*?)</td>", table) == [
+        ("Aux", "Not fully tried. It loads only in part. No cv2 (b.py)."),
+        ("nodes_audio", "Not fully tried. It loads files in a way that cannot be followed (a.py)."),
+        ("GGUF", "Loads"),
+    ]
+
+
 def test_only_timings_with_one_key_share_a_line():
     current, earlier = html_chart.series(details(checked(1), checked(2, key="3060"), checked(3)))
     assert (current.device, len(current.charts[0].points)) == ("RTX 4090", 2)

@@ -19,7 +19,8 @@ def is_installable(item: Unmet) -> bool:
 
 def install_missing(wanted: Iterable[str], parts: Iterable[str], unused: Iterable[str], of: str | None = None) -> Fix:
     install = tuple(dict.fromkeys(wanted))
-    steps = (f"Download and install {listing(install, 20)}, with what they need. torch stays as it is.", *unused)
+    needs = "they need" if len(install) > 1 else "it needs"
+    steps = (f"Download and install {listing(install, 20)}, with what {needs}. torch stays as it is.", *unused)
     summary = f"Install what {of} is missing" if of else "Install what is missing"
     return Fix("missing", summary, "ask", tuple(dict.fromkeys(steps)), install=install, parts=tuple(parts))
 

@@ -82,22 +82,27 @@ def _section(details: Details) -> Section:
 
 def _part(part: Part) -> tuple[str, str, str]:
     if part.state == "fails" and part.failure:
-        tone = "error" if part.stops_the_app else "warning" if part.worked else "unknown"
+        tone = "error" if part.stops_the_app else "warning" if part.worked or part.is_new else "unknown"
         return part.name, tone, f"{'Will not start' if part.kind == 'app' else 'Does not load'}: {part.failure.message}"
-    if part.state == "loads":
-        return part.name, "healthy", "Will start" if part.kind == "app" else "Loads"
-    return part.name, "unknown", "Installs packages at the next start" if part.state == "installs" else "Not tried"
+    if part.state != "loads":
+        return part.name, "unknown", "Installs packages at the next start" if part.state == "installs" else "Not tried"
+    if part.kind == "app":
+        return part.name, "healthy", "Will start"
+    if why := wording.why_unsure(part):
+        return part.name, "unknown", f"Not fully tried. {why}"
+    return part.name, "healthy", "Loads"
 
 
 def _parts(check: AppCheck) -> list[tuple[str, str, str]]:
-    """The app, then what fails, then the rest. Its many built-in parts share a row."""
-    fine = [part for part in check.parts if part.kind == "built-in" and part.state in ("loads", "untried")]
-    listed = sorted((part for part in check.parts if part not in fine), key=lambda p: (p.kind != "app", not p.failure))
-    loading = sum(part.state == "loads" for part in fine)
-    built_in = [(wording.counted(loading, "built-in part"), "healthy", "Load" if loading > 1 else "Loads")] * bool(
-        loading
-    )
-    return [*map(_part, listed), *built_in]
+    """The app, then what fails, then what was not fully tried, then the rest. Its many built-in parts share a row."""
+    built_in = [part for part in check.parts if part.kind == "built-in"]
+    fine = [part for part in built_in if part.state in ("loads", "untried") and not wording.why_unsure(part)]
+    listed = [part for part in check.parts if part not in fine]
+    listed.sort(key=lambda part: (part.kind != "app", not part.failure, not wording.why_unsure(part)))
+    rows = [_part(part) for part in listed]
+    if loading := sum(part.state == "loads" for part in fine):
+        rows.append((wording.counted(loading, "built-in part"), "healthy", "Load" if loading > 1 else "Loads"))
+    return rows
 
 
 def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:

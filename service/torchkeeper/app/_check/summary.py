@@ -16,9 +16,7 @@ from torchkeeper.model import (
     Depth,
     Facts,
     Finding,
-    LoadFailure,
     Measurement,
-    Part,
     Probe,
     Result,
     digest,
@@ -31,6 +29,7 @@ from torchkeeper.timing import attribution, felt
 from torchkeeper.wording import (
     change_line,
     duration,
+    error_line,
     felt_line,
     is_block,
     listing,
@@ -38,6 +37,7 @@ from torchkeeper.wording import (
     now,
     one_line,
     shift_line,
+    why_unsure,
 )
 
 _STANDS_UNTIMED = {rule.name: rule.stands_untimed for rule in RULES}
@@ -85,42 +85,22 @@ def _app_gaps(check: AppCheck | None) -> tuple[str, ...]:
     return check.gaps if check else ()
 
 
-def _error_line(failure: LoadFailure) -> str:
-    return f"{failure.message} ({failure.where})."
-
-
 def _app_notes(facts: Facts) -> Iterator[str]:
     if facts.timed_at:
         yield f"torch was last run on {local_time(facts.timed_at)}. Nothing that affects its speed has changed since."
     parts = facts.app_check.parts if facts.app_check else ()
     for part in parts:
         if part.skipped and not part.needs_skipped:
-            yield f"{one_line(part.name, 80)} loads without an optional part. {_error_line(part.skipped)}"
+            yield f"{one_line(part.name, 80)} loads without an optional part. {error_line(part.skipped)}"
     if untried := sorted({name.partition(".")[0] for part in parts if not part.doubt for name in part.untried}):
         yield f"Imports that only the running app can try: {listing(untried, 6)}."
-
-
-def _why_unsure(part: Part) -> str | None:
-    """None for a part that is known to load or to fail."""
-    if part.state == "installs":
-        return "Packages are installed for it at the next start."
-    if part.skipped and part.needs_skipped:
-        return f"It loads only in part. {_error_line(part.skipped)}"
-    doubt = part.doubt
-    if doubt is None:
-        return None
-    if doubt.kind == "unfollowed":
-        return f"It loads files in a way that cannot be followed ({doubt.where})."
-    if doubt.kind == "untried":
-        return f"Only the running app can import {doubt.modules[0]} for it."
-    return f"It may fail, depending on what only the running app shows. {_error_line(doubt)}"
 
 
 def _app_summary(check: AppCheck) -> AppSummary:
     others = [part for part in check.parts if part.kind != "app"]
     failing = tuple(part.name for part in others if part.state == "fails")
-    unsure = {one_line(part.name, 80): why for part in others if (why := _why_unsure(part))}
-    loading = sum(part.state == "loads" and part.kind != "built-in" and not _why_unsure(part) for part in others)
+    unsure = {one_line(part.name, 80): why for part in others if (why := why_unsure(part))}
+    loading = sum(part.state == "loads" and part.kind != "built-in" and not why_unsure(part) for part in others)
     return AppSummary(check.name, check.noun, check.stamp, check.starts, loading, failing, unsure)
 
 
