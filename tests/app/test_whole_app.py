@@ -6,11 +6,12 @@ import pytest
 
 from tests.support import wheels
 from tests.support.running import cli, write_settings
-from tests.support.small_app import package
+from tests.support.small_app import FILES, package
 from torchkeeper import api
 
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": ""}
 WELL = (True, set())
+NEEDY_VERSION = "from helper import TypeIs\n__version__ = '2.13.0+cpu'\ncuda = None\nhip = None\n"
 
 
 def first_problem(ran):
@@ -286,3 +287,18 @@ def test_status_does_not_vouch_for_packages_that_changed_since(healthy_app):
     healthy_app.uninstall("av")
     (entry,) = json.loads(cli("status", "--json").out)["environments"]
     assert entry["unchecked"] == ["Packages or nodes have changed since this check."]
+
+
+@pytest.mark.parametrize("of_the_app", ["helper", "other"])
+def test_a_package_that_breaks_torch_is_put_back_though_the_app_fails_before_it_imports_torch(small_app, of_the_app):
+    app = small_app
+    app.venv.install(*(app.wheel(f"{name}==2", name, "TypeIs = 1") for name in ("helper", "other")))
+    app.venv.reinstall(wheels.torch(app.wheel_folder / "needy", files={"torch/version.py": NEEDY_VERSION}))
+    app.write("main.py", f"from {of_the_app} import TypeIs\n{FILES['main.py']}")
+    cli("watch", app, expect=0)
+    assert app.agreed_check().rules == []
+    app.venv.reinstall(*(app.wheel(f"{name}==1", name, "") for name in sorted({"helper", of_the_app})))
+    ran = app.agreed_check()
+    assert [item["rule"] for item in ran.entry["findings"] if not item["follows_from"]] == ["torch-broken"]
+    take_first_fix(app, ran, **OFFLINE)
+    assert app.version("helper") == "2"

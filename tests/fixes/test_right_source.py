@@ -227,5 +227,7 @@ def test_a_constraint_of_the_users_is_named_and_not_taken_for_a_missing_release(
     wheels.wheel(index.folder, "numpy", "2.0")
     (tmp_path / "held.txt").write_text("numpy<2\n")
     monkeypatch.setenv("PIP_CONSTRAINT", (tmp_path / "held.txt").as_uri())
-    with pytest.raises(Refused, match="The constraint numpy<2 in your pip settings rules out numpy==2"):
+    with pytest.raises(Refused, match=r"Found no numpy==2\.0 that the constraint numpy<2 in your pip settings"):
         sources.Index(cpu_venv.environment, tmp_path, Progress(), "").fetch(Requirement("numpy==2.0"))
+    with pytest.raises(sources.NotAvailable, match=r"index has no numpy==1\.5"):
+        sources.Index(cpu_venv.environment, tmp_path, Progress(), "").fetch(Requirement("numpy==1.5+cu130"))

@@ -195,7 +195,9 @@ class Index:
         wheel = next(folder.glob("*.whl"), None)
         if status == 0 and wheel:
             return wheel
-        raise _refusal(status, said, wanted, f"The package index has no {wanted} for this Python.", is_download=True)
+        if "Retrying" not in said and (held := _constraint_in_the_way(requirement, said)):
+            raise Refused(f"Found no {wanted} that the constraint {held} in your pip settings allows.")
+        raise _refusal(status, said, wanted, f"The package index has no {wanted} for this Python.")
 
     def rehearse(self, options: Sequence[str], wanted: Sequence[str]) -> None:
         """Has pip work out an install and change nothing. It runs in the environment's Python, to see what is there."""
@@ -215,11 +217,18 @@ def offline_options(folder: Folder) -> list[str]:
     return ["--no-index", "--find-links", str(folder.path if folder.path.is_dir() else folder.path.parent)]
 
 
-def _refusal(status: int, said: str, wanted: str, if_absent: str, is_download: bool = False) -> Refused:
+def _constraint_in_the_way(requirement: Requirement, said: str) -> str | None:
+    """pip names the user's constraint whenever it finds nothing, even one that allows the version asked for."""
+    pins = [each.version.removesuffix(".*") for each in requirement.specifier if each.operator in ("==", "===")]
+    for held in map(Requirement, re.findall(r"The user requested \(constraint\) ([\w.-]+[<>=!~][\w.*+,<>=!~]+)", said)):
+        if not any(held.specifier.contains(pin, prereleases=True) for pin in pins):
+            return str(held)
+    return None
+
+
+def _refusal(status: int, said: str, wanted: str, if_absent: str) -> Refused:
     if "Retrying" in said:
         return Unreachable(f"Could not reach the package index for {wanted}. Check your connection.")
-    if is_download and (held := re.search(r"The user requested \(constraint\) (\S+)", said)):
-        return Refused(f"The constraint {held[1]} in your pip settings rules out {wanted}. Nothing was changed.")
     if re.search("No matching distribution|ResolutionImpossible", said):
         return NotAvailable(if_absent)
     errors = [line for line in said.splitlines() if line.lower().startswith("error")]
