@@ -125,7 +125,7 @@ def test_packages_that_broke_a_node_are_not_saved(healthy_app):
 
 
 def test_the_status_says_so_for_as_long_as_no_point_can_be_saved(cpu_venv, tmp_path):
-    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
+    if wheels.WINDOWS or not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
         pytest.skip("needs a second file system")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
         moved = Path(shutil.move(cpu_venv.site, elsewhere))

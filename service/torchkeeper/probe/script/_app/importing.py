@@ -35,6 +35,7 @@ class Part:
         self.required: list[str] = []  # the modules of what its requirements file asks for
         self.loaded: dict[str, Module] = {}  # by top-level name
         self.packages: dict[str, Module] = {}  # by __name__
+        self.own_modules: list[Module] = []  # a node's
         self.files: list[str] = []
         self.untried: list[str] = []
         self.caught: Stop | None = None  # the last failure that it went on after
@@ -86,6 +87,8 @@ class Importer:
             self.part.packages.setdefault(module.name, module)
         if file and key not in self._by_file:
             self._by_file[key], module.is_loading = module, True
+            if module.is_of_node:
+                self.part.own_modules.append(module)
             try:
                 self._run(module, self.note(file))
             except Stop as stop:

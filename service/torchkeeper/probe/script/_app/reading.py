@@ -71,8 +71,11 @@ class Reader:
         self._steps = 0
 
     def next_node(self) -> None:
-        """Lets go of the syntax trees, so that memory does not grow with the number of nodes."""
+        """Lets go of syntax trees and a node's classes, so that memory does not grow with the number of nodes."""
         self._definitions, self._steps = {}, 0
+        for module in self.importer.part.own_modules:
+            heavy = [name for name, value in module.names.items() if type(value) in (Class, Instance, Table)]
+            module.names.update(dict.fromkeys(heavy, UNKNOWN))
 
     def _module(self, module: Module, source: bytes) -> None:
         handling, self._handling, where = self._handling, [], self._doubts.where
