@@ -18,7 +18,7 @@ from tests.support.small_app import package
 from torchkeeper.api import Job
 from torchkeeper.app._check.pipeline import examine
 from torchkeeper.errors import Refused
-from torchkeeper.fixes import executor, journal, moves, restore_points
+from torchkeeper.fixes import _recovery, executor, journal, moves, restore_points
 from torchkeeper.model import Environment, Fix, Hook, Launch, Plan
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
@@ -52,7 +52,7 @@ class Case:
         return itertools.count(self.sample_start, STRIDE) if is_sampled else itertools.count(1)
 
     def state_after_recovery(self):
-        executor.recover(self.venv.environment)
+        _recovery.recover(self.venv.environment)
         found = self.venv.snapshot()
         assert found in (self.old, self.new)
         assert crashing.leftovers(self.venv.environment) == []
@@ -206,7 +206,7 @@ def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_c
             dll.unlink()
         for step in (2, 3, 5):
             assert crashing.run("kill-at-rename", step, crashing.apply, *arguments)
-            executor.recover(old_cudnn_venv.environment)
+            _recovery.recover(old_cudnn_venv.environment)
             assert old_cudnn_venv.snapshot() == before
         crashing.apply(*arguments)
         assert old_cudnn_venv.cudnn_version() == "8.9.5"

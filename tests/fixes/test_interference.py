@@ -16,7 +16,7 @@ from tests.support.running import cli, command, idle_python, wait_until
 from torchkeeper import api
 from torchkeeper.errors import InUse, Overtaken, RecoveryWaits, Refused
 from torchkeeper.fingerprint import distributions
-from torchkeeper.fixes import executor, journal, restore_points
+from torchkeeper.fixes import _backups, _recovery, executor, journal, restore_points
 from torchkeeper.progress import Progress
 from torchkeeper.system import files, locks
 
@@ -60,7 +60,7 @@ def test_the_users_file_in_a_backup_outlasts_the_backup(updated):
     (updated.site / "torch/mine.py").write_text("mine")
     shown = cli("restore", updated, "--yes", expect=0).out
     assert shown.count("mine.py") == 2, "once before the question, and once with its place"
-    for number in range(executor.CHANGES_KEPT):
+    for number in range(_backups.CHANGES_KEPT):
         with api.plan_defaults(updated, {"A": str(number)}) as planned:
             api.apply(planned)
     assert not list(updated.prefix.glob(".torchkeeper/changes/*/old/**/torch"))
@@ -98,7 +98,7 @@ def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(m
         if not crashing.run("kill-at-rename", step, interrupt_restore, venv):
             break
         venv.uv("install", "--no-deps", package(installed, "3.0"))
-        executor.recover(venv.environment)
+        _recovery.recover(venv.environment)
         listed = distributions.in_folder(venv.site)
         found = {name: (venv.site / place).read_text() for name, place in places.items()}
         assert {item.name: item.version for item in listed} == {**found, "torch": venv.torch_version()}
@@ -220,7 +220,7 @@ def test_an_unfinished_change_with_a_damaged_journal_does_not_block_checks(updat
     (change.path / "journal.applying").write_bytes(b"")
     assert "The old files are kept in" in cli("check", updated, expect=0).err
     assert list(change.old.rglob("version.py"))
-    assert restore_points.is_installed(updated.environment)
+    assert restore_points.installed_point(updated.environment)
 
 
 @pytest.mark.parametrize(

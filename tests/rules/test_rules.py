@@ -43,7 +43,7 @@ def test_the_docs_have_one_entry_for_each_rule():
 
 
 def test_no_facts_give_no_findings():
-    diagnosis = diagnose(Facts())
+    diagnosis = diagnose(Facts(origin="log"))
     assert diagnosis.findings == ()
     assert {"cpu-build", "arch-unsupported", "driver-too-old", "cudnn-outdated"} <= set(diagnosis.unknown)
 
@@ -214,8 +214,6 @@ def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
         ("environment", None, True),
         ("report", None, True),
         ("log", "stamp", False),
-        (None, "stamp", True),
-        (None, None, False),
     ],
 )
 def test_the_origin_of_facts_says_whether_an_absent_fault_is_ruled_out(origin, stamp, is_decided):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from torchkeeper.app import marks, overview
+from torchkeeper.api import overview
 from torchkeeper.environments import layout
 from torchkeeper.fingerprint.reader import read_hook
 from torchkeeper.fixes import journal, restore_points
 from torchkeeper.model import Hook, Move
-from torchkeeper.store import history, settings, watchlist
+from torchkeeper.store import finding_status, history, settings, watchlist
 from torchkeeper.system import paths
 from torchkeeper.timing.baseline import Baseline
 
@@ -34,7 +34,7 @@ def test_history_watch_list_and_settings():
     assert [event.kind for event in details.events] == ["fixed"]
     assert details.latest.facts.hardware.gpus[0].capability == (8, 9)
     assert [finding.dismissed for finding in details.latest.result.findings] == [True]
-    assert list(marks.load(key).dismissed) == ["cudnn-outdated"]
+    assert list(finding_status.load(key).dismissed) == ["cudnn-outdated"]
     assert history.memo(Baseline, f"baseline {details.latest.result.measurement.key}", key).runs["attention"]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from torchkeeper.api import Job
 from torchkeeper.app import change
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.fixes import executor, journal
+from torchkeeper.fixes import _recovery, executor, journal
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import files, processes
@@ -48,7 +48,7 @@ def undo(facts):
 
 
 def recover(facts):
-    executor.recover(facts.environment)
+    _recovery.recover(facts.environment)
 
 
 def _child(fault, step, action, facts, *arguments):

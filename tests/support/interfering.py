@@ -1,7 +1,7 @@
 """Lets something else happen at a known moment of a change, so that no test has to win a race."""
 
 from torchkeeper import api
-from torchkeeper.fixes import executor, journal, restore_points
+from torchkeeper.fixes import _going_back, executor, journal, restore_points
 from torchkeeper.progress import Progress
 
 
@@ -26,6 +26,6 @@ def restore(venv, meanwhile=None):
 def interrupt_restore(venv):
     """Leaves what a kill in the check after the swap would."""
     with executor.transaction(venv.environment) as transaction:
-        transaction.apply(restore_points.prepare(restore_points.way_back(venv.environment), transaction).plan)
+        transaction.apply(_going_back.prepare(restore_points.way_back(venv.environment), transaction).plan)
         transaction.keep()
     journal.applied(venv.environment)[-1].advance("applying")

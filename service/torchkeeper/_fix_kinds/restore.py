@@ -5,7 +5,7 @@ from dataclasses import replace
 from torchkeeper._fix_kinds import amd_source, packages
 from torchkeeper._fix_kinds.base import FixKind, Staging, with_lost_nodes
 from torchkeeper.errors import Refused
-from torchkeeper.fixes import restore_points
+from torchkeeper.fixes import _going_back, restore_points
 from torchkeeper.fixes._going_back import outline
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.knowledge import fact_queries, releases
@@ -34,10 +34,10 @@ class Restore(FixKind):
         if saved is None:
             raise Refused("There is no earlier restore point to go back to.")
         if saved.point.linked:
-            prepared, check = restore_points.prepare(saved, staging.transaction), staging.facts.app_check
+            prepared, check = _going_back.prepare(saved, staging.transaction), staging.facts.app_check
             trial = staging.try_app(Overlay(staging.transaction.site)) if check and check.starts else None
             return with_lost_nodes(prepared, check, trial)
-        reinstall = restore_points.as_reinstall(saved.point, fingerprint, outline(environment, saved).removed)
+        reinstall = _going_back.as_reinstall(saved.point, fingerprint, outline(environment, saved).removed)
         return packages.KIND.stage(replace(reinstall, runs_code=fix.runs_code), staging)
 
     def after_keeping(self, environment: Environment, prepared: Prepared) -> None:

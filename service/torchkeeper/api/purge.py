@@ -81,11 +81,6 @@ def _why_defaults_stay(environment: Environment) -> str | None:
     return None
 
 
-def purge_all(environments: list[Environment]) -> list[str]:
-    """Removes our files from these environments and from the data folder. Returns what could not be removed."""
-    return purge(environments).problems
-
-
 def purge(environments: list[Environment]) -> Purged:
     """Defaults that an environment needs stay in it, and so do the user's own files that were set aside."""
     problems, spared, is_worth_retrying = [], [], False

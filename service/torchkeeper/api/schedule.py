@@ -21,7 +21,7 @@ from torchkeeper.store.settings import Settings
 from torchkeeper.system import processes
 
 __all__ = [
-    "age", "app_launch", "current_trigger", "is_app_due", "is_due", "look_at_card", "reason_card_is_busy",
+    "age", "app_launch", "current_trigger", "is_app_due", "is_due", "look_at_card",
     "reason_to_wait", "remember_launch", "stuck_advice", "supervised_check",
 ]  # fmt: skip
 
@@ -69,7 +69,3 @@ def look_at_card(environment: Environment, ignore_load: bool = False) -> tuple[G
         facts = replace(history.latest_facts(environment.id) or Facts(), hardware=observer.hardware)
         card = expected_card(environment, facts) or fact_queries.best_usable_card(facts)
         return card, busy_card.reason_to_leave(observer, card) if card else None
-
-
-def reason_card_is_busy(environment: Environment) -> str | None:
-    return look_at_card(environment)[1]

@@ -32,9 +32,9 @@ class _Impatient(Progress):
 
 
 class Requests:
-    def __init__(self, keeper: Coordinator, stop: Callable[[], None]) -> None:
-        self._coordinator, self._stop = keeper, stop
-        self._fixer = Fixer(keeper.board, lambda: keeper.settings)
+    def __init__(self, coordinator: Coordinator, stop: Callable[[], None]) -> None:
+        self._coordinator, self._stop = coordinator, stop
+        self._fixer = Fixer(coordinator.board, lambda: coordinator.settings)
 
     def __call__(self, message: Message) -> Message:
         operation = _field(message, "op", str)

@@ -7,8 +7,6 @@ from torchkeeper.environments import _comfy_desktop
 from torchkeeper.knowledge._apps import APPS, by_id
 from torchkeeper.knowledge._apps.profile import App
 
-__all__ = ["APPS", "ENVIRONMENT_FOLDERS", "App", "by_id", "identify", "is_pinokio", "is_stability_matrix"]
-
 _OF_APPS = [folder for app in APPS for folder in app.environment_folders]
 # Apps that are often unpacked as a folder of their own name, inside the one that the user names.
 _OWN_FOLDERS = [app.name for app in APPS if any(folder.startswith(f"{app.name}/") for folder in _OF_APPS)]

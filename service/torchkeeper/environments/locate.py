@@ -9,6 +9,7 @@ from typing import Literal
 
 from torchkeeper.environments import apps, layout
 from torchkeeper.errors import BadInput
+from torchkeeper.knowledge._apps import APPS
 from torchkeeper.knowledge.tables import dotted, numbers
 from torchkeeper.model import Environment
 from torchkeeper.system import files, registry
@@ -108,7 +109,7 @@ def of_interpreter(interpreter: Path) -> Environment | None:
 def inside(folder: Path) -> list[Environment]:
     """The environments that an app's folder holds, those with torch first."""
     names = list(apps.ENVIRONMENT_FOLDERS)
-    portable = filter(None, (app.portable_layout for app in apps.APPS))
+    portable = filter(None, (app.portable_layout for app in APPS))
     names += [way for inner_file, way in portable if (folder / inner_file).is_file()]
     names += sorted(entry.name for entry in files.entries(folder) if os.path.isfile(Path(entry.path, "pyvenv.cfg")))
     found = {environment.id: environment for name in names if (environment := at_prefix(folder / name))}

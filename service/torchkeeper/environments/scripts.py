@@ -22,15 +22,6 @@ class Script:
     app_options: tuple[str, ...] = ()
     unknown: dict[str, str] = field(default_factory=dict)  # with a NUL for each piece that we cannot tell
 
-    def note_command(self, words: list[str]) -> None:
-        start = next((at for at, word in enumerate(words) if _starts.is_python(_starts.program_name(word))), None)
-        if start is not None and "pip" not in words:
-            self.flags = interpreter_flags(words[start + 1 :])
-            self.note_options(words)
-
-    def note_options(self, words: Iterable[str]) -> None:
-        self.app_options = tuple(dict.fromkeys((*self.app_options, *app_options(words))))
-
 
 def interpreter_flags(arguments: Iterable[str]) -> tuple[str, ...]:
     """The flags that change where Python finds packages."""

@@ -7,8 +7,7 @@ from packaging.requirements import Requirement
 from torchkeeper.environments import layout
 from torchkeeper.errors import Unworkable
 from torchkeeper.fingerprint import binaries
-from torchkeeper.fingerprint.distributions import Distribution, applies, canonical
-from torchkeeper.fingerprint.distributions import satisfies as satisfies
+from torchkeeper.fingerprint.distributions import Distribution, applies, canonical, satisfies
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Environment
 from torchkeeper.wording import listing

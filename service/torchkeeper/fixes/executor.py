@@ -16,23 +16,12 @@ from torchkeeper.environments import _guard_files, layout
 from torchkeeper.errors import RecoveryNeeded, Refused, Unworkable
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fixes import _alone, _backups, _recovery, _strays, _swapping, journal
-from torchkeeper.fixes._backups import CHANGES_KEPT, prune
 from torchkeeper.fixes.journal import ChangeFolder
 from torchkeeper.model import Environment, Move, Plan
 from torchkeeper.system import files, locks
 from torchkeeper.wording import listing, size
 
-__all__ = [
-    "CHANGES_KEPT", "Transaction", "erase_traces", "prune", "recover", "refuse_unreachable", "transaction", "undo",
-    "why_not_undoable",
-]  # fmt: skip
-
 _SPARE_BYTES = 50 * 10**6
-
-
-def recover(environment: Environment) -> list[tuple[str, str]]:
-    """Takes back whatever a crash left unfinished. Returns each such change's summary, and what became of it."""
-    return [(event.summary, " ".join(event.lines)) for event in _recovery.recover(environment)]
 
 
 def refuse_unreachable(environment: Environment, paths: Iterable[str]) -> None:
@@ -176,7 +165,7 @@ def undo(environment: Environment, change: ChangeFolder) -> None:
 
 def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
     """Removes all that torchkeeper keeps in an environment. Fixes to its packages and what is set aside stay."""
-    recover(environment)
+    _recovery.recover(environment)
     prefix, hook = files.extended(environment.prefix), environment.site_packages / layout.HOOK_NAME
     for place in (*_guard_files.places(environment), *[hook] * (not keep_defaults)):
         edited = _strays.find(environment, prefix, [place.relative_to(environment.prefix).as_posix()])

@@ -101,7 +101,9 @@ class Selection:
                 try:
                     self.add(Requirement(name + specifier))
                 except NotAvailable:
-                    if is_same_variant and conflicts.satisfies(self._installed[name].version, SpecifierSet(specifier)):
+                    if is_same_variant and distributions.satisfies(
+                        self._installed[name].version, SpecifierSet(specifier)
+                    ):
                         continue
                     if name in _companions.ESSENTIAL:
                         raise
@@ -137,7 +139,7 @@ class Selection:
             if name in asked or name == "torch":
                 continue
             version = self._version_of(name)
-            if version is None or not conflicts.satisfies(version, specifier):
+            if version is None or not distributions.satisfies(version, specifier):
                 # The stack's own pins win. For anything else, the app's other packages have a say.
                 others = SpecifierSet() if is_runtime(name) else self._asked_by_others(name)
                 self.add(Requirement(f"{name}{specifier & others}"))

@@ -16,15 +16,12 @@ from torchkeeper.errors import Refused
 from torchkeeper.fingerprint import distributions
 from torchkeeper.fingerprint.stamp import stack_state
 from torchkeeper.fixes import _other_packages, executor, moves
-from torchkeeper.fixes._going_back import as_reinstall, prepare
 from torchkeeper.fixes._saved_point import FORMAT, Saved
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Environment, Fingerprint, RestorePoint, digest
 from torchkeeper.system import files
 from torchkeeper.system.files import noted
 from torchkeeper.wording import now
-
-__all__ = ["FORMAT", "Saved", "as_reinstall", "prepare"]
 
 Others = dict[str, distributions.Distribution]
 
@@ -356,11 +353,6 @@ def distrust_unproven(environment: Environment) -> None:
     if not any(saved.point.is_proven for saved in points):
         for saved in (saved for saved in points if not saved.point.passed_over):
             saved.describe(replace(saved.point, passed_over=_SUSPECT))
-
-
-def is_installed(environment: Environment) -> bool:
-    """Whether the stack that is installed now is one of the restore points."""
-    return installed_point(environment) is not None
 
 
 def is_altered(environment: Environment) -> bool:

@@ -100,10 +100,6 @@ def is_too_old_for(version: str, capability: Capability) -> bool:
     return any(capability >= tuple(row["capability"]) and numbers(version) < numbers(row["before"]) for row in rows)
 
 
-def known_problem(version: str, torch_version: str, capability: Capability) -> Problem | None:
-    return next(known_problems(version, torch_version, capability), None)
-
-
 def known_problems(version: str, torch_version: str, capability: Capability) -> Iterator[Problem]:
     for row in table("nvidia")["cudnn"]["problems"]:
         prefix = numbers(row.get("torch"))

@@ -46,7 +46,7 @@ class Facts:
     log: str = ""  # pasted text
     failed_fixes: tuple[FailedFix, ...] = ()
     # Read on this machine; read on another and pasted as our report; or picked out of a pasted log.
-    origin: Literal["environment", "report", "log"] | None = None
+    origin: Literal["environment", "report", "log"] = "environment"
     restore_cautions: tuple[str, ...] = ()  # what going back to `restore_point` would remove or break
     unreadable: tuple[str, ...] = ()  # folders of backups and restore points
     app_check: AppCheck | None = None
@@ -67,8 +67,7 @@ class Facts:
 
         No file was read, so what the facts do not show may still be there.
         """
-        # Programs written for release 0.1 name no origin, and leave out the stamp instead.
-        return self.origin == "log" if self.origin else self.fingerprint.stamp is None
+        return self.origin == "log"
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from torchkeeper.errors import Cancelled, Overtaken, RecoveryWaits, Refused, Tor
 from torchkeeper.fingerprint import torch_files
 from torchkeeper.fingerprint._whole_app import packages_stamp
 from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fixes import _strays, executor
+from torchkeeper.fixes import _backups, _strays
 from torchkeeper.fixes.executor import Transaction
 from torchkeeper.fixes.prepared import Prepared
 from torchkeeper.model import Check, Environment, Event, Facts, Plan
@@ -145,7 +145,7 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
     with afterwards(lines):
         kind.after_keeping(job.environment, prepared)
     with afterwards(lines):
-        executor.prune(job.environment, job.settings.restore_limit_gb * 1e9)
+        _backups.prune(job.environment, job.settings.restore_limit_gb * 1e9)
         history.add_event(job.environment.id, event)
         after = record(replace(job, given_up=prepared.given_up), after, announced=True)
     return Outcome(plan, tuple(lines), transaction.id, after)

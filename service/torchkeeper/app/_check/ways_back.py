@@ -7,7 +7,7 @@ from torchkeeper._fix_kinds import put_back
 from torchkeeper.errors import Unworkable
 from torchkeeper.fixes import _whole_points, journal, restore_points
 from torchkeeper.fixes._going_back import outline
-from torchkeeper.fixes.restore_points import Saved
+from torchkeeper.fixes._saved_point import Saved
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import REQUIREMENTS, AppCheck, Environment, Facts, Finding, Fix
 
