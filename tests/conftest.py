@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -14,12 +15,15 @@ from tests.support.running import Service, isolate, write_settings
 from tests.support.small_app import SmallApp
 from torchkeeper import api
 from torchkeeper.api import watch_list
-from torchkeeper.fingerprint.hardware import read_hardware
+from torchkeeper.observe.hardware.monitor import read_hardware
 
 # Under Wine a command takes seconds to start, and text reads as on Linux. So of these folders only the tests marked
 # `wine` run there without --large.
-SLOW_UNDER_WINE = ("app", "daemon", "fixes", "guard", "installers", "pasted", "store")
-MOSTLY_WAITING, MOSTLY_WORKING = ("daemon", "desktop"), ("app", "fixes", "guard", "installers", "probe", "promises")
+SLOW_UNDER_WINE = ("api", "daemon", "docs", "installers", "payload", "repair", "store", "workflows")
+MOSTLY_WAITING, MOSTLY_WORKING = (
+    ("daemon", "desktop"),
+    ("api", "installers", "payload", "promises", "repair", "workflows"),
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,11 +44,15 @@ def pytest_configure(config):
         ctypes.windll.user32.GetDesktopWindow()
 
 
+def top_folder(item):
+    return item.path.relative_to(Path(__file__).parent).parts[0]
+
+
 def keep_the_cores_busy(items):
     """Long tests go first and quick ones last. In between, those that wait are spread among those that work."""
     places = {}
     for folders in (MOSTLY_WAITING, MOSTLY_WORKING):
-        chosen = [item for item in items if item.path.parent.name in folders]
+        chosen = [item for item in items if top_folder(item) in folders]
         places |= {item: number / len(chosen) for number, item in enumerate(chosen)}
     items.sort(key=lambda item: -1 if item.get_closest_marker("long") else places.get(item, 1))
 
@@ -53,7 +61,7 @@ def pytest_collection_modifyitems(config, items):
     if hasattr(config, "workerinput"):
         keep_the_cores_busy(items)
     for item in () if config.getoption("--large") else items:
-        is_slow_here = wheels.WINE and item.path.parent.name in SLOW_UNDER_WINE and not item.get_closest_marker("wine")
+        is_slow_here = wheels.WINE and top_folder(item) in SLOW_UNDER_WINE and not item.get_closest_marker("wine")
         if item.get_closest_marker("large") or is_slow_here:
             item.add_marker(pytest.mark.skip(reason="add --large to run it"))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-OLD_INSTALLERS = ROOT / ".venv" / "old-installers"  # for tests/guard
+OLD_INSTALLERS = ROOT / ".venv" / "old-installers"  # for tests/payload/guard
 TORCH = "torch==2.13.0" if sys.version_info < (3, 15) else "torch"  # 2.13 has no wheels for later Pythons
 
 

@@ -16,7 +16,7 @@ from torchkeeper.model import (
     Result,
     Shift,
 )
-from torchkeeper.probe.script import blocks, kernels
+from torchkeeper.payload.torch_probe import blocks, kernels
 
 KERNEL_LABELS = {spec.name: spec.label for specs in (blocks.SPECS, kernels.SPECS) for spec in specs}
 KERNEL_LABELS["all"] = "the speed test"

@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from tests.app.test_real_comfyui import START, ComfyUI
 from tests.benchmarks.scratch import scratch, seconds
 from tests.support.small_app import SmallApp
+from tests.workflows.apps.test_real_comfyui import START, ComfyUI
 from torchkeeper import api
-from torchkeeper.app._check.app_trying import check_app
-from torchkeeper.environments import layout
-from torchkeeper.fingerprint.reader import read_fingerprint
-from torchkeeper.fixes import restore_points
 from torchkeeper.model import Launch
+from torchkeeper.observe.environments import layout
+from torchkeeper.observe.packages.fingerprinting import read_fingerprint
+from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.workflows.check.app_trying import check_app
 
 ROUNDS = 7
 PEAK = """
@@ -51,8 +51,8 @@ def beside_cp(app):
     environment, copy, rounds = app.venv.environment, app.folder / "copy", []
     fingerprint = read_fingerprint(environment, Launch())
     for _ in range(ROUNDS):
-        rounds.append((seconds(["cp", "-al", app.venv, copy]), timed(restore_points.save, environment, fingerprint)))
-        (saved,) = restore_points.saved_points(environment)
+        rounds.append((seconds(["cp", "-al", app.venv, copy]), timed(saved_points.save, environment, fingerprint)))
+        (saved,) = saved_points.saved_points(environment)
         counts = sum(path.is_file() for path in copy.rglob("*")), len(saved.manifest()) + len(saved.others.manifest())
         for folder in (copy, layout.workspace(environment)):
             shutil.rmtree(folder)

@@ -8,9 +8,9 @@ from statistics import median
 from tests.benchmarks.scratch import real_torch, scratch, seconds
 from tests.support.environments import snapshot
 from tests.support.running import cli, command
-from torchkeeper.environments import layout
-from torchkeeper.fixes import hook
+from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.model import Hook
+from torchkeeper.repair.fixes import hook
 
 
 def restore(venv, wheel):
@@ -31,7 +31,7 @@ def restore(venv, wheel):
 
 
 def hook_cost(venv):
-    path = venv.prefix / layout.HOOK_NAME
+    path = venv.prefix / HOOK_NAME
     path.write_text(hook.render(Hook({"MIOPEN_FIND_MODE": "FAST"}, ("CUDA_LAUNCH_BLOCKING",), True), ["torch/lib"]))
     adding = f"site.addsitedir({str(venv.prefix)!r})"
     timing = f"import site, time; t = time.perf_counter(); {adding}; print(time.perf_counter() - t)"

@@ -12,7 +12,7 @@ from tests.benchmarks.scratch import real_torch, scratch
 from tests.support import faults
 from torchkeeper.knowledge.variables import watched_only
 from torchkeeper.model import Launch
-from torchkeeper.probe.runner import Request, run_probe
+from torchkeeper.observe.probes.runner import Request, run_probe
 from torchkeeper.wording import duration
 
 TOLERANCE = 0.3

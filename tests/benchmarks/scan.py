@@ -8,7 +8,7 @@ from statistics import median
 from tests.benchmarks.scratch import scratch, seconds
 from tests.support.layouts import lay_out
 from tests.support.running import cli, command
-from torchkeeper.environments import scan
+from torchkeeper.observe.environments import scan
 
 # Folder, its subfolders, and the files in each: roughly a hobbyist's home.
 CONTENT = [

@@ -13,12 +13,14 @@ from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import Service, cli, command, idle_python, wait_until
 from torchkeeper import codec
-from torchkeeper.api import schedule, watch_list
-from torchkeeper.daemon import client
-from torchkeeper.fingerprint import hardware
-from torchkeeper.fingerprint._whole_app import app_stamp
+from torchkeeper.api import watch_list
+from torchkeeper.observe.apps.whole_app import app_stamp
+from torchkeeper.observe.hardware import monitor
+from torchkeeper.protocol import client
 from torchkeeper.store import database, history
-from torchkeeper.store._memos import LAST_APP_CHECK, LastRun
+from torchkeeper.store.memos import LAST_APP_CHECK, LastRun
+from torchkeeper.workflows import schedule
+from torchkeeper.workflows.launch_settings import app_launch
 
 CHECKS_EACH = 20
 
@@ -44,13 +46,13 @@ def populate(folder, count, nodes):
         for number in range(100):
             (venv.site / f"package{number}-1.0.dist-info").mkdir()
     cli("check", venvs[0], expect=0)
-    result, cards, rows = history.results(venvs[0].environment.id)[0], hardware.identity(hardware.read_hardware()), []
+    result, cards, rows = history.results(venvs[0].environment.id)[0], monitor.identity(monitor.read_hardware()), []
     for environment in (venv.environment for venv in venvs):
         trigger = schedule.current_trigger(environment, cards)
         stored = codec.dumps(replace(result, environment=environment, trigger=trigger))
         rows += [("INSERT INTO checks (environment, result) VALUES (?, ?)", (environment.id, stored))] * CHECKS_EACH
         rows.append(history.remembering("run", environment.id, LastRun(trigger, result.checked_at, False)))
-        rows.append(LAST_APP_CHECK.saving(environment.id, app_stamp(environment, schedule.app_launch(environment))))
+        rows.append(LAST_APP_CHECK.saving(environment.id, app_stamp(environment, app_launch(environment))))
     database.run(*rows)
     watch_list.watch(venv.environment for venv in venvs)
     return venvs, built[0]

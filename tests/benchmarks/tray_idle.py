@@ -19,7 +19,7 @@ from tests.desktop.xfce import LACKING, Xfce
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import Service, cli, wait_until, write_settings
-from torchkeeper.daemon import client
+from torchkeeper.protocol import client
 
 ENVIRONMENTS = 30
 

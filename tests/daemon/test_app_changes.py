@@ -8,7 +8,7 @@ import pytest
 
 from tests.daemon.test_watching import assert_settles_at, watching
 from tests.support.running import write_settings
-from torchkeeper.daemon._outcomes import needs_consent
+from torchkeeper.daemon.outcomes import needs_consent
 from torchkeeper.model import Plan
 
 

@@ -13,10 +13,10 @@ import pytest
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, command, wait_until, write_settings
-from torchkeeper.daemon import client
-from torchkeeper.environments import activity
-from torchkeeper.fingerprint.stamp import stamp
-from torchkeeper.fingerprint.torch_files import stated_version
+from torchkeeper.observe.environments import activity
+from torchkeeper.observe.packages.stamp import stamp
+from torchkeeper.observe.packages.torch_files import stated_version
+from torchkeeper.protocol import client
 from torchkeeper.system import processes
 
 pytestmark = pytest.mark.skipif(wheels.WINDOWS, reason="needs uv and signals")

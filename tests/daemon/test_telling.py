@@ -5,8 +5,8 @@ import pytest
 from tests.support import wheels
 from tests.support.interfering import interrupt_restore
 from tests.support.running import cli, idle_python, wait_until
-from torchkeeper.daemon import client
-from torchkeeper.system import ipc, paths
+from torchkeeper.protocol import client, transport
+from torchkeeper.system import paths
 
 
 @pytest.fixture
@@ -18,26 +18,26 @@ def watched(service, updated):
 
 
 def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service, updated, watched, wheel_folder):
-    ipc.request("pause")
+    transport.request("pause")
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch>=2.14"]))
     (updated.site / "torch/mine.py").write_text("mine")
-    offer = ipc.request("way_back", environment=watched)["offer"]
+    offer = transport.request("way_back", environment=watched)["offer"]
     assert offer["steps"][-1].endswith("by hand: mine.py")
     assert offer["steps"][0] == "nodes asks for torch>=2.14, and may stop working"
     updated.install(wheels.wheel(wheel_folder, "more-nodes", "1.0", requires=["torch>=2.14"]))
     for operation, more in (("restore", {}), ("fix", {"fix": offer["id"]})):
-        ipc.request(operation, environment=watched, **more)
+        transport.request(operation, environment=watched, **more)
         question = service.next_notice()
         assert ("more-nodes asks" in question.body, updated.torch_version()) == (True, "2.14.1+cpu")
-    ipc.request("fix", environment=watched, fix=question.offer.id)
+    transport.request("fix", environment=watched, fix=question.offer.id)
     fixed = service.next_notice()
     assert (fixed.kind, updated.torch_version()) == ("fixed", "2.13.0+cpu")
 
     updated.install(wheels.wheel(wheel_folder, "older-nodes", "1.0", requires=["torch<2.14"]))
-    ipc.request("undo", environment=watched, change=fixed.undo.id)
+    transport.request("undo", environment=watched, change=fixed.undo.id)
     question = service.next_notice()
     assert "older-nodes asks for torch<2.14" in question.body
-    ipc.request("fix", environment=watched, fix=question.offer.id)
+    transport.request("fix", environment=watched, fix=question.offer.id)
     assert (service.next_notice().kind, updated.torch_version()) == ("undone", "2.14.1+cpu")
 
 
@@ -50,10 +50,10 @@ def test_cancel_ends_only_the_task_that_it_names(service, make_venv, wheel_folde
     wait_until(lambda: all(entry.problems for entry in client.view().watched), "both findings")
     with idle_python(venvs[0].python), idle_python(venvs[1].python):
         for entry in client.view().watched:
-            ipc.request("fix", environment=entry.id, fix=entry.problems[0].offer.id, wait=True)
+            transport.request("fix", environment=entry.id, fix=entry.problems[0].offer.id, wait=True)
         wait_until(lambda: all(entry.waiting_task for entry in client.view().watched), "both fixes to be queued")
-        ipc.request("cancel", task="one that has ended")
-        ipc.request("cancel", task=client.view().watched[0].waiting_task)
+        transport.request("cancel", task="one that has ended")
+        transport.request("cancel", task=client.view().watched[0].waiting_task)
         wait_until(lambda: [entry.fix_waits for entry in client.view().watched] == [False, True], "one to be dropped")
     wait_until(lambda: not client.view().watched[1].problems, "the other fix")
     assert [(venv.site / "torch-1.0.dist-info").exists() for venv in venvs] == [True, False]

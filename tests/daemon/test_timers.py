@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.support.running import wait_until
-from torchkeeper.daemon._timers import Timers
+from torchkeeper.daemon.timers import Timers
 
 
 @pytest.fixture

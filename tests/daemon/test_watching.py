@@ -18,12 +18,12 @@ from tests.support.environments import Venv
 from tests.support.libraries import cudnn_files
 from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli, idle_python, wait_until, write_settings
-from torchkeeper.daemon import client
 from torchkeeper.daemon.file_watcher import GLANCE_S, FileWatcher
 from torchkeeper.daemon.rest_detector import QUIET_S
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Launch
-from torchkeeper.system import ipc, paths
+from torchkeeper.protocol import client, transport
+from torchkeeper.system import paths
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
 
@@ -113,14 +113,14 @@ def test_a_problem_is_announced_once_fixed_in_one_click_and_undone(service, cpu_
     assert_settles_at(service, cpu_venv, 2)
     assert service.take_notices() == []
 
-    ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
+    transport.request("fix", environment=problem.environment, fix=problem.offer.id)
     fixed = service.next_notice()
     assert (fixed.kind, "2.0x faster" in fixed.body) == ("fixed", True)
     assert assert_settles_at(service, cpu_venv, 4).torch.version == "2.13.0+cpu"
     with pytest.raises(TorchkeeperError, match="out of date"):
-        ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
+        transport.request("fix", environment=problem.environment, fix=problem.offer.id)
     for kind in ("undone", "failed"):
-        ipc.request("undo", environment=fixed.environment, change=fixed.undo.id)
+        transport.request("undo", environment=fixed.environment, change=fixed.undo.id)
         assert service.next_notice().kind == kind
     assert assert_settles_at(service, cpu_venv, 5).torch.version == "2.14.1+cpu"
     assert service.take_notices() == []
@@ -336,9 +336,9 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
     watching(service, cpu_venv)
     problem = service.next_notice()
     with idle_python(cpu_venv.python):
-        ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
+        transport.request("fix", environment=problem.environment, fix=problem.offer.id)
         assert service.next_notice().kind == "in-use"
-        ipc.request("fix", environment=problem.environment, fix=problem.offer.id, wait=True)
+        transport.request("fix", environment=problem.environment, fix=problem.offer.id, wait=True)
         wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
     assert service.next_notice().kind == "fixed"
 
@@ -351,9 +351,9 @@ def test_a_fix_that_would_remove_a_package_that_its_offer_did_not_name_asks_firs
     named = [wheels.wheel(wheel_folder, "zipper", "1.0", requires=["torch>=2.14"])] if safety == "ask" else []
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu", on_import="1 / 0"), *named)
     problem = service.next_notice()
-    ipc.request("pause")  # so the offer does not learn of the next install
+    transport.request("pause")  # so the offer does not learn of the next install
     cpu_venv.install(wheels.wheel(wheel_folder, "xformers", "0.0.35"))
-    ipc.request("fix", environment=problem.environment, fix=problem.offer.id)
+    transport.request("fix", environment=problem.environment, fix=problem.offer.id)
     question = service.next_notice()
     assert (problem.offer.safety, question.offer.safety, question.offer.steps[0]) == (
         safety,
@@ -361,7 +361,7 @@ def test_a_fix_that_would_remove_a_package_that_its_offer_did_not_name_asks_firs
         "Remove xformers 0.0.35",
     )
     assert (cpu_venv.site / "xformers").exists()
-    ipc.request("fix", environment=problem.environment, fix=question.offer.id)
+    transport.request("fix", environment=problem.environment, fix=question.offer.id)
     assert service.next_notice().kind == "fixed"
     assert not (cpu_venv.site / "xformers").exists()
 
@@ -376,7 +376,7 @@ def test_found_environments_are_not_run_until_they_are_accepted(service, home, w
     assert service.next_notice().kind == "found"
     assert [check.depth for check in service.wait_for_checks(venv, 1)] == ["quick"]
     assert not ran.exists()
-    ipc.request("accept", environments=[venv.environment.id])
+    transport.request("accept", environments=[venv.environment.id])
     assert service.wait_for_checks(venv, 2)[-1].depth == "full"
     assert ran.exists()
 

@@ -19,7 +19,7 @@ import pyperclip
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli
-from torchkeeper.daemon import client
+from torchkeeper.protocol import client
 from torchkeeper_tray.main import main
 
 user32 = ctypes.WinDLL("user32")

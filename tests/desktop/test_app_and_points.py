@@ -7,7 +7,7 @@ import pytest
 from tests.desktop.screen import missing
 from tests.support import wheels
 from tests.support.running import wait_until, write_settings
-from torchkeeper.daemon import client
+from torchkeeper.protocol import client
 from torchkeeper.wording import local_time
 
 

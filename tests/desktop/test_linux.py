@@ -12,8 +12,8 @@ from tests.desktop.screen import missing
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, command, wait_until, write_settings
-from torchkeeper.daemon import client
-from torchkeeper.system import autostart, ipc, paths
+from torchkeeper.protocol import client, transport
+from torchkeeper.system import autostart, paths
 
 MARKUP_NAME = "<img src=x onerror=alert(1)> & my_env"
 # The search for installs also looks at running Pythons, and must not find those of other tests.
@@ -263,4 +263,4 @@ def test_with_no_display_the_tray_says_so_and_the_service_runs(service):
     ran = subprocess.run([sys.executable, "-m", "torchkeeper_tray"], env=variables, capture_output=True, text=True)
     assert (ran.returncode, ran.stderr, len(ran.stdout.splitlines())) == (0, "", 1)
     assert "there is no display" in ran.stdout
-    assert ipc.request("ping")["pid"]
+    assert transport.request("ping")["pid"]

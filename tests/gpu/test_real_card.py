@@ -11,13 +11,13 @@ from tests.support.environments import repack
 from tests.support.layouts import touch
 from tests.support.running import cli, wait_until, write_settings
 from torchkeeper import api
-from torchkeeper.app._launch_settings import caller_launch
-from torchkeeper.fingerprint import hardware
-from torchkeeper.fingerprint.hardware import read_hardware
-from torchkeeper.probe.runner import Request
+from torchkeeper.observe.hardware import monitor
+from torchkeeper.observe.hardware.monitor import read_hardware
+from torchkeeper.observe.probes.measuring import Bench
+from torchkeeper.observe.probes.runner import Request
 from torchkeeper.store import history
 from torchkeeper.system import paths
-from torchkeeper.timing.measuring import Bench
+from torchkeeper.workflows.launch_settings import caller_launch
 
 pytestmark = pytest.mark.xdist_group("card")
 
@@ -105,7 +105,7 @@ def test_an_idle_app_is_timed_beside_and_one_that_wakes_spoils_the_run(venv, ser
             assert timed[0].measurement.rating.verdict == "normal"
             assert "of its rated speed" in service.next_notice().body
             service.stop()
-            with hardware.observe() as observer, ThreadPoolExecutor(1) as pool:
+            with monitor.observe() as observer, ThreadPoolExecutor(1) as pool:
                 card = observer.hardware.gpus[0]
                 wait_until(lambda: not observer.why_busy(card))
                 request = Request(venv.environment, caller_launch(venv.environment), "cuda", 120, lambda: None)

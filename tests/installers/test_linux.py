@@ -17,8 +17,8 @@ from tests.promises import release
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, wait_until
-from torchkeeper.daemon import client
-from torchkeeper.system import autostart, ipc, paths
+from torchkeeper.protocol import client, transport
+from torchkeeper.system import autostart, paths
 
 pytestmark = pytest.mark.xdist_group("wheelhouse")  # each worker would download its own
 BASHRC = "# mine\nalias ll='ls -l'\n"
@@ -85,7 +85,7 @@ def account(home, tmp_path, monkeypatch):
 
 
 def service_pid():
-    return ipc.request("ping")["pid"]
+    return transport.request("ping")["pid"]
 
 
 def forget_all_but(app):

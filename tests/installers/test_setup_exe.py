@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 
-from tests.fixes.test_right_source import publish_rocm
 from tests.installers import upgrading
 from tests.installers.clones import REAL_VARIABLES, break_the_service, copy_checkout, need, run
 from tests.promises import release
+from tests.repair.wheels.test_right_source import publish_rocm
 from tests.support import wheels
 from tests.support.environments import snapshot
 from tests.support.running import wait_until
@@ -26,18 +26,18 @@ PART_OF_WINDOWS += "|psapi|rpcrt4|version|winmm"
 CLICK = """
 import os, queue, re
 from torchkeeper_tray.messages import Message
-from torchkeeper_tray.windows import _buttons
-assert _buttons.is_registered()
+from torchkeeper_tray.windows import buttons
+assert buttons.is_registered()
 clicks = queue.SimpleQueue()
-xml = _buttons.Buttons(clicks.put).toast(Message("a", "b", buttons=(("Logs", "logs"),)))[1]
+xml = buttons.Buttons(clicks.put).toast(Message("a", "b", buttons=(("Logs", "logs"),)))[1]
 os.startfile(re.search('arguments="(.*?)"', xml)[1])
 print(clicks.get(timeout=120))
 """
 BUILD = """
 import pathlib, sys, tempfile
 from packaging.requirements import Requirement
-from torchkeeper.environments.locate import locate
-from torchkeeper.fixes.sources import Index
+from torchkeeper.observe.environments.locate import locate
+from torchkeeper.repair.wheels.sources import Index
 from torchkeeper.progress import Progress
 index = Index(locate(sys.prefix), pathlib.Path(tempfile.mkdtemp()), Progress())
 print(index.alone(sys.argv[1]).build(Requirement("rocm")).name)

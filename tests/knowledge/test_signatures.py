@@ -6,14 +6,14 @@ import pytest
 
 from tests.support import published
 from torchkeeper import api
-from torchkeeper.knowledge import _modules, _signatures
+from torchkeeper.diagnose.rules.errors.findings import NAMES
+from torchkeeper.diagnose.rules.registry import RULE_NAMES
+from torchkeeper.knowledge import module_names, signatures
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.rules._pasted_errors.findings import NAMES
-from torchkeeper.rules.registry import RULE_NAMES
 
-ROWS = {f"{index} {row.rule}": row for index, row in enumerate(_signatures.rows())}
+ROWS = {f"{index} {row.rule}": row for index, row in enumerate(signatures.rows())}
 FROM_WHEELS = {name: row for name, row in ROWS.items() if re.match(r"[\w-]+==[\w.]+: ", row.source)}
-BOUNDARIES = _signatures.boundaries()
+BOUNDARIES = signatures.boundaries()
 # Only their source is published.
 WITHOUT_WHEEL = ("fairscale", "fvcore", "jieba", "wget", "openai-whisper")
 
@@ -22,7 +22,7 @@ WITHOUT_WHEEL = ("fairscale", "fvcore", "jieba", "wget", "openai-whisper")
 def test_a_row_has_a_rule_and_a_source_and_matches_its_example(name):
     row = ROWS[name]
     assert row.rule in (*NAMES, *RULE_NAMES) and row.source and row.search(row.example)
-    assert _signatures.may_match(row.pattern, row.example.lower())
+    assert signatures.may_match(row.pattern, row.example.lower())
     assert not re.search(r"(?<!\\)[*+]|,\}", re.sub(r"\[(?:\\.|[^\]])*\]", "", row.pattern.replace(r"\[", "")))
 
 
@@ -38,7 +38,7 @@ def test_no_other_row_takes_a_rows_example(name):
 @pytest.mark.parametrize("name", BOUNDARIES)
 def test_a_boundary_lies_between_two_releases_of_a_known_package(name):
     boundary = BOUNDARIES[name]
-    assert _modules.package_of(name) and bool(boundary.added) != bool(boundary.removed)
+    assert module_names.package_of(name) and bool(boundary.added) != bool(boundary.removed)
     assert numbers(boundary.before) < numbers(boundary.added or boundary.removed)
 
 
@@ -71,8 +71,9 @@ def test_the_wheels_on_both_sides_of_a_boundary_differ_in_that_name(name, wheel)
 
 @pytest.mark.large
 @pytest.mark.parametrize(
-    "module", [module for module, name in _modules.PACKAGE_OF.items() if name not in WITHOUT_WHEEL] + [*_modules.CALLED]
+    "module",
+    [module for module, name in module_names.PACKAGE_OF.items() if name not in WITHOUT_WHEEL] + [*module_names.CALLED],
 )
 def test_the_package_provides_the_module(module, wheel):
-    with wheel("setuptools<82" if module == "pkg_resources" else _modules.package_of(module)) as files:
+    with wheel("setuptools<82" if module == "pkg_resources" else module_names.package_of(module)) as files:
         assert published.provides(files, module)

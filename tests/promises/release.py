@@ -38,7 +38,7 @@ def use(venv, folder, **variables):
     run("defaults", venv, "CUDA_LAUNCH_BLOCKING=1", "--yes")
     run("dismiss", venv, "debug-variable")
     printed |= {"status": run("status", "--json"), "history": run("history", venv, "--json")}
-    printed["explain"] = run("explain", ROOT / "tests/pasted/samples/comfyui_pascal.txt", "--json")
+    printed["explain"] = run("explain", ROOT / "tests/workflows/explain/samples/comfyui_pascal.txt", "--json")
     return {command: json.loads(text) for command, text in printed.items()}
 
 

@@ -13,8 +13,9 @@ from tests.promises import release
 from tests.support import wheels
 from tests.support.running import cli, command
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.fixes import journal, restore_points
-from torchkeeper.store import _memos, _migrations, database, history, watchlist
+from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.transaction import journal
+from torchkeeper.store import database, history, memos, migrations, watchlist
 from torchkeeper.system import paths
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the recorded ids come from Linux paths")
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the recorded id
 
 def dump(name="history.sqlite"):
     with closing(sqlite3.connect(paths.home() / name)) as connection:
-        return _migrations.format_of(connection), list(connection.iterdump())
+        return migrations.format_of(connection), list(connection.iterdump())
 
 
 def execute(script):
@@ -57,9 +58,9 @@ def test_the_history_is_backed_up_migrated_and_says_what_the_release_said(key):
     assert dump("history.sqlite.format-1") == before
     facts = history.latest_facts(key)
     assert (facts.origin, facts.hardware.gpus[0].capability) == ("environment", (8, 9))
-    assert list(_memos.MARKS.load(key).dismissed) == ["debug-variable"]
-    assert _memos.baseline(facts.measurement.key).load(key).runs["attention"]
-    assert all(memo.load(key) for memo in (_memos.STATES, _memos.LAST_RUN, _memos.EXTRAS))
+    assert list(memos.MARKS.load(key).dismissed) == ["debug-variable"]
+    assert memos.baseline(facts.measurement.key).load(key).runs["attention"]
+    assert all(memo.load(key) for memo in (memos.STATES, memos.LAST_RUN, memos.EXTRAS))
 
 
 def test_a_step_that_fails_leaves_the_file_as_it_was(key, monkeypatch):
@@ -69,7 +70,7 @@ def test_a_step_that_fails_leaves_the_file_as_it_was(key, monkeypatch):
 
     before = dump()
     with monkeypatch.context() as meanwhile, pytest.raises(TorchkeeperError, match="no such table"):
-        meanwhile.setattr(_migrations, "STEPS", (_migrations.STEPS[0], half_done))
+        meanwhile.setattr(migrations, "STEPS", (migrations.STEPS[0], half_done))
         history.results(key)
     assert dump() == before
     assert not list(paths.home().glob("*corrupt*"))
@@ -136,7 +137,7 @@ def test_a_change_that_the_release_left_unfinished_is_taken_back_around_the_user
     assert "mine.py" in cli("history", cpu_venv, expect=0).out
     assert cpu_venv.snapshot() == before
     cli("keep", cpu_venv, expect=0)  # its number must come after the release's, which was a time
-    assert [saved.point.torch for saved in restore_points.saved_points(cpu_venv.environment)] == [
+    assert [saved.point.torch for saved in saved_points.saved_points(cpu_venv.environment)] == [
         "2.14.1+cpu",
         "2.13.0+cpu",
     ]

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.rules.cases import CASES, WHEN
-from tests.rules.machines import ENVIRONMENT, machine
-from torchkeeper.app.explain import explain_all
+from tests.diagnose.rules.cases import CASES, WHEN
+from tests.diagnose.rules.machines import ENVIRONMENT, machine
+from torchkeeper.diagnose.engine import diagnose
 from torchkeeper.errors import BadInput
 from torchkeeper.model import Check, Details, Result
 from torchkeeper.report.markdown import render
-from torchkeeper.rules.engine import diagnose
+from torchkeeper.workflows.explain import explain_all
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.support import wheels
 from tests.support.running import cli, wait_until, write_settings
-from torchkeeper import _secrets
-from torchkeeper.daemon import client
-from torchkeeper.system import ipc, paths
+from torchkeeper import secrets
+from torchkeeper.protocol import client, transport
+from torchkeeper.system import paths
 from torchkeeper.wording import one_line
 
 SECRET = "9f3b7c1e5a2d4f60b8e1"
@@ -49,15 +49,15 @@ FORMS = (
 
 @given(st.sampled_from(FORMS), st.text("abcXYZ019", min_size=12, max_size=60), st.text("ab .,", max_size=9))
 def test_a_secret_in_any_usual_form_is_hidden_and_hiding_twice_changes_nothing(form, secret, before):
-    hidden = _secrets.hide(f"{before} {form.format(secret)} failed")
+    hidden = secrets.hide(f"{before} {form.format(secret)} failed")
     assert secret not in hidden
-    assert _secrets.hide(hidden) == hidden
+    assert secrets.hide(hidden) == hidden
     raw = b"\xff\0" + f" {form.format(secret)} failed".encode()
-    assert secret.encode() not in _secrets.overwritten(raw) and len(_secrets.overwritten(raw)) == len(raw)
+    assert secret.encode() not in secrets.overwritten(raw) and len(secrets.overwritten(raw)) == len(raw)
 
 
 def test_an_address_that_was_cut_before_its_host_loses_its_password():
-    assert SECRET[:5] not in _secrets.hide(one_line(f"cannot reach https://me:{SECRET}@proxy.invalid", 38))
+    assert SECRET[:5] not in secrets.hide(one_line(f"cannot reach https://me:{SECRET}@proxy.invalid", 38))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_an_address_that_was_cut_before_its_host_loses_its_password():
     ],
 )
 def test_what_only_looks_like_one_stays(text):
-    assert _secrets.hide(text) == text
+    assert secrets.hide(text) == text
 
 
 def test_nothing_that_the_service_or_a_command_stores_holds_one(service, make_venv, wheel_folder, monkeypatch):
@@ -87,7 +87,7 @@ def test_nothing_that_the_service_or_a_command_stores_holds_one(service, make_ve
     cli("defaults", venv, f"MY_KEY={SECRET[1:]}", "--yes", expect=0)
     monkeypatch.setenv("BREAK", "1")
     service.start()
-    ipc.request("check", environment=venv.environment.id)
+    transport.request("check", environment=venv.environment.id)
     wait_until(lambda: client.view().watched[0].problems, "the finding")
     service.stop()
     assert "REDACTED" in cli("report", venv, "--markdown").out

@@ -11,12 +11,12 @@ import sys
 from pathlib import Path
 
 from torchkeeper.api import Job
-from torchkeeper.app import change
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.fixes import _recovery, executor, journal
 from torchkeeper.progress import Progress
+from torchkeeper.repair.transaction import executor, journal, recovery
 from torchkeeper.store.settings import Settings
-from torchkeeper.system import files, processes
+from torchkeeper.system import processes, writing
+from torchkeeper.workflows import change
 
 FINISHED, REFUSED, SURVIVED = 0, 3, 4  # no fault was reached; the fault gave a clear error; it did no harm
 _NO_APPS = "TESTS_HIDE_PROCESSES"
@@ -40,7 +40,7 @@ def apply(facts, fix, source):
     job = Job(facts.environment, facts.launch, Settings(), Progress())
     with executor.transaction(job.environment) as transaction:
         transaction.apply(change.prepare(job, fix, facts, transaction, change.Options(source)).plan)
-        transaction.keep()
+        transaction.commit()
 
 
 def undo(facts):
@@ -48,12 +48,12 @@ def undo(facts):
 
 
 def recover(facts):
-    _recovery.recover(facts.environment)
+    recovery.recover(facts.environment)
 
 
 def _child(fault, step, action, facts, *arguments):
     prefix, seen, locked = str(facts.environment.prefix), [0], set()
-    files.PATIENCE_S = files.PATIENCE_GOING_BACK_S = 0
+    writing.PATIENCE_S = writing.PATIENCE_GOING_BACK_S = 0
     if _NO_APPS in os.environ:
         processes.pids = set
 

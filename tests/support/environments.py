@@ -19,7 +19,7 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 from packaging.requirements import Requirement
 
-from torchkeeper.environments.locate import locate
+from torchkeeper.observe.environments.locate import locate
 
 WINDOWS = sys.platform == "win32"
 PIP_RUNNER = Path(pip.__file__).with_name("__pip-runner__.py")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support import wheels
-from torchkeeper.fingerprint import binaries, torch_files
+from torchkeeper.observe.packages import binaries, torch_files
 
 ONE_FIFTH_MORE_ATTENTION = """
 import itertools, torch

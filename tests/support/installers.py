@@ -15,8 +15,9 @@ from tests.run import OLD_INSTALLERS
 from tests.support import libraries, wheels
 from tests.support.environments import link_or_copy
 from tests.support.running import Ran
-from torchkeeper.fixes import _guard, executor
 from torchkeeper.model import Plan
+from torchkeeper.repair.fixes import guard
+from torchkeeper.repair.transaction import executor
 
 NAMES = ("old-pip", "pip", "uv")
 
@@ -46,8 +47,8 @@ def unpack(name, folder):
 def guard_on(venv):
     """Without the checks around it, which take longer than an install."""
     with executor.transaction(venv.environment) as transaction:
-        transaction.apply(Plan("Turn the guard on", (), _guard.plan(True, transaction)))
-        transaction.keep()
+        transaction.apply(Plan("Turn the guard on", (), guard.plan(True, transaction)))
+        transaction.commit()
     return venv
 
 

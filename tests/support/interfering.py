@@ -1,8 +1,9 @@
 """Lets something else happen at a known moment of a change, so that no test has to win a race."""
 
 from torchkeeper import api
-from torchkeeper.fixes import _going_back, executor, journal, restore_points
 from torchkeeper.progress import Progress
+from torchkeeper.repair.restore_points import going_back, saved_points
+from torchkeeper.repair.transaction import executor, journal
 
 
 class AfterTheSwap(Progress):
@@ -26,6 +27,6 @@ def restore(venv, meanwhile=None):
 def interrupt_restore(venv):
     """Leaves what a kill in the check after the swap would."""
     with executor.transaction(venv.environment) as transaction:
-        transaction.apply(_going_back.prepare(restore_points.way_back(venv.environment), transaction).plan)
-        transaction.keep()
+        transaction.apply(going_back.prepare(saved_points.way_back(venv.environment), transaction).plan)
+        transaction.commit()
     journal.applied(venv.environment)[-1].advance("applying")

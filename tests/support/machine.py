@@ -60,7 +60,7 @@ class Machine:
                 "gpu_busy_percent": 1,
             }.items():
                 (device / name).write_text(f"{value}\n")
-        self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.SYSFS", self.folder / "sys")
+        self._monkeypatch.setattr("torchkeeper.observe.hardware.other_cards.SYSFS", self.folder / "sys")
         return self.set(**{"vendor": "amd", "name": "AMD Radeon RX 7900 GRE", "gfx": "gfx1100", **values})
 
     def radeons_on_windows(self, *cards):
@@ -69,6 +69,6 @@ class Machine:
         adapters = SimpleNamespace(
             subkeys=lambda hive, path: names, values=lambda hive, path: {"DriverDesc": path.rpartition("\\")[2]}
         )
-        self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.registry", adapters)
-        self._monkeypatch.setattr("torchkeeper.fingerprint.other_cards.present_adapters", lambda: set(names))
+        self._monkeypatch.setattr("torchkeeper.observe.hardware.other_cards.registry", adapters)
+        self._monkeypatch.setattr("torchkeeper.observe.hardware.other_cards.present_adapters", lambda: set(names))
         return self.set(vendor="amd", cards=cards)

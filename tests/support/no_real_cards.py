@@ -9,13 +9,13 @@ import runpy
 import sys
 from pathlib import Path
 
-from torchkeeper.fingerprint import hardware, other_cards
+from torchkeeper.observe.hardware import monitor, other_cards
 
 SWITCH = "TESTS_HIDE_REAL_CARDS"
 
 
 def hide(set_attribute=setattr):
-    set_attribute(hardware, "NVML_READER", Path(__file__))
+    set_attribute(monitor, "NVML_READER", Path(__file__))
     set_attribute(other_cards, "SYSFS", Path(os.devnull))
     set_attribute(other_cards, "present_adapters", set)
 
@@ -26,6 +26,6 @@ if __name__ == "__main__":
         hide()
         runpy.run_module("torchkeeper", run_name="__main__")
     elif machine and Path(machine).with_name("libnvidia-ml.so.1").exists():
-        runpy.run_path(str(hardware.NVML_READER), run_name="__main__")
+        runpy.run_path(str(monitor.NVML_READER), run_name="__main__")
     else:
         print(json.dumps({"cards": [], "at": 0}))

@@ -9,10 +9,10 @@ import time
 from dataclasses import dataclass
 
 from tests.support import no_real_cards
-from torchkeeper.daemon import client
 from torchkeeper.knowledge.variables import watched_names
+from torchkeeper.protocol import client, transport
 from torchkeeper.store import history
-from torchkeeper.system import ipc, paths
+from torchkeeper.system import paths
 
 
 @dataclass
@@ -129,7 +129,7 @@ class Service:
     def kill(self):
         import psutil
 
-        pid = ipc.request("ping")["pid"]  # on Windows our own child is only the venv's launcher
+        pid = transport.request("ping")["pid"]  # on Windows our own child is only the venv's launcher
         psutil.Process(pid).kill()
         self.process.wait()
 
@@ -146,10 +146,10 @@ class Service:
 
     def take_notices(self):
         notices = client.view().notices
-        ipc.request("shown", notices=[notice.id for notice in notices])
+        transport.request("shown", notices=[notice.id for notice in notices])
         return list(notices)
 
     def next_notice(self):
         notice = wait_until(lambda: client.view().notices, "a notice")[0]
-        ipc.request("shown", notices=[notice.id])
+        transport.request("shown", notices=[notice.id])
         return notice

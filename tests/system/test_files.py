@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchkeeper.system import files
+from torchkeeper.system import files, writing
 
 
 @pytest.mark.parametrize(
@@ -65,9 +65,9 @@ def test_a_rename_waits_for_a_virus_scanner_and_longer_on_the_way_back(tmp_path,
             scanner.close()
 
     slept = []
-    monkeypatch.setattr(files, "time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(writing, "time", SimpleNamespace(sleep=sleep))
     with (tmp_path / "cudnn.dll").open("w") as scanner, contextlib.suppress(PermissionError):
-        files.rename(tmp_path / "cudnn.dll", tmp_path / "moved.dll", *how)
+        writing.rename(tmp_path / "cudnn.dll", tmp_path / "moved.dll", *how)
     assert (tmp_path / "moved.dll").exists() == succeeds
 
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from torchkeeper.daemon import client
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.protocol import client
 from torchkeeper_tray import connection
 
 

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 
 from tests.tray.views import SWAP, entry, problem, view
-from torchkeeper.daemon.protocol import Activity
+from torchkeeper.protocol.messages import Activity
 from torchkeeper_tray import menu
 from torchkeeper_tray.actions import Request
 

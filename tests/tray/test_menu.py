@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.tray.views import SWAP, entry, problem, view
-from torchkeeper.daemon.protocol import Activity, Offer, Point, Undo
+from torchkeeper.protocol.messages import Activity, Offer, Point, Undo
 from torchkeeper_tray import menu
 from torchkeeper_tray.actions import Confirm, GoBack, Request, ShowSteps
 

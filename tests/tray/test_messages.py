@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from tests.tray.views import SWAP, entry, problem, view
-from torchkeeper.daemon.protocol import Notice, Undo
+from torchkeeper.protocol.messages import Notice, Undo
 from torchkeeper_tray import messages
 from torchkeeper_tray.actions import Confirm, Request
 

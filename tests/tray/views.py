@@ -1,6 +1,6 @@
 """Views as the service would send them."""
 
-from torchkeeper.daemon.protocol import Entry, Offer, Problem, View
+from torchkeeper.protocol.messages import Entry, Offer, Problem, View
 
 SWAP = Offer("swap", "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import ipc
+from torchkeeper.protocol import transport
 
 SCHEME, LISTENER = "torchkeeper", "tray"
 
@@ -23,7 +23,7 @@ def follow(arguments: Sequence[str]) -> bool:
     if sys.platform == "win32":
         ctypes.windll.user32.AllowSetForegroundWindow(-1)  # or the tray's question would open behind other windows
     with suppress(TorchkeeperError, OSError):
-        return bool(ipc.request_to(LISTENER, "click", 10, {"link": found[1]})["known"])
+        return bool(transport.request_to(LISTENER, "click", 10, {"link": found[1]})["known"])
     return False
 
 

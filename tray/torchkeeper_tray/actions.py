@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from torchkeeper.daemon.protocol import Offer
+from torchkeeper.protocol.messages import Offer
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from torchkeeper.daemon.protocol import Notice, View
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import ipc
+from torchkeeper.protocol import transport
+from torchkeeper.protocol.messages import Notice, View
 from torchkeeper_tray import messages
 from torchkeeper_tray.desktop import Desktop
 from torchkeeper_tray.threads import in_thread
@@ -91,4 +91,4 @@ class Announcer:
                     self._offered[notice] = {found.id for found in view.found}
         if self._said:
             with suppress(TorchkeeperError):
-                await in_thread(partial(ipc.request, "shown", notices=sorted(notice.id for notice in self._said)))
+                await in_thread(partial(transport.request, "shown", notices=sorted(notice.id for notice in self._said)))

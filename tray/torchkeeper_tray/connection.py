@@ -5,10 +5,9 @@ import logging
 import time
 from collections.abc import Callable
 
-from torchkeeper.daemon import client
-from torchkeeper.daemon.protocol import View
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import ipc
+from torchkeeper.protocol import client, transport
+from torchkeeper.protocol.messages import View
 from torchkeeper_tray.threads import in_thread
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 300.0
@@ -34,7 +33,7 @@ async def follow(on_view: Callable[[View], None], on_loss: Callable[[int, str], 
             await in_thread(client.start)
             connected_at = time.monotonic()
             return await in_thread(relay)
-        except ipc.ServiceSlow as error:
+        except transport.ServiceSlow as error:
             losses = 0
             log.warning("%s", error)
             on_loss(losses, str(error))

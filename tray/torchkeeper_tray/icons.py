@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from torchkeeper.daemon.protocol import State
+from torchkeeper.protocol.messages import State
 from torchkeeper.system import paths
 
 Point = tuple[float, float]

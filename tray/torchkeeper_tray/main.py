@@ -9,9 +9,9 @@ from logging.handlers import RotatingFileHandler
 
 from filelock import FileLock, Timeout
 
-from torchkeeper._secrets import LogFormatter
-from torchkeeper.daemon import client
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.protocol import client
+from torchkeeper.secrets import LogFormatter
 from torchkeeper.system import paths
 from torchkeeper_tray.desktop import Unavailable
 from torchkeeper_tray.tray import Tray

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchkeeper import wording
-from torchkeeper.daemon.protocol import Activity, Entry, Offer, Point, Problem, State, View
+from torchkeeper.protocol.messages import Activity, Entry, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin, UpdateTorch
 from torchkeeper_tray.offers import short_name

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.daemon.protocol import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Entry, Notice, State, View
+from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Entry, Notice, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, UpdateTorch
 

@@ -1,7 +1,7 @@
 """How a fix is put to the user, the same in the menu and in a notification."""
 
 from torchkeeper import wording
-from torchkeeper.daemon.protocol import GUARD_OFF, GUARD_ON, UPGRADE, Entry, Offer
+from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON, UPGRADE, Entry, Offer
 from torchkeeper_tray.actions import Action, Confirm, Request, ShowSteps
 
 

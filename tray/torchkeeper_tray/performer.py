@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from torchkeeper import codec, wording
-from torchkeeper.daemon.protocol import Offer
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
-from torchkeeper.system import autostart, files, ipc, paths
-from torchkeeper_tray import _commands, _explaining, messages, offers
+from torchkeeper.protocol import transport
+from torchkeeper.protocol.messages import Offer
+from torchkeeper.system import autostart, files, paths
+from torchkeeper_tray import commands, explaining, messages, offers
 from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin, UpdateTorch
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 def write_report(prefix: str | None) -> Path:
     page = paths.subfolder("reports") / f"{paths.OWN_PREFIX}{digest(prefix) if prefix else 'all'}.html"
     before = files.signature(page)
-    said = _commands.output_of("report", *([prefix] if prefix else []), "--html", str(page), patience_s=PATIENCE_S)
+    said = commands.output_of("report", *([prefix] if prefix else []), "--html", str(page), patience_s=PATIENCE_S)
     if files.signature(page) in (None, before):
         raise TorchkeeperError(wording.one_line(said[-300:]) or "No report was made.")
     return page
@@ -78,8 +79,8 @@ class Performer:
             case "add-folder":
                 await self._add_folder()
             case "explain-clipboard":
-                if (text := await _explaining.clipboard_text(self._desktop)) is not None:
-                    await self._show_answer(*await in_thread(partial(_explaining.explain_text, text)))
+                if (text := await explaining.clipboard_text(self._desktop)) is not None:
+                    await self._show_answer(*await in_thread(partial(explaining.explain_text, text)))
             case "explain-file":
                 await self._explain_file()
             case "settings":
@@ -89,7 +90,7 @@ class Performer:
 
     async def _send(self, request: Request) -> None:
         arguments = {name: value for name, value in vars(request).items() if value is not None}
-        await in_thread(partial(ipc.request, **arguments))
+        await in_thread(partial(transport.request, **arguments))
         if request.wait:
             promise = "torchkeeper goes ahead as soon as it has closed."
             await self._desktop.notify(Message("Close the app when you are ready", promise, "checking"))
@@ -105,7 +106,9 @@ class Performer:
             )
 
     async def _go_back(self, place: GoBack) -> None:
-        asking = partial(ipc.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point)
+        asking = partial(
+            transport.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point
+        )
         reply = await in_thread(asking)
         offer = codec.from_plain(Offer, reply["offer"])
         agreed = Request("fix", place.environment, fix=offer.id)
@@ -115,7 +118,7 @@ class Performer:
         looking = await self._desktop.notify(Message("Looking for a newer torch…", f"For {place.name}.", "checking"))
         try:
             reply = await in_thread(
-                partial(ipc.request, "upgrade", timeout=5 * PATIENCE_S, environment=place.environment)
+                partial(transport.request, "upgrade", timeout=5 * PATIENCE_S, environment=place.environment)
             )
         finally:
             if looking:
@@ -152,7 +155,7 @@ class Performer:
                 "This desktop has no file picker. Install zenity, or type in a terminal: torchkeeper explain FILE"
             ) from None
         if file:
-            await self._show_answer(*await in_thread(partial(_explaining.explain_file, file)))
+            await self._show_answer(*await in_thread(partial(explaining.explain_file, file)))
 
     async def _show_answer(self, page: Path, watched: list[str]) -> None:
         for environment in watched:  # its result comes as a notification, with the fix
@@ -167,7 +170,7 @@ class Performer:
                 "This desktop has no folder picker. Install zenity, or type in a terminal: torchkeeper watch FOLDER"
             ) from None
         if folder:
-            reply = await in_thread(partial(ipc.request, "add", timeout=PATIENCE_S, path=str(folder)))
+            reply = await in_thread(partial(transport.request, "add", timeout=PATIENCE_S, path=str(folder)))
             names = wording.listing([wording.one_line(name, 40) for name in reply["added"]])
             promise = "You will be told if something breaks or slows down."
             await self._desktop.notify(Message(f"Watching {names}", promise, "healthy"))

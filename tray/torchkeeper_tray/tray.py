@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from torchkeeper.daemon.protocol import View
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import autostart, ipc
+from torchkeeper.protocol import transport
+from torchkeeper.protocol.messages import View
+from torchkeeper.system import autostart
 from torchkeeper_tray import connection, menu
 from torchkeeper_tray.actions import Action
 from torchkeeper_tray.announcer import Announcer
@@ -53,7 +54,7 @@ class Tray:
             task.cancel()
         if self._quit.is_set():
             with suppress(TorchkeeperError):
-                await in_thread(partial(ipc.request, "stop"))
+                await in_thread(partial(transport.request, "stop"))
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._announcer.withdraw_all(), 2)
         self._desktop.icon.close()

@@ -12,25 +12,23 @@ Errors that are meant for the user derive from `torchkeeper.errors.TorchkeeperEr
 
 # Each function imports what it needs: most commands use little of it, and the idle service never loads the fixes.
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO, get_args
 
 from torchkeeper.api import watch_list
-from torchkeeper.app._change.planned import Outcome, PlannedChange, PlanOptions
-from torchkeeper.app._context import Job
-from torchkeeper.app._errors import AlreadySo, NothingToFix, NoTorch
 from torchkeeper.errors import BadInput
 from torchkeeper.model import Depth, Environment, Finding, Fix, Guard, RestorePoint, Result
+from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
-from torchkeeper.store.settings import load as _load_settings
-from torchkeeper.system import ipc
+from torchkeeper.workflows.change.planned import Outcome, PlannedChange, PlanOptions
+from torchkeeper.workflows.errors import AlreadySo, NothingToFix, NoTorch
+from torchkeeper.workflows.job import Job, callers_job
 
 if TYPE_CHECKING:
-    from torchkeeper.app._change.actions import CudnnChoices
+    from torchkeeper.workflows.change.direct import CudnnChoices
 
 __all__ = [
     "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
@@ -58,25 +56,16 @@ def job(env: Env, progress: Progress | None = None, settings: Settings | None = 
 
     It is checked with this process's variables and its launcher's. Afterwards a running service reads the results.
     """
-    from torchkeeper.app._launch_settings import caller_launch
-
     if isinstance(env, Job):
         yield env
-        return
-    environment = watch_list.present(_environment(env))
-    if settings is None:
-        settings, mistake = _load_settings()
-        if mistake:
-            logging.getLogger(__name__).warning(mistake)
-    try:
-        yield Job(environment, caller_launch(environment), settings, progress or Progress())
-    finally:
-        ipc.tell("refresh")
+    else:
+        with callers_job(_environment(env), progress, settings) as work:
+            yield work
 
 
 def check(env: Env, depth: Depth = "full") -> Result:
     """Finds what is broken or slow, and stores the result. "quick" runs nothing; "deep" also times other settings."""
-    from torchkeeper.app._check import pipeline
+    from torchkeeper.workflows.check import pipeline
 
     if depth not in get_args(Depth):
         raise BadInput(f"{depth!r} is not a depth. Choose quick, full or deep.")
@@ -86,7 +75,7 @@ def check(env: Env, depth: Depth = "full") -> Result:
 
 def check_beside_app(env: Env) -> Result:
     """Reads the files and tries what the app imports. It leaves the card alone, so the app may be at work."""
-    from torchkeeper.app._check import pipeline
+    from torchkeeper.workflows.check import pipeline
 
     with job(env) as work:
         return pipeline.check(work, "quick", with_app=True).result
@@ -99,7 +88,7 @@ def plan(env: Env, rule: str, choice: int | Fix | None = 1, options: PlanOptions
     `choice` is the fix's number from 1, a Fix that was shown earlier, or None for the first that torchkeeper can make
     itself. Raises NothingToFix if the finding is gone.
     """
-    from torchkeeper.app._change import offered
+    from torchkeeper.workflows.change import offered
 
     with job(env) as work, offered.plan_fix(work, rule, options, offered.chooser(rule, choice)) as planned:
         yield planned
@@ -125,7 +114,7 @@ def explain_among(
     text: str | bytes | BinaryIO, environments: Iterable[Environment]
 ) -> tuple[Sequence[Result], Sequence[Environment]]:
     """What `explain` gives, and those of the environments that the paths in the text belong to."""
-    from torchkeeper.app.explain import MAX_BYTES, explain_all, named_in
+    from torchkeeper.workflows.explain import MAX_BYTES, explain_all, named_in
 
     if isinstance(text, str):
         text = text.encode("utf-8-sig", "replace")
@@ -148,9 +137,9 @@ def plan_undo(
 
     `earlier` passes over the latest changes whose files have been replaced since.
     """
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
-    with job(env) as work, actions.plan_undo(work, options, change_id, earlier) as planned:
+    with job(env) as work, direct.plan_undo(work, options, change_id, earlier) as planned:
         yield planned
 
 
@@ -159,18 +148,18 @@ def plan_restore(
     env: Env, options: PlanOptions = _PLAIN, everything: bool = False, to: str | None = None
 ) -> Iterator[PlannedChange]:
     """Going back to the last good torch; with `everything`, to all packages; with `to`, to all of that point's."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
-    with job(env) as work, actions.plan_restore(work, options, everything, to) as planned:
+    with job(env) as work, direct.plan_restore(work, options, everything, to) as planned:
         yield planned
 
 
 @contextmanager
 def plan_cudnn(env: Env, version: str | None, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
     """A swap to that cuDNN, or with no version to the one in `options.source`."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
-    with job(env) as work, actions.plan_cudnn(work, version, options) as planned:
+    with job(env) as work, direct.plan_cudnn(work, version, options) as planned:
         yield planned
 
 
@@ -179,23 +168,23 @@ def plan_defaults(
     env: Env, values: Mapping[str, str], unset: Sequence[str] = (), options: PlanOptions = _PLAIN
 ) -> Iterator[PlannedChange]:
     """A change to the variables that the environment's Python starts with."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
-    with job(env) as work, actions.plan_defaults(work, values, unset, options) as planned:
+    with job(env) as work, direct.plan_defaults(work, values, unset, options) as planned:
         yield planned
 
 
 def guard(env: Env) -> Guard:
     """Whether the guard is on and works, and the versions that it holds."""
-    from torchkeeper.fixes import _guard
+    from torchkeeper.observe.installs import guard_state
 
-    return _guard.state(watch_list.present(_environment(env)))
+    return guard_state.state(locate.present(_environment(env)))
 
 
 @contextmanager
 def plan_guard(env: Env, on: bool, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
     """Turning the guard on or off. Raises AlreadySo if there is nothing to do."""
-    from torchkeeper.app._change import protecting
+    from torchkeeper.workflows.change import protecting
 
     with job(env) as work, protecting.plan_guard(work, on, options) as planned:
         yield planned
@@ -203,7 +192,7 @@ def plan_guard(env: Env, on: bool, options: PlanOptions = _PLAIN) -> Iterator[Pl
 
 def upgrade_offer(env: Env) -> Fix:
     """Asks the package index, and downloads nothing. The steps say what `plan_upgrade` would move and lose."""
-    from torchkeeper.app._change import protecting
+    from torchkeeper.workflows.change import protecting
 
     with job(env) as work:
         return protecting.upgrade_offer(work)
@@ -212,7 +201,7 @@ def upgrade_offer(env: Env) -> Fix:
 @contextmanager
 def plan_upgrade(env: Env, version: str | None = None, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
     """A move to that torch, or to the newest that fits. Raises AlreadySo if that is installed."""
-    from torchkeeper.app._change import protecting
+    from torchkeeper.workflows.change import protecting
 
     with job(env) as work, protecting.plan_upgrade(work, version, options) as planned:
         yield planned
@@ -222,7 +211,7 @@ def fix_all_safe(
     env: Env, carry_out: Callable[[PlannedChange], Outcome] = apply, options: PlanOptions = _PLAIN
 ) -> tuple[Result, int]:
     """Plans each problem's safe fix in turn, and hands it to `carry_out`. Returns the last result and their number."""
-    from torchkeeper.app._change import offered
+    from torchkeeper.workflows.change import offered
 
     with job(env) as work:
         latest, count = offered.fix_all_safe(work, options, carry_out)
@@ -231,31 +220,31 @@ def fix_all_safe(
 
 def cudnn_choices(env: Env) -> "CudnnChoices":
     """The cuDNN that is there, and the published versions that fit this torch and card."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
     with job(env) as work:
-        return actions.cudnn_choices(work)
+        return direct.cudnn_choices(work)
 
 
 def keep(env: Env) -> RestorePoint:
     """Saves a restore point of all packages, if torch works and the app will start."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
     with job(env) as work:
-        return actions.keep(work)
+        return direct.keep(work)
 
 
 def remove_point(env: Env, point_id: str, confirm: Callable[[RestorePoint], bool] = lambda point: True) -> None:
     """Deletes a restore point, for good."""
-    from torchkeeper.app._change import actions
+    from torchkeeper.workflows.change import direct
 
     with job(env) as work:
-        actions.remove_point(work, point_id, confirm)
+        direct.remove_point(work, point_id, confirm)
 
 
 def dismiss(env: Env, rule: str) -> Finding:
     """Silences a finding until the facts behind it change."""
-    from torchkeeper.app import dismissing
+    from torchkeeper.workflows import dismissing
 
     with job(env) as work:
         return dismissing.dismiss(work, rule)

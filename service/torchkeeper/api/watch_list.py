@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from torchkeeper.environments import locate, scan
 from torchkeeper.errors import BadInput
-from torchkeeper.fingerprint import torch_files
 from torchkeeper.model import Environment
+from torchkeeper.observe.environments import locate, scan
+from torchkeeper.observe.packages import torch_files
 from torchkeeper.store import watchlist
-from torchkeeper.system import files, paths
+from torchkeeper.system import own_files, paths
 from torchkeeper.wording import now
 
 
@@ -26,13 +26,6 @@ def resolve(text: str) -> Environment:
         if len(known) != 1:
             raise
         return locate.refreshed(known[0]) or known[0]
-
-
-def present(environment: Environment) -> Environment:
-    found = locate.refreshed(environment)
-    if found is None:
-        raise BadInput(f"{environment.prefix} is gone, or its drive is not connected.")
-    return found
 
 
 def in_folder(text: str) -> list[Environment]:
@@ -61,7 +54,7 @@ def unwatch(environment: Environment) -> None:
         if not (listed.watched.pop(environment.id, None) or listed.found.pop(environment.id, None)):
             raise BadInput(f"{environment.prefix} is not being watched.")
         listed.declined += (environment.id,)
-    files.remove_tree(paths.bytecode_folder(environment.id))
+    own_files.remove_tree(paths.bytecode_folder(environment.id))
 
 
 def note_found(environments: Iterable[Environment], scanned: bool = False) -> list[Environment]:

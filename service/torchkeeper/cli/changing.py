@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 import click
 
 from torchkeeper import api
-from torchkeeper.api import overview
 from torchkeeper.cli import console
-from torchkeeper.cli._dialogue import Dialogue, dialogue, mention_the_rest, result_of, say_done
+from torchkeeper.cli.dialogue import Dialogue, dialogue, mention_the_rest, result_of, say_done
 from torchkeeper.cli.jobs import job_for
 from torchkeeper.errors import BadInput
 from torchkeeper.model import RestorePoint, Result
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.wording import app_line, hook_lines, is_all_well, local_time, saved_lines
+from torchkeeper.workflows import status
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -46,7 +46,7 @@ def _fix_one(talk: Dialogue, rule: str, choice: int | None) -> Result | None:
 def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None:
     """Nobody should close their app only to hear that."""
     with job_for(environment) as (job, _):
-        if not overview.is_open(job.environment):
+        if not status.is_open(job.environment):
             return None
         result = api.check_beside_app(job)
     if any(item.rule == rule or (item.is_alarm and rule in (None, *item.covers)) for item in result.findings):
@@ -139,7 +139,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
             mention_the_rest(result_of(talk.carry_out(planned)))
         return
     with job_for(environment) as (job, _):
-        hook = overview.defaults(job.environment)
+        hook = status.defaults(job.environment)
     console.say(plain("\n".join(hook_lines(hook)) or f"{job.environment.name} has no defaults."))
 
 

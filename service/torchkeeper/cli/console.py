@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from torchkeeper import _secrets
+from torchkeeper import secrets
 from torchkeeper.progress import Progress
 from torchkeeper.report.terminal import plain
 from torchkeeper.wording import sentence
@@ -33,7 +33,7 @@ def complain(message: object) -> None:
 
 
 def print_json(document: Any) -> None:
-    click.echo(json.dumps(_secrets.hide_within(document), indent=2 if sys.stdout.isatty() else None))
+    click.echo(json.dumps(secrets.hide_within(document), indent=2 if sys.stdout.isatty() else None))
 
 
 class TerminalProgress(Progress):

@@ -7,16 +7,17 @@ from pathlib import Path
 import click
 
 from torchkeeper import api
-from torchkeeper.api import overview, watch_list
+from torchkeeper.api import watch_list
 from torchkeeper.cli import console
 from torchkeeper.cli.jobs import current_settings, job_for
-from torchkeeper.daemon import client
-from torchkeeper.environments import locate
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Depth, Details, Environment, Result
+from torchkeeper.observe.environments import locate
+from torchkeeper.protocol import client
 from torchkeeper.report import public, terminal
 from torchkeeper.store import watchlist
 from torchkeeper.wording import counted
+from torchkeeper.workflows import status as stored
 
 
 def _status_of(results: Iterable[Result | None]) -> int:
@@ -69,11 +70,11 @@ def status(as_json: bool) -> int:
     """Show the latest result of each watched environment."""
     listed = watchlist.load()
     current_settings()
-    problems = overview.recover_all(listed.watched.values()) + [watchlist.LOST] * listed.lost
+    problems = stored.recover_all(listed.watched.values()) + [watchlist.LOST] * listed.lost
     for problem in problems:
         console.complain(problem)
     rows = [
-        (item, result and overview.as_of_now(item, result)) for item, result in overview.latest(listed.watched.values())
+        (item, result and stored.as_of_now(item, result)) for item, result in stored.latest(listed.watched.values())
     ]
     running = client.is_running()
     if as_json:
@@ -92,9 +93,9 @@ def status(as_json: bool) -> int:
 
 
 def _details(environment: Environment) -> Details:
-    for problem in overview.recover_all([environment]):
+    for problem in stored.recover_all([environment]):
         console.complain(problem)
-    return overview.details(environment)
+    return stored.details(environment)
 
 
 @click.command()
@@ -125,7 +126,7 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
     if page and markdown:
         raise click.UsageError("Choose one of --html and --markdown.")
     chosen = [watch_list.resolve(environment)] if environment else watchlist.load().watched.values()
-    details = [_details(item) for item, _ in overview.latest(chosen)]
+    details = [_details(item) for item, _ in stored.latest(chosen)]
     if page:
         from torchkeeper.report import html
 

@@ -8,13 +8,13 @@ import click
 
 from torchkeeper import __version__
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import _openssl
+from torchkeeper.system import openssl
 
 # Help heading and command names by module. A module is imported only when one of its commands runs.
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "report", "explain")),
     "changing": ("Fix", ("fix", "undo", "restore", "keep", "cudnn", "defaults", "dismiss")),
-    "_protecting": ("Prevent", ("guard", "upgrade")),
+    "protecting": ("Prevent", ("guard", "upgrade")),
     "serving": (
         "Watch",
         ("scan", "watch", "unwatch", "start", "stop", "pause", "resume", "autostart", "service", "purge"),
@@ -48,7 +48,7 @@ def torchkeeper() -> None:
 
 
 def main() -> None:
-    _openssl.put_off()
+    openssl.put_off()
     from torchkeeper.cli import console
 
     console.prepare_streams()

@@ -8,8 +8,9 @@ import click
 
 from torchkeeper.api import watch_list
 from torchkeeper.cli import console
-from torchkeeper.daemon import client
 from torchkeeper.errors import BadInput
+from torchkeeper.observe.packages.fingerprinting import read_hook
+from torchkeeper.protocol import client
 from torchkeeper.report import public
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
@@ -135,14 +136,13 @@ def autostart(choice: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def purge(yes: bool) -> int:
     """Remove restore points, backups, guards, history, settings, and the defaults that torch works without."""
-    from torchkeeper.api import overview
-    from torchkeeper.api import purge as purging
+    from torchkeeper.workflows import purge as purging
 
     environments = purging.traces()
     console.say(plain(f"This removes {paths.home()}"))
     for environment in environments:
         console.say(plain(f"and the restore points, backups, guard and defaults in {environment.prefix}"))
-        for line in hook_lines(overview.read_hook(environment)):
+        for line in hook_lines(read_hook(environment)):
             console.say(plain(f"  {line}"))
     if not (yes or console.ask("Go ahead?")):
         return 1

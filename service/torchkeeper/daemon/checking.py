@@ -5,20 +5,23 @@ import logging
 import time
 from collections.abc import Callable
 
-from torchkeeper.api import Job, NoTorch, overview, schedule
+from torchkeeper.api import Job, NoTorch
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
-from torchkeeper.environments import activity, locate
-from torchkeeper.environments.idleness import AppWatch
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
-from torchkeeper.fingerprint import hardware
-from torchkeeper.fingerprint.reader import is_unfinished
 from torchkeeper.model import Check, Depth, Environment, Launch
+from torchkeeper.observe.environments import activity, locate
+from torchkeeper.observe.environments.idleness import AppWatch
+from torchkeeper.observe.hardware import monitor
+from torchkeeper.observe.packages.fingerprinting import is_unfinished
 from torchkeeper.progress import Progress
+from torchkeeper.protocol.messages import Activity, Notice
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
+from torchkeeper.workflows import locking, schedule
+from torchkeeper.workflows.check import busy_card, pipeline
+from torchkeeper.workflows.launch_settings import app_launch
 
 _LOOK_S = 0.1
 log = logging.getLogger(__name__)
@@ -93,9 +96,9 @@ class Checker:
             if found.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
                 raise Later("Waiting for an installer to finish.", 1)
 
-        job = Job(environment, schedule.app_launch(environment), self._settings(), progress)
+        job = Job(environment, app_launch(environment), self._settings(), progress)
         try:
-            check = schedule.supervised_check(
+            check = pipeline.check(
                 job,
                 depth,
                 announced=task.by_user,
@@ -107,8 +110,8 @@ class Checker:
             return None
         self.to_announce.add(environment.id)
         self._without_torch.pop(environment.id, None)
-        if check.facts.hardware and hardware.identity(check.facts.hardware) != self.cards:
-            self.cards = hardware.identity(check.facts.hardware)
+        if check.facts.hardware and monitor.identity(check.facts.hardware) != self.cards:
+            self.cards = monitor.identity(check.facts.hardware)
             self.on_new_hardware()
         return check
 
@@ -129,7 +132,7 @@ class Checker:
         card, busy = schedule.look_at_card(environment, settings.ignore_card_load)
         if card and busy:
             app.start_over()
-            if card.vendor == "amd" and (advice := schedule.stuck_advice(card)):  # elsewhere it is a long job
+            if card.vendor == "amd" and (advice := busy_card.stuck_advice(card)):  # elsewhere it is a long job
                 self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
             # Asking the card costs a process, so that is done less and less often.
             return Later(f"The speed test waits: {busy}.", min(pause_s, 120))
@@ -197,7 +200,7 @@ class Checker:
         environment, waiting, fault = locate.refreshed(listed), None, None
         try:
             if environment:
-                overview.recover(environment)
+                locking.recover(environment)
                 (self._asked if task.by_user else self._automatic)(task, environment)
         except (Later, InUse) as held:
             waiting = str(held)

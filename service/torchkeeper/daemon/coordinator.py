@@ -8,19 +8,22 @@ import logging
 import threading
 from datetime import timedelta
 
-from torchkeeper.api import _guarding, overview, schedule, watch_list
+from torchkeeper.api import watch_list
 from torchkeeper.daemon import notices
 from torchkeeper.daemon.checking import Checker
 from torchkeeper.daemon.file_watcher import FileWatcher
-from torchkeeper.daemon.protocol import Activity, Notice
 from torchkeeper.daemon.rest_detector import RestDetector
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Task, Worker
-from torchkeeper.environments import activity, launch, locate, scan
-from torchkeeper.fingerprint import hardware
 from torchkeeper.model import Environment
+from torchkeeper.observe.environments import activity, locate, scan
+from torchkeeper.observe.hardware import monitor
+from torchkeeper.observe.launch import launchers
+from torchkeeper.protocol.messages import Activity, Notice
 from torchkeeper.store import settings, watchlist
 from torchkeeper.system import files, memory, paths, processes
+from torchkeeper.workflows import guarding, schedule, status
+from torchkeeper.workflows.launch_settings import app_launch, remember_launch
 
 _APPS_AT_A_TIME = 5
 log = logging.getLogger(__name__)
@@ -50,7 +53,7 @@ class Coordinator:
         self._read_hardware()
         self.refresh()
         watched = self.board.listed.watched
-        overview.recover_all(watched.values())  # what cannot be recovered is reported by that environment's check
+        status.recover_all(watched.values())  # what cannot be recovered is reported by that environment's check
         self.checker.to_announce |= watched.keys()  # the service may have ended between a check and its notice
         self.worker.add(Task("announce", lambda task: None))
         self.scan_if_due()
@@ -61,8 +64,8 @@ class Coordinator:
         self.watcher.close()
 
     def _read_hardware(self) -> None:
-        self._driver = hardware.driver_signature()
-        self.checker.cards = hardware.identity(hardware.read_hardware())
+        self._driver = monitor.driver_signature()
+        self.checker.cards = monitor.identity(monitor.read_hardware())
 
     def _own_files_now(self) -> object:
         home = paths.home_location()
@@ -89,7 +92,7 @@ class Coordinator:
 
     def glance(self) -> None:
         self.watcher.glance()
-        for notice in dict.fromkeys(notices.about_stop(*stop) for stop in _guarding.take_stops()):
+        for notice in dict.fromkeys(notices.about_stop(*stop) for stop in guarding.take_stops()):
             notices.post(notice)
             self.board.announce()
         if self._own_files_now() != self._own_files:
@@ -97,13 +100,13 @@ class Coordinator:
 
     def _at_rest(self, environment: Environment) -> None:
         if environment.id in self.board.listed.watched:
-            self.watcher.watch(environment, schedule.app_launch(environment))
+            self.watcher.watch(environment, app_launch(environment))
             self.checker.to_announce.add(environment.id)
         self.worker.add(self.checker.task(environment))
 
     def rescan(self) -> None:
         """Finds what no event told of: changes made during sleep, new launch settings, the weekly recheck."""
-        of_user = launch.of_user()
+        of_user = launchers.of_user()
         watched = list(self.board.listed.watched.values())
         self._rescans += 1
         for index, environment in enumerate(watched):
@@ -117,7 +120,7 @@ class Coordinator:
 
     def sweep(self) -> None:
         """Looks at the driver, and at the Python processes that have started since the last sweep."""
-        if hardware.driver_signature() != self._driver:
+        if monitor.driver_signature() != self._driver:
             self._read_hardware()
             self.rescan()
         pids = processes.pids()
@@ -139,7 +142,7 @@ class Coordinator:
                 self.refresh()
         elif activity.uses_torch(process, environment):
             if process.variables() and activity.is_the_app(process, environment):
-                schedule.remember_launch(environment, launch.of_process(process))
+                remember_launch(environment, launchers.of_process(process))
                 self.rest_detector.stir(environment.id)
         elif process.is_young():
             self._known_pids.discard(process.pid)  # it may not have got to torch yet

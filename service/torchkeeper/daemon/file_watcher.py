@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchkeeper.environments._app_parts import places_to_watch
-from torchkeeper.environments.launch import launcher_files
-from torchkeeper.fingerprint import binaries
-from torchkeeper.fingerprint.torch_files import library_folders
 from torchkeeper.model import Environment, Launch
+from torchkeeper.observe.apps.app_parts import places_to_watch
+from torchkeeper.observe.launch.launchers import launcher_files
+from torchkeeper.observe.packages import binaries
+from torchkeeper.observe.packages.torch_files import library_folders
 from torchkeeper.system import files, paths
 
 # On Windows an open watch keeps the user from renaming or deleting the folders above it, so there we only look.

@@ -6,19 +6,22 @@ from dataclasses import replace
 from typing import Literal
 
 from torchkeeper import api
-from torchkeeper.api import Job, overview, schedule, watch_list
+from torchkeeper.api import Job
 from torchkeeper.daemon import notices
-from torchkeeper.daemon._outcomes import as_upgrade, asking, consent, done, needs_consent
-from torchkeeper.daemon.protocol import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Notice, Offer
+from torchkeeper.daemon.outcomes import as_upgrade, asking, consent, done, needs_consent
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.worker import Later, Task
 from torchkeeper.errors import BadInput, Cancelled, TorchkeeperError
 from torchkeeper.model import Environment, Finding, Fix, Plan
+from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
+from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Notice, Offer
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
 from torchkeeper.wording import saved_lines
+from torchkeeper.workflows import locking, status
+from torchkeeper.workflows.launch_settings import app_launch
 
 log = logging.getLogger(__name__)
 Kind = Literal["check", "fix", "undo"]
@@ -51,7 +54,7 @@ def _going_back_id(point: str | None) -> str:
 
 
 def way_back(environment: Environment, point: str | None = None) -> Offer:
-    return asking(_going_back_id(point), overview.going_back(watch_list.present(environment), point))
+    return asking(_going_back_id(point), status.going_back(locate.present(environment), point))
 
 
 def _offered(environment: Environment) -> dict[str, tuple[Finding, Fix]]:
@@ -158,8 +161,8 @@ class Fixer:
         def run(task: Task) -> None:
             progress = _ChangeProgress(task, "check", environment, self._board)
             try:
-                present = watch_list.present(environment)
-                point = api.keep(Job(present, schedule.app_launch(present), self._settings(), progress))
+                present = locate.present(environment)
+                point = api.keep(Job(present, app_launch(present), self._settings(), progress))
                 notice = Notice(
                     "healthy", f"{environment.name}: point saved", " ".join(saved_lines(point)), environment.id
                 )
@@ -196,8 +199,8 @@ class Fixer:
         """`doing` names a change that mends nothing."""
 
         def attempt(task: Task) -> Notice:
-            present = watch_list.present(environment)
-            if user := overview.user_of(present):
+            present = locate.present(environment)
+            if user := locking.user_of(present):
                 if wait:
                     self._board.set_waiting(
                         environment.id, "fix", f"{doing or 'The fix'} waits for {user} to exit.", task.id
@@ -210,7 +213,7 @@ class Fixer:
             self._board.set_waiting(environment.id, "fix", None, task.id)
             # The settings of the check that found the problem, which may have been run from a terminal.
             latest = history.latest_result(environment.id)
-            launch = latest.launch if latest else schedule.app_launch(present)
+            launch = latest.launch if latest else app_launch(present)
             progress = _ChangeProgress(task, kind, environment, self._board, doing)
             progress.say("starting")
             return work(Job(present, launch, self._settings(), progress))

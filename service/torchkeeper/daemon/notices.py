@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from torchkeeper import _secrets, codec
-from torchkeeper.daemon.protocol import UPGRADE, Notice, Offer, Problem
+from torchkeeper import codec, secrets
 from torchkeeper.model import Environment, Event, Finding, Fix, Result, digest
+from torchkeeper.protocol.messages import UPGRADE, Notice, Offer, Problem
 from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
 from torchkeeper.wording import app_line, counted, listing, rated_speed, titled, to_download
@@ -16,7 +16,7 @@ GO_BACK, UNDO = "restore", "undo:"  # how the ids start of offers that no findin
 
 
 def offer_id(finding: Finding, fix: Fix) -> str:
-    confirmed = map(_secrets.hide, fix.steps) if fix.safety == "ask" else ()  # a yes holds only for what was shown
+    confirmed = map(secrets.hide, fix.steps) if fix.safety == "ask" else ()  # a yes holds only for what was shown
     return digest(finding.rule, finding.basis, fix.kind, fix.summary, *confirmed)
 
 

@@ -5,16 +5,18 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from torchkeeper import api, codec
-from torchkeeper.api import Job, schedule, watch_list
+from torchkeeper.api import Job, watch_list
 from torchkeeper.daemon import notices
-from torchkeeper.daemon._outcomes import as_upgrade
 from torchkeeper.daemon.coordinator import Coordinator
 from torchkeeper.daemon.fixing import Fixer, way_back
+from torchkeeper.daemon.outcomes import as_upgrade
 from torchkeeper.daemon.worker import Task
 from torchkeeper.errors import BadInput, Refused
 from torchkeeper.model import Environment, Launch
+from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
-from torchkeeper.system.ipc import Message
+from torchkeeper.protocol.transport import Message
+from torchkeeper.workflows.launch_settings import app_launch
 
 T = TypeVar("T")
 
@@ -81,11 +83,9 @@ class Requests:
         return {"offer": codec.to_plain(way_back(self._watched(message), point))}
 
     def on_upgrade(self, message: Message) -> Message:
-        present = watch_list.present(self._watched(message))
+        present = locate.present(self._watched(message))
         try:
-            fix = api.upgrade_offer(
-                Job(present, schedule.app_launch(present), self._coordinator.settings, _Impatient())
-            )
+            fix = api.upgrade_offer(Job(present, app_launch(present), self._coordinator.settings, _Impatient()))
         except api.AlreadySo as already:
             return {"said": str(already)}
         return {"offer": codec.to_plain(as_upgrade(fix))}

@@ -9,10 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from torchkeeper.api._guarding import Sightings
-from torchkeeper.environments import activity, locate
-from torchkeeper.fingerprint.reader import is_unfinished
 from torchkeeper.model import Environment
+from torchkeeper.observe.environments import activity, locate
+from torchkeeper.observe.installs.sighting import Sightings
+from torchkeeper.observe.packages.fingerprinting import is_unfinished
 from torchkeeper.system import processes
 
 QUIET_S = 1.5  # bridges the gap between one installer and the next in a script

@@ -8,14 +8,15 @@ import sys
 import threading
 import time
 
-from torchkeeper import __version__, _secrets
-from torchkeeper.daemon._timers import Timers
+from torchkeeper import __version__, secrets
 from torchkeeper.daemon.coordinator import Coordinator
 from torchkeeper.daemon.file_watcher import GLANCE_S
 from torchkeeper.daemon.requests import Requests
+from torchkeeper.daemon.timers import Timers
 from torchkeeper.errors import TorchkeeperError
+from torchkeeper.protocol import transport
 from torchkeeper.store import watchlist
-from torchkeeper.system import files, ipc, locks, memory, paths
+from torchkeeper.system import files, locks, memory, own_files, paths
 
 _SWEEP_S = 10
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def _start_logging() -> None:
     ]
     handlers += [logging.StreamHandler()] if sys.stderr else []  # pythonw has none
     for handler in handlers:
-        handler.setFormatter(_secrets.LogFormatter("%(asctime)s %(levelname)s %(message)s"))
+        handler.setFormatter(secrets.LogFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=handlers, level=logging.WARNING)
     logging.getLogger("torchkeeper").setLevel(logging.INFO)
 
@@ -43,7 +44,7 @@ def _clear_old_scratch() -> None:
     in_use = set(map(paths.bytecode_folder, watchlist.load().watched))
     for folder in set(paths.subfolder("scratch").glob(f"{paths.OWN_PREFIX}*")) - in_use:
         if time.time_ns() - (files.signature(folder) or (0, time.time_ns()))[1] > 86400e9:
-            files.remove_tree(folder)
+            own_files.remove_tree(folder)
 
 
 def _timers(coordinator: Coordinator) -> Timers:
@@ -77,7 +78,7 @@ def serve() -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
         coordinator.begin()
-        server, timers = ipc.Server(Requests(coordinator, stopping.set)), _timers(coordinator)
+        server, timers = transport.Server(Requests(coordinator, stopping.set)), _timers(coordinator)
         timers.start()
         log.info("torchkeeper %s is running", __version__)
         while not stopping.wait(1 if paths.WINDOWS else None):  # Windows delivers Ctrl+C only between waits

@@ -4,13 +4,13 @@ import threading
 from dataclasses import replace
 from typing import Literal
 
-from torchkeeper.api import overview
 from torchkeeper.daemon import notices
-from torchkeeper.daemon.protocol import Activity, Entry, Point, State, Undo, View
 from torchkeeper.model import Environment, Result
+from torchkeeper.protocol.messages import Activity, Entry, Point, State, Undo, View
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import LOST, Watchlist
 from torchkeeper.wording import app_line, listing, rated_speed
+from torchkeeper.workflows import status
 
 Held = Literal["check", "fix"]
 _MOST_POINTS = 12
@@ -18,7 +18,7 @@ _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
 
 
 def _entry(environment: Environment, result: Result | None) -> Entry:
-    undo, last_good = overview.undoable(environment), overview.last_good(environment)
+    undo, last_good = status.undoable(environment), status.last_good(environment)
     is_there = environment.site_packages.is_dir()
     return Entry(
         environment.id,
@@ -31,16 +31,16 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
         undo=Undo(undo[0].id, undo[1]) if undo else None,
         last_good=last_good.torch if last_good else None,
         speed=rated_speed(result),
-        unchecked=(*result.unchecked, *overview.unreadable(environment, result)) if result and is_there else (),
+        unchecked=(*result.unchecked, *status.unreadable(environment, result)) if result and is_there else (),
         app=app_line(result) if result else None,
         is_app_untested=result is not None and not result.tested["app"],
         notes=tuple(map(notices.as_problem, result.reminders)) if result and is_there else (),
         has_old_failure=bool(result and is_there and result.has_old_failure),
         points=tuple(
             Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
-            for point in overview.other_points(environment)[:_MOST_POINTS]
+            for point in status.other_points(environment)[:_MOST_POINTS]
         ),
-        is_guarded=overview.is_guarded(environment),
+        is_guarded=status.is_guarded(environment),
     )
 
 

@@ -2,8 +2,8 @@
 
 import re
 
-from torchkeeper.knowledge._apps import comfyui, profile_of
-from torchkeeper.knowledge._apps.profile import HAS_MIOPEN_SWITCH, MIOPEN_OFF
+from torchkeeper.knowledge.apps import comfyui, profile_of
+from torchkeeper.knowledge.apps.profile import HAS_MIOPEN_SWITCH, MIOPEN_OFF
 from torchkeeper.knowledge.tables import numbers, table
 from torchkeeper.model import Facts, TorchBuild
 

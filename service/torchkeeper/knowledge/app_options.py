@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from torchkeeper.knowledge._apps import APPS
+from torchkeeper.knowledge.apps import APPS
 
 OTHER_DEVICE = frozenset(option for app in APPS for option in app.other_device_options)
 SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches)

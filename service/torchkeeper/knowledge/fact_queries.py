@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from torchkeeper.knowledge import _amd_builds, _signatures, amd, cudnn, releases
-from torchkeeper.knowledge._apps import profile_of
-from torchkeeper.knowledge._apps.settings import VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
+from torchkeeper.knowledge import amd, amd_builds, cudnn, releases, signatures
+from torchkeeper.knowledge.apps import profile_of
+from torchkeeper.knowledge.apps.settings import VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers, variant_of
 from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
 from torchkeeper.wording import one_line
@@ -207,9 +207,9 @@ def _said(facts: Facts) -> str:
 def known_line(facts: Facts, rule: str, about: str = "") -> str | None:
     """The first line that has one of the rule's rows in signatures.toml."""
     text = _said(facts).lower()
-    pattern = _signatures.pattern_of(rule, about) if text else None  # a healthy check need not read the table
-    is_possible = pattern and _signatures.may_match(pattern, text)
-    return _line_with(facts, _signatures.compiled(pattern)) if pattern and is_possible else None
+    pattern = signatures.pattern_of(rule, about) if text else None  # a healthy check need not read the table
+    is_possible = pattern and signatures.may_match(pattern, text)
+    return _line_with(facts, signatures.compiled(pattern)) if pattern and is_possible else None
 
 
 def error_line(facts: Facts, pattern: str) -> str | None:
@@ -239,4 +239,4 @@ def amd_chips(facts: Facts) -> list[str]:
     """The chips to install AMD's code for: those that have it now, and the card's."""
     card = torch_card(facts) if backend(facts) == "rocm" else best_usable_card(facts)
     own = [card.gfx] if card and card.gfx else []
-    return list(dict.fromkeys([*_amd_builds.chips_among(facts.fingerprint.packages), *own]))
+    return list(dict.fromkeys([*amd_builds.chips_among(facts.fingerprint.packages), *own]))

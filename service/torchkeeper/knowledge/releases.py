@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from torchkeeper.knowledge import _amd_builds, amd
+from torchkeeper.knowledge import amd, amd_builds
 from torchkeeper.knowledge.architectures import coverage, driver_runs
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
 from torchkeeper.model import Backend, Gpu, Hardware, Platform
@@ -42,7 +42,7 @@ def is_on_index(variant: str) -> bool:
 
 
 def is_published(variant: str) -> bool:
-    return is_on_index(variant) or _amd_builds.is_amds(variant)
+    return is_on_index(variant) or amd_builds.is_amds(variant)
 
 
 def is_other_kind(name: str, version: str, backend: Backend | None, cuda: str | None) -> bool:
@@ -62,7 +62,7 @@ def index_for(variant: str, base: str = "") -> str:
 
 
 def download_bytes(build: str) -> int:
-    kind = "amd" if _amd_builds.is_amds(variant_of(build)) else backend_of(variant_of(build)) or "cuda"
+    kind = "amd" if amd_builds.is_amds(variant_of(build)) else backend_of(variant_of(build)) or "cuda"
     return int(table("releases")["download_mb"][kind]) * 10**6
 
 
@@ -125,7 +125,7 @@ def fitting_variants(version: str, gpu: Gpu, hardware: Hardware, platform: Platf
     if gpu.vendor == "amd":
         first = amd.first_rocm(gpu.gfx) if gpu.gfx and platform == "linux" else None
         of_rocm = [f"rocm{rocm}" for rocm in reversed(release["rocm"]) if first and numbers(rocm) >= first]
-        return sorted(of_rocm, key=_amd_builds.needs_source_package)
+        return sorted(of_rocm, key=amd_builds.needs_source_package)
     fitting = [
         variant
         for variant in reversed(release["cuda"])

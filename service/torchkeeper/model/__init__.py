@@ -1,8 +1,8 @@
 """The values every layer shares. Most are stored as JSON, so a new field needs a default and none may be renamed."""
 
-from torchkeeper.model._app import *  # noqa: F403
-from torchkeeper.model._changes import *  # noqa: F403
-from torchkeeper.model._checks import *  # noqa: F403
-from torchkeeper.model._pasted import *  # noqa: F403
-from torchkeeper.model._runs import *  # noqa: F403
-from torchkeeper.model._setup import *  # noqa: F403
+from torchkeeper.model.app import *  # noqa: F403
+from torchkeeper.model.changes import *  # noqa: F403
+from torchkeeper.model.checks import *  # noqa: F403
+from torchkeeper.model.pasted import *  # noqa: F403
+from torchkeeper.model.runs import *  # noqa: F403
+from torchkeeper.model.setup import *  # noqa: F403

@@ -6,7 +6,7 @@ from importlib import resources
 
 import jinja2
 
-from torchkeeper import __version__, _secrets, wording
+from torchkeeper import __version__, secrets, wording
 from torchkeeper.model import AppCheck, Details, Environment, Finding, Part, Result
 from torchkeeper.report import html_chart
 
@@ -52,7 +52,7 @@ def _pasted_verdict(result: Result) -> Verdict:
 
 def _without_secrets(value: object) -> object:
     """For each value that a template prints. Markup comes from macros, whose own values have been through here."""
-    return _secrets.hide(value) if type(value) is str else value
+    return secrets.hide(value) if type(value) is str else value
 
 
 def _filled(template: str, **values: object) -> str:

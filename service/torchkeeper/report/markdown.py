@@ -7,7 +7,7 @@ from torchkeeper import __version__
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Check, Details, Finding, Gpu
-from torchkeeper.pasted import facts_block, redaction
+from torchkeeper.observe.logs import facts_block, redaction
 from torchkeeper.wording import app_line, change_line, counted, one_line, rated_speed, sentence, timing_rows
 
 Redact = Callable[[str], str]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from torchkeeper import _secrets
+from torchkeeper import secrets
 from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
 from torchkeeper.wording import (
     EVENT_WORDS,
@@ -42,7 +42,7 @@ def _printable(text: str) -> str:
 
 def plain(text: object) -> str:
     """Text without secrets or control characters."""
-    return _printable(_secrets.hide(str(text)))
+    return _printable(secrets.hide(str(text)))
 
 
 def command(*words: str | Path) -> str:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from torchkeeper import _secrets, codec
+from torchkeeper import codec, secrets
 from torchkeeper.errors import BadInput, TorchkeeperError
-from torchkeeper.store import _migrations
-from torchkeeper.system import files, locks, paths
+from torchkeeper.store import migrations
+from torchkeeper.system import locks, own_files, paths
 
-FORMAT = len(_migrations.STEPS)
+FORMAT = len(migrations.STEPS)
 Statement = tuple[str, Sequence[object]]
 
 
 def encoded(value: object) -> str:
     """The text to store for a value. Every row is made here, so this is where secrets are taken out."""
-    return codec.dumps(_secrets.hide_within(value))
+    return codec.dumps(secrets.hide_within(value))
 
 
 def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:
@@ -28,11 +28,11 @@ def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]
 def _attempt(statements: Sequence[Statement]) -> list[Any]:
     path = paths.home() / "history.sqlite"
     with closing(sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")) as connection:
-        found = _migrations.format_of(connection)
+        found = migrations.format_of(connection)
         if found > FORMAT:
             raise BadInput(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
         if found < FORMAT:
-            _migrations.migrate(connection, path)
+            migrations.migrate(connection, path)
         try:
             return _transaction(connection, statements)
         except sqlite3.OperationalError as error:
@@ -40,7 +40,7 @@ def _attempt(statements: Sequence[Statement]) -> list[Any]:
                 raise
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            _migrations.add_missing_tables(connection)
+            migrations.add_missing_tables(connection)
         return _transaction(connection, statements)
 
 
@@ -60,7 +60,7 @@ def run(*statements: Statement) -> list[Any]:
     with locks.hold("database"):
         if (rows := _rows_unless_corrupt(statements)) is not None:  # another process may have replaced it meanwhile
             return rows
-        kept = files.set_aside(paths.home() / "history.sqlite")
+        kept = own_files.set_aside(paths.home() / "history.sqlite")
         (paths.home() / "history.sqlite-journal").unlink(missing_ok=True)
         logging.getLogger(__name__).warning("The history was unreadable; it is kept as %s", kept)
         return _attempt(statements)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from torchkeeper.model import Finding, Result
-from torchkeeper.store._memos import MARKS, Marks
 from torchkeeper.store.database import Statement
+from torchkeeper.store.memos import MARKS, Marks
 
 
 def load(environment: str) -> Marks:

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from torchkeeper import _secrets
+from torchkeeper import secrets
 from torchkeeper.knowledge.tables import tomllib
-from torchkeeper.system import files, paths
+from torchkeeper.system import files, own_files, paths
 
 FORMAT = 1
 
@@ -83,7 +83,7 @@ def load() -> tuple[Settings, str | None]:
     last_good = path.with_name("settings.last-good")
     if not path.exists():
         with contextlib.suppress(OSError):  # a full disk must not keep anyone from an undo
-            files.write_atomically(path, template())
+            own_files.write_atomically(path, template())
     text = files.read_text(path)
     try:
         settings = parse(text)
@@ -93,8 +93,8 @@ def load() -> tuple[Settings, str | None]:
             return parse(files.read_text(last_good)), mistake
         except ValueError:
             return Settings(), mistake
-    copy = _secrets.hide(text)  # a mirror's address may hold a password
+    copy = secrets.hide(text)  # a mirror's address may hold a password
     if copy != files.read_text(last_good):
         with contextlib.suppress(OSError):
-            files.write_atomically(last_good, copy)
+            own_files.write_atomically(last_good, copy)
     return settings, None

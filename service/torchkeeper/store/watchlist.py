@@ -12,7 +12,7 @@ from pathlib import Path
 from torchkeeper import codec
 from torchkeeper.errors import BadInput
 from torchkeeper.model import Environment
-from torchkeeper.system import files, locks, paths
+from torchkeeper.system import locks, own_files, paths
 
 FORMAT = 1
 LOST = "The list of watched installs was damaged, so none is being checked. Watch them again."
@@ -45,10 +45,10 @@ def _copy_of(path: Path) -> Path:
 
 
 def _write(path: Path, watchlist: Watchlist) -> None:
-    files.write_atomically(path, codec.dumps(watchlist))
+    own_files.write_atomically(path, codec.dumps(watchlist))
     with contextlib.suppress(OSError):
         _copy_of(path).unlink(missing_ok=True)  # no copy is better than an outdated one
-        files.write_atomically(_copy_of(path), codec.dumps(watchlist))
+        own_files.write_atomically(_copy_of(path), codec.dumps(watchlist))
 
 
 def _mend(path: Path) -> Watchlist:
@@ -56,7 +56,7 @@ def _mend(path: Path) -> Watchlist:
     watchlist = _read(_copy_of(path)) or Watchlist(lost=True)
     with contextlib.suppress(OSError):  # the corrupt file stays in place until there is room for a new one
         if path.exists():
-            kept = shutil.copy(path, files.name_aside(path))
+            kept = shutil.copy(path, own_files.name_aside(path))
             logging.getLogger(__name__).warning("The watch list was unreadable; it is kept as %s", kept)
         _write(path, watchlist)
     return watchlist

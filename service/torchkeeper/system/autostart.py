@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import files, paths
+from torchkeeper.system import files, paths, writing
 
 NAME = "torchkeeper"
 
@@ -122,7 +122,7 @@ else:
 
     def _write(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(path, text)
+        writing.write_atomically(path, text)
         path.chmod(0o644)
 
     def is_enabled() -> bool:

@@ -1,26 +1,18 @@
-"""File operations that are durable, and patient with Windows' virus scanners."""
+"""Reading files and folders that may be gone, unreadable or edited by hand."""
 
 import codecs
 import contextlib
-import ctypes
 import filecmp
 import hashlib
 import json
 import os
-import shutil
-import stat
 import sys
-import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchkeeper.system import _openssl
-
-# A virus scanner holds a new file, a large DLL for seconds. Failing on the way back would leave a change half made.
-PATIENCE_S, PATIENCE_GOING_BACK_S = (12.0, 45.0) if sys.platform == "win32" else (0.0, 0.0)
+from torchkeeper.system import openssl
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
@@ -43,57 +35,6 @@ def ordinary(path: Path | str) -> str:
     """The reverse of `extended`, for messages and for programs that do not take that form."""
     text = str(path)
     return "\\" + text[7:] if text.startswith("\\\\?\\UNC\\") else text.removeprefix("\\\\?\\")
-
-
-def rename(source: Path, target: Path, is_going_back: bool = False) -> None:
-    waited_s, pause_s = 0.0, 0.02
-    while waited_s < (PATIENCE_GOING_BACK_S if is_going_back else PATIENCE_S):
-        with contextlib.suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(pause_s)
-        waited_s, pause_s = waited_s + pause_s, min(pause_s * 3, 1.0)
-    return os.replace(source, target)
-
-
-def sync(path: Path) -> None:
-    """Flushes a file, or a folder's entries, to disk."""
-    if sys.platform == "win32" and (path.is_dir() or not os.access(path, os.W_OK)):
-        return  # NTFS journals its folders, and flushing takes write access
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def sync_tree(folder: Path) -> None:
-    """Flushes the files that were written below a folder. Hard links to older files have nothing to flush."""
-    written = [Path(entry.path) for _, entry in walk_files(folder) if os.lstat(entry.path).st_nlink == 1]
-    if sys.platform != "win32" and len(written) > 100:
-        descriptor = os.open(folder, os.O_RDONLY)
-        flushed = ctypes.CDLL(None).syncfs(descriptor) == 0  # one call instead of 14,000
-        os.close(descriptor)
-        if flushed:
-            return
-    for path in written:
-        if not path.is_symlink():
-            sync(path)
-
-
-def link(original: str, name: str) -> None:
-    if os.name == "posix":
-        os.link(original, name, follow_symlinks=False)
-    else:
-        os.link(original, name)
-
-
-def link_all(source: Path, target: Path, paths: Sequence[str]) -> None:
-    """Gives these files below `source` a second name below `target`."""
-    for folder in sorted({path.rpartition("/")[0] for path in paths}):
-        (target / folder).mkdir(parents=True, exist_ok=True)
-    for path in paths:
-        below = os.sep + path.replace("/", os.sep)
-        link(f"{source}{below}", f"{target}{below}")
 
 
 def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
@@ -119,41 +60,6 @@ def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
     for inode, status in statuses.items():
         sizes[first_folder[inode]] += status.st_size * (names_inside[inode] == status.st_nlink)
     return sizes[:-1]
-
-
-def name_aside(path: Path) -> Path:
-    return path.with_name(f"{path.name}.corrupt-{time.time_ns()}")
-
-
-def set_aside(path: Path) -> Path:
-    """Keeps an unreadable file under another name."""
-    kept = name_aside(path)
-    rename(path, kept)
-    return kept
-
-
-def write_atomically(path: Path, text: str) -> None:
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
-    try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(descriptor)
-        rename(Path(name), path)
-    except BaseException:
-        Path(name).unlink(missing_ok=True)
-        raise
-    sync(path.parent)
-
-
-def remove_tree(folder: Path) -> None:
-    """Deletes a folder. Best effort: Windows keeps a DLL that is still loaded, and a later sweep gets it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if sys.platform == "win32" and folder.exists():
-        for _, entry in walk_files(folder):
-            with contextlib.suppress(OSError):
-                os.chmod(entry.path, stat.S_IWRITE)
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -183,7 +89,7 @@ def signature(path: Path | str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
-def noted(root: Path, path: str) -> list[int] | None:
+def size_and_time(root: Path, path: str) -> list[int] | None:
     """The signature of a file or link below `root`, as a manifest holds it."""
     try:
         status = os.lstat(f"{root}{os.sep}{path.replace('/', os.sep)}")
@@ -194,7 +100,7 @@ def noted(root: Path, path: str) -> list[int] | None:
 
 def is_same_file(one: Path, other: Path, path: str) -> bool:
     """Whether two folders hold the same at `path`. Content is compared only when the times differ."""
-    first, second = noted(one, path), noted(other, path)
+    first, second = size_and_time(one, path), size_and_time(other, path)
     if first is None or second is None or first == second or first[0] != second[0]:
         return first == second
     try:
@@ -207,7 +113,7 @@ def checksum(path: Path | str, algorithm: str = "sha256") -> bytes | None:
     """None for a file that cannot be read."""
     try:
         if os.path.getsize(path) > 10**7:
-            _openssl.load()
+            openssl.load()
         found = hashlib.new(algorithm)
         with open(path, "rb") as stream:
             while block := stream.read(2**20):

@@ -8,7 +8,7 @@ from typing import Any
 from dbus_fast import Variant
 from PIL import Image
 
-from torchkeeper.daemon.protocol import State
+from torchkeeper.protocol.messages import State
 from torchkeeper_tray import icons, menu
 from torchkeeper_tray.desktop import Perform, Unavailable
 from torchkeeper_tray.linux import dbus_menu

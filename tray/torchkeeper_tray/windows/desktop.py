@@ -15,11 +15,11 @@ from torchkeeper_tray.desktop import Desktop, Perform, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.notifier import Notifier
 from torchkeeper_tray.threads import in_thread
-from torchkeeper_tray.windows import _buttons, dialogs
+from torchkeeper_tray.windows import buttons, dialogs
 from torchkeeper_tray.windows.icon import WindowsIcon
 
 if TYPE_CHECKING:
-    from torchkeeper_tray.windows._toasts import Toasts
+    from torchkeeper_tray.windows.toasts import Toasts
 
 assert sys.platform == "win32"
 
@@ -77,9 +77,9 @@ async def _toasts(perform: Perform) -> "Toasts | Notifier | None":
     plain = Notifier(perform)
     if not await plain.has_buttons():
         return None
-    if not _buttons.is_registered():
+    if not buttons.is_registered():
         return plain
-    from torchkeeper_tray.windows._toasts import Toasts
+    from torchkeeper_tray.windows.toasts import Toasts
 
     return Toasts(perform)
 

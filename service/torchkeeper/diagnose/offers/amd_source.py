@@ -1,0 +1,27 @@
+"""The one case in which a fix runs code that it downloads: building AMD's source package."""
+
+from dataclasses import replace
+
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.amd_builds import SOURCE_PACKAGE, needs_source_package
+from torchkeeper.knowledge.tables import variant_of
+from torchkeeper.model import Facts, Fix
+
+NOTICE = (
+    f'AMD publishes one small package, "{SOURCE_PACKAGE}", only as source code. If this torch needs it, torchkeeper '
+    "builds it, and that runs AMD's code on this PC."
+)
+
+
+def announced(fix: Fix) -> Fix:
+    return replace(fix, safety="ask", steps=(*fix.steps, NOTICE), runs_code=True)
+
+
+def with_notice(facts: Facts, fix: Fix) -> Fix:
+    """Only a fix that says so may build the package."""
+    pins = dict(pin.partition("==")[::2] for pin in fix.install)
+    variants = {variant_of(build) for build in (*fix.builds, pins.get("torch", ""))}
+    if SOURCE_PACKAGE in facts.fingerprint.packages:
+        variants.discard(fact_queries.torch_variant(facts))
+    is_needed = SOURCE_PACKAGE in pins or any(map(needs_source_package, variants))
+    return announced(fix) if is_needed and not (fix.point or fix.runs_code or fix.safety == "manual") else fix

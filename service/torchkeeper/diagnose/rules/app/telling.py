@@ -1,0 +1,171 @@
+"""The words and the remedies that the rules about the app share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.offers.missing import install_missing
+from torchkeeper.diagnose.offers.packages import install
+from torchkeeper.model import AppCheck, Change, Facts, Finding, Fix, Part, Severity, Unmet, digest
+from torchkeeper.wording import counted, listing, local_time, one_line
+
+_MOST_TOLD = 6
+MISTAKE_IN_FILES = "there is a mistake in its files"
+
+
+def label(check: AppCheck, part: Part) -> str:
+    name = one_line(part.name, 80)
+    return f"{check.name}'s own {name}" if part.kind == "built-in" else name
+
+
+def subject(check: AppCheck, parts: Sequence[Part]) -> str:
+    if len(parts) == 1 and parts[0].kind == "node":
+        return f"The {check.noun} {label(check, parts[0])}"
+    return label(check, parts[0]) if len(parts) == 1 else counted(len(parts), check.noun)
+
+
+def happened(change: Change) -> str:
+    if change.before and change.after:
+        return f"{change.name} went from {change.before} to {change.after}"
+    return f"{change.name} {change.after} was installed" if change.after else f"{change.name} was removed"
+
+
+def _when(check: AppCheck, change: Change) -> str:
+    if change.name in check.changed_at:
+        return f" on {local_time(check.changed_at[change.name])}"
+    return f" after {local_time(check.good_at)}" if check.good_at else ""
+
+
+def blamed(check: AppCheck, names: Sequence[str]) -> list[Change]:
+    changes = {change.name: change for change in check.changes}
+    return [changes[name] for name in dict.fromkeys(names) if name in changes]
+
+
+def change_lines(check: AppCheck, names: Sequence[str]) -> list[str]:
+    return [f"{happened(change)}{_when(check, change)}." for change in blamed(check, names)[:_MOST_TOLD]]
+
+
+def unmet_line(asker: str, item: Unmet) -> str:
+    has = f"{item.installed} is installed" if item.installed else "it is not installed"
+    return f"{asker} asks for {item.requirement}, and {has}."
+
+
+def unused_lines(part: Part) -> Iterator[str]:
+    return (f"Its requirements name another place to download from, which is not used: {i}" for i in part.unused_lines)
+
+
+def made_for_another(check: AppCheck) -> str:
+    return f"it was made for another version of {check.name}"
+
+
+def not_installed(name: str) -> str:
+    return f"{one_line(name, 60)} is not installed"
+
+
+def does_not_work(package: str, user: str = "it") -> str:
+    return f"{package} does not work with {user}"
+
+
+def reason(check: AppCheck, part: Part) -> str:
+    failure = part.failure
+    assert failure
+    if part.worked and (changes := blamed(check, part.culprits)):
+        return happened(changes[0])
+    if failure.kind == "app-name":
+        return made_for_another(check)
+    if failure.kind == "code":
+        return MISTAKE_IN_FILES
+    if part.gutted:
+        return f"the files of {part.gutted.partition('=')[0]} are gone"
+    if part.worked and part.edited:
+        return f"a file of {next(iter(part.edited)).partition('=')[0]} was changed"
+    module = failure.modules[0] if failure.modules else "a package"
+    if failure.kind == "missing" and "." not in module:
+        return not_installed(module)
+    package = failure.packages[0] if failure.packages else one_line(module, 60)
+    verb = {"crash": "crashes Python", "hang": "hangs"}.get(failure.kind)
+    return f"{package} {verb}" if verb else does_not_work(package)
+
+
+def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
+    yield from change_lines(check, [name for part in parts if part.worked for name in part.culprits])
+    for part in parts[:_MOST_TOLD]:
+        name, failure = label(check, part), part.failure
+        assert failure
+        yield f"{name}: {failure.message} ({failure.where})" if failure.where else f"{name}: {failure.message}"
+        for pin, paths in part.edited.items():
+            yield f"Not as {pin.replace('==', ' ')} installed {'them' if paths[1:] else 'it'}: {listing(paths)}."
+        yield from [f"{name} has been updated since it last loaded."] * part.was_updated
+        yield from (unmet_line(name, item) for item in part.unmet[:3] if item.requirement in part.wanted)
+        yield from unused_lines(part)
+    if parts[_MOST_TOLD:]:
+        yield f"Also: {listing([label(check, part) for part in parts[_MOST_TOLD:]], 20)}."
+
+
+def by_hand(check: AppCheck, part: Part, is_for_another_app: bool) -> Fix:
+    name = label(check, part)
+    if part.kind == "package":
+        return manual(f"Install a version of {name} that fits, or remove it", "The error above says what it needs.")
+    if part.kind != "node":
+        return manual(f"Run {check.name}'s own updater", "Let it finish, and check again.")
+    if is_for_another_app:
+        return manual(
+            f"Update {check.name} and {name} together",
+            f"Update {check.name} with its own updater, and then the {check.noun}.",
+            f"If both are up to date, switch the {check.noun} off until its author has caught up.",
+        )
+    return manual(
+        f"Update {name}, or switch it off",
+        f"Update or reinstall the {check.noun}, and follow the install steps in its README.",
+        "If the error stays, send it to the author.",
+    )
+
+
+def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
+    if gutted := sorted({part.gutted for part in parts if part.gutted}):
+        again = install(f"Install {listing([pin.partition('=')[0] for pin in gutted])} again", *gutted)
+        yield replace(again, parts=tuple(part.id for part in parts if part.gutted))
+    lacking = [part for part in parts if part.wanted]
+    if lacking:
+        wanted, unused = (
+            (text for part in lacking for text in part.wanted),
+            (i for p in lacking for i in unused_lines(p)),
+        )
+        yield install_missing(wanted, [part.id for part in lacking], unused)
+    for part in lacking[:4] if len({part.wanted for part in lacking}) > 1 else ():
+        yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
+    if edited := sorted({pin for part in parts for pin in part.edited} - set(gutted)):
+        again = install(f"Install {listing([pin.partition('=')[0] for pin in edited])} again", *edited)
+        steps = (*again.steps, "What was changed in it by hand goes to the backup.")
+        yield replace(again, safety="ask", steps=steps, parts=tuple(part.id for part in parts if part.edited))
+    unhelped = next((part for part in parts if not part.wanted), parts[0])
+    yield by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
+
+
+def finding(facts: Facts, parts: Sequence[Part], severity: Severity, title: str, effect: str) -> Finding:
+    check, versions = facts.app_check, facts.fingerprint.packages
+    assert check
+    faults = [(p.id, p.failure.message, list(map(versions.get, p.failure.packages))) for p in parts if p.failure]
+    evidence, fixes = tuple(dict.fromkeys(_evidence(check, parts))), tuple(_fixes(check, parts))
+    return Finding(severity, title, effect, evidence, fixes, digest(faults), parts=tuple(part.id for part in parts))
+
+
+def about_several(facts: Facts, parts: Sequence[Part], severity: Severity, effect: str) -> Finding:
+    """For nodes or packages that do not load. The title has the reason, if they share one."""
+    check = facts.app_check
+    assert check
+    is_one, reasons = len(parts) == 1, {reason(check, part) for part in parts}
+    if not is_one and reasons == {made_for_another(check)}:
+        reasons = {f"they were made for another version of {check.name}"}
+    verb = "does not load" if is_one else "do not load"
+    if all(part.worked for part in parts):
+        verb = "no longer loads" if is_one else "no longer load"
+    title = f"{subject(check, parts)} {verb}" + (f": {reasons.pop()}" if len(reasons) == 1 else "")
+    names = "" if is_one else f" They are {listing([label(check, part) for part in parts], 4)}."
+    return finding(facts, parts, severity, title, effect + names)
+
+
+def were_all_tried(facts: Facts) -> bool:
+    """Whether the nodes were tried. They are not while the app itself fails."""
+    check = facts.app_check
+    return check is not None and not (check.app and check.app.state != "loads") and not check.gaps

@@ -1,0 +1,37 @@
+"""The card is there and the build is right, but torch cannot reach it."""
+
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.rules import gpu_use
+from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Facts, Finding
+
+
+def judge(facts: Facts) -> Judgement:
+    backend, card = fact_queries.backend(facts), fact_queries.torch_card(facts)
+    available = gpu_use.is_available(facts)
+    if backend == "cpu" or facts.fingerprint.zluda or available or gpu_use.is_declined(facts):
+        return PASS
+    line = fact_queries.known_line(facts, "gpu-unavailable")
+    unseen = available is False
+    expected = card is not None and (not card.integrated or fact_queries.is_usable(card))
+    if not (unseen and expected) and not (line and facts.log):
+        return PASS if unseen and facts.probe else UNKNOWN
+    steps = ["Restart the PC. After sleep, or a driver update, that is usually all it takes."]
+    if backend == "rocm" and facts.platform == "linux":
+        steps.append("Check that you are in the groups render and video: run the command groups.")
+    steps.append("If that does not help, install the graphics driver again.")
+    if card is None:
+        steps.append("If your card is AMD's or Intel's, check that this torch is the build made for it.")
+    error = facts.hardware.driver_error if facts.hardware else None
+    return Finding(
+        "error",
+        f"torch cannot reach your {card.name if card else 'graphics card'}",
+        "The app stops, or runs very slowly on the CPU.",
+        lines("torch reports that no card is available." if unseen else None, line, error and f"The driver: {error}"),
+        (manual("Restart the PC", *steps),),
+        covers=NO_GPU,
+    )
+
+
+RULE = Rule("gpu-unavailable", judge)

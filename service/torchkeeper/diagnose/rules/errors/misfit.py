@@ -1,0 +1,231 @@
+"""One package, or the app, wants what another package's version lacks. Says which of the two to move."""
+
+import re
+import sys
+from dataclasses import replace
+
+from torchkeeper.diagnose.offers import kind_of
+from torchkeeper.diagnose.offers.build import fitting_builds, install_build
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.errors import own_code, remedies
+from torchkeeper.diagnose.rules.errors.case import Case, Cause, package_at, present
+from torchkeeper.diagnose.rules.errors.remedies import TORCHS
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.module_names import CALLED, SHORT_NAMES, known_package, package_name, package_of
+from torchkeeper.knowledge.signatures import Boundary
+from torchkeeper.knowledge.tables import numbers
+from torchkeeper.model import Conflict, Fix, Frame, Unmet
+from torchkeeper.wording import one_line
+
+_RULE = "package-misfit"
+_NAME, _NUMBER = r"[`'\"]?(?P<name>[A-Za-z][\w-]{1,60})[`'\"]?", r"v?(?P<number>\d{1,4}(?:\.\d{1,4}){1,3})"
+_RANGE = r"(?P<range>(?:,? ?(?:[<>=!~]=|[<>]) ?\d[\w.*]{0,20}(?<!\.)){1,6})"
+_DEMANDS = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"{_NAME}{_RANGE} (?:is )?(?:require|need|not satisfied)",
+        rf"(?:requires?|needs?|install|upgrade to) {_NAME}(?: to be| version)?{_RANGE}",
+        rf"(?:requires?|needs?) {_NAME} (?:version )?{_NUMBER} or (?P<way>less|lower|greater|higher|later|newer|above)",
+        rf"upgrade {_NAME} to (?:at least |version )+{_NUMBER}",
+    )
+)
+_SERVERS = ("aiohttp", "uvicorn", "h11")
+_ALWAYS_THERE = re.compile(
+    r"\w+\.__version__|torch\.(?:_C|Tensor|cuda|device|load|nn|utils|version)|numpy\.(?:array|ndarray)"
+)
+
+
+def _torch_too_old(case: Case, user: str, wanted: str, first: str | None) -> Cause:
+    facts = case.facts
+    builds = fitting_builds(facts, fact_queries.torch_card(facts)) if first and not facts.fingerprint.zluda else []
+    builds = [build for build in builds if numbers(build) >= numbers(first)]
+    newer = install_build(facts, builds) if builds else None
+    by_updater = manual(
+        f"Update torch{f' to {first} or later' if first else ''}",
+        f"Run {case.app_name}'s own installer or updater, which picks the build for your card.",
+        "Do not use a plain pip install for torch: on Windows that brings the CPU-only build.",
+    )
+    evidence = f"{wanted} came with torch {first}." if first else f"This torch lacks {wanted}."
+    fixes = present((newer and kind_of(newer).as_manual(facts, newer), by_updater))
+    return Cause("torch-too-old", f"{fact_queries.torch_name(facts)} is too old for {user}", fixes, (evidence,))
+
+
+def _move_user(case: Case, user: Frame | None, mended: str | None = None) -> Fix | None:
+    if user is None or user.owner != "package":
+        return remedies.update_the_code(case) if user and user.owner == "node" else remedies.apps_requirements(case)
+    name = package_at(user)
+    return remedies.install(case, f"Update {name}", name, f">={mended}") if mended else remedies.update(case, name)
+
+
+def _across_boundary(case: Case, boundary: Boundary) -> Cause:
+    package = boundary.package
+    user = case.user_of(package)
+    name, is_app = case.name_of(user) if user else "the code that uses it", user is not None and user.owner == "app"
+    if boundary.added and package == "torch":
+        return _torch_too_old(case, name, boundary.name, boundary.added)
+    way = "Update" if boundary.added else "Go back to an older"
+    move = remedies.install(case, f"{way} {package}", package, boundary.requirement.removeprefix(package))
+    if boundary.removed:
+        move = replace(
+            move, steps=(*move.steps, f"Other packages may need the newer {package}. If pip says so, update it again.")
+        )
+    if package in TORCHS:
+        release = f"{package} {boundary.added or boundary.before}"
+        move = manual(
+            f"Move to {release}", f"That takes the torch made for it too. Use {case.app_name}'s own installer."
+        )
+    fixes: tuple[Fix | None, ...]
+    if boundary.added:
+        evidence = f"{boundary.name} came with {package} {boundary.added}."
+        fixes = (remedies.apps_requirements(case) if is_app else None, move)
+        return Cause(_RULE, f"{package} is too old for {name}", present(fixes), (evidence,))
+    evidence = f"{boundary.name} is in {package} {boundary.before}, and gone from {boundary.removed} on."
+    mended = dict(boundary.mended).get(name)
+    if mended:
+        evidence += f" {name} does without it from {mended} on."
+    # Other packages may need the newer one, so it goes back only if nothing better is known.
+    is_user_first = package in TORCHS or not (user is None or (user.owner == "package" and case.app_pins))
+    fixes = (_move_user(case, user, mended), move) if is_user_first else (move, _move_user(case, user, mended))
+    return Cause(_RULE, f"{name} is too old for this {package}", present(fixes), (evidence,))
+
+
+def from_conflict(case: Case, conflict: Conflict) -> Cause:
+    wanted = conflict.name + conflict.specifier
+    fixes = [remedies.update(case, conflict.asker)]
+    if conflict.name not in TORCHS:
+        fixes.insert(
+            0,
+            remedies.install(
+                case, f"Install the {conflict.name} that {conflict.asker} asks for", conflict.name, conflict.specifier
+            ),
+        )
+    evidence = telling.unmet_line(conflict.asker, Unmet(conflict.name, wanted, conflict.installed))
+    return Cause(_RULE, telling.does_not_work(conflict.name, conflict.asker), tuple(fixes), (evidence,))
+
+
+def _either_way(case: Case, package: str, wanted: str, user: Frame | None) -> Cause:
+    name = case.name_of(user)
+    if conflict := next((each for each in case.pasted.conflicts if (each.asker, each.name) == (name, package)), None):
+        return from_conflict(case, conflict)
+    fixes: tuple[Fix | None, ...]
+    if package in TORCHS:
+        fixes = (_move_user(case, user) if user and user.owner != "app" else None, remedies.update(case, package))
+    elif user and user.owner == "package":
+        # Asked for a package that is there, pip installs the versions that this one needs, and leaves it alone.
+        settle = remedies.install(case, f"Give {name} the {package} that it asks for", name)
+        pinned = remedies.apps_requirements(case) if case.app_pins else None
+        fixes = (pinned, settle, remedies.update(case, name))
+    else:
+        listed = remedies.requirements(case) if user else None
+        fixes = (listed, remedies.update(case, package), remedies.update_the_code(case) if case.crash.node else None)
+    evidence = f"{name} wants {wanted}, which the installed {package} lacks."
+    return Cause(_RULE, telling.does_not_work(package, name), present(fixes), (evidence,), is_guess=package in TORCHS)
+
+
+def mixed_up(case: Case, package: str) -> Cause:
+    if package.startswith("opencv"):
+        evidence = "The opencv packages all write the same files, so the last one installed damages the others."
+        fixes = (remedies.reinstall(case, package),)
+        return Cause("package-shadowed", "two opencv packages have overwritten each other", fixes, (evidence,))
+    reason = f"the files of {package} are damaged, or of two versions"
+    return Cause("package-damaged", reason, (remedies.reinstall(case, package),), is_guess=True)
+
+
+def lacks_name(case: Case) -> Cause | None:
+    lack = case.lack
+    if lack is None or not re.fullmatch(r"[A-Za-z_][\w.]*", lack.module):
+        return None
+    top = lack.module.partition(".")[0]
+    package, raiser = package_of(lack.module) or package_name(top.strip("_")), case.raiser
+    if package is None or top in sys.stdlib_module_names:
+        return None
+    if lack.boundary:
+        return _across_boundary(case, lack.boundary)
+    is_in_package = raiser is not None and raiser.owner == "package"
+    if not (package_of(lack.module) or is_in_package or re.search(r"-packages|[\\/]src[\\/]", lack.path)):
+        return None  # nothing shows that it is a package at all
+    is_at_odds_with_itself = raiser is not None and is_in_package and package_at(raiser) == package
+    is_hollow = lack.path == "unknown location" or _ALWAYS_THERE.fullmatch(lack.dotted)
+    if is_at_odds_with_itself or is_hollow or package.startswith("opencv"):
+        return mixed_up(case, package)
+    user = case.user_of(package)
+    if package == "torch" and (user is None or user.owner == "app") and "._" not in lack.dotted:
+        return _torch_too_old(case, case.name_of(user), one_line(lack.dotted, 120), None)
+    return _either_way(case, package, one_line(lack.dotted, 120), user)
+
+
+def demands_version(case: Case) -> Cause | None:
+    """The package says itself which version it needs."""
+    text = f"{case.error.message} {case.error.more[:300]}"
+    for found in filter(None, (pattern.search(text) for pattern in _DEMANDS)):
+        said, package = found.groupdict(), known_package(re.sub(r"(?i)^pytorch$", "torch", found["name"]))
+        if package is None or found.start() > len(case.error.message):
+            continue
+        specifier = (said.get("range") or f">={said['number']}").replace(" ", "").lstrip(",")
+        if said.get("way") in ("less", "lower"):
+            specifier = "<{}.{}".format(numbers(said["number"])[0], numbers(said["number"])[1] + 1)
+        user = case.user_of(package)
+        name = case.name_of(user) if user else "the package that needs it"
+        if package == "torch":
+            first = re.match(r">=?([\d.]+)", specifier)
+            return _torch_too_old(case, name, "What it needs", first[1]) if first else None
+        move = remedies.install(case, f"Install the {package} that it asks for", package, specifier)
+        fixes = (
+            remedies.update(case, package) if package in TORCHS else move,
+            _move_user(case, user) if user else None,
+        )
+        return Cause(_RULE, telling.does_not_work(package, name), present(fixes))
+    return None
+
+
+def bad_call(case: Case) -> Cause | None:
+    """The app or a node calls a package with arguments that this version does not take."""
+    called = re.match(r"(\w{1,60})[\w.]{0,60}\(\) ", case.error.message)
+    if not (called and own_code.is_bad_call(case)) or (case.raiser and case.raiser.owner == "package"):
+        return None
+    modules = [name.partition(".")[0] for name in CALLED if name.endswith(f".{called[1]}")]
+    modules += re.findall(rf"(?<![\w.])(\w{{1,40}})\.(?:\w{{1,40}}\.){{0,3}}{called[1]}\(", case.crash.text)[-1:]
+    package = next(filter(None, (package_of(SHORT_NAMES.get(module, module)) for module in modules)), None)
+    return _either_way(case, package, f"another form of {called[1]}", case.raiser) if package else None
+
+
+def fails_inside(case: Case) -> Cause | None:
+    """A package fails while it is imported, or calls another wrongly. Its user has no part in either."""
+    raiser, error = case.raiser, case.error
+    if raiser is None or raiser.owner != "package":
+        return None
+    package = package_at(raiser)
+    if error.exception in ("SyntaxError", "IndentationError", "NameError") and "null bytes" in error.message:
+        return mixed_up(case, package)
+    is_about_versions = own_code.is_bad_call(case) or (
+        error.exception == "AttributeError"
+        and re.match(r"(?:type object )?'(?!NoneType|str'|list'|dict'|tuple')[A-Z]", error.message)
+    )
+    is_loading = any(frame.function == "<module>" and frame.owner == "package" for frame in error.frames)
+    # A web server also raises these for one odd request.
+    is_about_versions = is_about_versions and (package not in _SERVERS or case.crash.stage == "start")
+    if not (is_loading or (is_about_versions and package != "torch") or error.exception == "ImportError"):
+        return None
+    if error.exception in ("KeyboardInterrupt", "SystemExit"):
+        return None
+    user = case.user_of(package)
+    other = case.name_of(user) if user and user.owner == "package" else None
+    if conflict := next((each for each in case.pasted.conflicts if package in (each.asker, each.name)), None):
+        return from_conflict(case, conflict)
+    earlier = manual(
+        f"Go back to the {package} that worked", "If this began with an update, install the version before."
+    )
+    fixes = (
+        remedies.reinstall(case, package) if package in ("torch", "numpy") else None,
+        remedies.requirements(case) if case.app_pins or case.part.kind != "node" else remedies.update_the_code(case),
+        remedies.update(case, other) if other and other not in TORCHS else None,
+        remedies.update(case, package),
+        remedies.reinstall(case, package) if is_loading else earlier,
+    )
+    reason = (
+        f"{package} fails while it loads"
+        if is_loading
+        else telling.does_not_work(package, other or "the code that uses it")
+    )
+    return Cause(_RULE, reason, present(fixes), is_guess=True)

@@ -1,0 +1,125 @@
+"""The app or a node asks for something of its own, or of the other's, that is not there. No package would help."""
+
+import re
+
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.errors import remedies
+from torchkeeper.diagnose.rules.errors.case import Case, Cause, present
+from torchkeeper.knowledge.module_names import is_generic, package_name, package_of
+from torchkeeper.model import Fix
+from torchkeeper.wording import one_line
+
+_RULE = "code-mistake"
+_NO_INSTALL = "No package is missing, so installing one will not help."
+_IN_PACKAGES = re.compile(r"(?:site|dist)-packages")
+_MISTAKES = ("SyntaxError", "IndentationError", "TabError", "NameError", "UnboundLocalError")
+_BAD_CALL = re.compile(
+    r"unexpected keyword argument|missing \d{1,2} required|takes .{1,30} positional arguments? but"
+    r"|multiple values for arg"
+)
+
+
+def is_bad_call(case: Case) -> bool:
+    return _BAD_CALL.search(case.error.message) is not None
+
+
+def _repairs(case: Case) -> tuple[Fix, ...]:
+    again = manual(
+        "Get its files anew",
+        f"Make sure that you start {case.app_name} with its own launcher, from its own folder.",
+        f"If the error stays, download {case.app_name} again, and keep your models folder.",
+    )
+    return present((remedies.update_the_code(case), None if case.part.kind == "node" else again))
+
+
+def _shadowed(case: Case, top: str, certain: bool) -> Cause | None:
+    name = package_name(top)
+    if name is None:
+        return None
+    removal = remedies.pip(case, f"Remove the package {name}", ("uninstall", name))
+    evidence = f"{top} is one of {case.app_name}'s own folders. A package of that name has nothing to do with it."
+    reason = f"a package called {name} {'hides' if certain else 'seems to hide'} {case.app_name}'s own {top}"
+    return Cause("package-shadowed", reason, (removal, *_repairs(case)), (evidence,))
+
+
+def _same_name(case: Case, top: str, wanted: str) -> Cause:
+    """Python keeps one module for each name, and many programs have one called utils or scripts."""
+    noun = case.check.noun
+    look = manual(
+        f"Find the other {top}, and remove it",
+        f"Start {case.app_name} with its own launcher, and with the other {noun}s switched off.",
+        f"If the error stays, look in the app's site-packages folder for one called {top}, and move it elsewhere.",
+    )
+    evidence = f"{wanted} is part of {case.name_of(case.crash.node)} itself."
+    fixes = (look, remedies.update_the_code(case))
+    return Cause("package-shadowed", f"another module called {top} may hide its own", fixes, (evidence,), is_note=True)
+
+
+def _is_hidden_at_once(case: Case, top: str) -> bool:
+    """The app's first script finds a module of that name, but none of what belongs in it."""
+    lack, frames = case.lack, case.code
+    assert lack
+    is_inner = lack.module.count(".") == 1 and not lack.name
+    return is_inner and len(frames) == 1 and case.crash.stage == "start" and case.is_apps_module(top)
+
+
+def lacks_own_module(case: Case) -> Cause | None:
+    lack = case.lack
+    if lack is None:
+        return None
+    top, is_a_package = lack.module.partition(".")[0], bool(_IN_PACKAGES.search(lack.path))
+    is_apps = case.is_apps_module(top) and not package_of(top)
+    is_local = bool(re.search(r"[\\/]", lack.path)) and not is_a_package and not package_of(lack.module)
+    if not (is_apps or (case.is_own_module(lack.module) and not is_a_package) or (is_local and case.crash.node)):
+        return None
+    was_installed = package_name(top) in case.pasted.installed
+    if is_apps and (is_a_package or was_installed or _is_hidden_at_once(case, top)):
+        return _shadowed(case, top, is_a_package or was_installed)
+    if case.raiser and case.raiser.owner == "package" and not is_apps:
+        return None
+    wanted, is_node = one_line(lack.dotted, 120), case.part.kind == "node"
+    if is_generic(top) and (lack.name or "." in lack.module) and (is_node or "is not a package" in case.error.message):
+        return _same_name(case, top, wanted)
+    if is_apps and is_node:
+        evidence = f"It wants {wanted}, which this {case.app_name} does not have. {_NO_INSTALL}"
+        fix = remedies.update_the_code(case, is_behind_app=True)
+        return Cause(_RULE, telling.made_for_another(case.check), (fix,), (evidence,), is_note=True)
+    evidence = f"{wanted} is part of {case.name_of(case.crash.node)} itself. {_NO_INSTALL}"
+    return Cause(_RULE, f"its own {wanted} is not found", _repairs(case), (evidence,), is_note=True)
+
+
+def mistake(case: Case) -> Cause | None:
+    raiser, error = case.raiser, case.error
+    if raiser is None or raiser.owner not in ("app", "node"):
+        return None
+    if re.search(r"No such file.{0,600}__init__\.py", error.message) and case.part.kind == "node":
+        again = manual(
+            "Delete that folder",
+            f"If you want the {case.check.noun}, get it again as its README says. Its folder must hold __init__.py.",
+        )
+        return Cause(_RULE, "its folder has no __init__.py", (again,), is_note=True)
+    if error.exception in _MISTAKES:
+        return Cause(_RULE, telling.MISTAKE_IN_FILES, _repairs(case), is_note=True)
+    return None
+
+
+def misfit_with_app(case: Case) -> Cause | None:
+    """A call or an attribute that the app's or a node's code gets wrong. A package may have moved instead."""
+    raiser, error = case.raiser, case.error
+    if case.lack and case.part.kind == "node":
+        reason = f"{one_line(case.lack.dotted, 120)} is not there, in its own files or in a package's"
+        return Cause("unexplained-error", reason, (remedies.update_the_code(case),), is_note=True)
+    is_attribute = error.exception == "AttributeError" and "'NoneType'" not in error.message
+    if (raiser and raiser.owner not in ("app", "node")) or not (is_bad_call(case) or is_attribute):
+        return None
+    if case.part.kind == "node":
+        reason = f"it may be made for another version of {case.app_name}, or of a package"
+        return Cause("unexplained-error", reason, (remedies.update_the_code(case, is_behind_app=True),), is_note=True)
+    noun = case.check.noun
+    fix = manual(
+        f"Update {case.app_name} and its {noun}s",
+        f"An outdated {noun} can change how {case.app_name} works without showing in the error.",
+        f"If all are up to date, start without the {noun}s. If it still fails, report it to {case.app_name}'s authors.",
+    )
+    return Cause("unexplained-error", "two parts of the code do not fit each other", (fix,), is_note=True)

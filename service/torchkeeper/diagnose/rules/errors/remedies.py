@@ -1,0 +1,137 @@
+"""The steps that several kinds advise. Each command is ready to paste."""
+
+import re
+from dataclasses import replace
+
+from torchkeeper.diagnose.offers.commands import pip_command, run_these
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.offers.packages import reinstall_steps
+from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.errors.case import Case
+from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge.module_names import NOT_BY_NAME, known_package, stand_ins
+from torchkeeper.model import Fix
+from torchkeeper.wording import sentence
+
+TORCHS = ("torch", "torchvision", "torchaudio")
+
+
+def pip(case: Case, summary: str, *commands: tuple[str, ...]) -> Fix:
+    return manual(summary, *run_these(case.facts, *(pip_command(case.facts, *words) for words in commands)))
+
+
+def keeping_torch(case: Case) -> tuple[str, ...]:
+    """Makes pip refuse, where it would otherwise replace torch to suit a package."""
+    torch = case.facts.fingerprint.torch
+    version = torch.version.partition("+")[0] if torch else ""
+    return (f"torch=={version}",) if re.fullmatch(r"\d+\.\d+\.\d+[\w.]*", version) else ()
+
+
+def _other_way(case: Case, package: str) -> tuple[str, ...] | None:
+    """The steps for a package that pip is not to fetch by this name."""
+    if package in (*TORCHS, "xformers"):
+        return (f"Run {case.app_name}'s own updater, which picks the build for your card.",)
+    if package in NOT_BY_NAME:
+        return (NOT_BY_NAME[package].format(app=case.app_name),)
+    pasted = case.pasted
+    shown = {*pasted.installed, *(name for c in pasted.conflicts for name in (c.asker, c.installed and c.name))}
+    if known_package(package) == package or package in shown:
+        return None
+    return (
+        "A package may have another name than its folder, and anyone can publish one under that. This lists yours:",
+        pip_command(case.facts, "list"),
+        f"Use the name that it has there, or in the README of what needs {package}.",
+    )
+
+
+def install(case: Case, summary: str, package: str, specifier: str = "", *options: str) -> Fix:
+    """Every install of a package that the text names comes through here."""
+    is_no_change = package == "torch" and not (specifier or options)  # pip then only fetches what torch needs
+    if not is_no_change and (steps := _other_way(case, package)):
+        return manual(summary, *steps)
+    name = "triton-windows" if package == "triton" and case.facts.platform == "windows" else package
+    return pip(case, summary, ("install", *options, name + specifier, *keeping_torch(case)))
+
+
+def update(case: Case, package: str) -> Fix:
+    return install(case, f"Update {package}", package, "", "--upgrade")
+
+
+def reinstall(case: Case, package: str) -> Fix:
+    summary, version = f"Install {package} again", keeping_torch(case)
+    if package in TORCHS and version and fact_queries.torch_variant(case.facts):
+        if package != "torch":
+            return replace(made_for_this_torch(case, package)[0], summary=summary)
+        return manual(summary, *reinstall_steps(case.facts, version))
+    if package in TORCHS:
+        return manual(
+            summary,
+            "See which version and build you have:",
+            pip_command(case.facts, "show", package),
+            "Reinstall just that: add --force-reinstall --no-deps to its command from pytorch.org's previous versions.",
+        )
+    if steps := _other_way(case, package):
+        return manual(summary, *steps)
+    if package.startswith("opencv"):
+        return only_one(case, "opencv-contrib-python")
+    if package.startswith("onnxruntime"):
+        return only_one(case, "onnxruntime-gpu" if fact_queries.backend(case.facts) == "cuda" else "onnxruntime")
+    *intro, command = install(case, summary, package).steps
+    twins = ("triton", "triton-windows") if package.startswith("triton") else (package,)
+    return manual(summary, *intro, pip_command(case.facts, "uninstall", *twins), command)
+
+
+def only_one(case: Case, package: str) -> Fix:
+    """For packages that write the same files."""
+    return pip(
+        case, f"Remove them all, and install only {package}", ("uninstall", *stand_ins(package)), ("install", package)
+    )
+
+
+def _inside(folder: str, name: str) -> str:
+    return folder + ("\\" if "\\" in folder else "/") + name
+
+
+def apps_requirements(case: Case) -> Fix:
+    code, folder, name = case.app.code, case.pasted.app_folder, case.app_name
+    is_windows = case.facts.platform == "windows"
+    file = (code.windows_requirements if is_windows else None) or code.requirements if code else "requirements.txt"
+    held = () if case.app_pins else keeping_torch(case)
+    command = pip_command(case.facts, "install", "-r", _inside(folder, file) if folder else file, *held)
+    where = () if folder else (f"Open a terminal in {name}'s folder.",)
+    by_updater = sentence(f"{name}'s own updater or setup script does the same.")
+    return manual(f"Install {name}'s requirements", *where, *run_these(case.facts, command), by_updater)
+
+
+def nodes_requirements(case: Case) -> Fix | None:
+    node = case.crash.node
+    if node is None or node.owner != "node" or not node.folder or node.folder.endswith(".py"):
+        return None
+    words = ("install", "-r", _inside(node.folder, "requirements.txt"), *keeping_torch(case))
+    return pip(case, f"Install the requirements of {telling.label(case.check, case.part)}", words)
+
+
+def requirements(case: Case) -> Fix | None:
+    """Those of the node at work, or else the app's."""
+    return nodes_requirements(case) if case.part.kind == "node" else apps_requirements(case)
+
+
+def update_the_code(case: Case, is_behind_app: bool = False) -> Fix:
+    return telling.by_hand(case.check, case.part, is_behind_app)
+
+
+def made_for_this_torch(case: Case, package: str) -> tuple[Fix, ...]:
+    torch = case.facts.fingerprint.torch
+    wanted = releases.companion_specifier(package, torch.version) if torch and torch.version else None
+    summary = f"Install the {package} that matches this torch"
+    if wanted is not None:
+        return (manual(summary, *reinstall_steps(case.facts, (package + wanted,))),)
+    if package in ("torchvision", "torchaudio"):
+        return (manual(summary, f"Run {case.app_name}'s own updater, which installs torch and {package} together."),)
+    look = manual(
+        summary,
+        "See which torch you have:",
+        pip_command(case.facts, "show", "torch"),
+        f"On the download page of {package}, take the wheel for that torch, its CUDA and your Python version.",
+    )
+    return (look, pip(case, f"Remove {package}, if you can do without it", ("uninstall", package)))

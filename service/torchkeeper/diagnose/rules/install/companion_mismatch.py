@@ -1,0 +1,138 @@
+"""A compiled companion of torch was made for another torch, or does not load."""
+
+import re
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion
+
+from torchkeeper.diagnose.offers.manual import manual
+from torchkeeper.diagnose.offers.packages import install
+from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge.stack import COMPANIONS
+from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
+from torchkeeper.model import Facts, Finding, Fix, TorchBuild
+from torchkeeper.wording import listing
+
+_ONNX_NEEDS = (
+    "onnxruntime-gpu borrows torch's CUDA and cuDNN. From 1.19 on it needs CUDA 12 and cuDNN 9, which torch has from "
+    "2.4 on. With an older torch, update torch or take onnxruntime-gpu 1.18.0."
+)
+
+
+def _is_outside(requirement: str, version: str) -> bool:
+    try:
+        return not Requirement(requirement).specifier.contains(version, prereleases=True)
+    except (InvalidRequirement, InvalidVersion):
+        return False
+
+
+def _pins(facts: Facts, owner: str, wanted: str) -> list[str]:
+    return [item for item in facts.fingerprint.requires.get(owner, ()) if re.match(rf"{wanted}(?![\w-])", item)]
+
+
+def _pinned_to(facts: Facts, name: str) -> str | None:
+    """The torch that the table pairs with this xformers, for text that does not show the package's requirements."""
+    if name != "xformers" or name in facts.fingerprint.requires:
+        return None
+    version = facts.fingerprint.packages[name].partition("+")[0]
+    return next((torch for torch, row in table("releases")["releases"].items() if row.get(name) == version), None)
+
+
+def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    """Why this version does not fit torch.
+
+    The package's own word first; the table only for a package that gives none.
+    """
+    version = facts.fingerprint.packages[name]
+    for pin in _pins(facts, name, "torch"):
+        if _is_outside(pin, torch.version):
+            return f"{name} {version} asks for {pin}, but torch is {torch.version}."
+    tag = re.search(r"torch(\d+\.\d+)[\d.]*(andhigher)?", variant_of(version))
+    built_for = numbers(tag[1] if tag else facts.fingerprint.built_for.get(name) or _pinned_to(facts, name))[:2]
+    here = numbers(torch.version)[:2]
+    open_ended = bool(tag and tag[2]) or any(">=" in pin for pin in _pins(facts, name, "torch"))
+    if built_for and (here < built_for or (here > built_for and not open_ended)):
+        return f"{name} {version} was built for torch {dotted(built_for)}, but torch is {torch.version}."
+    is_release = not re.search(r"dev|\da\d", torch.version + version.partition("+")[0]) and "git" not in version
+    # Triton states no torch, and AMD and Intel builds bring a Triton of their own.
+    needs_table = torch.backend == "cuda" if name.startswith("triton") else name not in facts.fingerprint.requires
+    if not (is_release and (needs_table or name == "torchcodec")):  # which states no torch either
+        return None
+    expected = releases.companion_specifier(name, torch.version) if releases.release_of(torch.version) else None
+    loose = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected or "") if name != "xformers" else ""
+    if loose and _is_outside(name + loose, version):
+        return f"torch {torch.version} goes with {name}{loose}, not {version}."
+    return None
+
+
+def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    version = facts.fingerprint.packages[name]
+    if releases.is_other_kind(name, version, torch.backend, torch.cuda):
+        return f"{name} {version} is another kind of build than torch {torch.version}."
+    return None
+
+
+def _fix(facts: Facts, names: list[str]) -> Fix:
+    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
+    arriving, remove = [], []
+    for name in names:
+        wanted = releases.companion_specifier(name, torch.version) if torch and torch.version else None
+        if name == "onnxruntime-gpu" and {name, "onnxruntime"} <= packages.keys():
+            arriving.append(f"{name}=={packages[name]}")
+            remove.append("onnxruntime")
+        elif wanted is not None:
+            arriving.append(name + wanted)
+        elif name in ("flash-attn", "sageattention", "xformers"):  # optional, and with no wheel to trust
+            remove.append(name)
+    if arriving:
+        return install(f"Install the {listing(names)} made for this torch", *arriving, remove=remove)
+    if remove:
+        return install(f"Remove {listing(remove)}", remove=remove)
+    return _by_hand(names)
+
+
+def _by_hand(names: list[str]) -> Fix:
+    steps = ["Pick the release made for your torch and CUDA version."]
+    if "onnxruntime-gpu" in names:
+        steps.append(_ONNX_NEEDS)
+    if "bitsandbytes" in names:
+        steps.append("Or do without it: in a trainer, choose an optimizer without 8bit in its name, such as AdamW.")
+    if {"torchvision", "torchaudio"} & set(names):
+        steps.append("The app's own installer or updater installs torch, torchvision and torchaudio together.")
+    return manual(f"Install the matching {listing(names)}", *steps)
+
+
+def judge(facts: Facts) -> Judgement:
+    torch, packages, probe = facts.fingerprint.torch, facts.fingerprint.packages, facts.probe
+    problems: dict[str, tuple[str, ...]] = {}
+    for name in COMPANIONS:
+        failure = probe.failure(f"companion:{name}") if probe else None
+        misfit = None
+        if torch and torch.version and name in packages:
+            misfit = _version_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
+        sign = fact_queries.known_line(facts, "companion-mismatch", name) if facts.log else None
+        if found := lines(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
+            problems[name] = found
+    # Working in a real call outranks what the metadata says.
+    broken = [name for name in problems if not (probe and f"companion:{name}" in probe.passed)]
+    if {"onnxruntime", "onnxruntime-gpu"} <= packages.keys():
+        problems["onnxruntime-gpu"] = ("onnxruntime and onnxruntime-gpu are both installed, in the same files.",)
+        broken = list(dict.fromkeys([*broken, "onnxruntime-gpu"]))
+    if not problems:
+        return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
+    names = broken or list(problems)
+    fix = _fix(facts, names)
+    has_second_way = facts.log and (not fix.install if fix.remove else "bitsandbytes" in names and fix.install)
+    return Finding(
+        "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
+        f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",
+        "The app, or the nodes that use it, fail to load or lose speed." if broken else "It worked when it was tried.",
+        tuple(line for found in problems.values() for line in found),
+        (fix, _by_hand(names)) if has_second_way else (fix,),
+        basis=repr((torch and torch.version, [(name, packages.get(name)) for name in names])),
+        covers=("torch-broken",) if facts.log else (),
+    )
+
+
+RULE = Rule("companion-mismatch", judge, restorable=True)

@@ -1,1 +1,0 @@
-"""Facts read from files and hardware, without importing torch."""

@@ -1,1 +1,0 @@
-"""Planners that say what a fix changes, and the one executor that writes to an environment."""

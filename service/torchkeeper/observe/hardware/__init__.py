@@ -1,0 +1,1 @@
+"""The cards, their driver and their load."""

@@ -1,0 +1,1 @@
+"""The variables and flags that the app is started with."""

@@ -1,0 +1,1 @@
+"""What is installed: torch's files, other packages, damage and conflicts."""

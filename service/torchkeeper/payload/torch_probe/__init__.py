@@ -1,0 +1,1 @@
+"""Runs torch, and times it."""

@@ -1,1 +1,0 @@
-"""Code that runs in the watched interpreter: Python 3.8+, torch 1.12+, and nothing of ours."""

@@ -1,0 +1,135 @@
+"""Plans the .pth file that gives an environment its defaults under any launcher."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from torchkeeper import codec
+from torchkeeper.errors import BadInput, Refused, Unworkable
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge.own_startup_files import HOOK_NAME
+from torchkeeper.knowledge.variables import watched_names
+from torchkeeper.model import Arm, Environment, Facts, Fix, Hook, Plan
+from torchkeeper.observe.environments import layout
+from torchkeeper.observe.packages.torch_files import library_folders
+from torchkeeper.observe.probes.runner import SCRIPT
+from torchkeeper.repair.prepared import Prepared
+from torchkeeper.repair.transaction import moves
+from torchkeeper.repair.transaction.executor import Transaction
+
+PRELOAD = "preload"  # the name under which `defaults --unset` turns it off
+
+# Python can run a .pth line twice, so both parts are safe to repeat.
+_VARIABLES = """\
+import os
+for name in {dropped!a}:
+    os.environ.pop(name, None)
+for name, value in {defaults!a}:
+    os.environ.setdefault(name, value)
+"""
+_PRELOAD = """\
+import os, sys
+class TorchkeeperPreload:
+    done = False
+    def find_spec(self, name, path=None, target=None):
+        if name == "torch" and not self.done:
+            self.done = True
+            try:
+                site = next(folder for folder in sys.path if os.path.isfile(os.path.join(folder, {hook_name!a})))
+                scope = {{}}
+                exec({source!a}, scope)
+                scope["preload"]([os.path.join(site, folder) for folder in {folders!a}])
+            except Exception:
+                pass
+if not any(type(finder).__name__ == "TorchkeeperPreload" for finder in sys.meta_path):
+    sys.meta_path.insert(0, TorchkeeperPreload())
+"""
+# Read before Python starts or before .pth files run, so a hook comes too late for them.
+_TOO_EARLY = re.compile(r"LD_\w+|PYTHON[A-Z]+")
+
+
+def own_library_folders(facts: Facts) -> list[Path]:
+    """The environment's folders of NVIDIA libraries.
+
+    The folder with the cuDNN that torch means to use comes first: of two files with one name, the first wins.
+    """
+    assert facts.environment
+    cudnn, site = facts.fingerprint.cudnn, facts.environment.site_packages
+    folders = [*([cudnn.folder] if cudnn and cudnn.folder else []), *library_folders(site)]
+    return [folder for folder in dict.fromkeys(folders) if folder.is_relative_to(site) and folder.is_dir()]
+
+
+def render(hook: Hook, folders: list[str]) -> str:
+    """The hook file's text. Pure ASCII, whatever the values hold: Python reads .pth files in the system's encoding."""
+    code = _VARIABLES.format(dropped=list(hook.dropped), defaults=list(hook.defaults.items()))
+    if hook.preload:
+        source = SCRIPT.with_name("preload.py").read_text(encoding="utf-8")
+        code += _PRELOAD.format(hook_name=HOOK_NAME, source=source, folders=folders)
+    guarded = "try:\n" + "".join(f"    {line}\n" for line in code.splitlines()) + "except Exception:\n    pass\n"
+    return (
+        "# This environment's defaults, written by torchkeeper. Deleting this file removes them and harms nothing.\n"
+        f"{layout.HOOK_MARK}{codec.dumps({'format': layout.HOOK_FORMAT, **vars(hook)})}\n"
+        f"import sys; exec({guarded!a}, {{}})\n"
+    )
+
+
+def check_variable(name: str, value: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+        raise BadInput(f"{name!r} is not the name of a variable. Write NAME=VALUE, with letters, digits and _ in NAME.")
+    if _TOO_EARLY.fullmatch(name):
+        raise BadInput(f"{name} is read before any default can apply. Set it in the script that starts the app.")
+
+
+def _merged(present: Hook, fix: Fix) -> Hook:
+    added = fix.hook or Hook()
+    overruled = {*fix.unset, *added.dropped}
+    # Dropping one of our own defaults needs no more than forgetting it.
+    forgotten = set(added.dropped) & present.defaults.keys() - added.defaults.keys()
+    dropped = [name for name in (*present.dropped, *added.dropped) if name not in {*fix.unset, *forgotten}]
+    defaults = {name: value for name, value in present.defaults.items() if name not in overruled} | added.defaults
+    return Hook(
+        defaults, tuple(dict.fromkeys(dropped)), (present.preload or added.preload) and PRELOAD not in fix.unset
+    )
+
+
+def refuse_if_hooks_do_not_run(environment: Environment) -> None:
+    if not layout.runs_startup_files(environment):
+        path_file = layout.path_file(environment.prefix)
+        raise Refused(f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.')
+
+
+def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
+    environment, present = transaction.environment, facts.fingerprint.hook
+    refuse_if_hooks_do_not_run(environment)
+    hook = _merged(present, fix)
+    asked_to_drop = fix.hook.dropped if fix.hook else ()
+    if still_set := [name for name in asked_to_drop if name in facts.launch.variables and name not in hook.dropped]:
+        hook = replace(hook, dropped=(*hook.dropped, *still_set))
+    if hook == present:
+        raise Unworkable("That is how it is set already.")
+    target, folders = environment.site_packages / HOOK_NAME, own_library_folders(facts)
+    if hook != Hook():
+        text = render(hook, [folder.relative_to(environment.site_packages).as_posix() for folder in folders])
+        (transaction.site / HOOK_NAME).write_text(text, encoding="ascii")
+    details = [
+        f"Default {name}={value}" for name, value in hook.defaults.items() if present.defaults.get(name) != value
+    ]
+    details += [f"Ignore {name}" for name in hook.dropped if name not in present.dropped]
+    details += [f"No longer set {name}" for name in present.defaults if name not in hook.defaults]
+    details += [f"No longer ignore {name}" for name in present.dropped if name not in hook.dropped]
+    preloads = hook.preload and not present.preload
+    details += ["Load this environment's own NVIDIA libraries first"] if preloads else []
+    details += ["No longer load NVIDIA's libraries first"] if present.preload and not hook.preload else []
+    seen, after = fact_queries.variables(facts), fact_queries.after_hook(facts.launch.variables, hook)
+    touched = {*asked_to_drop, *(fix.hook.defaults if fix.hook else ())}
+    expected = {
+        name: after.get(name) for name in touched & watched_names() if name not in seen or name in asked_to_drop
+    }
+    arm = Arm(
+        "with the fix",
+        {name: after[name] for name in touched if name in after},
+        tuple(name for name in touched if name not in after),
+        tuple(folders) if preloads else (),
+    )
+    planned = moves.file_moves(environment, transaction.staging, [moves.relative(environment, target)])
+    return Prepared(Plan(fix.summary, tuple(details), planned), arm, variables=expected)

@@ -1,0 +1,1 @@
+"""Saves the states that worked, and plans going back to one."""

@@ -1,0 +1,1 @@
+"""Chooses, fetches and unpacks wheels."""

@@ -1,0 +1,113 @@
+"""Plans the fixes that findings offer, and remembers those that do not work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
+
+from torchkeeper.diagnose.offers import kind_of
+from torchkeeper.diagnose.offers.base import NoGain
+from torchkeeper.diagnose.rules.registry import FIX_REVERTED
+from torchkeeper.errors import BadInput, Refused, Unworkable
+from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix
+from torchkeeper.workflows import dismissing
+from torchkeeper.workflows.change import failed_fixes, planning
+from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
+from torchkeeper.workflows.errors import NothingToFix
+from torchkeeper.workflows.job import Job
+
+Choose = Callable[[Sequence[Fix]], Fix]
+
+
+@contextmanager
+def _noting_failure(job: Job, facts: Facts, finding: Finding, fix: Fix, options: PlanOptions) -> Iterator[None]:
+    try:
+        yield
+    except NoGain:
+        if not options.dry_run:
+            dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here
+        raise
+    except Unworkable as error:
+        if options.dry_run or (options.source and kind_of(fix).takes_wheels):
+            raise  # the user's own wheels say nothing of those that would be downloaded
+        following = failed_fixes.record(job.environment, facts, finding, fix, str(error))
+        steps = following.steps if following.safety == "manual" else ()
+        raise type(error)("\n  ".join((f"{error}\nNext to try: {following.summary}.", *steps))) from error
+
+
+def _plan_offer(
+    job: Job, before: Check, finding: Finding, fix: Fix, options: PlanOptions
+) -> AbstractContextManager[PlannedChange]:
+    if finding.rule == FIX_REVERTED:
+        finding = next(item for item in before.result.findings if item.rule in finding.covers)
+    # An app that loads beats a faster one that does not.
+    mends_loading = any(part != REQUIREMENTS for part in finding.parts)
+    may_slow = mends_loading or kind_of(fix).goes_back
+    intent = Intent(job, before, replace(fix, summary=fix.retry_of or fix.summary), finding, may_slow)
+    return planning.plan(intent, options, partial(_noting_failure, job, before.facts, finding, fix, options))
+
+
+def _preferred(fixes: Sequence[Fix], options: PlanOptions) -> Fix:
+    if options.source:
+        usable = (fix for fix in fixes if kind_of(fix).takes_wheels)
+    else:
+        usable = (fix for fix in fixes if fix.safety != "manual" and not fix.has_failed)
+    return next(usable, fixes[0])
+
+
+def chooser(rule: str, choice: int | Fix | None) -> Choose | None:
+    def by_number(number: int, fixes: Sequence[Fix]) -> Fix:
+        if not 1 <= number <= len(fixes):
+            raise BadInput(f"There is no choice {number}: {rule} has {len(fixes)}.")
+        return fixes[number - 1]
+
+    def same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
+        for fix in fixes:
+            has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
+            is_same = (fix.kind, fix.summary, fix.remove) == (shown.kind, shown.summary, shown.remove)
+            if is_same and (fix.safety == shown.safety or has_new_cautions):
+                return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
+        raise Refused("Things have changed since that fix was offered. The menu has the present one.")
+
+    if choice is None:
+        return None
+    return partial(same_as, choice) if isinstance(choice, Fix) else partial(by_number, choice)
+
+
+@contextmanager
+def plan_fix(job: Job, rule: str, options: PlanOptions, choose: Choose | None) -> Iterator[PlannedChange]:
+    dismissing.require_rule(rule)
+    with planning.locked(job, options):
+        before = planning.look(job, options)
+        finding = next((item for item in before.result.findings if item.rule == rule), None)
+        if finding is None:
+            if cause := next((item for item in before.result.alarms if rule in item.covers), None):
+                raise Refused(f"{rule} is not reported by itself. Fix this first: {cause.title} [{cause.rule}].")
+            if rule in before.result.failed_rules:
+                raise Refused(f"Nothing was changed: a mistake in torchkeeper kept it from checking {rule}.")
+            raise NothingToFix(job.environment, rule)
+        chosen = choose(finding.fixes) if choose else _preferred(finding.fixes, options)
+        with _plan_offer(job, before, finding, chosen, options) as planned:
+            yield planned
+
+
+def fix_all_safe(job: Job, options: PlanOptions, carry_out: Callable[[PlannedChange], Outcome]) -> tuple[Check, int]:
+    """Plans each problem's safe fix, and hands it to `carry_out`.
+
+    Each finding is tried once. Returns the latest check and the number of fixes.
+    """
+    with planning.locked(job, options):
+        latest, tried, count = planning.look(job, options), {FIX_REVERTED}, 0
+        while True:
+            # A fix that keeps being undone is no longer a safe one.
+            tried |= {rule for rule, times in latest.facts.reverted.items() if times > 1}
+            offered = (
+                (item, _preferred(item.fixes, options)) for item in latest.result.alarms if item.rule not in tried
+            )
+            finding, chosen = next(((item, fix) for item, fix in offered if fix.safety == "safe"), (None, None))
+            if finding is None or chosen is None:
+                return latest, count
+            tried.add(finding.rule)
+            with _plan_offer(job, latest, finding, chosen, options) as planned:
+                outcome = carry_out(planned)
+            latest, count = outcome.check or latest, count + 1

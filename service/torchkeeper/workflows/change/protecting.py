@@ -1,0 +1,102 @@
+"""The two changes that keep torch from being a gamble: the guard, and the deliberate upgrade."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchkeeper.diagnose.offers import kind_of, upgrade
+from torchkeeper.diagnose.offers.guard import GUARD
+from torchkeeper.diagnose.offers.manual import ManualFix
+from torchkeeper.diagnose.offers.unguard import UNGUARD
+from torchkeeper.errors import Refused
+from torchkeeper.model import Environment, Facts, Fix
+from torchkeeper.observe.environments import guard_files
+from torchkeeper.observe.installs import guard_state
+from torchkeeper.repair.wheels import choosing_torch, sources
+from torchkeeper.store import history
+from torchkeeper.system import own_files, paths
+from torchkeeper.wording import local_time
+from torchkeeper.workflows.change import planning, verifying
+from torchkeeper.workflows.change.planned import Intent, PlannedChange, PlanOptions
+from torchkeeper.workflows.check.pipeline import examine
+from torchkeeper.workflows.errors import AlreadySo
+from torchkeeper.workflows.job import Job
+from torchkeeper.workflows.locking import exclusive, recover
+
+
+def refuse_if_guard_is(is_on: bool, environment: Environment) -> None:
+    recover(environment)
+    if is_on and guard_state.state(environment).works and guard_state.is_up_to_date(environment):
+        raise AlreadySo(f"The guard of {environment.name} is on already.")
+    if not (is_on or any(place.exists() for place in guard_files.places(environment))):
+        raise AlreadySo(f"The guard of {environment.name} is off already.")
+
+
+@contextmanager
+def plan_guard(job: Job, is_on: bool, options: PlanOptions) -> Iterator[PlannedChange]:
+    with planning.locked(job, options):
+        refuse_if_guard_is(is_on, job.environment)
+        intent = Intent(job, planning.look(job, options), GUARD if is_on else UNGUARD, may_slow=True)
+        with planning.plan(intent, options) as planned:
+            yield planned
+
+
+def _refuse_if_tied(facts: Facts, name: str) -> None:
+    if facts.fingerprint.torch is None:
+        raise Refused(f"{name} has no torch to update. Check it, and use the fix that is offered.")
+    if facts.fingerprint.zluda or "torch-directml" in facts.fingerprint.packages:
+        tie = "ZLUDA" if facts.fingerprint.zluda else "DirectML"
+        raise Refused(f"{name} uses {tie}, which works only with the torch it came with. Use the app's own updater.")
+
+
+def _offer(job: Job, facts: Facts, wanted: Version | None, source: Path | str | None) -> tuple[Fix, list[str]]:
+    _refuse_if_tied(facts, job.environment.name)
+    scratch = paths.new_scratch()
+    try:
+        place = (
+            sources.Folder(Path(source), job.environment)
+            if source
+            else sources.Index(job.environment, scratch, job.progress, job.settings.amd_index)
+        )
+        builds, notes = choosing_torch.choose(facts, upgrade.card_for(facts), wanted, place, job.settings.torch_index)
+    finally:
+        own_files.remove_tree(scratch)
+    if not builds:
+        assert facts.fingerprint.torch
+        newest = "" if wanted else f", the newest that fits{f' in {source}' if source else ''}"
+        has = f"{job.environment.name} already has torch {facts.fingerprint.torch.version}{newest}."
+        raise AlreadySo(" ".join((has, *notes)))
+    if facts.fingerprint.owner:
+        raise ManualFix(
+            kind_of(fix := Fix("upgrade", "Update torch", "ask", builds=tuple(builds))).as_manual(facts, fix)
+        )
+    fix = upgrade.offer(facts, builds, notes)
+    return replace(fix, steps=(*_earlier_try(job, fix.summary), *fix.steps)), notes
+
+
+def _earlier_try(job: Job, summary: str) -> list[str]:
+    tries = [event for event in history.events(job.environment.id) if event.summary == summary][-1:]
+    failed = (event for event in tries if event.kind == "rolled-back")
+    return [f"This was tried on {local_time(event.at)}, and taken back. {event.lines[0]}" for event in failed]
+
+
+def upgrade_offer(job: Job) -> Fix:
+    with exclusive(job):
+        facts = examine(job, "quick").facts
+    return _offer(job, facts, None, None)[0]
+
+
+@contextmanager
+def plan_upgrade(job: Job, version: str | None, options: PlanOptions) -> Iterator[PlannedChange]:
+    wanted = None if version is None else choosing_torch.parsed(version)
+    with planning.locked(job, options):
+        before = planning.look(job, options)
+        fix, notes = _offer(job, before.facts, wanted, options.source)
+        untimed = verifying.untimed_line(before.facts, before.facts)
+        cautions = [f"A slowdown would not be noticed. {untimed}"] * (not verifying.can_time(before.facts))
+        intent = Intent(job, before, fix, is_tidying=True, notes=tuple(notes))
+        with planning.plan(intent._replace(cautions=(*_earlier_try(job, fix.summary), *cautions)), options) as planned:
+            yield planned

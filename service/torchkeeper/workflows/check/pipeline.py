@@ -1,0 +1,61 @@
+"""The steps of a check, in order."""
+
+from collections.abc import Callable
+
+from torchkeeper.diagnose import engine
+from torchkeeper.errors import InUse
+from torchkeeper.model import Check, Depth
+from torchkeeper.observe.environments import activity
+from torchkeeper.repair.transaction import journal
+from torchkeeper.store import history
+from torchkeeper.workflows.check.gathering import gather, is_current
+from torchkeeper.workflows.check.origins import with_origins
+from torchkeeper.workflows.check.recording import record
+from torchkeeper.workflows.check.summary import result_of
+from torchkeeper.workflows.check.ways_back import with_ways_back
+from torchkeeper.workflows.job import Job
+from torchkeeper.workflows.locking import exclusive, wait_for_installer
+
+_ATTEMPTS = 3
+
+
+def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
+    """Gathers, judges and attaches offers, and records nothing. The caller holds the environment's lock."""
+    previous = history.latest_result(job.environment.id)
+    facts = with_origins(job, gather(job, depth, previous is not None, with_app))
+    depth = "full" if facts.timed_at else depth
+    judged = engine.judge(facts)
+    facts = with_ways_back(facts, judged.findings)
+    return Check(result_of(facts, engine.attach_offers(facts, judged), depth, previous), facts)
+
+
+def examine_settled(job: Job, depth: Depth, with_app: bool = False) -> Check:
+    """Examines until no installer has come between: a result from the middle of an install would be a false alarm."""
+    for _ in range(_ATTEMPTS):
+        wait_for_installer(job)
+        check = examine(job, depth, with_app)
+        if is_current(job, check.facts) and not activity.installer(job.environment):
+            return check
+    raise InUse(f"{job.environment.name} keeps changing. Check again when it is at rest.")
+
+
+def check(
+    job: Job,
+    depth: Depth = "full",
+    *,
+    announced: bool = True,
+    with_app: bool = False,
+    before_start: Callable[[], None] = lambda: None,
+    before_recording: Callable[[Check], None] = lambda found: None,
+) -> Check:
+    """A whole check: lock, examine, record.
+
+    The two callbacks run under the environment's lock, and can raise to call the check off.
+    """
+    with exclusive(job):
+        before_start()
+        for change in journal.change_folders(job.environment):
+            change.blank_secrets()
+        found = examine_settled(job, depth, with_app)
+        before_recording(found)
+        return record(job, found, announced)

@@ -1,0 +1,64 @@
+"""For the service's own checks: whether one is due, and whether now is a good moment to time the card."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
+from torchkeeper.knowledge import fact_queries
+from torchkeeper.model import Environment, Facts, Gpu, Launch
+from torchkeeper.observe.apps.whole_app import app_stamp
+from torchkeeper.observe.environments import activity
+from torchkeeper.observe.environments.idleness import AppWatch
+from torchkeeper.observe.hardware import monitor
+from torchkeeper.observe.packages.stamp import stamp
+from torchkeeper.store import history
+from torchkeeper.store.memos import LAST_APP_CHECK, LAST_RUN
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import processes
+from torchkeeper.workflows.check import busy_card
+from torchkeeper.workflows.check.probing import expected_card
+from torchkeeper.workflows.launch_settings import app_launch, launch_digest, trigger_of
+
+# A host is often busy just after an install, and only for minutes. The wait doubles with each inconclusive run.
+_FIRST_RETRY, _LATEST_RETRY = timedelta(minutes=10), timedelta(hours=6)
+
+
+def age(timestamp: str) -> timedelta:
+    """A time that lies ahead, since the clock was set back, counts as that long ago."""
+    return abs(datetime.now(timezone.utc) - datetime.fromisoformat(timestamp))
+
+
+def current_trigger(environment: Environment, cards: str, of_user: Launch | None = None) -> str:
+    return trigger_of(stamp(environment), launch_digest(app_launch(environment, of_user)), cards)
+
+
+def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
+    last = LAST_RUN.load(environment.id)
+    if last is None or last.trigger != trigger:
+        return True
+    wait = timedelta(settings.recheck_days)
+    if last.inconclusive:
+        wait = min(wait, _LATEST_RETRY, _FIRST_RETRY * 2 ** min(last.tries - 1, 10))
+    return age(last.at) > wait
+
+
+def is_app_due(environment: Environment, of_user: Launch | None = None) -> bool:
+    """Whether a package, a requirements file, a node or the app's code has changed since the last app check."""
+    return LAST_APP_CHECK.load(environment.id) != app_stamp(environment, app_launch(environment, of_user))
+
+
+def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:
+    """Why the speed test should not start now. An open app is a reason, unless `app` has just seen it idle."""
+    process = app.process if app else activity.app_process(environment)
+    if process and not (app and app.quiet_s()):
+        return f"{activity.describe(process)} is running"
+    if not settings.benchmark_on_battery and processes.on_battery():
+        return "the laptop is on battery"
+    return None
+
+
+def look_at_card(environment: Environment, ignore_load: bool = False) -> tuple[Gpu | None, str | None]:
+    """The card that would be timed, and the reason to leave it alone."""
+    with monitor.observe(ignore_load) as observer:
+        facts = replace(history.latest_facts(environment.id) or Facts(), hardware=observer.hardware)
+        card = expected_card(environment, facts) or fact_queries.best_usable_card(facts)
+        return card, busy_card.reason_to_leave(observer, card) if card else None

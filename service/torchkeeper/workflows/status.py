@@ -1,0 +1,133 @@
+"""What is known about environments, without checking them again, and who is using them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from torchkeeper.diagnose.rules.install import backup_unreadable
+from torchkeeper.diagnose.speed import attribution
+from torchkeeper.errors import Refused, TorchkeeperError
+from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
+from torchkeeper.observe.apps.whole_app import app_stamp
+from torchkeeper.observe.environments import activity
+from torchkeeper.observe.installs import guard_state, naming, notes
+from torchkeeper.observe.packages.fingerprinting import read_hook
+from torchkeeper.observe.packages.stamp import stamp
+from torchkeeper.repair.restore_points import going_back as stack_restore
+from torchkeeper.repair.restore_points import saved_points, whole_points
+from torchkeeper.repair.restore_points.saved_point import Saved
+from torchkeeper.repair.transaction import journal, recovery, untracked
+from torchkeeper.repair.transaction.journal import ChangeFolder
+from torchkeeper.store import history
+from torchkeeper.store.memos import states_of
+from torchkeeper.workflows.check.gathering import unreadable_backups
+from torchkeeper.workflows.locking import recover
+
+
+def latest(environments: Iterable[Environment]) -> list[tuple[Environment, Result | None]]:
+    ordered = sorted(environments, key=lambda environment: (environment.name.lower(), environment.prefix))
+    results = history.latest_results(environment.id for environment in ordered)
+    return [(environment, results.get(environment.id)) for environment in ordered]
+
+
+def unreadable(environment: Environment, result: Result) -> tuple[str, ...]:
+    """A sentence for each backup or restore point that has become unreadable since that check."""
+    if any(finding.rule == backup_unreadable.RULE.name for finding in result.findings):
+        return ()
+    return tuple(f"A backup or restore point cannot be read: {folder}" for folder in unreadable_backups(environment))
+
+
+def as_of_now(environment: Environment, result: Result) -> Result:
+    """A stored result, with what has happened since among its gaps."""
+    if not environment.site_packages.is_dir():
+        return replace(result, gaps=("Its folder is gone, or its drive is not connected.",))
+    later = list(unreadable(environment, result))
+    if any(change.state() in recovery.UNFINISHED for change in journal.change_folders(environment)):
+        later.append("A change is under way, or unfinished.")
+    elif result.trigger.partition(" ")[0] != stamp(environment):
+        later.append("torch's files have changed since this check.")
+    elif result.app and result.app.stamp != app_stamp(environment, result.launch):
+        later.append("Packages or nodes have changed since this check.")
+    return replace(result, gaps=(*result.gaps, *later))
+
+
+def recover_all(environments: Iterable[Environment]) -> list[str]:
+    """Takes back every change that a crash left unfinished. Returns what could not be recovered."""
+    problems = []
+    for environment in environments:
+        try:
+            recover(environment)
+        except TorchkeeperError as error:
+            problems.append(str(error))
+    return problems
+
+
+def is_open(environment: Environment) -> bool:
+    return activity.app_process(environment) is not None
+
+
+def is_guarded(environment: Environment) -> bool:
+    return guard_state.state(environment).works
+
+
+def undoable(environment: Environment) -> tuple[ChangeFolder, str] | None:
+    """The last change and its summary, unless something has replaced its files since."""
+    try:
+        for change in journal.applied(environment)[-1:]:
+            record = change.journal()
+            return None if journal.altered_since(environment, record) else (change, record.plan.summary)
+    except (TorchkeeperError, OSError):
+        pass  # being undone at this moment, or unreadable; `undo` would say which
+    return None
+
+
+def last_good(environment: Environment) -> RestorePoint | None:
+    """The point that going back would bring."""
+    return next((saved.point for saved in saved_points.ways_back(environment)), None)
+
+
+def _with_differences(environment: Environment, points: Sequence[Saved]) -> tuple[RestorePoint, ...]:
+    present = whole_points.present_packages(environment) if points else {}
+    return tuple(
+        replace(saved.point, differences=whole_points.differences(environment, saved, present)) for saved in points
+    )
+
+
+def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
+    """The points whose packages are not the installed ones, newest first."""
+    points = _with_differences(environment, saved_points.saved_points(environment))
+    return tuple(point for point in points if point.differences)
+
+
+def going_back(environment: Environment, to: str | None = None) -> Plan:
+    """What going back would replace, remove and break. Nothing is staged, so the plan has no moves."""
+    if to is not None:
+        from torchkeeper.diagnose.offers.put_back import everything, go_back_to
+        from torchkeeper.repair.restore_points.putting_back import Differences
+
+        differences = Differences(environment, whole_points.by_id(environment, to))
+        return differences.outline(everything(differences), go_back_to(differences.saved.point).summary).plan
+    saved = saved_points.way_back(environment)
+    if saved is None:
+        raise Refused("There is no earlier restore point to go back to.")
+    return stack_restore.preview(environment, saved)
+
+
+def defaults(environment: Environment) -> Hook:
+    recover(environment)
+    return read_hook(environment)
+
+
+def details(environment: Environment) -> Details:
+    check, undo = history.latest_check(environment.id), undoable(environment)
+    is_unwell = check is not None and bool(check.result.alarms)
+    stops = (naming.stop_event(note, environment) for note in notes.of(environment) if note.wanted)
+    return Details(
+        environment,
+        check,
+        tuple(history.results(environment.id)),
+        tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at)),
+        attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
+        _with_differences(environment, saved_points.with_sizes(environment)),
+        undo[1] if undo else None,
+        untracked.kept(environment),
+    )

@@ -1,0 +1,275 @@
+"""After a crash at any step, the next command finds the environment wholly old or wholly new."""
+
+import itertools
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import psutil
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import crashing, wheels
+from tests.support.environments import Venv, snapshot
+from tests.support.running import cli, command, idle_python, wait_until
+from tests.support.small_app import package
+from torchkeeper.api import Job
+from torchkeeper.errors import Refused
+from torchkeeper.model import Environment, Fix, Hook, Launch, Plan
+from torchkeeper.progress import Progress
+from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.transaction import executor, journal, moves, recovery
+from torchkeeper.store.settings import Settings
+from torchkeeper.system import writing
+from torchkeeper.workflows.check.pipeline import examine
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back", "guard")
+# A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
+KILLS = ("kill-at-rename",) if wheels.WINDOWS else ("kill-at-rename", "kill")
+SAMPLED, STRIDE = ("kill", "disk-full"), 5  # without --large, the faults that are not at renames skip steps
+
+
+def facts_of(venv):
+    return examine(Job(venv.environment, Launch(), Settings(), Progress()), "quick").facts
+
+
+@dataclass
+class Case:
+    venv: Venv
+    arguments: tuple
+    old: dict
+    new: dict
+    sample_start: int | None
+
+    @property
+    def facts(self):
+        return self.arguments[0]
+
+    def steps(self, fault):
+        is_sampled = self.sample_start and fault in SAMPLED
+        return itertools.count(self.sample_start, STRIDE) if is_sampled else itertools.count(1)
+
+    def state_after_recovery(self):
+        recovery.recover(self.venv.environment)
+        found = self.venv.snapshot()
+        assert found in (self.old, self.new)
+        assert crashing.leftovers(self.venv.environment) == []
+        # The journal must agree with the files, or undo would be wrong.
+        assert bool(journal.applied(self.venv.environment)) == (found == self.new)
+        return "new" if found == self.new else "old"
+
+    def reach(self, wanted):
+        found = self.state_after_recovery()
+        if found != wanted:
+            crashing.undo(self.facts) if wanted == "old" else crashing.apply(*self.arguments)
+        return found
+
+
+def arrange(kind, venv, folder):
+    if kind == "hook":
+        return Fix("hook", "defaults", "safe", hook=Hook({"MIOPEN_FIND_MODE": "FAST"}))
+    if kind == "guard":
+        return Fix("guard", "guard", "safe")
+    if kind == "tidy":
+        (venv.site / "torch-1.12.1.dist-info").mkdir()
+        return Fix("tidy", "tidy", "safe", remove=("torch-1.12.1.dist-info",))
+    if kind == "restore":
+        saved_points.save(venv.environment, facts_of(venv).fingerprint)
+        venv.reinstall(wheels.torch(folder, "2.13.0+cpu"))
+        return Fix("restore", "restore", "safe")
+    if kind == "put_back":
+        venv.install(package(folder, "gguf==0.17"))
+        point = saved_points.save(venv.environment, facts_of(venv).fingerprint)
+        venv.reinstall(package(folder, "gguf==0.10"), package(folder, "mine==1"))
+        return Fix("put_back", "put back", "safe", point=point.id)
+    wheels.cudnn(folder, "8.9.5.29")
+    wheels.torch(folder, "2.0.1+cu118", "8.9.5.29", script=not wheels.WINDOWS)  # an .exe differs each time it is made
+    return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
+
+
+@pytest.fixture
+def no_apps(monkeypatch):
+    if wheels.WINE:
+        crashing.hide_processes(monkeypatch)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(kind, marks=[pytest.mark.wine] if kind == "bundled-cudnn" else [])
+        for kind in KINDS
+        if not (wheels.WINDOWS and kind == "cudnn")  # Windows' torch always bundles it
+    ]
+)
+def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps):
+    bundled = [wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True)]
+    venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
+    fix = arrange(request.param, venv, tmp_path / "new")
+    arguments, old = (
+        (facts_of(venv), fix, None if request.param in ("hook", "tidy", "guard") else tmp_path / "new"),
+        venv.snapshot(),
+    )
+    crashing.apply(*arguments)
+    # The kinds share most steps, so each samples different ones.
+    made = Case(venv, arguments, old, venv.snapshot(), None if is_large else 1 + KINDS.index(request.param) % STRIDE)
+    assert made.new != made.old
+    made.reach("old")
+    return made
+
+
+def each_step(fault, case, action, start):
+    """Yields after each run that met the fault, with the environment as that run left it."""
+    for step in case.steps(fault):
+        case.reach(start)
+        arguments = case.arguments if action is crashing.apply else case.arguments[:1]
+        if not crashing.run(fault, step, action, *arguments):
+            return
+        yield step
+
+
+def test_a_kill_at_every_step_of_apply_undo_and_recovery(case, is_large):
+    outcomes, points = set(), 0
+    for kill in KILLS[-1:] if is_large else KILLS:  # the whole sweep includes the renames
+        for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
+            for _ in each_step(kill, case, action, start):
+                outcomes.add((start, case.state_after_recovery()))
+                points += 1
+        # Recovery has most to do when every file has moved and the journal is still open.
+        for step in case.steps(kill):
+            case.reach("new")
+            journal.applied(case.venv.environment)[-1].advance("applying")
+            if not crashing.run(kill, step, crashing.recover, case.facts):
+                break
+            assert case.state_after_recovery() == "old"
+            points += 1
+    print(f"crash points: {points}")
+    assert outcomes >= {("old", "old"), ("new", "new"), ("new", "old")}
+
+
+SLOW_ON_WINDOWS = [pytest.mark.large] if wheels.WINDOWS else []
+
+
+@pytest.mark.parametrize(
+    "fault", ["locked", *(pytest.param(name, marks=SLOW_ON_WINDOWS) for name in ("disk-full", "disk-full-at-rename"))]
+)
+def test_a_full_disk_or_a_locked_file_at_every_step(case, fault):
+    points = 0
+    for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
+        for _ in each_step(fault, case, action, start):
+            case.state_after_recovery()
+            points += 1
+    print(f"fault points: {points}")
+    assert points >= 3
+
+
+@pytest.mark.wine
+def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(old_cudnn_venv, machine, tmp_path):
+    before, reached = old_cudnn_venv.snapshot(), tmp_path / "reached"
+    stall = f"import glob; glob.glob({str(old_cudnn_venv.prefix / '.torchkeeper/*/*/journal.applying')!r}) and "
+    machine.set(knobs={"on_import": stall + f"(open({str(reached)!r}, 'w').close(), time.sleep(60))"})
+    cli("watch", old_cudnn_venv, expect=0)
+    fix = subprocess.Popen(command("cudnn", old_cudnn_venv, "--from", wheels.cudnn(tmp_path, "8.7.0.84"), "--yes"))
+    wait_until(reached.exists, "the verification")
+    assert old_cudnn_venv.snapshot() != before
+    cli("status")
+    assert old_cudnn_venv.snapshot() != before, "a change that is still running must be left alone"
+    for process in [*(psutil.Process(fix.pid).children() if wheels.WINDOWS else ()), fix]:
+        process.kill()
+    fix.wait()
+    cli("status")
+    assert old_cudnn_venv.snapshot() == before
+    assert "interrupted" in cli("history", old_cudnn_venv).out
+
+
+@pytest.mark.parametrize("installer_then", ["replaces", "removes"])
+def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_venv, tmp_path, installer_then):
+    venv, fix = old_cudnn_venv, arrange("build", old_cudnn_venv, tmp_path / "new")
+    crashing.apply(facts_of(venv), fix, tmp_path / "new")
+    (change,) = journal.applied(venv.environment)
+    change.advance("applying")
+    venv.reinstall(wheels.torch(tmp_path)) if installer_then == "replaces" else venv.pip("uninstall", "-y", "torch")
+    theirs = venv.snapshot()
+    assert "something else has changed the same files" in cli("history", venv, expect=0).out
+    assert venv.snapshot() == theirs
+    assert list(change.old.rglob("version.py"))
+
+
+@pytest.mark.wine
+@pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")
+def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
+    before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
+    arguments = facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
+    os.link(dll, other_name := tmp_path / dll.name)  # a Python that loads it from torch's folder would count as the app
+    with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(other_name)!a})"):
+        with pytest.raises(PermissionError):
+            dll.unlink()
+        for step in (2, 3, 5):
+            assert crashing.run("kill-at-rename", step, crashing.apply, *arguments)
+            recovery.recover(old_cudnn_venv.environment)
+            assert old_cudnn_venv.snapshot() == before
+        crashing.apply(*arguments)
+        assert old_cudnn_venv.cudnn_version() == "8.9.5"
+        crashing.undo(arguments[0])
+        assert old_cudnn_venv.snapshot() == before
+
+
+def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cudnn_venv, tmp_path, monkeypatch):
+    """A kill does not show what a power cut would lose, so the order is checked by itself."""
+    arguments, steps = (facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")), []
+
+    def noting(name, real):
+        def noted(*given):
+            steps.append((name, given[1 if name == "rename" else 0].name))
+            real(*given)
+
+        return noted
+
+    for name in ("sync", "sync_tree", "rename"):
+        monkeypatch.setattr(writing, name, noting(name, getattr(writing, name)))
+    crashing.apply(*arguments)
+    opened, closed = steps.index(("rename", "journal.applying")), steps.index(("rename", "journal.applied"))
+    moved = [index for index, (name, target) in enumerate(steps) if name == "rename" and "journal" not in target]
+    assert steps.index(("sync_tree", "new")) < opened < steps.index(("sync", "changes")) < moved[0]
+    assert moved[-1] < closed - 1
+    assert steps[closed - 1][0] == steps[closed + 1][0] == "sync"
+
+
+def test_too_little_free_space_is_refused_before_anything_is_written(old_cudnn_venv, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: type("Usage", (), {"free": 10**6}))
+    with pytest.raises(Refused, match="free disk space, and there is 1 MB"):
+        crashing.apply(facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84"))
+
+
+trees = st.dictionaries(st.sampled_from(["a.py", "p/a.py", "p/b é.py", "p/q/a.py", "r/s/t.py"]), st.binary(max_size=3))
+
+
+@pytest.mark.wine
+@pytest.mark.usefixtures("no_apps")
+@settings(max_examples=25)
+@given(start=trees, changes=st.lists(st.tuples(trees, st.booleans()), max_size=3))
+def test_any_changes_undone_in_turn_give_back_each_earlier_state(tmp_path_factory, start, changes):
+    def write(root, tree):
+        for name, content in tree.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+
+    prefix = tmp_path_factory.mktemp("prefix")
+    environment = Environment(prefix, prefix / "python", prefix / "site", "any")
+    os.mkdir(environment.site_packages)
+    write(environment.site_packages, start)
+    states = [snapshot(prefix)]
+    for tree, keep in changes:
+        with executor.transaction(environment) as transaction:
+            write(transaction.site, tree)
+            transaction.apply(Plan("any", (), moves.file_moves(environment, transaction.staging, ["site/a.py"])))
+            assert all((environment.site_packages / name).read_bytes() == content for name, content in tree.items())
+            if keep:
+                transaction.commit()
+                states.append(snapshot(prefix))
+        assert snapshot(prefix) == states[-1]
+    for change in reversed(journal.applied(environment)):
+        executor.undo(environment, change)
+        states.pop()
+        assert snapshot(prefix) == states[-1]
