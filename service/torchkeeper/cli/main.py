@@ -1,14 +1,13 @@
 """The torchkeeper command."""
 
-import gc
 import importlib
 import sys
 
 import click
 
 from torchkeeper import __version__
+from torchkeeper.cli import console
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.system import openssl
 
 # Help heading and command names by module. A module is imported only when one of its commands runs.
 _SECTIONS = {
@@ -48,9 +47,6 @@ def torchkeeper() -> None:
 
 
 def main() -> None:
-    openssl.put_off()
-    from torchkeeper.cli import console
-
     console.prepare_streams()
     try:
         status = torchkeeper.main(prog_name="torchkeeper", standalone_mode=False, windows_expand_args=False)
@@ -66,5 +62,4 @@ def main() -> None:
     except OSError as error:
         console.complain(f"{error.filename or 'Error'}: {error.strerror or error}.")
         status = 2
-    gc.freeze()  # spares the last collection, a twentieth of a quick check
     sys.exit(status or 0)

@@ -4,5 +4,6 @@ from torchkeeper.model.app import *  # noqa: F403
 from torchkeeper.model.changes import *  # noqa: F403
 from torchkeeper.model.checks import *  # noqa: F403
 from torchkeeper.model.pasted import *  # noqa: F403
+from torchkeeper.model.plans import *  # noqa: F403
 from torchkeeper.model.runs import *  # noqa: F403
 from torchkeeper.model.setup import *  # noqa: F403

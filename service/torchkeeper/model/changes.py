@@ -43,26 +43,6 @@ class FailedFix:
 
 
 @dataclass(frozen=True)
-class Move:
-    """One file or folder, relative to the prefix, that leaves, arrives or both."""
-
-    path: str
-    has_old: bool
-    has_new: bool
-
-
-@dataclass(frozen=True)
-class Plan:
-    summary: str
-    details: tuple[str, ...]
-    moves: tuple[Move, ...]
-    cautions: tuple[str, ...] = ()  # what no offer could foresee, and so must be confirmed
-    rule: str | None = None
-    basis: str = ""  # of the finding it fixes
-    depends_on: tuple[str, ...] = ()  # untouched files that must be the same for an undo to make sense
-
-
-@dataclass(frozen=True)
 class Event:
     """A change torchkeeper made or took back, for the timeline."""
 

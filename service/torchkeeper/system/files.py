@@ -12,8 +12,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchkeeper.system import openssl
-
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
     """Reads a byte that does not fit as older editors meant it. The text around it is not affected."""
@@ -112,8 +110,6 @@ def is_same_file(one: Path, other: Path, path: str) -> bool:
 def checksum(path: Path | str, algorithm: str = "sha256") -> bytes | None:
     """None for a file that cannot be read."""
     try:
-        if os.path.getsize(path) > 10**7:
-            openssl.load()
         found = hashlib.new(algorithm)
         with open(path, "rb") as stream:
             while block := stream.read(2**20):

@@ -16,7 +16,6 @@ from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import executor, untracked
 from torchkeeper.repair.transaction.executor import Transaction
 from torchkeeper.repair.wheels import sources
-from torchkeeper.system import openssl
 from torchkeeper.workflows.change import applying, speed_effect
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.workflows.check import app_trying
@@ -54,8 +53,6 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
         if options.source
         else sources.Index(job.environment, transaction.scratch, job.progress, job.settings.amd_index)
     )
-    if kind_of(fix).takes_wheels:
-        openssl.load()
     timer, try_app = partial(speed_effect.time_arms, job, facts), partial(app_trying.try_with, job)
     staging = Staging(
         facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer, try_app
