@@ -17,6 +17,7 @@ from torchkeeper.model import Launch
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.fingerprinting import read_fingerprint
 from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.restore_points.saving import save_point
 from torchkeeper.workflows.check.app_trying import check_app
 
 ROUNDS = 7
@@ -51,9 +52,9 @@ def beside_cp(app):
     environment, copy, rounds = app.venv.environment, app.folder / "copy", []
     fingerprint = read_fingerprint(environment, Launch())
     for _ in range(ROUNDS):
-        rounds.append((seconds(["cp", "-al", app.venv, copy]), timed(saved_points.save, environment, fingerprint)))
+        rounds.append((seconds(["cp", "-al", app.venv, copy]), timed(save_point, environment, fingerprint)))
         (saved,) = saved_points.saved_points(environment)
-        counts = sum(path.is_file() for path in copy.rglob("*")), len(saved.manifest()) + len(saved.others.manifest())
+        counts = sum(path.is_file() for path in copy.rglob("*")), sum(len(part.manifest()) for part in saved.components)
         for folder in (copy, layout.workspace(environment)):
             shutil.rmtree(folder)
         subprocess.run(["sync"], check=True)

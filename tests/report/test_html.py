@@ -27,6 +27,7 @@ from torchkeeper.model import (
     Probe,
     RestorePoint,
     Result,
+    SwapCudnn,
     TorchBuild,
 )
 from torchkeeper.report import html, html_chart
@@ -41,7 +42,7 @@ OUTDATED = Finding(
     "cuDNN 8.5 is too old for this card",
     "Images take up to three times as long.",
     evidence=("cuDNN 8.5.0 is loaded.",),
-    fixes=(Fix("cudnn", "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000),),
+    fixes=(Fix(SwapCudnn(), "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000),),
     rule="cudnn-outdated",
 )
 

@@ -16,7 +16,8 @@ from torchkeeper.progress import Progress
 from torchkeeper.repair.transaction import executor, journal, recovery
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import processes, writing
-from torchkeeper.workflows import change
+from torchkeeper.workflows.change import planning
+from torchkeeper.workflows.change.planned import PlanOptions
 
 FINISHED, REFUSED, SURVIVED = 0, 3, 4  # no fault was reached; the fault gave a clear error; it did no harm
 _NO_APPS = "TESTS_HIDE_PROCESSES"
@@ -39,7 +40,7 @@ def hide_processes(monkeypatch):
 def apply(facts, fix, source):
     job = Job(facts.environment, facts.launch, Settings(), Progress())
     with executor.transaction(job.environment) as transaction:
-        transaction.apply(change.prepare(job, fix, facts, transaction, change.Options(source)).plan)
+        transaction.apply(planning.prepare(job, fix, facts, transaction, PlanOptions(source)).plan)
         transaction.commit()
 
 

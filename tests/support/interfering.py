@@ -2,7 +2,7 @@
 
 from torchkeeper import api
 from torchkeeper.progress import Progress
-from torchkeeper.repair.restore_points import going_back, saved_points
+from torchkeeper.repair.restore_points import choosing, restoring
 from torchkeeper.repair.transaction import executor, journal
 
 
@@ -27,6 +27,7 @@ def restore(venv, meanwhile=None):
 def interrupt_restore(venv):
     """Leaves what a kill in the check after the swap would."""
     with executor.transaction(venv.environment) as transaction:
-        transaction.apply(going_back.prepare(saved_points.way_back(venv.environment), transaction).plan)
+        restoration = restoring.of_torch(venv.environment, choosing.last_good_torch(venv.environment))
+        transaction.apply(restoration.stage(transaction).plan)
         transaction.commit()
     journal.applied(venv.environment)[-1].advance("applying")

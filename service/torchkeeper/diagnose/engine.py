@@ -14,7 +14,11 @@ from torchkeeper.diagnose.rules.install import fix_reverted
 from torchkeeper.diagnose.rules.outcome import PASS, RANK, UNKNOWN, Judgement, Measured
 from torchkeeper.diagnose.rules.registry import RULES
 from torchkeeper.diagnose.speed import felt
-from torchkeeper.model import Facts, Finding
+from torchkeeper.model import (
+    Facts,
+    Finding,
+    OfferContext,
+)
 from torchkeeper.wording import felt_line, is_block, shift_line
 
 log = logging.getLogger(__name__)
@@ -88,15 +92,11 @@ def judge(facts: Facts) -> Diagnosis:
     return Diagnosis(tuple(findings), tuple(unknown), errors)
 
 
-def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
-    """Settles each finding's fixes.
-
-    Reads `facts.restore_point`, `put_backs`, `reverted` and `failed_fixes`, which no rule does. The worst finding
-    comes first.
-    """
+def attach_offers(facts: Facts, context: OfferContext, judged: Diagnosis) -> Diagnosis:
+    """Settles each finding's fixes. The worst finding comes first."""
     restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
     explained = with_installers(facts, with_causes(facts, judged.findings), restorable)
-    findings = [with_offers(facts, item, item.rule in restorable) for item in explained]
+    findings = [with_offers(facts, context, item, item.rule in restorable) for item in explained]
     reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)
     if isinstance(reverted, Finding):
         findings.insert(0, reverted)
@@ -104,4 +104,5 @@ def attach_offers(facts: Facts, judged: Diagnosis) -> Diagnosis:
 
 
 def diagnose(facts: Facts) -> Diagnosis:
-    return attach_offers(facts, judge(facts))
+    """For facts from elsewhere, where there is nothing to go back to."""
+    return attach_offers(facts, OfferContext(), judge(facts))

@@ -1,5 +1,6 @@
 """The values every layer shares. Most are stored as JSON, so a new field needs a default and none may be renamed."""
 
+from torchkeeper.model.actions import *  # noqa: F403
 from torchkeeper.model.app import *  # noqa: F403
 from torchkeeper.model.changes import *  # noqa: F403
 from torchkeeper.model.checks import *  # noqa: F403

@@ -1,35 +1,32 @@
 """Changes that torchkeeper offers, plans and has made."""
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Literal
 
-from torchkeeper.model.setup import Hook, digest
+from torchkeeper.model.actions import AnyAction
+from torchkeeper.model.setup import digest
 
 Safety = Literal["safe", "ask", "manual"]
 
 
 @dataclass(frozen=True)
 class Fix:
-    """An offer. `kind` names a module in `_fix_kinds`, which reads the fields below `steps`."""
+    """What a finding offers: an action, and the words for it."""
 
-    kind: str
+    action: AnyAction
     summary: str
-    safety: Safety
+    safety: Safety  # safe: one click. ask: the user confirms `steps` first. manual: `steps` are for the user to take.
     steps: tuple[str, ...] = ()
     download_bytes: int | None = None  # an estimate
-    minimum_cudnn: str | None = None
-    exact_cudnn: str | None = None
-    hook: Hook | None = None  # merged into the present hook
-    unset: tuple[str, ...] = ()  # names taken out of the present hook
-    builds: tuple[str, ...] = ()  # torch versions with their variant, best first
-    install: tuple[str, ...] = ()  # requirements
-    remove: tuple[str, ...] = ()  # packages, or for "tidy" metadata folders
-    has_failed: bool = False  # it is then applied only when asked for by name
-    retry_of: str | None = None  # the summary that it had before it failed
-    point: str | None = None  # the id of a restore point
     parts: tuple[str, ...] = ()  # the ids of the app's parts that it is meant to mend
+    has_failed: bool = False  # it is then applied only when asked for by name
     runs_code: bool = False  # it may build AMD's source package, and its steps say so
+
+    @property
+    def kind(self) -> str:
+        return str(self.action.__struct_config__.tag)
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class FailedFix:
 
     rule: str
     basis: str
-    summary: str
+    action: AnyAction
     reason: str
 
 
@@ -56,6 +53,25 @@ class Event:
     change_id: str | None = None
 
 
+class Unused(Enum):
+    """Why going back passes a restore point over."""
+
+    LEFT = "left"
+    FAILED = "failed"
+    SUSPECT = "suspect"
+    DAMAGED = "damaged"
+    OTHER_PYTHON = "other-python"
+
+
+_WHY_UNUSED = {
+    Unused.LEFT: "you went back from it",
+    Unused.FAILED: "torch did not work when it was tried",
+    Unused.SUSPECT: "its torch had a problem",
+    Unused.DAMAGED: "it is damaged",
+    Unused.OTHER_PYTHON: "it is for Python {python}",
+}
+
+
 @dataclass(frozen=True)
 class RestorePoint:
     saved_at: str
@@ -66,7 +82,7 @@ class RestorePoint:
     size_bytes: int = 0
     by_user: bool = False  # saved with `keep`; automatic ones do not crowd it out
     python: str | None = None
-    passed_over: str | None = None  # why going back does not use it, as the end of a sentence
+    unused: Unused | None = None
     others: dict[str, str] | None = None  # all other packages; None in a point that holds only the stack
     loaded: tuple[str, ...] = ()  # the ids of the app's parts that loaded
     stack_files: str | None = None  # equal for points that hold the very same files of the stack
@@ -77,6 +93,13 @@ class RestorePoint:
     @property
     def id(self) -> str:
         return digest(self.saved_at, self.content)[:6]
+
+    @property
+    def passed_over(self) -> str | None:
+        """Why going back does not use it, as the end of a sentence."""
+        if self.unused is None:
+            return None
+        return _WHY_UNUSED[self.unused].format(python=self.python)
 
 
 @dataclass(frozen=True)

@@ -41,17 +41,12 @@ class Facts:
     peer: Comparison | None = None
     trials: tuple[Trial, ...] = ()
     had_torch: bool = False
-    restore_point: RestorePoint | None = None  # only one that differs from what is installed
     reverted: dict[str, int] = field(default_factory=dict)  # rule -> how often something undid its fix
     log: str = ""  # pasted text
-    failed_fixes: tuple[FailedFix, ...] = ()
     # Read on this machine; read on another and pasted as our report; or picked out of a pasted log.
     origin: Literal["environment", "report", "log"] = "environment"
-    restore_cautions: tuple[str, ...] = ()  # what going back to `restore_point` would remove or break
     unreadable: tuple[str, ...] = ()  # folders of backups and restore points
     app_check: AppCheck | None = None
-    put_backs: dict[str, Fix] = field(default_factory=dict)  # rule -> the packages with which its parts last loaded
-    others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
     timed_at: str | None = None  # set if `probe` and the timings are an earlier check's, since nothing there changed
     pasted: Pasted | None = None  # what was read out of `log`
     origins: dict[str, Origin] = field(default_factory=dict)  # of the packages that changed, as far as is known
@@ -68,6 +63,17 @@ class Facts:
         No file was read, so what the facts do not show may still be there.
         """
         return self.origin == "log"
+
+
+@dataclass(frozen=True)
+class OfferContext:
+    """What the offers depend on, and no rule does."""
+
+    restore_point: RestorePoint | None = None  # the last good torch, if it differs from the installed one
+    restore_cautions: tuple[str, ...] = ()  # what going back to it would remove or break
+    put_backs: tuple[Fix, ...] = ()  # each brings back the packages with which its `parts` last loaded
+    others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
+    failed_fixes: tuple[FailedFix, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.store import old_secrets
+from torchkeeper.store import old_fixes, old_secrets
 from torchkeeper.system import locks, own_files
 
 
@@ -36,6 +36,7 @@ STEPS: tuple[Callable[[sqlite3.Connection], None], ...] = (
     _create_tables,
     _name_the_origin_of_facts,
     old_secrets.blank_rows,
+    old_fixes.give_actions,
 )
 _FIRST_WITHOUT_SECRETS = 3
 

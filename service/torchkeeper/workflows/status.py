@@ -3,18 +3,27 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from torchkeeper.diagnose.offers.restore import all_packages
 from torchkeeper.diagnose.rules.install import backup_unreadable
 from torchkeeper.diagnose.speed import attribution
-from torchkeeper.errors import Refused, TorchkeeperError
-from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result
+from torchkeeper.errors import TorchkeeperError
+from torchkeeper.model import (
+    Details,
+    Environment,
+    Hook,
+    Plan,
+    RestorePoint,
+    Result,
+    Unused,
+)
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.installs import guard_state, naming, notes
 from torchkeeper.observe.packages.fingerprinting import read_hook
 from torchkeeper.observe.packages.stamp import stamp
-from torchkeeper.repair.restore_points import going_back as stack_restore
-from torchkeeper.repair.restore_points import saved_points, whole_points
-from torchkeeper.repair.restore_points.saved_point import Saved
+from torchkeeper.repair.restore_points import choosing, held_packages, pruning, restoring, saved_points
+from torchkeeper.repair.restore_points.comparison import PointComparison
+from torchkeeper.repair.restore_points.saved_point import SavedPoint
 from torchkeeper.repair.transaction import journal, recovery, untracked
 from torchkeeper.repair.transaction.journal import ChangeFolder
 from torchkeeper.store import history
@@ -82,14 +91,26 @@ def undoable(environment: Environment) -> tuple[ChangeFolder, str] | None:
 
 def last_good(environment: Environment) -> RestorePoint | None:
     """The point that going back would bring."""
-    return next((saved.point for saved in saved_points.ways_back(environment)), None)
+    return next((saved.point for saved in choosing.earlier_stacks(environment)), None)
 
 
-def _with_differences(environment: Environment, points: Sequence[Saved]) -> tuple[RestorePoint, ...]:
-    present = whole_points.present_packages(environment) if points else {}
-    return tuple(
-        replace(saved.point, differences=whole_points.differences(environment, saved, present)) for saved in points
-    )
+def _with_differences(environment: Environment, points: Sequence[SavedPoint]) -> list[RestorePoint]:
+    present = held_packages.installed(environment) if points else {}
+    return [
+        replace(saved.point, differences=held_packages.differences(environment, saved, present)) for saved in points
+    ]
+
+
+def _why_unused(environment: Environment, saved: SavedPoint) -> Unused | None:
+    if saved.point.python != environment.python_version:
+        return Unused.OTHER_PYTHON
+    return Unused.DAMAGED if saved.is_damaged else saved.point.unused
+
+
+def _all_points(environment: Environment) -> tuple[RestorePoint, ...]:
+    points = saved_points.all_points(environment)
+    rows = zip(points, _with_differences(environment, points), pruning.sizes(environment, points), strict=True)
+    return tuple(replace(point, size_bytes=size, unused=_why_unused(environment, saved)) for saved, point, size in rows)
 
 
 def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
@@ -100,16 +121,10 @@ def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
 
 def going_back(environment: Environment, to: str | None = None) -> Plan:
     """What going back would replace, remove and break. Nothing is staged, so the plan has no moves."""
-    if to is not None:
-        from torchkeeper.diagnose.offers.put_back import everything, go_back_to
-        from torchkeeper.repair.restore_points.putting_back import Differences
-
-        differences = Differences(environment, whole_points.by_id(environment, to))
-        return differences.outline(everything(differences), go_back_to(differences.saved.point).summary).plan
-    saved = saved_points.way_back(environment)
-    if saved is None:
-        raise Refused("There is no earlier restore point to go back to.")
-    return stack_restore.preview(environment, saved)
+    if to is None:
+        return restoring.of_torch(environment, choosing.last_good_torch(environment)).preview()
+    saved = choosing.by_id(environment, to)
+    return restoring.of_everything(PointComparison(environment, saved), all_packages(saved.point).summary).preview()
 
 
 def defaults(environment: Environment) -> Hook:
@@ -127,7 +142,7 @@ def details(environment: Environment) -> Details:
         tuple(history.results(environment.id)),
         tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at)),
         attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
-        _with_differences(environment, saved_points.with_sizes(environment)),
+        _all_points(environment),
         undo[1] if undo else None,
         untracked.kept(environment),
     )

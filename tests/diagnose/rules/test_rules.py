@@ -7,9 +7,18 @@ import pytest
 from tests.diagnose.rules.cases import CASES, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZLUDA
 from tests.diagnose.rules.machines import machine
 from torchkeeper.diagnose import rules
-from torchkeeper.diagnose.engine import diagnose
+from torchkeeper.diagnose.engine import attach_offers, diagnose, judge
 from torchkeeper.diagnose.rules.registry import RULE_NAMES
-from torchkeeper.model import Change, Comparison, Facts, FailedFix, Fingerprint, RestorePoint, Shift
+from torchkeeper.model import (
+    Change,
+    Comparison,
+    Facts,
+    FailedFix,
+    Fingerprint,
+    OfferContext,
+    RestorePoint,
+    Shift,
+)
 from torchkeeper.observe.launch.scripts.script_reader import parse_shell
 
 
@@ -17,8 +26,8 @@ def rules_of(facts):
     return [finding.rule for finding in diagnose(facts).findings]
 
 
-def only_finding(facts):
-    (finding,) = diagnose(facts).findings
+def only_finding(facts, **context):
+    (finding,) = attach_offers(facts, OfferContext(**context), judge(facts)).findings
     return finding
 
 
@@ -130,12 +139,12 @@ def test_replaced_cudnn_files_that_take_their_parts_from_the_system_are_not_shad
 def test_the_only_fix_gives_way_to_steps_when_it_fails_and_comes_back_with_other_facts():
     facts = machine(torch="1.13.1+cu117")
     finding = only_finding(facts)
-    failed = FailedFix(finding.rule, finding.basis, finding.fixes[0].summary, "It crashed.")
-    after = only_finding(replace(facts, failed_fixes=(failed,)))
+    failed = FailedFix(finding.rule, finding.basis, finding.fixes[0].action, "It crashed.")
+    after = only_finding(facts, failed_fixes=(failed,))
     assert [fix.safety for fix in after.fixes] == ["manual", "ask"]
     assert after.evidence[-1].endswith("was tried. It crashed.")
-    other = replace(machine(torch="1.13.1+cu117", cudnn="8.6.0"), failed_fixes=(failed,))
-    assert [fix.safety for fix in only_finding(other).fixes] == ["safe"]
+    other = machine(torch="1.13.1+cu117", cudnn="8.6.0")
+    assert [fix.safety for fix in only_finding(other, failed_fixes=(failed,)).fixes] == ["safe"]
 
 
 @pytest.mark.parametrize(
@@ -176,12 +185,12 @@ def test_an_extension_is_judged_by_its_own_list():
 
 def test_a_card_that_the_build_dropped_is_not_sent_to_update_its_driver():
     (fix,) = only_finding(ROOT_CAUSES["driver-too-old"]).fixes
-    assert fix.builds[0] == "2.11.0+cu126"
+    assert fix.action.builds[0] == "2.11.0+cu126"
 
 
 def test_going_back_is_offered_first():
     point = RestorePoint(WHEN, "2.10.0+cu130", {}, "content")
-    fixes = only_finding(replace(CASES["cpu-build"][0], restore_point=point)).fixes
+    fixes = only_finding(CASES["cpu-build"][0], restore_point=point).fixes
     assert [fix.kind for fix in fixes] == ["restore", "build"]
 
 

@@ -7,11 +7,11 @@ import pytest
 from tests.support import wheels
 from torchkeeper import api
 from torchkeeper.api import Job
-from torchkeeper.diagnose.offers.base import NoGain
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.model import Launch
 from torchkeeper.observe.environments.locate import locate
 from torchkeeper.progress import Progress
+from torchkeeper.repair.fixes.base import NoGain
 from torchkeeper.store.settings import Settings
 from torchkeeper.workflows.check.pipeline import check
 

@@ -109,7 +109,7 @@ def test_it_picks_the_newest_that_fits_the_card_and_driver(machine, index, make_
     for build in ("2.10.0+cu128", "2.13.0+cu126", "2.13.0+cu130", "2.14.1+cu130"):
         cuda_build(index.folder / build.partition("+")[2], build)
     offer = api.upgrade_offer(venv)
-    assert offer.builds[0] == chosen
+    assert offer.action.builds[0] == chosen
     if newest_is_out:
         assert newest_is_out in " ".join(offer.steps)
         assert newest_is_out in cli("upgrade", venv, "2.14", "--yes", expect=1).err
@@ -142,7 +142,7 @@ def test_the_apps_own_requirements_and_missing_companions_limit_the_choice(app, 
     with api.plan_upgrade(app) as planned:
         assert "torch 2.14.1+cpu or a companion could not be had, so this is 2.14.0+cpu" in planned.cautions
     (app.folder / "requirements.txt").write_text("torch<2.14\n")
-    assert api.upgrade_offer(app).builds == ("2.13.1+cpu",)
+    assert api.upgrade_offer(app).action.builds == ("2.13.1+cpu",)
     assert "ComfyUI asks for torch<2.14" in cli("upgrade", app, "2.14.0", expect=1).err
 
 

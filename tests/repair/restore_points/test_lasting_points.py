@@ -18,7 +18,7 @@ from torchkeeper import api
 from torchkeeper.errors import Refused
 from torchkeeper.model import Plan
 from torchkeeper.observe.packages import distributions
-from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.restore_points import choosing, saved_points
 from torchkeeper.repair.transaction import executor, moves
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
@@ -308,4 +308,4 @@ def test_a_state_that_was_undone_is_not_the_way_back(cpu_venv, wheel_folder):
     assert len(points(cpu_venv)) == 2
     api.undo(cpu_venv)
     cpu_venv.reinstall(wheels.torch(wheel_folder, NEW))
-    assert saved_points.way_back(cpu_venv.environment).point.packages.keys() == {"numpy", "torch"}
+    assert choosing.last_good_torch(cpu_venv.environment).saved.point.packages.keys() == {"numpy", "torch"}

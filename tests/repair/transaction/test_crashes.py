@@ -17,9 +17,22 @@ from tests.support.running import cli, command, idle_python, wait_until
 from tests.support.small_app import package
 from torchkeeper.api import Job
 from torchkeeper.errors import Refused
-from torchkeeper.model import Environment, Fix, Hook, Launch, Plan
+from torchkeeper.model import (
+    ClearRecords,
+    EditHook,
+    Environment,
+    Fix,
+    Hook,
+    InstallBuild,
+    Launch,
+    Plan,
+    Restore,
+    RestoreScope,
+    SetGuard,
+    SwapCudnn,
+)
 from torchkeeper.progress import Progress
-from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.restore_points.saving import save_point
 from torchkeeper.repair.transaction import executor, journal, moves, recovery
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import writing
@@ -70,24 +83,24 @@ class Case:
 
 def arrange(kind, venv, folder):
     if kind == "hook":
-        return Fix("hook", "defaults", "safe", hook=Hook({"MIOPEN_FIND_MODE": "FAST"}))
+        return Fix(EditHook(Hook({"MIOPEN_FIND_MODE": "FAST"})), "defaults", "safe")
     if kind == "guard":
-        return Fix("guard", "guard", "safe")
+        return Fix(SetGuard(on=True), "guard", "safe")
     if kind == "tidy":
         (venv.site / "torch-1.12.1.dist-info").mkdir()
-        return Fix("tidy", "tidy", "safe", remove=("torch-1.12.1.dist-info",))
+        return Fix(ClearRecords(("torch-1.12.1.dist-info",)), "tidy", "safe")
     if kind == "restore":
-        saved_points.save(venv.environment, facts_of(venv).fingerprint)
+        save_point(venv.environment, facts_of(venv).fingerprint)
         venv.reinstall(wheels.torch(folder, "2.13.0+cpu"))
-        return Fix("restore", "restore", "safe")
+        return Fix(Restore(RestoreScope.TORCH), "restore", "safe")
     if kind == "put_back":
         venv.install(package(folder, "gguf==0.17"))
-        point = saved_points.save(venv.environment, facts_of(venv).fingerprint)
+        point = save_point(venv.environment, facts_of(venv).fingerprint)
         venv.reinstall(package(folder, "gguf==0.10"), package(folder, "mine==1"))
-        return Fix("put_back", "put back", "safe", point=point.id)
+        return Fix(Restore(RestoreScope.EVERYTHING, point.id), "put back", "safe")
     wheels.cudnn(folder, "8.9.5.29")
     wheels.torch(folder, "2.0.1+cu118", "8.9.5.29", script=not wheels.WINDOWS)  # an .exe differs each time it is made
-    return Fix("build", "build", "ask", builds=("2.0.1+cu118",)) if kind == "build" else Fix("cudnn", "swap", "safe")
+    return Fix(InstallBuild(("2.0.1+cu118",)), "build", "ask") if kind == "build" else Fix(SwapCudnn(), "swap", "safe")
 
 
 @pytest.fixture
@@ -200,7 +213,7 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
 @pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")
 def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
     before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
-    arguments = facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
+    arguments = facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
     os.link(dll, other_name := tmp_path / dll.name)  # a Python that loads it from torch's folder would count as the app
     with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(other_name)!a})"):
         with pytest.raises(PermissionError):
@@ -217,7 +230,10 @@ def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_c
 
 def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cudnn_venv, tmp_path, monkeypatch):
     """A kill does not show what a power cut would lose, so the order is checked by itself."""
-    arguments, steps = (facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")), []
+    arguments, steps = (
+        (facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")),
+        [],
+    )
 
     def noting(name, real):
         def noted(*given):
@@ -239,7 +255,7 @@ def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cud
 def test_too_little_free_space_is_refused_before_anything_is_written(old_cudnn_venv, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: type("Usage", (), {"free": 10**6}))
     with pytest.raises(Refused, match="free disk space, and there is 1 MB"):
-        crashing.apply(facts_of(old_cudnn_venv), Fix("cudnn", "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84"))
+        crashing.apply(facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84"))
 
 
 trees = st.dictionaries(st.sampled_from(["a.py", "p/a.py", "p/b é.py", "p/q/a.py", "r/s/t.py"]), st.binary(max_size=3))

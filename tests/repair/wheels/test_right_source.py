@@ -143,7 +143,7 @@ def test_pytorchs_rocm_7_14_comes_after_7_2_and_has_its_source_package_built(
     venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.14.1+cpu"))
     wheels.torch(index.folder / "rocm7.14", "2.14.1+rocm7.14", requires=["rocm[libraries,device-all]==7.14.*"])
     publish_rocm(index.folder / "rocm7.14", "7.14.0")
-    assert api.check(venv, "quick").alarms[0].fixes[0].builds[:2] == ("2.14.1+rocm7.2", "2.14.1+rocm7.14")
+    assert api.check(venv, "quick").alarms[0].fixes[0].action.builds[:2] == ("2.14.1+rocm7.2", "2.14.1+rocm7.14")
     fix(venv, "cpu-build")
     libraries = dict.fromkeys(("rocm", "rocm-sdk-libraries", "rocm-sdk-device-gfx1100"), "7.14.0")
     assert versions(venv) == {"torch": "2.14.1+rocm7.14", **libraries}

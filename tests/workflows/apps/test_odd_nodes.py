@@ -83,7 +83,9 @@ def test_going_back_takes_the_last_good_point_even_if_an_older_one_has_the_prese
 def test_a_kept_point_of_torchs_stack_alone_is_not_in_the_way(healthy_app):
     cli("keep", healthy_app, expect=0)
     (saved,) = saved_points.saved_points(healthy_app.venv.environment)
-    saved.describe(replace(saved.point, others=None, loaded=(), stack_files=None))  # as release 0.1 saved it
+    replace(
+        saved, point=replace(saved.point, others=None, loaded=(), stack_files=None)
+    ).write()  # as release 0.1 saved it
     api.check(healthy_app)
     healthy_app.uninstall("av")
     cli("restore", healthy_app, "--all", "--yes", expect=0, **OFFLINE)

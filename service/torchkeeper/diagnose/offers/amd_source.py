@@ -5,7 +5,16 @@ from dataclasses import replace
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.amd_builds import SOURCE_PACKAGE, needs_source_package
 from torchkeeper.knowledge.tables import variant_of
-from torchkeeper.model import Facts, Fix
+from torchkeeper.model import (
+    Action,
+    ChangePackages,
+    Facts,
+    Fix,
+    InstallBuild,
+    InstallEarlier,
+    InstallMissing,
+    UpgradeTorch,
+)
 
 NOTICE = (
     f'AMD publishes one small package, "{SOURCE_PACKAGE}", only as source code. If this torch needs it, torchkeeper '
@@ -17,11 +26,21 @@ def announced(fix: Fix) -> Fix:
     return replace(fix, safety="ask", steps=(*fix.steps, NOTICE), runs_code=True)
 
 
+def _arriving(action: Action) -> dict[str, str]:
+    """The packages that an action installs, with their exact versions where it names them."""
+    if isinstance(action, ChangePackages | InstallMissing | InstallEarlier):
+        return {name: version for name, _, version in (pin.partition("==") for pin in action.install)}
+    return {}
+
+
 def with_notice(facts: Facts, fix: Fix) -> Fix:
     """Only a fix that says so may build the package."""
-    pins = dict(pin.partition("==")[::2] for pin in fix.install)
-    variants = {variant_of(build) for build in (*fix.builds, pins.get("torch", ""))}
+    if fix.runs_code or fix.safety == "manual":
+        return fix
+    arriving = _arriving(fix.action)
+    builds = fix.action.builds if isinstance(fix.action, InstallBuild | UpgradeTorch) else (arriving.get("torch", ""),)
+    variants = set(map(variant_of, builds))
     if SOURCE_PACKAGE in facts.fingerprint.packages:
         variants.discard(fact_queries.torch_variant(facts))
-    is_needed = SOURCE_PACKAGE in pins or any(map(needs_source_package, variants))
-    return announced(fix) if is_needed and not (fix.point or fix.runs_code or fix.safety == "manual") else fix
+    is_needed = SOURCE_PACKAGE in arriving or any(map(needs_source_package, variants))
+    return announced(fix) if is_needed else fix

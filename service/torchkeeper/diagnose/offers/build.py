@@ -1,14 +1,19 @@
-"""Installs another build of torch, with the libraries and companions that go with it."""
+"""Offers another build of torch, with the libraries and companions that go with it."""
 
 from collections.abc import Sequence
 
 from torchkeeper.diagnose.offers.commands import conda_command, index_options, pip_command, with_conda, with_pip
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.offers.packages import Packages
 from torchkeeper.knowledge import amd_builds, fact_queries, releases
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.tables import variant_of
-from torchkeeper.model import Facts, Fix, Gpu, Hardware
+from torchkeeper.model import (
+    Facts,
+    Fix,
+    Gpu,
+    Hardware,
+    InstallBuild,
+)
 
 _BUILDS_TO_TRY = 12
 
@@ -19,7 +24,7 @@ def install_build(facts: Facts, builds: Sequence[str]) -> Fix:
         "Swap them in and test them. If anything is worse, the old files come back by themselves.",
     )
     size = releases.download_bytes(builds[0])
-    return Fix("build", f"Install torch {builds[0]}", "ask", steps, size, builds=tuple(builds[:_BUILDS_TO_TRY]))
+    return Fix(InstallBuild(tuple(builds[:_BUILDS_TO_TRY])), f"Install torch {builds[0]}", "ask", steps, size)
 
 
 def fitting_builds(facts: Facts, gpu: Gpu | None) -> list[str]:
@@ -49,12 +54,13 @@ def right_build(facts: Facts, gpu: Gpu | None) -> Fix:
             f"AMD publishes builds per chip. Yours is {gpu.gfx or 'not known'}.",
             "Follow the AMD section of your app's install guide.",
         )
-    return manual(
-        "Install a torch build that fits your card and driver",
+    steps = [
         "Update your graphics driver, then pick a build at https://pytorch.org/get-started/locally/.",
         "For a card older than the RTX 20 series, choose CUDA 12.6 or lower; for an RTX 50, 12.8 or higher.",
-        *(_with_own_python(facts) if facts.pasted and facts.pasted.python else ()),
-    )
+    ]
+    if facts.pasted and facts.pasted.python:
+        steps += _with_own_python(facts)
+    return manual("Install a torch build that fits your card and driver", *steps)
 
 
 def build_command(facts: Facts, build: str) -> str:
@@ -63,16 +69,15 @@ def build_command(facts: Facts, build: str) -> str:
         companions = list(profile_of(facts.app).companions)
     chips = fact_queries.amd_chips(facts) if amd_builds.is_amds(variant_of(build)) else []
     extras = f"[{','.join(f'device-{chip}' for chip in chips)}]" if chips else ""
-    wanted = [f"torch{extras}=={build}", *(name + extras * (name == "torchvision") for name in companions)]
+    wanted = [
+        f"torch{extras}=={build}",
+    ]
+    wanted += [name + extras if name == "torchvision" else name for name in companions]
     return pip_command(facts, "install", "--upgrade", *wanted, *index_options(facts, variant_of(build)))
 
 
-class Build(Packages):
-    def as_manual(self, facts: Facts, fix: Fix) -> Fix:
-        command = build_command(facts, fix.builds[0])
-        if conda := conda_command(facts, "remove"):
-            return with_conda(fix, f"{conda} pytorch", command)
-        return with_pip(facts, fix, command)
-
-
-KIND = Build()
+def by_hand(facts: Facts, fix: Fix, build: str) -> Fix:
+    command = build_command(facts, build)
+    if conda := conda_command(facts, "remove"):
+        return with_conda(fix, f"{conda} pytorch", command)
+    return with_pip(facts, fix, command)

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from torchkeeper.diagnose.offers import amd_source, kind_of
+from torchkeeper.diagnose.offers import amd_source
+from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import ask_for_help
-from torchkeeper.diagnose.offers.restore import restore
-from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix
+from torchkeeper.diagnose.offers.restore import last_good_torch
+from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix, InstallMissing, OfferContext, Restore
 
-AGAIN = "Try again: "
+_AGAIN = "Try again: "
 
 
 def after_failure(finding: Finding, failed: FailedFix) -> Finding:
@@ -15,45 +16,51 @@ def after_failure(finding: Finding, failed: FailedFix) -> Finding:
 
     The fix that failed goes last, and asks first. If no other is left, steps take its place.
     """
-    fix = next((fix for fix in finding.fixes if fix.summary == failed.summary and fix.safety != "manual"), None)
-    if fix is None:
+    fix = next((fix for fix in finding.fixes if fix.action == failed.action and fix.safety != "manual"), None)
+    if fix is None or fix.has_failed:
         return finding
     others = [other for other in finding.fixes if other is not fix]
     if all(other.has_failed for other in others):
         others.insert(0, ask_for_help())
     said = f'"{fix.summary}" was tried. {failed.reason}'
-    again = replace(
-        fix, summary=AGAIN + fix.summary, safety="ask", steps=(said, *fix.steps), has_failed=True, retry_of=fix.summary
-    )
+    again = replace(fix, summary=_AGAIN + fix.summary, safety="ask", steps=(said, *fix.steps), has_failed=True)
     return replace(finding, evidence=(*finding.evidence, said), fixes=(*others, again))
 
 
+def with_plain_summary(fix: Fix) -> Fix:
+    """For the plan and the history, where a second try reads like a first."""
+    return replace(fix, summary=fix.summary.removeprefix(_AGAIN))
+
+
 def _within_reach(facts: Facts, fix: Fix) -> Fix:
-    kind = kind_of(fix)
-    is_out_of_reach = facts.environment is None or (facts.fingerprint.owner and kind.changes_packages)
-    return kind.as_manual(facts, fix) if is_out_of_reach else amd_source.with_notice(facts, fix)
+    if facts.environment is None or (facts.fingerprint.owner and fix.action.changes_packages):
+        return as_manual(facts, fix)
+    return amd_source.with_notice(facts, fix)
 
 
-def _has_culprit(facts: Facts, finding: Finding) -> bool:
+def _is_new_need(facts: Facts, finding: Finding) -> bool:
+    """Whether an update asks for a package that was never there, so that no way back can supply it."""
+    if not finding.fixes or not isinstance(finding.fixes[0].action, InstallMissing) or REQUIREMENTS in finding.parts:
+        return False
     parts = facts.app_check.parts if facts.app_check else ()
-    return REQUIREMENTS in finding.parts or any(part.culprits for part in parts if part.id in finding.parts)
+    return not any(part.culprits for part in parts if part.id in finding.parts)
 
 
-def with_offers(facts: Facts, finding: Finding, is_restorable: bool) -> Finding:
-    fixes = finding.fixes
-    put_back = next((fix for fix in facts.put_backs.values() if set(fix.parts) <= set(finding.parts)), None)
-    if put_back and not is_restorable:
-        # Nothing that was there before can supply what an update newly asks for.
-        is_new_need = fixes and fixes[0].kind == "missing" and not _has_culprit(facts, finding)
-        fixes = (fixes[0], put_back, *fixes[1:]) if is_new_need else (put_back, *fixes)
-    fixes = tuple(_within_reach(facts, fix) for fix in fixes)
-    point = facts.restore_point if facts.environment and not facts.fingerprint.owner else None
+def with_offers(facts: Facts, context: OfferContext, finding: Finding, is_restorable: bool) -> Finding:
+    """`is_restorable`: an update of torch can cause the finding."""
+    fixes = [_within_reach(facts, fix) for fix in finding.fixes]
+    point = context.restore_point if facts.environment and not facts.fingerprint.owner else None
     if point and is_restorable and finding.severity != "info":
-        fixes = (restore(point, facts.restore_cautions), *fixes)
-    if put_back and is_restorable and (facts.others_changed or (put_back.point and not point)):
-        fixes = (_within_reach(facts, put_back), *fixes)
-    finding = replace(finding, fixes=fixes)
-    for failed in facts.failed_fixes:
+        fixes.insert(0, last_good_torch(point, context.restore_cautions))
+
+    put_back = next((fix for fix in context.put_backs if set(fix.parts) <= set(finding.parts)), None)
+    if put_back and not is_restorable:
+        fixes.insert(1 if _is_new_need(facts, finding) else 0, _within_reach(facts, put_back))
+    elif put_back and (context.others_changed or (isinstance(put_back.action, Restore) and not point)):
+        fixes.insert(0, _within_reach(facts, put_back))
+
+    finding = replace(finding, fixes=tuple(fixes))
+    for failed in context.failed_fixes:
         if (failed.rule, failed.basis) == (finding.rule, finding.basis):
             finding = after_failure(finding, failed)
     return finding

@@ -1,21 +1,29 @@
-"""Plans the .pth file that gives an environment its defaults under any launcher."""
+"""Writes the .pth file that gives an environment its defaults under any launcher."""
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Arm, Environment, Facts, Fix, Hook, Plan
+from torchkeeper.model import (
+    Arm,
+    EditHook,
+    Environment,
+    Facts,
+    Hook,
+    Plan,
+)
 from torchkeeper.observe.environments import layout
-from torchkeeper.observe.packages.torch_files import library_folders
+from torchkeeper.observe.packages.own_libraries import own_library_folders
 from torchkeeper.observe.probes.runner import SCRIPT
+from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import moves
 from torchkeeper.repair.transaction.executor import Transaction
+from torchkeeper.wording import listing
 
 PRELOAD = "preload"  # the name under which `defaults --unset` turns it off
 
@@ -48,17 +56,6 @@ if not any(type(finder).__name__ == "TorchkeeperPreload" for finder in sys.meta_
 _TOO_EARLY = re.compile(r"LD_\w+|PYTHON[A-Z]+")
 
 
-def own_library_folders(facts: Facts) -> list[Path]:
-    """The environment's folders of NVIDIA libraries.
-
-    The folder with the cuDNN that torch means to use comes first: of two files with one name, the first wins.
-    """
-    assert facts.environment
-    cudnn, site = facts.fingerprint.cudnn, facts.environment.site_packages
-    folders = [*([cudnn.folder] if cudnn and cudnn.folder else []), *library_folders(site)]
-    return [folder for folder in dict.fromkeys(folders) if folder.is_relative_to(site) and folder.is_dir()]
-
-
 def render(hook: Hook, folders: list[str]) -> str:
     """The hook file's text. Pure ASCII, whatever the values hold: Python reads .pth files in the system's encoding."""
     code = _VARIABLES.format(dropped=list(hook.dropped), defaults=list(hook.defaults.items()))
@@ -80,15 +77,15 @@ def check_variable(name: str, value: str) -> None:
         raise BadInput(f"{name} is read before any default can apply. Set it in the script that starts the app.")
 
 
-def _merged(present: Hook, fix: Fix) -> Hook:
-    added = fix.hook or Hook()
-    overruled = {*fix.unset, *added.dropped}
+def _merged(present: Hook, action: EditHook) -> Hook:
+    added = action.added
+    overruled = {*action.unset, *added.dropped}
     # Dropping one of our own defaults needs no more than forgetting it.
     forgotten = set(added.dropped) & present.defaults.keys() - added.defaults.keys()
-    dropped = [name for name in (*present.dropped, *added.dropped) if name not in {*fix.unset, *forgotten}]
+    dropped = [name for name in (*present.dropped, *added.dropped) if name not in {*action.unset, *forgotten}]
     defaults = {name: value for name, value in present.defaults.items() if name not in overruled} | added.defaults
     return Hook(
-        defaults, tuple(dict.fromkeys(dropped)), (present.preload or added.preload) and PRELOAD not in fix.unset
+        defaults, tuple(dict.fromkeys(dropped)), (present.preload or added.preload) and PRELOAD not in action.unset
     )
 
 
@@ -98,30 +95,36 @@ def refuse_if_hooks_do_not_run(environment: Environment) -> None:
         raise Refused(f'This Python runs no start-up files. Add the line "import site" to {path_file}, then try again.')
 
 
-def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
+def _details(old: Hook, new: Hook) -> tuple[str, ...]:
+    lines = [f"Default {name}={value}" for name, value in new.defaults.items() if old.defaults.get(name) != value]
+    lines += [f"Ignore {name}" for name in new.dropped if name not in old.dropped]
+    lines += [f"No longer set {name}" for name in old.defaults if name not in new.defaults]
+    lines += [f"No longer ignore {name}" for name in old.dropped if name not in new.dropped]
+    if new.preload and not old.preload:
+        lines.append("Load this environment's own NVIDIA libraries first")
+    if old.preload and not new.preload:
+        lines.append("No longer load NVIDIA's libraries first")
+    return tuple(lines)
+
+
+def stage_hook(action: EditHook, summary: str, facts: Facts, transaction: Transaction) -> Prepared:
     environment, present = transaction.environment, facts.fingerprint.hook
     refuse_if_hooks_do_not_run(environment)
-    hook = _merged(present, fix)
-    asked_to_drop = fix.hook.dropped if fix.hook else ()
+    hook, asked_to_drop = _merged(present, action), action.added.dropped
     if still_set := [name for name in asked_to_drop if name in facts.launch.variables and name not in hook.dropped]:
         hook = replace(hook, dropped=(*hook.dropped, *still_set))
     if hook == present:
         raise Unworkable("That is how it is set already.")
-    target, folders = environment.site_packages / HOOK_NAME, own_library_folders(facts)
+
+    folders = own_library_folders(facts)
     if hook != Hook():
         text = render(hook, [folder.relative_to(environment.site_packages).as_posix() for folder in folders])
         (transaction.site / HOOK_NAME).write_text(text, encoding="ascii")
-    details = [
-        f"Default {name}={value}" for name, value in hook.defaults.items() if present.defaults.get(name) != value
-    ]
-    details += [f"Ignore {name}" for name in hook.dropped if name not in present.dropped]
-    details += [f"No longer set {name}" for name in present.defaults if name not in hook.defaults]
-    details += [f"No longer ignore {name}" for name in present.dropped if name not in hook.dropped]
-    preloads = hook.preload and not present.preload
-    details += ["Load this environment's own NVIDIA libraries first"] if preloads else []
-    details += ["No longer load NVIDIA's libraries first"] if present.preload and not hook.preload else []
+    target = moves.relative(environment, environment.site_packages / HOOK_NAME)
+    plan = Plan(summary, _details(present, hook), moves.file_moves(environment, transaction.staging, [target]))
+
     seen, after = fact_queries.variables(facts), fact_queries.after_hook(facts.launch.variables, hook)
-    touched = {*asked_to_drop, *(fix.hook.defaults if fix.hook else ())}
+    touched = {*asked_to_drop, *action.added.defaults}
     expected = {
         name: after.get(name) for name in touched & watched_names() if name not in seen or name in asked_to_drop
     }
@@ -129,7 +132,25 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction) -> Prepared:
         "with the fix",
         {name: after[name] for name in touched if name in after},
         tuple(name for name in touched if name not in after),
-        tuple(folders) if preloads else (),
+        tuple(folders) if hook.preload and not present.preload else (),
     )
-    planned = moves.file_moves(environment, transaction.staging, [moves.relative(environment, target)])
-    return Prepared(Plan(fix.summary, tuple(details), planned), arm, variables=expected)
+    return Prepared(plan, arm, variables=expected)
+
+
+def variables_missed(prepared: Prepared, after: Facts) -> str | None:
+    """Names the variables that did not reach torch. torch need not load: other things may be wrong too."""
+    if after.probe is None:
+        return None
+    missed = [name for name, value in prepared.variables.items() if after.probe.variables.get(name) != value]
+    return f"the setting of {listing(missed)} did not reach torch" if missed else None
+
+
+class HookEdit(FixKind[EditHook]):
+    def stage(self, action: EditHook, staging: Staging) -> Prepared:
+        return stage_hook(action, staging.fix.summary, staging.facts, staging.transaction)
+
+    def objection(self, action: EditHook, prepared: Prepared, after: Facts) -> str | None:
+        return variables_missed(prepared, after)
+
+
+KIND = HookEdit()

@@ -1,131 +1,104 @@
-"""One restore point's folder, and whether its files are still the ones that were saved."""
+"""One restore point's folder: point.json, which is written last, and each component's files and manifest."""
 
-import contextlib
 import json
-import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from torchkeeper import codec
-from torchkeeper.model import RestorePoint, digest
-from torchkeeper.observe.packages import binaries, distributions
+from torchkeeper.model import Environment, RestorePoint, Unused, digest
+from torchkeeper.observe.packages import distributions
 from torchkeeper.observe.packages.stamp import stack_state
-from torchkeeper.repair.transaction import untracked
+from torchkeeper.repair.restore_points.component import Component
+from torchkeeper.repair.transaction import moves
 from torchkeeper.system import files, writing
-from torchkeeper.system.files import is_same_file, size_and_time
 
-FORMAT = 1
+FORMAT = 2
+DESCRIPTION = "point.json"
+# Format 1 stored the reason as a sentence.
+_UNUSED_IN_FORMAT_1 = {
+    "you went back from it": Unused.LEFT,
+    "torch did not work when it was tried": Unused.FAILED,
+    "its torch had a problem": Unused.SUSPECT,
+}
 
 
-class Condition(NamedTuple):
-    """A file that is overwritten in place changes under every one of its names, the point's too."""
-
-    edited: list[str]
-    lost: list[str]  # code or records that are missing, and libraries that are cut short
-
-
-def _timeless(site: Path) -> list[object]:
+def _without_times(site: Path) -> list[object]:
+    """The state of the stack in `site`, in a form that survives a copy."""
     sizes = [(name, signature[0] if isinstance(signature, tuple) else None) for name, signature in stack_state(site)]
     stack = (item for item in distributions.in_folder(site) if item.folder.name in dict(sizes))
     return [*sizes, *(files.checksum(item.folder / "RECORD") for item in stack)]
 
 
 @dataclass(frozen=True)
-class Saved:
-    """A folder with point.json, which is written last; manifest.json, each file's size and time; and files/.
-
-    Those two are torch's stack. The other packages are in others.json and others/, which `others` stands for.
-    """
-
+class SavedPoint:
     folder: Path
     point: RestorePoint
-    skipped: tuple[str, ...] = field(default=(), compare=False)  # a line for each newer point that cannot be used
-    is_stack: bool = True
 
     @property
-    def others(self) -> "Saved":
-        return replace(self, is_stack=False)
+    def stack(self) -> Component:
+        """torch's stack, as whole folders: libraries that were copied in by hand are held too."""
+        return Component(self.folder / "files", self.folder / "manifest.json", self.point.packages, self.point.linked)
 
     @property
-    def _manifest_file(self) -> Path:
-        return self.folder / ("manifest.json" if self.is_stack else "others.json")
+    def others(self) -> Component | None:
+        """All other packages, as far as their records list them. The oldest points lack it."""
+        if self.point.others is None:
+            return None
+        return Component(self.folder / "others", self.folder / "others.json", self.point.others, self.point.linked)
 
-    def is_twin_of(self, other: "Saved") -> bool:
-        """Whether both hold the very same stack."""
+    @cached_property
+    def components(self) -> list[Component]:
+        return [component for component in (self.stack, self.others) if component]
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: version for component in self.components for name, version in component.versions.items()}
+
+    def component_of(self, package: str) -> Component:
+        return next(component for component in self.components if package in component.versions)
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether files are gone without which its torch cannot come back."""
+        return bool(self.stack.condition().lost)
+
+    @property
+    def was_left(self) -> bool:
+        return self.point.unused is Unused.LEFT
+
+    def write(self) -> None:
+        writing.write_atomically(self.folder / DESCRIPTION, codec.dumps({"format": FORMAT, **vars(self.point)}))
+
+    def mark(self, unused: Unused) -> None:
+        SavedPoint(self.folder, replace(self.point, unused=unused)).write()
+
+    def has_same_stack(self, other: "SavedPoint") -> bool:
+        """Whether both hold the very same files of torch's stack."""
         own, theirs = ((each.point.content, each.point.stack_files or each.folder) for each in (self, other))
         return own == theirs
 
-    @property
-    def root(self) -> Path:
-        """The mirror of the prefix."""
-        return self.folder / ("files" if self.is_stack else "others")
-
-    def manifest(self) -> dict[str, list[int]]:
-        try:
-            return codec.from_plain(dict[str, list[int]], json.loads(self._manifest_file.read_bytes()))
-        except (OSError, ValueError):
-            return {}
-
-    def write_manifest(self, manifest: dict[str, list[int] | None]) -> None:
-        writing.write_atomically(self._manifest_file, json.dumps(manifest))
-
-    def describe(self, point: RestorePoint) -> "Saved":
-        writing.write_atomically(self.folder / "point.json", codec.dumps({"format": FORMAT, **vars(point)}))
-        return replace(self, point=point)
-
-    def condition(self) -> Condition:
-        manifest = self.manifest()
-        if not (manifest and self.point.linked):
-            return Condition([], [self._manifest_file.name] * self.point.linked)
-        present = {path: size_and_time(self.root, path) for path in manifest if not path.endswith(".pyc")}
-        changed = {path: found for path, found in present.items() if found != manifest[path]}
-        is_copy = 2 * len(changed) > len(present)
-        prefix = Path(files.ordinary(self.folder.parents[2]))
-        listed = untracked.as_installed(prefix, self.root, manifest) if changed else {}
-        (edited, lost), retimed = Condition([], []), {}
-        for path, found in changed.items():
-            size, entry = manifest[path][0], listed.get(path)
-            if found is None:
-                is_needed = path.endswith(".py") or ".dist-info/" in path or binaries.is_library(path)
-                (lost if is_needed else edited).append(path)
-            elif found[0] < size and binaries.is_library(path) and binaries.is_cut_short(self.root / path):
-                lost.append(path)
-            elif found[0] == size and (
-                entry.has_content_of(self.root / path) if entry and entry.checksum and entry.size == size else is_copy
-            ):
-                retimed[path] = found
-            else:
-                edited.append(path)
-        if retimed:
-            with contextlib.suppress(OSError):  # so that gigabytes are read once
-                self.write_manifest({**manifest, **retimed})
-        return Condition(edited, lost)
-
-    def damaged(self) -> list[str]:
-        """The saved files without which the point cannot be used."""
-        return self.condition().lost
-
-    def is_linked_to(self, root: Path) -> bool:
-        """Whether the saved files are the very ones below `root`, and no copies."""
-        paths = [os.path.normpath(path) for path in self.manifest() if not path.endswith(".pyc")]
-        try:
-            pairs = ([os.lstat(os.path.join(folder, path)) for folder in (self.root, root)] for path in paths)
-            return bool(paths) and all(os.path.samestat(*pair) for pair in pairs)
-        except OSError:
-            return False
-
-    def differing(self, root: Path) -> list[str]:
-        """The saved files that `root` lacks, or holds with other content."""
-        if root == self.root:
-            return [path for paths in self.condition() for path in paths]
-        paths = (path for path in self.manifest() if not path.endswith(".pyc"))
-        return [path for path in paths if not is_same_file(self.root, root, path)]
-
-    def is_stack_of(self, site: Path, from_prefix: str, content: str) -> bool:
-        """Whether `site`, whose stack has this `content`, holds the installation that was saved."""
+    def is_stack_of(self, environment: Environment, content: str) -> bool:
+        """Whether the environment, whose stack has this `content`, holds the installation that was saved."""
         if self.point.content == content or not self.point.linked:
             return self.point.content == content
-        own = digest(stack_state(self.root / from_prefix), self.point.python)
+        saved_site = self.stack.root / moves.relative(environment, environment.site_packages)
+        own = digest(stack_state(saved_site), self.point.python)
+        if own == content:
+            return True
         # A copy to another disk changes every time, and may give the two sides different ones.
-        return own == content or (own != self.point.content and _timeless(self.root / from_prefix) == _timeless(site))
+        return own != self.point.content and _without_times(saved_site) == _without_times(environment.site_packages)
+
+
+def read(folder: Path) -> SavedPoint | None:
+    """None for a point that is damaged, half made, or from a later release."""
+    try:
+        data = json.loads((folder / DESCRIPTION).read_bytes())
+        if data["format"] > FORMAT:
+            return None
+        point = codec.from_plain(RestorePoint, data)
+        if data["format"] == 1:
+            point = replace(point, unused=_UNUSED_IN_FORMAT_1.get(data.get("passed_over")))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return SavedPoint(folder, point)

@@ -1,4 +1,4 @@
-"""Plans a change of packages: the right torch build, a matching companion, a repair.
+"""Gathers and unpacks the wheels that a change of packages needs.
 
 Only what was asked for changes, plus whatever it needs that the installed packages do not satisfy. So the app's
 other pins stay as they are.
@@ -6,7 +6,6 @@ other pins stay as they are.
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -16,9 +15,9 @@ from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.stack import in_stack, is_runtime
 from torchkeeper.knowledge.tables import variant_of
-from torchkeeper.model import Facts, Fix, Plan
+from torchkeeper.model import Facts, Plan
 from torchkeeper.observe.environments import layout
-from torchkeeper.observe.packages import conflicts, distributions, torch_files
+from torchkeeper.observe.packages import conflicts, distributions
 from torchkeeper.observe.packages.distributions import applies, canonical
 from torchkeeper.progress import Progress
 from torchkeeper.repair.prepared import Prepared
@@ -33,6 +32,13 @@ from torchkeeper.wording import size
 _DOWNLOADS_TO_TRY = 4
 
 
+def _parsed(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise Unworkable(f"{text} is not a version that can be downloaded.") from error
+
+
 class Selection:
     """The wheels that a change needs."""
 
@@ -45,7 +51,10 @@ class Selection:
         mirror: str,
         may_run_code: bool = False,
     ) -> None:
-        self._facts, self._transaction, self._source, self._progress = facts, transaction, source, progress
+        self._facts = facts
+        self._transaction = transaction
+        self._source = source
+        self._progress = progress
         self._environment = transaction.environment
         self._everything = distributions.in_folder(self._environment.site_packages)
         self._installed = distributions.by_name(self._everything)
@@ -57,7 +66,8 @@ class Selection:
 
     def _target(self, wanted: Requirement) -> Target:
         exact = re.fullmatch(r"==([^*,+=]+)(?:\+(.+))?", str(wanted.specifier))
-        variant, torch = (exact and exact[2]) or self._variant, self._facts.fingerprint.packages.get("torch", "")
+        variant = exact[2] if exact and exact[2] else self._variant
+        torch = self._facts.fingerprint.packages.get("torch", "")
         if exact and wanted.name == "torch":
             torch = exact[1]
         elif "torch" in self._wheels:
@@ -76,17 +86,22 @@ class Selection:
     def add_torch(self, builds: Sequence[str]) -> None:
         """Takes the first of them for which all that it needs can be had."""
         failures, removed = [], set(self._removed)
-        for build in builds if isinstance(self._source, Folder) else builds[:_DOWNLOADS_TO_TRY]:
+        if not isinstance(self._source, Folder):
+            builds = builds[:_DOWNLOADS_TO_TRY]
+        for build in builds:
             self._variant = variant_of(build)
             try:
                 self.add(Requirement(f"torch{'==' if self._variant else '==='}{build}"))
                 self._keep_companions_in_step(build)
-                return self.complete()
+                self.complete()
+                return
             except (NotAvailable, Unreachable) as error:
                 for wheel in self._wheels.values():
                     if Path(files.ordinary(wheel)).is_relative_to(files.ordinary(self._transaction.scratch)):
                         wheel.unlink()  # the space was checked for one build
-                self._wheels, self._removed, self._needed = {}, set(removed), set()
+                self._wheels = {}
+                self._removed = set(removed)
+                self._needed = set()
                 failures.append(error)
         raise failures[0]
 
@@ -109,6 +124,11 @@ class Selection:
                     if name in companions.ESSENTIAL:
                         raise
                     self._removed.add(name)
+
+    def add_all(self, requirements: Sequence[str]) -> None:
+        """torch goes first, since the others follow its variant."""
+        for wanted in sorted(map(_parsed, requirements), key=lambda each: each.name != "torch"):
+            self.add(wanted)
 
     def remove(self, names: Sequence[str]) -> None:
         self._removed.update(names)
@@ -182,73 +202,3 @@ class Selection:
         leaving = [item for item in self._everything if item.name in self._wheels or item.name in removed]
         planned = moves.plan_moves(self._environment, self._transaction.staging, leaving)
         return Prepared(Plan(summary, tuple(details), planned, cautions), removed=tuple(removed))
-
-
-def _parsed(text: str) -> Requirement:
-    try:
-        return Requirement(text)
-    except InvalidRequirement as error:
-        raise Unworkable(f"{text} is not a version that can be downloaded.") from error
-
-
-def stage(
-    fix: Fix,
-    facts: Facts,
-    transaction: Transaction,
-    source: Source,
-    progress: Progress,
-    mirror: str,
-    is_resolved: bool = False,
-) -> Prepared:
-    """With `is_resolved`, `fix.install` names all that the wheels need."""
-    if not isinstance(source, Folder):
-        transaction.need_space(3 * (fix.download_bytes or 0))  # the wheels, and twice that unpacked
-    selection = Selection(facts, transaction, source, progress, mirror, fix.runs_code)
-    selection.remove(fix.remove)
-    if fix.builds:
-        selection.add_torch(fix.builds)
-    for wanted in sorted(map(_parsed, fix.install), key=lambda each: each.name != "torch"):
-        selection.add(wanted)
-    if fix.install and not is_resolved:
-        selection.complete()
-    return selection.stage(fix.summary)
-
-
-def prepare(
-    fix: Fix,
-    facts: Facts,
-    transaction: Transaction,
-    source: Source,
-    progress: Progress,
-    mirror: str,
-    is_resolved: bool = False,
-) -> Prepared:
-    """Stages, and makes sure that a new torch is the build that the fix is about."""
-    prepared = stage(fix, facts, transaction, source, progress, mirror, is_resolved)
-    staged = torch_files.read_build(transaction.site, distributions.by_name(distributions.in_folder(transaction.site)))
-    if fix.builds and staged:
-        wanted = releases.backend_of(variant_of(fix.builds[0]))
-        card = fact_queries.best_usable_card(facts)
-        lacks_chip = wanted == "rocm" and card and staged.archs and card.gfx not in staged.archs
-        if staged.backend != wanted or (lacks_chip and fact_queries.backend(facts) == "rocm"):
-            raise Unworkable(
-                f"The torch that was found, {staged.version}, is not a build for your card. Nothing was changed."
-            )
-        cautions = prepared.plan.cautions
-        if staged.version != fix.builds[0]:
-            cautions = (f"torch {fix.builds[0]} could not be had, so this is {staged.version}", *cautions)
-        return replace(
-            prepared, plan=replace(prepared.plan, summary=f"Install torch {staged.version}", cautions=cautions)
-        )
-    return prepared
-
-
-def prepare_tidy(fix: Fix, transaction: Transaction) -> Prepared:
-    """Plans clearing away a second record of a package.
-
-    Only the leftover metadata folder goes: the files it lists now belong to the real install.
-    """
-    environment = transaction.environment
-    leaving = [moves.relative(environment, environment.site_packages / name) for name in fix.remove]
-    details = tuple(f"Remove {name}" for name in fix.remove)
-    return Prepared(Plan(fix.summary, details, moves.file_moves(environment, transaction.staging, leaving)))

@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from torchkeeper.diagnose.offers import kind_of
 from torchkeeper.diagnose.rules.registry import ABOUT_APP
 from torchkeeper.errors import Cancelled, Overtaken, RecoveryWaits, Refused, TorchkeeperError, Unworkable
 from torchkeeper.model import Check, Environment, Event, Facts, Plan
 from torchkeeper.observe.apps.whole_app import packages_stamp
 from torchkeeper.observe.packages import torch_files
 from torchkeeper.observe.packages.stamp import stamp
+from torchkeeper.repair.fixes.base import kind_of
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import backups, untracked
 from torchkeeper.repair.transaction.executor import Transaction
@@ -64,7 +64,7 @@ def _objection(intent: Intent, prepared: Prepared, after: Check) -> str | None:
     return (
         verifying.what_broke(before, after.facts, prepared.removed)
         or verifying.what_broke_in_app(before, after.facts, prepared)
-        or kind_of(intent.fix).objection(prepared, after.facts)
+        or kind_of(intent.fix).objection(intent.fix.action, prepared, after.facts)
         or verifying.other_torch(prepared.torch, after.facts)
         or unmended
         or (verifying.new_problem(intent.before.result, after.result) if intent.is_tidying else None)
@@ -122,7 +122,7 @@ def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Pro
     if proof.was_disturbed:  # that does not count against the fix
         return Refused(" ".join((said, *aside)))
     with contextlib.suppress(OSError):
-        kind_of(intent.fix).after_rollback(prepared, proof.after.facts)
+        kind_of(intent.fix).after_rollback(intent.fix.action, prepared, proof.after.facts)
     return Unworkable(" ".join((said, *(aside or [AS_BEFORE]))))
 
 
@@ -137,13 +137,16 @@ def _speed_lines(before: Facts, after: Facts, effect: SpeedEffect | None) -> tup
 def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _Proof) -> Outcome:
     job, kind, plan, after = intent.job, kind_of(intent.fix), prepared.plan, proof.after
     timed = _speed_lines(intent.before.facts, after.facts, proof.effect)
-    lines = [*verifying.unproven_lines(intent.finding, after.result), *kind.result_lines(prepared, timed)]
+    lines = [
+        *verifying.unproven_lines(intent.finding, after.result),
+        *kind.result_lines(intent.fix.action, prepared, timed),
+    ]
     lines += kind.before_and_after(intent.before, after, bool(proof.effect and not proof.effect.inconclusive))
     if prepared.untracked:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {untracked.names(prepared.untracked)}.")
     event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)
     with afterwards(lines):
-        kind.after_commit(job.environment, prepared)
+        kind.after_commit(intent.fix.action, prepared, job.environment)
     with afterwards(lines):
         backups.prune(job.environment, job.settings.restore_limit_gb * 1e9)
         history.add_event(job.environment.id, event)

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from torchkeeper.diagnose.offers import kind_of
+from torchkeeper.diagnose.offers import restore
+from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.cudnn import chosen_cudnn
 from torchkeeper.diagnose.offers.hook import edit_defaults
-from torchkeeper.diagnose.offers.manual import ManualFix
-from torchkeeper.diagnose.offers.put_back import go_back_to
 from torchkeeper.diagnose.offers.restore import GO_BACK
 from torchkeeper.diagnose.rules.app import app_broken
 from torchkeeper.diagnose.rules.install import python_changed
@@ -19,9 +18,22 @@ from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Check, Cudnn, Environment, Event, Move, Plan, RestorePoint
-from torchkeeper.repair.fixes import cudnn_swap, hook
-from torchkeeper.repair.restore_points import saved_points, whole_points
+from torchkeeper.model import (
+    Check,
+    Cudnn,
+    Environment,
+    Event,
+    Fix,
+    Move,
+    Plan,
+    RestorePoint,
+    SwapCudnn,
+)
+from torchkeeper.repair.fixes import hook
+from torchkeeper.repair.fixes.cudnn import swappable
+from torchkeeper.repair.fixes.manual import ManualFix
+from torchkeeper.repair.restore_points import choosing, held_packages, restoring, saved_points
+from torchkeeper.repair.restore_points.saving import save_point
 from torchkeeper.repair.transaction import executor, journal, undo_costs, untracked
 from torchkeeper.store import history
 from torchkeeper.wording import listing, local_time, now
@@ -47,7 +59,7 @@ class CudnnChoices:
 def cudnn_choices(job: Job) -> CudnnChoices:
     with exclusive(job):
         facts = examine(job, "quick").facts
-    present, _, needs = cudnn_swap.swappable(facts)
+    present, _, needs = swappable(facts)
     return CudnnChoices(present, cudnn.candidates(needs))
 
 
@@ -57,10 +69,10 @@ def plan_cudnn(job: Job, version: str | None, options: PlanOptions) -> Iterator[
         raise BadInput(f"{version} is not a cuDNN version. Write it like 8.7 or 9.19.0.56.")
     with planning.locked(job, options):
         before = planning.look(job, options)
-        _, _, needs = cudnn_swap.swappable(before.facts)
+        _, _, needs = swappable(before.facts)
         swap = chosen_cudnn(version, needs.cuda_major)
         if before.facts.fingerprint.owner:
-            raise ManualFix(kind_of(swap).as_manual(before.facts, replace(swap, minimum_cudnn=version)))
+            raise ManualFix(as_manual(before.facts, replace(swap, action=SwapCudnn(version, version))))
         # Noting the finding lets a later check say so if pip puts the old cuDNN back.
         finding = next((item for item in before.result.alarms if item.rule in _ABOUT_CUDNN), None)
         with planning.plan(Intent(job, before, swap, finding), options) as planned:
@@ -104,16 +116,16 @@ def keep(job: Job) -> RestorePoint:
         faults += [item.title for item in check.result.alarms if item.rule == app_broken.RULE.name]
         if faults:
             raise Refused(f"No restore point was saved, because {faults[0]}.")
-        point = saved_points.save(job.environment, facts.fingerprint, by_user=True, loaded=loaded_parts(facts))
+        point = save_point(job.environment, facts.fingerprint, by_user=True, loaded=loaded_parts(facts))
         prune_points(job)
     return point
 
 
 def remove_point(job: Job, point_id: str, confirm: Callable[[RestorePoint], bool]) -> None:
-    if not confirm(whole_points.any_by_id(job.environment, point_id).point):
+    if not confirm(saved_points.by_id(job.environment, point_id).point):
         raise Cancelled
     with exclusive(job):
-        saved = whole_points.any_by_id(job.environment, point_id)
+        saved = saved_points.by_id(job.environment, point_id)
         saved_points.remove(saved.folder)
     summary = f"The restore point of torch {saved.point.torch}, saved on {local_time(saved.point.saved_at)}"
     history.add_event(job.environment.id, Event(now(), "dropped", summary))
@@ -128,15 +140,16 @@ def _no_point(environment: Environment) -> Refused:
     return Refused(f"{environment.name} has no restore point. Save one with `torchkeeper keep`.")
 
 
-def _refuse_if_torch_is_not_it(environment: Environment, before: Check) -> None:
-    """An older torch is no way back from a change of other packages."""
-    points, is_unwell = whole_points.of_same_stack(environment), any(item.parts for item in before.result.alarms)
+def _refuse_if_only_other_packages_differ(environment: Environment, before: Check) -> None:
+    """Going back to an older torch would not take back a change of other packages, which is what the user means."""
+    points = choosing.of_same_stack(environment)
     if not points or saved_points.is_altered(environment):
         return
     kept = next((saved for saved in points if saved.point.by_user), None)
-    if kept or is_unwell or not saved_points.ways_back(environment):
+    is_app_unwell = any(item.parts for item in before.result.alarms)
+    if kept or is_app_unwell or not choosing.earlier_stacks(environment):
         saved = kept or points[0]
-        others = listing(whole_points.differences(environment, saved, whole_points.present_packages(environment)))
+        others = listing(held_packages.differences(environment, saved, held_packages.installed(environment)))
         point = saved.point
         raise Refused(
             f"torch is already as it was on {local_time(point.saved_at)}, so nothing was changed. That restore point "
@@ -144,11 +157,15 @@ def _refuse_if_torch_is_not_it(environment: Environment, before: Check) -> None:
         )
 
 
-def _whole_point(environment: Environment, to: str | None) -> RestorePoint:
-    saved = whole_points.way_back(environment) if to is None else whole_points.by_id(environment, to)
+def _way_back(environment: Environment, everything: bool, to: str | None) -> Fix:
+    if to is not None:
+        return restore.all_packages(choosing.by_id(environment, to).point)
+    if not everything:
+        return GO_BACK
+    saved = choosing.last_packages(environment)
     if saved is None:
-        raise Refused("There is no earlier restore point to go back to.")
-    return saved.point
+        raise Refused(restoring.NO_EARLIER_POINT)
+    return restore.all_packages(saved.point)
 
 
 @contextmanager
@@ -158,13 +175,13 @@ def plan_restore(
     with planning.locked(job, options, is_step_back=to is None):
         if not saved_points.saved_points(job.environment):
             raise _no_point(job.environment)
-        fix = go_back_to(_whole_point(job.environment, to)) if everything or to is not None else GO_BACK
+        fix = _way_back(job.environment, everything, to)
         # The state to go back to is known to work, so torch is not run again just to compare.
         before, stored = examine(job, "quick", with_app=True), history.latest_check(job.environment.id)
         if cause := next((item for item in before.result.findings if item.rule == python_changed.RULE.name), None):
             raise Refused(f"Going back cannot help. {cause.title}. {' '.join(cause.fixes[0].steps)}")
         if fix is GO_BACK:
-            _refuse_if_torch_is_not_it(job.environment, before)
+            _refuse_if_only_other_packages_differ(job.environment, before)
         if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):
             before = Check(before.result, replace(stored.facts, app_check=before.facts.app_check))
         with planning.plan(Intent(job, before, fix, may_slow=True), options) as planned:

@@ -24,7 +24,7 @@ def record(environment: Environment, facts: Facts, finding: Finding, fix: Fix, r
 
     Also rewrites the latest result, which the tray takes its offers from. Returns the fix that comes next.
     """
-    failed = FailedFix(finding.rule, finding.basis, fix.retry_of or fix.summary, reason)
+    failed = FailedFix(finding.rule, finding.basis, fix.action, reason)
     earlier = [item for item in known(environment, facts.fingerprint.stamp) if replace(item, reason=reason) != failed]
     statements = [FAILED_FIXES.saving(environment.id, Failures(facts.fingerprint.stamp, (*earlier, failed)))]
     if latest := history.latest_result(environment.id):

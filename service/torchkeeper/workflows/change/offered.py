@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from torchkeeper.diagnose.offers import kind_of
-from torchkeeper.diagnose.offers.base import NoGain
+from torchkeeper.diagnose.offers.ranking import with_plain_summary
 from torchkeeper.diagnose.rules.registry import FIX_REVERTED
 from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix
+from torchkeeper.repair.fixes.base import NoGain, kind_of
 from torchkeeper.workflows import dismissing
 from torchkeeper.workflows.change import failed_fixes, planning
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
@@ -28,7 +28,7 @@ def _noting_failure(job: Job, facts: Facts, finding: Finding, fix: Fix, options:
             dismissing.dismiss_locked(job, finding.rule)  # measured, and found not to matter here
         raise
     except Unworkable as error:
-        if options.dry_run or (options.source and kind_of(fix).takes_wheels):
+        if options.dry_run or (options.source and kind_of(fix).takes_wheels(fix.action)):
             raise  # the user's own wheels say nothing of those that would be downloaded
         following = failed_fixes.record(job.environment, facts, finding, fix, str(error))
         steps = following.steps if following.safety == "manual" else ()
@@ -43,13 +43,13 @@ def _plan_offer(
     # An app that loads beats a faster one that does not.
     mends_loading = any(part != REQUIREMENTS for part in finding.parts)
     may_slow = mends_loading or kind_of(fix).goes_back
-    intent = Intent(job, before, replace(fix, summary=fix.retry_of or fix.summary), finding, may_slow)
+    intent = Intent(job, before, with_plain_summary(fix), finding, may_slow)
     return planning.plan(intent, options, partial(_noting_failure, job, before.facts, finding, fix, options))
 
 
 def _preferred(fixes: Sequence[Fix], options: PlanOptions) -> Fix:
     if options.source:
-        usable = (fix for fix in fixes if kind_of(fix).takes_wheels)
+        usable = (fix for fix in fixes if kind_of(fix).takes_wheels(fix.action))
     else:
         usable = (fix for fix in fixes if fix.safety != "manual" and not fix.has_failed)
     return next(usable, fixes[0])
@@ -64,7 +64,7 @@ def chooser(rule: str, choice: int | Fix | None) -> Choose | None:
     def same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
         for fix in fixes:
             has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
-            is_same = (fix.kind, fix.summary, fix.remove) == (shown.kind, shown.summary, shown.remove)
+            is_same = (fix.action, fix.summary) == (shown.action, shown.summary)
             if is_same and (fix.safety == shown.safety or has_new_cautions):
                 return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
         raise Refused("Things have changed since that fix was offered. The menu has the present one.")

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from torchkeeper.diagnose.offers import kind_of
-from torchkeeper.diagnose.offers.base import Staging
-from torchkeeper.diagnose.offers.manual import ManualFix
 from torchkeeper.errors import BadInput, Cancelled
-from torchkeeper.model import Check, Facts, Fix
+from torchkeeper.model import ChangePackages, Check, Facts, Fix
 from torchkeeper.observe.packages import torch_files
+from torchkeeper.repair.fixes.base import Staging, kind_of
+from torchkeeper.repair.fixes.manual import ManualFix
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import executor, untracked
 from torchkeeper.repair.transaction.executor import Transaction
@@ -55,9 +54,9 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
     )
     timer, try_app = partial(speed_effect.time_arms, job, facts), partial(app_trying.try_with, job)
     staging = Staging(
-        facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer, try_app
+        fix, facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer, try_app
     )
-    prepared = kind_of(fix).stage(fix, staging)
+    prepared = kind_of(fix).stage(fix.action, staging)
     leaving = (move.path for move in prepared.plan.moves if move.has_old)
     prepared = untracked.with_untracked(prepared, job.environment, leaving, transaction.staging)
     return replace(prepared, torch=prepared.torch or torch_files.stated_version(transaction.site))
@@ -86,7 +85,8 @@ def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> It
 
     # Each removal is one caution, and those that the offer named are no surprise.
     unsaid = [caution for caution in prepared.plan.cautions if caution not in fix.steps]
-    has_surprises = len(unsaid) > len(set(prepared.removed) & set(fix.remove))
+    announced = fix.action.remove if isinstance(fix.action, ChangePackages) else ()
+    has_surprises = len(unsaid) > len(set(prepared.removed) & set(announced))
     with (
         closing(ending),
         closing(PlannedChange(prepared.plan, None if options.dry_run else carry_out, has_surprises)) as planned,

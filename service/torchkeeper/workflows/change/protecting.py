@@ -7,14 +7,14 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchkeeper.diagnose.offers import kind_of, upgrade
-from torchkeeper.diagnose.offers.guard import GUARD
-from torchkeeper.diagnose.offers.manual import ManualFix
-from torchkeeper.diagnose.offers.unguard import UNGUARD
+from torchkeeper.diagnose.offers.by_hand import as_manual
+from torchkeeper.diagnose.offers.guard import GUARD, UNGUARD
 from torchkeeper.errors import Refused
-from torchkeeper.model import Environment, Facts, Fix
+from torchkeeper.model import Environment, Facts, Fix, UpgradeTorch
 from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.installs import guard_state
+from torchkeeper.repair.fixes import upgrade
+from torchkeeper.repair.fixes.manual import ManualFix
 from torchkeeper.repair.wheels import choosing_torch, sources
 from torchkeeper.store import history
 from torchkeeper.system import own_files, paths
@@ -70,9 +70,7 @@ def _offer(job: Job, facts: Facts, wanted: Version | None, source: Path | str | 
         has = f"{job.environment.name} already has torch {facts.fingerprint.torch.version}{newest}."
         raise AlreadySo(" ".join((has, *notes)))
     if facts.fingerprint.owner:
-        raise ManualFix(
-            kind_of(fix := Fix("upgrade", "Update torch", "ask", builds=tuple(builds))).as_manual(facts, fix)
-        )
+        raise ManualFix(as_manual(facts, Fix(UpgradeTorch(tuple(builds)), "Update torch", "ask")))
     fix = upgrade.offer(facts, builds, notes)
     return replace(fix, steps=(*_earlier_try(job, fix.summary), *fix.steps)), notes
 

@@ -16,7 +16,6 @@ from torchkeeper.repair.restore_points import saved_points
 from torchkeeper.repair.transaction import journal
 from torchkeeper.store import history
 from torchkeeper.store.memos import NO_POINT
-from torchkeeper.workflows.change import failed_fixes
 from torchkeeper.workflows.check import app_trying, probing, speed
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import Job
@@ -64,7 +63,6 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             job.launch,
             observer.hardware,
             had_torch=had_torch,
-            failed_fixes=failed_fixes.known(environment, fingerprint.stamp),
             origin="environment",
             unreadable=unreadable_backups(environment),
             no_point=NO_POINT.load(environment.id) or None,

@@ -1,18 +1,20 @@
 """The steps of a check, in order."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torchkeeper.diagnose import engine
 from torchkeeper.errors import InUse
-from torchkeeper.model import Check, Depth
+from torchkeeper.model import Check, Depth, OfferContext
 from torchkeeper.observe.environments import activity
 from torchkeeper.repair.transaction import journal
 from torchkeeper.store import history
+from torchkeeper.workflows.change import failed_fixes
 from torchkeeper.workflows.check.gathering import gather, is_current
 from torchkeeper.workflows.check.origins import with_origins
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.check.summary import result_of
-from torchkeeper.workflows.check.ways_back import with_ways_back
+from torchkeeper.workflows.check.ways_back import reverted_fixes, ways_back
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import exclusive, wait_for_installer
 
@@ -25,8 +27,12 @@ def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     facts = with_origins(job, gather(job, depth, previous is not None, with_app))
     depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
-    facts = with_ways_back(facts, judged.findings)
-    return Check(result_of(facts, engine.attach_offers(facts, judged), depth, previous), facts)
+    context = OfferContext()
+    if any(finding.is_alarm for finding in judged.findings):  # looking through points and backups takes a moment
+        facts = replace(facts, reverted=reverted_fixes(job.environment, judged.findings))
+        context = ways_back(facts, judged.findings)
+    context = replace(context, failed_fixes=failed_fixes.known(job.environment, facts.fingerprint.stamp))
+    return Check(result_of(facts, engine.attach_offers(facts, context, judged), depth, previous), facts)
 
 
 def examine_settled(job: Job, depth: Depth, with_app: bool = False) -> Check:

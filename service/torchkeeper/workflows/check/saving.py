@@ -10,9 +10,15 @@ from torchkeeper.diagnose.rules.install import no_restore_point
 from torchkeeper.diagnose.rules.registry import RULES
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Check, Facts, Finding, Part
+from torchkeeper.model import (
+    Check,
+    Facts,
+    Finding,
+    Part,
+)
 from torchkeeper.observe.apps.whole_app import packages_stamp
-from torchkeeper.repair.restore_points import saved_points
+from torchkeeper.repair.restore_points import pruning, saved_points
+from torchkeeper.repair.restore_points.saving import save_point
 from torchkeeper.store import finding_status, history, watchlist
 from torchkeeper.store.memos import NO_POINT, WORKED, Worked
 from torchkeeper.workflows.check.gathering import is_current
@@ -45,7 +51,7 @@ def lost_parts(check: Check) -> list[Part] | None:
 
 def prune_points(job: Job) -> None:
     worked = WORKED.load(job.environment.id) or Worked()
-    saved_points.prune(job.environment, job.settings.restore_limit_gb * 1e9, worked.broken)
+    pruning.prune(job.environment, job.settings.restore_limit_gb * 1e9, worked.broken)
 
 
 def _may_packages_have_broken_something(job: Job, check: Check) -> bool:
@@ -90,7 +96,7 @@ def _why_not_saved(job: Job, check: Check) -> str | None:
         job.progress.say("saving a restore point")
         is_proven = bool(facts.measurement and not facts.measurement.inconclusive and not of_torch)
         try:
-            saved_points.save(environment, facts.fingerprint, loaded=loaded_parts(facts), is_proven=is_proven)
+            save_point(environment, facts.fingerprint, loaded=loaded_parts(facts), is_proven=is_proven)
             prune_points(job)
             obstacle = None
         except (Refused, OSError) as error:

@@ -9,9 +9,9 @@ from torchkeeper.diagnose.speed.statistics import block_shifts, shifts, was_host
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import harms
 from torchkeeper.model import Arm, Comparison, Facts, Measurement, digest
+from torchkeeper.observe.packages.own_libraries import own_library_folders
 from torchkeeper.observe.probes.measuring import Bench
 from torchkeeper.observe.probes.trials import run_trials
-from torchkeeper.repair.fixes.hook import own_library_folders
 from torchkeeper.store import database, memos
 from torchkeeper.store.database import Statement
 from torchkeeper.store.memos import TRIALS, PastTrials

@@ -4,8 +4,8 @@ import re
 import sys
 from dataclasses import replace
 
-from torchkeeper.diagnose.offers import kind_of
 from torchkeeper.diagnose.offers.build import fitting_builds, install_build
+from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.app import telling
 from torchkeeper.diagnose.rules.errors import own_code, remedies
@@ -47,7 +47,7 @@ def _torch_too_old(case: Case, user: str, wanted: str, first: str | None) -> Cau
         "Do not use a plain pip install for torch: on Windows that brings the CPU-only build.",
     )
     evidence = f"{wanted} came with torch {first}." if first else f"This torch lacks {wanted}."
-    fixes = present((newer and kind_of(newer).as_manual(facts, newer), by_updater))
+    fixes = present((newer and as_manual(facts, newer), by_updater))
     return Cause("torch-too-old", f"{fact_queries.torch_name(facts)} is too old for {user}", fixes, (evidence,))
 
 

@@ -11,7 +11,7 @@ from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, l
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
-from torchkeeper.model import Facts, Finding, Fix, TorchBuild
+from torchkeeper.model import ChangePackages, Facts, Finding, Fix, TorchBuild
 from torchkeeper.wording import listing
 
 _ONNX_NEEDS = (
@@ -103,6 +103,14 @@ def _by_hand(names: list[str]) -> Fix:
     return manual(f"Install the matching {listing(names)}", *steps)
 
 
+def _has_second_way(fix: Fix, names: list[str]) -> bool:
+    if not isinstance(fix.action, ChangePackages):
+        return False
+    if fix.action.remove:
+        return not fix.action.install
+    return "bitsandbytes" in names and bool(fix.action.install)
+
+
 def judge(facts: Facts) -> Judgement:
     torch, packages, probe = facts.fingerprint.torch, facts.fingerprint.packages, facts.probe
     problems: dict[str, tuple[str, ...]] = {}
@@ -123,7 +131,7 @@ def judge(facts: Facts) -> Judgement:
         return PASS if torch and (not facts.is_from_log or packages.keys() & COMPANIONS) else UNKNOWN
     names = broken or list(problems)
     fix = _fix(facts, names)
-    has_second_way = facts.log and (not fix.install if fix.remove else "bitsandbytes" in names and fix.install)
+    has_second_way = facts.log and _has_second_way(fix, names)
     return Finding(
         "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
         f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",

@@ -1,8 +1,7 @@
 """An install that was cut short, or whose files were lost."""
 
 from torchkeeper.diagnose.offers.manual import run_apps_installer
-from torchkeeper.diagnose.offers.packages import install
-from torchkeeper.diagnose.offers.tidy import clear_records
+from torchkeeper.diagnose.offers.packages import clear_records, install
 from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule, lines
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.stack import COMPANIONS

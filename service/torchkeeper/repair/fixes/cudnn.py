@@ -13,16 +13,23 @@ from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.knowledge import cudnn, fact_queries, libraries
 from torchkeeper.knowledge.cudnn import Needs
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Arm, Cudnn, Facts, Fix, Move, Plan
+from torchkeeper.model import (
+    Arm,
+    Cudnn,
+    Facts,
+    Move,
+    Plan,
+    SwapCudnn,
+)
 from torchkeeper.observe.packages import binaries, distributions, torch_files
 from torchkeeper.observe.packages.distributions import Distribution
+from torchkeeper.observe.packages.own_libraries import own_library_folders
 from torchkeeper.progress import Progress
-from torchkeeper.repair.fixes import cudnn_archives
-from torchkeeper.repair.fixes.hook import own_library_folders
+from torchkeeper.repair.fixes.base import FixKind, Staging, does_not_load
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import moves
 from torchkeeper.repair.transaction.executor import Transaction
-from torchkeeper.repair.wheels import unpacking
+from torchkeeper.repair.wheels import cudnn_archives, unpacking
 from torchkeeper.repair.wheels.sources import Folder, Source, name_and_version
 from torchkeeper.system import files
 
@@ -41,29 +48,29 @@ def swappable(facts: Facts) -> tuple[Cudnn, Path, Needs]:
     return present, present.folder, needs
 
 
-def _objection(version: str, cuda_major: int | None, fix: Fix, needs: Needs) -> str | None:
+def _objection(version: str, cuda_major: int | None, action: SwapCudnn, needs: Needs) -> str | None:
     if cuda_major not in (None, needs.cuda_major):
         return f"that cuDNN is for CUDA {cuda_major}, and this torch is for CUDA {needs.cuda_major}"
-    exact = numbers(fix.exact_cudnn)[: len(numbers(version))]
+    exact = numbers(action.exact)[: len(numbers(version))]
     if numbers(version)[: len(exact)] != exact:
-        return f"that is cuDNN {cudnn.short(version)}, not {fix.exact_cudnn}"
+        return f"that is cuDNN {cudnn.short(version)}, not {action.exact}"
     if reason := cudnn.objection(version, needs):
         return reason
-    if numbers(version) < numbers(fix.minimum_cudnn):
-        return f"cuDNN {cudnn.short(version)} has the same problem; it takes {fix.minimum_cudnn} or later"
+    if numbers(version) < numbers(action.minimum):
+        return f"cuDNN {cudnn.short(version)} has the same problem; it takes {action.minimum} or later"
     return None
 
 
-def _from_index(fix: Fix, needs: Needs, source: Source, transaction: Transaction) -> Path:
+def _from_index(action: SwapCudnn, needs: Needs, source: Source, transaction: Transaction) -> Path:
     # A bare major version stands for its newest release, so only the major can be judged before the download.
-    asked = numbers(fix.exact_cudnn)
-    judged = fix.exact_cudnn if len(asked) > 1 or asked != numbers(needs.compiled)[:1] else None
+    asked = numbers(action.exact)
+    judged = action.exact if len(asked) > 1 or asked != numbers(needs.compiled)[:1] else None
     if judged and (reason := cudnn.objection(judged, needs)):
         raise Refused(f"Not swapped: {reason}.")
     transaction.need_space(3 * (cudnn.download_bytes(needs.cuda_major) or 0))
-    fitting = [version for version in cudnn.candidates(needs) if not _objection(version, None, fix, needs)]
-    if fix.exact_cudnn:
-        wanted = f"=={fix.exact_cudnn}.*"
+    fitting = [version for version in cudnn.candidates(needs) if not _objection(version, None, action, needs)]
+    if action.exact:
+        wanted = f"=={action.exact}.*"
     elif fitting:
         wanted = f"=={cudnn.short(fitting[0])}.*"
     else:
@@ -71,7 +78,7 @@ def _from_index(fix: Fix, needs: Needs, source: Source, transaction: Transaction
     return source.fetch(Requirement(needs.package + wanted))
 
 
-def _from_folder(fix: Fix, needs: Needs, source: Folder) -> Path:
+def _from_folder(action: SwapCudnn, needs: Needs, source: Folder) -> Path:
     offered = [wheel for wheel in source.wheels if name_and_version(wheel)[0].startswith("nvidia-cudnn")]
     if not offered:
         if misfit := next((wheel for wheel in source.misfits if "cudnn" in wheel.name), None):
@@ -79,7 +86,7 @@ def _from_folder(fix: Fix, needs: Needs, source: Folder) -> Path:
         archives = sorted(source.path.glob("cudnn*archive.*")) if source.path.is_dir() else []
         return archives[-1] if archives else source.path
     reasons = {
-        wheel: _objection(str(name_and_version(wheel)[1]), cudnn_archives.described_by_name(wheel)[1], fix, needs)
+        wheel: _objection(str(name_and_version(wheel)[1]), cudnn_archives.described_by_name(wheel)[1], action, needs)
         for wheel in offered
     }
     fitting = [wheel for wheel, reason in reasons.items() if reason is None]
@@ -123,10 +130,12 @@ def _stage_metadata(package: str, version: str, site: Path, new_files: list[Path
     _write_record(folder, [*rows, [f"{folder.name}/RECORD", "", ""]])
 
 
-def prepare(fix: Fix, facts: Facts, transaction: Transaction, source: Source, progress: Progress) -> Prepared:
+def _stage(action: SwapCudnn, facts: Facts, transaction: Transaction, source: Source, progress: Progress) -> Prepared:
     environment, (present, folder, needs) = transaction.environment, swappable(facts)
     archive = (
-        _from_folder(fix, needs, source) if isinstance(source, Folder) else _from_index(fix, needs, source, transaction)
+        _from_folder(action, needs, source)
+        if isinstance(source, Folder)
+        else _from_index(action, needs, source, transaction)
     )
     staged = transaction.staging / moves.relative(environment, folder)
     as_package = present.layout == "wheel" and archive.suffix == ".whl" and "cudnn" in archive.name
@@ -139,7 +148,7 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction, source: Source, pr
     version = binaries.cudnn_version(staged, names) or named_version
     if not names or version is None:
         raise Refused(f"{archive} holds no cuDNN libraries for this operating system.")
-    if reason := _objection(version, cuda_major, fix, needs):
+    if reason := _objection(version, cuda_major, action, needs):
         raise Refused(f"Not swapped: {reason}.")
 
     installed, new_files = distributions.in_folder(environment.site_packages), [staged / name for name in names]
@@ -166,3 +175,28 @@ def prepare(fix: Fix, facts: Facts, transaction: Transaction, source: Source, pr
     others = [place for place in own_library_folders(facts) if place != folder or present.layout == "bundled"]
     arm = Arm(f"with cuDNN {version}", preload=(staged, *others)) if facts.platform == "linux" else None
     return Prepared(plan, arm, cudnn=version)
+
+
+def _other_cudnn_loads(prepared: Prepared, after: Facts) -> str | None:
+    if after.probe is None or prepared.cudnn is None:
+        return None
+    if foreign := [path for path in fact_queries.foreign_libraries(after) if libraries.family(path.name) == "cuDNN"]:
+        return f"torch loads {foreign[0]} instead of the new cuDNN. Fix library-shadowed first"
+    if cudnn.short(after.probe.cudnn_runtime or "") != prepared.cudnn:
+        return f"torch loaded cuDNN {after.probe.cudnn_runtime or 'not at all'} instead of {prepared.cudnn}"
+    return None
+
+
+class CudnnSwap(FixKind[SwapCudnn]):
+    def takes_wheels(self, action: SwapCudnn) -> bool:
+        return True
+
+    def stage(self, action: SwapCudnn, staging: Staging) -> Prepared:
+        staging.confirm_download(staging.fix)
+        return _stage(action, staging.facts, staging.transaction, staging.source, staging.progress)
+
+    def objection(self, action: SwapCudnn, prepared: Prepared, after: Facts) -> str | None:
+        return does_not_load(after) or _other_cudnn_loads(prepared, after)
+
+
+KIND = CudnnSwap()

@@ -1,0 +1,100 @@
+"""What a fix does: one small type for each kind of fix.
+
+An action's tag names its module in `repair/fixes`. The history stores actions, so no tag or field may be renamed.
+"""
+
+from enum import Enum
+from typing import ClassVar
+
+import msgspec
+
+from torchkeeper.model.setup import Hook
+
+
+class Action(msgspec.Struct, frozen=True, tag_field="kind"):
+    # If so, the user gets commands instead wherever conda or the system owns torch.
+    changes_packages: ClassVar[bool] = False
+
+
+class ManualSteps(Action, frozen=True, tag="manual"):
+    """Nothing: only the user can take the fix's steps."""
+
+
+class SwapCudnn(Action, frozen=True, tag="cudnn"):
+    changes_packages = True
+    minimum: str | None = None
+    exact: str | None = None
+
+
+class EditHook(Action, frozen=True, tag="hook"):
+    added: Hook = Hook()  # merged into the present hook
+    unset: tuple[str, ...] = ()  # names taken out of it
+
+
+class TuneMiopen(Action, frozen=True, tag="miopen"):
+    """Times a few settings, and keeps the fastest."""
+
+
+class SetGuard(Action, frozen=True, tag="guard"):
+    on: bool
+
+
+class ChangePackages(Action, frozen=True, tag="packages"):
+    changes_packages = True
+    install: tuple[str, ...] = ()  # requirements
+    remove: tuple[str, ...] = ()
+
+
+class InstallMissing(Action, frozen=True, tag="missing"):
+    changes_packages = True
+    install: tuple[str, ...]  # requirements, which pip resolves
+    notes: tuple[str, ...] = ()  # on the lines of the requirements file that are left out
+
+
+class InstallEarlier(Action, frozen=True, tag="earlier_versions"):
+    """Going back where there is no restore point."""
+
+    changes_packages = True
+    install: tuple[str, ...]  # NAME==VERSION
+
+
+class InstallBuild(Action, frozen=True, tag="build"):
+    changes_packages = True
+    builds: tuple[str, ...]  # torch versions with their variant, best first
+
+
+class UpgradeTorch(Action, frozen=True, tag="upgrade"):
+    changes_packages = True
+    builds: tuple[str, ...]
+
+
+class ClearRecords(Action, frozen=True, tag="tidy"):
+    changes_packages = True
+    folders: tuple[str, ...]  # of metadata, in site-packages
+
+
+class RestoreScope(Enum):
+    TORCH = "torch"  # its whole stack
+    CULPRITS = "culprits"  # the fewest packages that mend the fix's parts
+    EVERYTHING = "everything"
+
+
+class Restore(Action, frozen=True, tag="restore"):
+    scope: RestoreScope
+    point: str | None = None  # the id of a restore point; None: the one with the last good torch
+
+
+AnyAction = (
+    ManualSteps
+    | SwapCudnn
+    | EditHook
+    | TuneMiopen
+    | SetGuard
+    | ChangePackages
+    | InstallMissing
+    | InstallEarlier
+    | InstallBuild
+    | UpgradeTorch
+    | ClearRecords
+    | Restore
+)

@@ -1,0 +1,24 @@
+"""What a change of packages means for the requirements of the app and its nodes."""
+
+from collections.abc import Iterator, Mapping
+
+from torchkeeper.model import Environment, Launch
+from torchkeeper.observe.apps import app_parts
+from torchkeeper.observe.launch import launchers
+from torchkeeper.observe.packages import requirement_files
+from torchkeeper.observe.packages.distributions import canonical, satisfies
+from torchkeeper.wording import one_line
+
+
+def who_asks(environment: Environment, present: Mapping[str, str], arriving: Mapping[str, str | None]) -> Iterator[str]:
+    """Names each node whose requirements are met by a package that is about to change, and would not be.
+
+    In `arriving`, None stands for a package that is removed.
+    """
+    for source in app_parts.sources(environment, launchers.through_launcher(environment, Launch())):
+        for wanted in requirement_files.read(source.requirements, environment).requirements:
+            name = canonical(wanted.name)
+            if name in arriving and name in present and satisfies(present[name], wanted.specifier):
+                version = arriving[name]
+                if version is None or not satisfies(version, wanted.specifier):
+                    yield f"{one_line(source.name, 80)} asks for {name}{wanted.specifier}, and may stop working"

@@ -1,0 +1,101 @@
+"""Chooses the restore point to go back to: by torch's stack, by all packages, or by what loaded in it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+from torchkeeper.errors import Refused
+from torchkeeper.model import Environment, Unused
+from torchkeeper.repair.restore_points import held_packages, saved_points
+from torchkeeper.repair.restore_points.comparison import PointComparison
+from torchkeeper.repair.restore_points.saved_point import SavedPoint
+from torchkeeper.system import files
+
+
+def by_id(environment: Environment, point_id: str) -> SavedPoint:
+    saved = saved_points.by_id(environment, point_id)
+    if saved.point.python != environment.python_version:
+        raise Refused(f"That restore point is for Python {saved.point.python}, not {environment.python_version}.")
+    return saved
+
+
+def earlier_stacks(environment: Environment, is_damaged: bool = False) -> list[SavedPoint]:
+    """The points before the stack that is installed now, newest first. For a damaged install, its own will do.
+
+    Those that have failed come last, as the cause may have passed.
+    """
+    points = saved_points.one_per_stack(saved_points.saved_points(environment))
+    here = saved_points.installed_point(environment)
+    if here in points:
+        points = points[points.index(here) + 1 :]
+
+    def is_installed(saved: SavedPoint) -> bool:
+        """A point of release 0.1 has no `stack_files`, so `one_per_stack` cannot tell."""
+        if here is None or saved.point.stack_files or saved.point.content != here.point.content:
+            return False
+        return not saved.stack.differing(files.extended(environment.prefix))
+
+    usable = [
+        each for each in points if each.point.unused not in (Unused.LEFT, Unused.SUSPECT) and not is_installed(each)
+    ]
+    if here and is_damaged:
+        usable.insert(0, here)
+    return sorted(usable, key=lambda saved: saved.point.unused is Unused.FAILED)
+
+
+class LastGood(NamedTuple):
+    saved: SavedPoint
+    passed_over: tuple[str, ...]  # a line for each newer point that cannot be used
+
+
+def last_good_torch(environment: Environment) -> LastGood | None:
+    """If all points are damaged it is the first, and planning says how."""
+    points = earlier_stacks(environment, saved_points.is_altered(environment))
+    if not points:
+        return None
+    chosen = next((saved for saved in points if not saved.is_damaged), points[0])
+    lines = []
+    for saved in points:
+        if saved.folder > chosen.folder:
+            point = replace(saved.point, unused=saved.point.unused or Unused.DAMAGED)
+            lines.append(f"The newer point of torch {point.torch} is passed over, as {point.passed_over}")
+    return LastGood(chosen, tuple(lines))
+
+
+def last_packages(environment: Environment) -> SavedPoint | None:
+    """The newest point before the packages that are installed now."""
+    present = held_packages.installed(environment)
+    usable = [saved for saved in saved_points.saved_points(environment) if not saved.was_left]
+    if not usable:
+        return None
+    # Only the newest can be the present state: a broken one may well have the versions of an older point.
+    newest = next((saved for saved in usable if saved.others), usable[0])
+    if not held_packages.differences(environment, newest, present):
+        if PointComparison(environment, newest).all_altered():
+            return newest
+        usable = usable[usable.index(newest) :]
+    earlier = [saved for saved in usable if held_packages.differences(environment, saved, present)]
+    return min(earlier, key=lambda saved: saved.point.unused is not None, default=None)
+
+
+def where_loaded(environment: Environment, parts: Collection[str]) -> SavedPoint | None:
+    """The newest point in which these parts of the app loaded, or else in which most of them did."""
+    points = [saved for saved in saved_points.saved_points(environment) if saved.others]
+    if not points:
+        return None
+    # With no known app, a package is tried only once something has changed, so no point lists it as loaded.
+    packages = [part for part in parts if part.startswith("package:")]
+    if len(packages) == len(parts):
+        return points[0]
+    best = max(points, key=lambda saved: len(set(parts) & set(saved.point.loaded)))
+    return best if packages or not set(parts).isdisjoint(best.point.loaded) else None
+
+
+def of_same_stack(environment: Environment) -> list[SavedPoint]:
+    """The points that have the installed torch, and other packages than the installed ones."""
+    here = saved_points.installed_point(environment)
+    if here is None:
+        return []
+    present = held_packages.installed(environment)
+    same = [saved for saved in saved_points.saved_points(environment) if saved.has_same_stack(here)]
+    return [saved for saved in same if not saved.was_left and held_packages.differences(environment, saved, present)]
