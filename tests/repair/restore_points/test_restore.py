@@ -19,7 +19,7 @@ def points(venv):
 
 
 def lose_a_file_of_the_newest_point(venv):
-    next(saved_points.saved_points(venv.environment)[0].root.rglob("module.py")).unlink()
+    next(saved_points.saved_points(venv.environment)[0].stack.root.rglob("module.py")).unlink()
 
 
 @pytest.mark.wine
