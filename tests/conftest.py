@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import no_real_cards, wheels
+from tests.support import no_real_cards, running, wheels
 from tests.support.environments import Venv
+from tests.support.forking import ForkServer
 from tests.support.index import Index
 from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
@@ -17,13 +18,20 @@ from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.observe.hardware.monitor import read_hardware
 
-# Under Wine a command takes seconds to start, and text reads as on Linux. So of these folders only the tests marked
-# `wine` run there without --large.
-SLOW_UNDER_WINE = ("api", "daemon", "docs", "installers", "payload", "repair", "store", "workflows")
-MOSTLY_WAITING, MOSTLY_WORKING = (
-    ("daemon", "desktop"),
-    ("api", "installers", "payload", "promises", "repair", "workflows"),
+TESTS = Path(__file__).parent
+# Everything is slow under Wine, and most code is the same there. Without --large it runs only these folders and files,
+# and the tests that are marked `wine`.
+DIFFERENT_ON_WINDOWS = (
+    "observe/environments",
+    "observe/hardware",
+    "observe/launch",
+    "observe/packages",
+    "protocol",
+    "system",
+    "tray",
 )
+MOSTLY_WAITING = ("daemon", "desktop")
+MOSTLY_WORKING = ("api", "installers", "payload", "promises", "repair", "workflows")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -39,13 +47,15 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "large: runs only with --large")
     config.addinivalue_line("markers", "wine: runs under Wine even without --large")
     config.addinivalue_line("markers", "long: starts first, so that no run ends waiting for it")
+    if gone := [name for name in DIFFERENT_ON_WINDOWS if not (TESTS / name).exists()]:
+        raise pytest.UsageError(f"DIFFERENT_ON_WINDOWS names what is not there: {gone}")
     if wheels.WINDOWS:
         # Wine starts its desktop from the first process that needs it, and it would hold a test's pipes open.
         ctypes.windll.user32.GetDesktopWindow()
 
 
 def top_folder(item):
-    return item.path.relative_to(Path(__file__).parent).parts[0]
+    return item.path.relative_to(TESTS).parts[0]
 
 
 def keep_the_cores_busy(items):
@@ -57,19 +67,46 @@ def keep_the_cores_busy(items):
     items.sort(key=lambda item: -1 if item.get_closest_marker("long") else places.get(item, 1))
 
 
+def differs_on_windows(path):
+    return any(path.is_relative_to(TESTS / name) for name in DIFFERENT_ON_WINDOWS)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Under Wine, even importing a file of tests takes a while."""
+    if not wheels.WINE or config.getoption("--large") or not collection_path.match("test_*.py"):
+        return None
+    if differs_on_windows(collection_path) or b"mark.wine" in collection_path.read_bytes():
+        return None
+    return True
+
+
+def runs_by_default(item):
+    if item.get_closest_marker("large"):
+        return False
+    return not wheels.WINE or differs_on_windows(item.path) or bool(item.get_closest_marker("wine"))
+
+
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--large"):
+        config.hook.pytest_deselected(items=[item for item in items if not runs_by_default(item)])
+        items[:] = [item for item in items if runs_by_default(item)]
     if hasattr(config, "workerinput"):
         keep_the_cores_busy(items)
-    for item in () if config.getoption("--large") else items:
-        is_slow_here = wheels.WINE and top_folder(item) in SLOW_UNDER_WINE and not item.get_closest_marker("wine")
-        if item.get_closest_marker("large") or is_slow_here:
-            item.add_marker(pytest.mark.skip(reason="add --large to run it"))
 
 
 @pytest.fixture
 def is_large(request):
     """For a sweep that takes a fixed sample, and everything with --large."""
     return request.config.getoption("--large")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_commands():
+    if not wheels.WINDOWS:
+        running.fork_server = ForkServer()
+    yield
+    if running.fork_server:
+        running.fork_server.close()
 
 
 @pytest.fixture(autouse=True)
@@ -167,8 +204,8 @@ def index(tmp_path, monkeypatch):
 @pytest.fixture
 def service():
     """Not started yet: call `service.start()` once the machine and the index are set up."""
-    running = Service()
-    yield running
-    running.stop()
-    if running.process:
-        assert "Traceback" not in running.log(), running.log()
+    service = Service()
+    yield service
+    service.stop()
+    if service.process:
+        assert "Traceback" not in service.log(), service.log()

@@ -70,8 +70,9 @@ class Venv:
             with WheelFile.open(wheel) as source:
                 destination = SchemeDictionaryDestination(scheme, str(self.python), kind, overwrite_existing=True)
                 installer.install(source, destination, {"INSTALLER": b"pip\n"})
-        if (self.site / "torch/version.py").exists():  # as after pip, so that a check has no bytecode to make
-            py_compile.compile(self.site / "torch/version.py")
+        for source in (self.site / "torch/version.py", self.site / "torch/__init__.py"):
+            if source.exists():  # as after pip, so that a check has no bytecode to make
+                py_compile.compile(source)
         return self
 
     def link_real(self, *names, headers=False):

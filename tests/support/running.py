@@ -14,6 +14,8 @@ from torchkeeper.protocol import client, transport
 from torchkeeper.store import history
 from torchkeeper.system import paths
 
+fork_server = None  # conftest.py sets it, so that the benchmarks time real starts
+
 
 @dataclass
 class Ran:
@@ -48,10 +50,17 @@ def command(*arguments):
     return [sys.executable, *program, *map(os.fspath, arguments)]
 
 
-def cli(*arguments, expect=None, answer="", **variables):
-    """Keyword arguments in capitals become environment variables. No command may ever print a traceback."""
+def cli(*arguments, expect=None, answer="", fork=True, **variables):
+    """Keyword arguments in capitals become environment variables. No command may ever print a traceback.
+
+    Under pytest on Linux the command runs in a fork. Pass fork=False where starting Python is part of the test.
+    """
     env = {**os.environ, "PYTHONIOENCODING": "utf-8", **{name: os.fspath(value) for name, value in variables.items()}}
-    done = subprocess.run(command(*arguments), input=answer.encode(), capture_output=True, env=env)
+    done = None
+    if fork and fork_server:
+        done = fork_server.run(list(map(os.fspath, arguments)), answer.encode(), env)
+    if done is None:
+        done = subprocess.run(command(*arguments), input=answer.encode(), capture_output=True, env=env)
     ran = Ran(
         done.returncode, *(raw.decode(errors="replace").replace("\r\n", "\n") for raw in (done.stdout, done.stderr))
     )

@@ -100,31 +100,44 @@ def _unevenness(moment):
     return random.Random(moment).random() ** 2
 
 
-def _spend(kind, tensor, share=1):
-    global _now, _queued
-    if _knobs.get("crash") == kind and backends.cudnn.enabled:
+@functools.lru_cache(maxsize=256)  # a check runs some twenty thousand operations
+def _cost(kind, device, share, has_cudnn, has_flash):
+    if _knobs.get("crash") == kind and has_cudnn:
         os.abort()
-    if version.cuda and tensor.device != "cpu" and f"sm_{_machine['capability'][0]}" not in _knobs["archs"]:
+    on_card = device != "cpu"
+    if version.cuda and on_card and f"sm_{_machine['capability'][0]}" not in _knobs["archs"]:
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
-    if "refuses" in _knobs and tensor.device != "cpu":
+    if "refuses" in _knobs and on_card:
         raise RuntimeError(_knobs["refuses"])
     if _knobs.get("too_large") == kind:
         raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
     cost = _COSTS[kind] * share * _knobs.get("slow", {}).get(kind, 1)
-    cost *= 1 if tensor.device == "cpu" or kind == "launch" else _knobs.get("pace", 1)
-    cost *= 40 if kind == "attention" and not _fused["flash"] else 1
-    if kind == "conv" and tensor.device != "cpu":
-        too_old = _cudnn and _cudnn < (8, 7) and _machine.get("capability") == [8, 9]
-        cost *= 3 if too_old or not backends.cudnn.enabled else 1
+    if on_card and kind != "launch":
+        cost *= _knobs.get("pace", 1)
+    if kind == "attention" and not has_flash:
+        cost *= 40
+    is_too_old = _cudnn and _cudnn < (8, 7) and _machine.get("capability") == [8, 9]
+    if kind == "conv" and on_card and (is_too_old or not has_cudnn):
+        cost *= 3
+    if kind == "attention" and _cudnn and list(_cudnn) < _knobs["compiled"]:
+        cost *= 1.6
+    if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
+        cost *= 1.5
+    return cost
+
+
+def _spend(kind, tensor, share=1):
+    global _now, _queued
+    device = tensor.device
+    cost = _cost(kind, device, share, backends.cudnn.enabled, _fused["flash"])
+    if kind == "conv" and device != "cpu":
         _now += _knobs.pop("first_call", 0)
-    cost *= 1.6 if kind == "attention" and _cudnn and list(_cudnn) < _knobs["compiled"] else 1
-    cost *= 1.5 if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" else 1
     cost *= 1 + _knobs.get("jitter", 0.01) * _unevenness(int((_now + _queued) * 200))
-    if tensor.device == "cpu" or kind == "launch":
+    if device == "cpu" or kind == "launch":
         _now += cost
     else:
         _queued += cost
-    return Tensor(tensor.device, float("nan") if _knobs.get("nan") == kind else tensor.value)
+    return Tensor(device, float("nan") if _knobs.get("nan") == kind else tensor.value)
 
 
 class Tensor:
