@@ -11,9 +11,9 @@ CHECKOUT = Path(__file__).parents[2]
 REAL_VARIABLES = dict(os.environ)  # read before a test moves the home folder, where index settings and caches are
 BREAKS_THE_SERVICE = """
 def serve() -> None:
-    from torchkeeper.store import _migrations, database
+    from torchkeeper.store import database, migrations
 
-    _migrations.STEPS += (lambda connection: None,)
+    migrations.STEPS += (lambda connection: None,)
     database.FORMAT += 1
     database.run()
     raise SystemExit(1)
