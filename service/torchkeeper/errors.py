@@ -14,6 +14,10 @@ class BadInput(TorchkeeperError):
 class Refused(TorchkeeperError):
     """A change was not made, or was taken back. The environment is as it was."""
 
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or message  # for a caller that words the outcome itself
+
 
 class InUse(Refused):
     """An app or an installer is using the environment; the change can be made once it exits."""

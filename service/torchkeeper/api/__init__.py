@@ -1,4 +1,4 @@
-"""The Python interface to torchkeeper, and the only way in for its command line and its service. See docs/api.md.
+"""The Python interface to torchkeeper. See docs/api.md.
 
     from torchkeeper import api
 
@@ -10,7 +10,7 @@
 Errors that are meant for the user derive from `torchkeeper.errors.TorchkeeperError`.
 """
 
-# Each function imports what it needs: most commands use little of it, and the idle service never loads the fixes.
+# Like a command, each function imports its workflow when it runs, so that `status` or a check does not load the fixes.
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -90,7 +90,7 @@ def plan(env: Env, rule: str, choice: int | Fix | None = 1, options: PlanOptions
     """
     from torchkeeper.workflows.change import offered
 
-    with job(env) as work, offered.plan_fix(work, rule, options, offered.chooser(rule, choice)) as planned:
+    with job(env) as work, offered.plan_fix(work, rule, options, choice) as planned:
         yield planned
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchkeeper.model.app import AppCheck, AppSummary
+from torchkeeper.model.app import AppCheck, AppSummary, Part
 from torchkeeper.model.changes import Event, FailedFix, Fix, RestorePoint, SetAside
 from torchkeeper.model.pasted import Pasted
 from torchkeeper.model.runs import Comparison, Measurement, Probe, Trial
@@ -55,6 +55,11 @@ class Facts:
     app_traits: tuple[str, ...] | None = None  # those of its profile that this version's code shows
     no_point: str | None = None  # why no restore point could be saved
     guard: Guard | None = None
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """Those of the app; none if it was not tried."""
+        return self.app_check.parts if self.app_check else ()
 
     @property
     def is_from_log(self) -> bool:
@@ -158,13 +163,11 @@ class Result:
     @property
     def unchecked(self) -> tuple[str, ...]:
         """All that keeps this result from saying that all is well, besides its problems."""
-        untimed = self.measurement.inconclusive if self.measurement else None
-        return (
-            *(f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules),
-            *self.gaps,
-            *self.doubts,
-            *([f"The speed was not measured: {untimed}."] if untimed else []),
-        )
+        lines = [f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules]
+        lines += (*self.gaps, *self.doubts)
+        if self.measurement and self.measurement.inconclusive:
+            lines.append(f"The speed was not measured: {self.measurement.inconclusive}.")
+        return tuple(lines)
 
     @property
     def listed(self) -> tuple[Finding, ...]:

@@ -16,25 +16,27 @@ from torchkeeper.store.memos import LAST_RUN
 from torchkeeper.system import files, locks, own_files, paths
 from torchkeeper.wording import hook_lines, listing
 from torchkeeper.workflows.change import direct
-from torchkeeper.workflows.change.applying import AS_BEFORE
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import callers_job
 
 # TORCHKEEPER_HOME may name a folder that holds other things too, so only these go.
 _OWN = (
-    *("history.sqlite*", "environments.json*", "settings.toml", "settings.last-good", "service.json", "service.lock"),
-    *(
-        "service.sock",
-        "tray.json",
-        "icons/torchkeeper-*.png",
-        "installs/[0-9]*-[0-9]*.*",
-        "installs/program",
-        "locks/*.lock",
-        "logs/service.log*",
-        "logs/tray.log*",
-        "reports/torchkeeper*.html",
-    ),
+    "environments.json*",
+    "history.sqlite*",
+    "icons/torchkeeper-*.png",
+    "installs/[0-9]*-[0-9]*.*",
+    "installs/program",
+    "locks/*.lock",
+    "logs/service.log*",
+    "logs/tray.log*",
+    "reports/torchkeeper*.html",
     f"scratch/{paths.OWN_PREFIX}*",
+    "service.json",
+    "service.lock",
+    "service.sock",
+    "settings.last-good",
+    "settings.toml",
+    "tray.json",
 )
 
 
@@ -73,7 +75,7 @@ def _why_defaults_stay(environment: Environment) -> str | None:
     except NoTorch:
         return None
     except (Refused, BadInput) as error:
-        why = str(error).removeprefix("The change was rolled back, because ").removesuffix(AS_BEFORE).strip()
+        why = error.reason if isinstance(error, Refused) else str(error)
         return (
             f"{environment.name} keeps its defaults: {listing(hook_lines(hook), 20)}.\n"
             f"  They could not be removed safely: {why}\n"
@@ -84,13 +86,16 @@ def _why_defaults_stay(environment: Environment) -> str | None:
 
 def purge(environments: list[Environment]) -> Purged:
     """Defaults that an environment needs stay in it, and so do the user's own files that were set aside."""
-    problems, spared, is_worth_retrying = [], [], False
+    problems = []
+    spared = []
+    is_worth_retrying = False
     for environment in environments:
         try:
             why = _why_defaults_stay(environment)
             with locks.hold(environment.id):
                 executor.erase_traces(environment, keep_defaults=bool(why))
-            spared += [why] if why else []
+            if why:
+                spared.append(why)
             spared += [f"Your own files stay in {item.folder}" for item in untracked.kept(environment)]
         except (TorchkeeperError, OSError) as error:
             problems.append(f"{environment.prefix}: {error}")
@@ -103,7 +108,10 @@ def purge(environments: list[Environment]) -> Purged:
 def _erase_data_folder() -> None:
     home = paths.home()
     for path in [path for pattern in _OWN for path in home.glob(pattern)]:
-        own_files.remove_tree(files.extended(path)) if path.is_dir() else path.unlink(missing_ok=True)
+        if path.is_dir():
+            own_files.remove_tree(files.extended(path))
+        else:
+            path.unlink(missing_ok=True)
     for folder in (*(home / pattern.partition("/")[0] for pattern in _OWN if "/" in pattern), home):
         with contextlib.suppress(OSError):
             folder.rmdir()

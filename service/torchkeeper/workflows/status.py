@@ -7,15 +7,7 @@ from torchkeeper.diagnose.offers.restore import all_packages
 from torchkeeper.diagnose.rules.install import backup_unreadable
 from torchkeeper.diagnose.speed import attribution
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.model import (
-    Details,
-    Environment,
-    Hook,
-    Plan,
-    RestorePoint,
-    Result,
-    Unused,
-)
+from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result, Unused
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.installs import guard_state, naming, notes

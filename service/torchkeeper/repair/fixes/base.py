@@ -7,16 +7,7 @@ from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from torchkeeper.errors import Refused, Unworkable
-from torchkeeper.model import (
-    Action,
-    AppCheck,
-    Arm,
-    Check,
-    Environment,
-    Facts,
-    Fix,
-    Trial,
-)
+from torchkeeper.model import Action, AppCheck, Arm, Check, Environment, Facts, Fix, Trial
 from torchkeeper.observe.probes.app_runner import Overlay
 from torchkeeper.progress import Progress
 from torchkeeper.repair.prepared import Prepared

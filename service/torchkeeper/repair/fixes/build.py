@@ -6,11 +6,7 @@ from dataclasses import replace
 from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.tables import variant_of
-from torchkeeper.model import (
-    Facts,
-    InstallBuild,
-    TorchBuild,
-)
+from torchkeeper.model import Facts, InstallBuild, TorchBuild
 from torchkeeper.observe.packages import distributions, torch_files
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.fixes.packages import new_selection

@@ -1,4 +1,4 @@
-"""Plans replacing the whole set of cuDNN libraries, in the folder that this torch loads them from."""
+"""Replaces the whole set of cuDNN libraries, in the folder that this torch loads them from."""
 
 import base64
 import csv
@@ -13,14 +13,7 @@ from torchkeeper.errors import Refused, Unworkable
 from torchkeeper.knowledge import cudnn, fact_queries, libraries
 from torchkeeper.knowledge.cudnn import Needs
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import (
-    Arm,
-    Cudnn,
-    Facts,
-    Move,
-    Plan,
-    SwapCudnn,
-)
+from torchkeeper.model import Arm, Cudnn, Facts, Move, Plan, SwapCudnn
 from torchkeeper.observe.packages import binaries, distributions, torch_files
 from torchkeeper.observe.packages.distributions import Distribution
 from torchkeeper.observe.packages.own_libraries import own_library_folders
@@ -36,7 +29,8 @@ from torchkeeper.system import files
 
 def swappable(facts: Facts) -> tuple[Cudnn, Path, Needs]:
     """The present cuDNN, its folder, and what a replacement must fit. Refuses if there can be none."""
-    torch, present, needs = facts.fingerprint.torch, facts.fingerprint.cudnn, fact_queries.cudnn_needs(facts)
+    torch, present = facts.fingerprint.torch, facts.fingerprint.cudnn
+    needs = fact_queries.cudnn_needs(facts)
     if torch is None or present is None:
         raise Unworkable(f"torch {torch.version if torch else ''} is not a CUDA build, so it uses no cuDNN.")
     if present.layout == "static":
@@ -131,12 +125,12 @@ def _stage_metadata(package: str, version: str, site: Path, new_files: list[Path
 
 
 def _stage(action: SwapCudnn, facts: Facts, transaction: Transaction, source: Source, progress: Progress) -> Prepared:
-    environment, (present, folder, needs) = transaction.environment, swappable(facts)
-    archive = (
-        _from_folder(action, needs, source)
-        if isinstance(source, Folder)
-        else _from_index(action, needs, source, transaction)
-    )
+    environment = transaction.environment
+    present, folder, needs = swappable(facts)
+    if isinstance(source, Folder):
+        archive = _from_folder(action, needs, source)
+    else:
+        archive = _from_index(action, needs, source, transaction)
     staged = transaction.staging / moves.relative(environment, folder)
     as_package = present.layout == "wheel" and archive.suffix == ".whl" and "cudnn" in archive.name
     progress.say("unpacking cuDNN")
@@ -144,7 +138,8 @@ def _stage(action: SwapCudnn, facts: Facts, transaction: Transaction, source: So
         unpacking.unpack(archive, transaction)
     else:
         cudnn_archives.extract_libraries(archive, staged, facts.platform or "linux", transaction)
-    names, (named_version, cuda_major) = torch_files.cudnn_names(staged), cudnn_archives.described_by_name(archive)
+    names = torch_files.cudnn_names(staged)
+    named_version, cuda_major = cudnn_archives.described_by_name(archive)
     version = binaries.cudnn_version(staged, names) or named_version
     if not names or version is None:
         raise Refused(f"{archive} holds no cuDNN libraries for this operating system.")

@@ -1,9 +1,6 @@
 """Downloads the versions with which the app last worked, for an environment that has no restore point."""
 
-from torchkeeper.model import (
-    ChangePackages,
-    InstallEarlier,
-)
+from torchkeeper.model import ChangePackages, InstallEarlier
 from torchkeeper.repair.fixes import packages
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared

@@ -3,12 +3,7 @@
 import os
 
 from torchkeeper.errors import Refused
-from torchkeeper.model import (
-    Facts,
-    Move,
-    Plan,
-    SetGuard,
-)
+from torchkeeper.model import Facts, Move, Plan, SetGuard
 from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.environments.guard_files import PACKAGE
 from torchkeeper.observe.installs import guard_state

@@ -8,14 +8,7 @@ from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import (
-    Arm,
-    EditHook,
-    Environment,
-    Facts,
-    Hook,
-    Plan,
-)
+from torchkeeper.model import Arm, EditHook, Environment, Facts, Hook, Plan
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.own_libraries import own_library_folders
 from torchkeeper.observe.probes.runner import SCRIPT

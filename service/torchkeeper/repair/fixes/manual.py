@@ -1,10 +1,7 @@
 """Steps that only the user can take."""
 
 from torchkeeper.errors import Refused
-from torchkeeper.model import (
-    Fix,
-    ManualSteps,
-)
+from torchkeeper.model import Fix, ManualSteps
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared
 

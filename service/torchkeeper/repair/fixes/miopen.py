@@ -5,13 +5,7 @@ from dataclasses import replace
 
 from torchkeeper.diagnose.offers.miopen import miopen_arms
 from torchkeeper.errors import Refused
-from torchkeeper.model import (
-    EditHook,
-    Facts,
-    Hook,
-    Trial,
-    TuneMiopen,
-)
+from torchkeeper.model import EditHook, Facts, Hook, Trial, TuneMiopen
 from torchkeeper.repair.fixes.base import FixKind, NoGain, Staging
 from torchkeeper.repair.fixes.hook import stage_hook, variables_missed
 from torchkeeper.repair.prepared import Prepared

@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 from torchkeeper.errors import Unworkable
-from torchkeeper.model import (
-    InstallMissing,
-)
+from torchkeeper.model import InstallMissing
 from torchkeeper.observe.apps.node_conflicts import who_asks
 from torchkeeper.observe.packages import distributions
 from torchkeeper.repair.fixes.base import FixKind, Staging

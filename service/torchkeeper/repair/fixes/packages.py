@@ -1,8 +1,6 @@
 """Installs, reinstalls or removes some packages."""
 
-from torchkeeper.model import (
-    ChangePackages,
-)
+from torchkeeper.model import ChangePackages
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.wheels.installing import Selection

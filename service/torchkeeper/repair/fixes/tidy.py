@@ -1,9 +1,6 @@
 """Sets aside the leftover metadata folder of a package that is listed twice."""
 
-from torchkeeper.model import (
-    ClearRecords,
-    Plan,
-)
+from torchkeeper.model import ClearRecords, Plan
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import moves

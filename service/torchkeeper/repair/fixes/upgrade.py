@@ -8,15 +8,7 @@ from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge import app_options, fact_queries, releases
 from torchkeeper.knowledge.stack import is_runtime
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import (
-    Check,
-    Facts,
-    Fix,
-    Gpu,
-    Measurement,
-    Plan,
-    UpgradeTorch,
-)
+from torchkeeper.model import Check, Facts, Fix, Gpu, Measurement, Plan, UpgradeTorch
 from torchkeeper.observe.apps import whole_app
 from torchkeeper.observe.apps.node_conflicts import who_asks
 from torchkeeper.observe.packages import conflicts, distributions, torch_files

@@ -6,11 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchkeeper.errors import BadInput
-from torchkeeper.model import (
-    Environment,
-    Unused,
-    digest,
-)
+from torchkeeper.model import Environment, Unused, digest
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.stamp import stack_state
 from torchkeeper.repair.restore_points import held_packages, saved_point

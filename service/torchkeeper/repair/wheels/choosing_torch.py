@@ -56,8 +56,11 @@ def _asked_by_app(facts: Facts) -> list[tuple[str, SpecifierSet]]:
     assert facts.environment
     files = [item.requirements for item in app_parts.sources(facts.environment, facts.launch) if item.kind == "app"]
     if found := app_parts.code_of(facts.environment):
-        setups = ((facts.platform, ""), (facts.platform, fact_queries.backend(facts)))
-        files += [found[1] / name for *setup, name in found[0].torch_requirements if tuple(setup) in setups][:1]
+        code, folder = found
+        for platform, backend, name in code.torch_requirements:
+            if platform == facts.platform and backend in ("", fact_queries.backend(facts)):
+                files.append(folder / name)
+                break
     wanted = (item for file in files for item in requirement_files.read(file, facts.environment).requirements)
     return [(canonical(item.name), item.specifier) for item in wanted]
 
@@ -65,8 +68,12 @@ def _asked_by_app(facts: Facts) -> list[tuple[str, SpecifierSet]]:
 class _Chooser:
     def __init__(self, facts: Facts, card: Gpu | None, wanted: Version | None) -> None:
         assert facts.fingerprint.torch
-        self._facts, self._card, self._wanted, self._asked = facts, card, wanted, _asked_by_app(facts)
-        self._variant, self._present = fact_queries.torch_variant(facts), parsed(facts.fingerprint.torch.version)
+        self._facts = facts
+        self._card = card
+        self._wanted = wanted
+        self._asked = _asked_by_app(facts)
+        self._variant = fact_queries.torch_variant(facts)
+        self._present = parsed(facts.fingerprint.torch.version)
         self._listed: dict[str, list[Version]] = {}
         self.reasons: list[tuple[str, str]] = []  # a release that was passed over and why, the newest first
         self.is_unreachable = False
@@ -108,7 +115,8 @@ class _Chooser:
 
     def _variants(self, name: str) -> list[str]:
         """Those of a release that can be used here, the installed one first."""
-        facts, card, release = self._facts, self._card, releases.release_of(name)
+        facts, card = self._facts, self._card
+        release = releases.release_of(name)
         if self._wanted and self._wanted.local:
             return [self._wanted.local]
         if release is None:
@@ -120,13 +128,16 @@ class _Chooser:
         if amd_builds.is_amds(self._variant) or (card and card.vendor == "amd" and facts.platform == "windows"):
             known = releases.amds_builds(name, card, "windows", None) if card else []
             later = [variant_of(build) for build in known if numbers(build)[:2] == numbers(name)[:2]]
-            return list(dict.fromkeys([*[self._variant] * releases.is_published(self._variant), *later]))
+            if releases.is_published(self._variant):
+                later.insert(0, self._variant)
+            return list(dict.fromkeys(later))
         of_cuda = sorted(release["cuda"], key=lambda variant: variant != release["default"])
         if card is None:
             found = of_cuda if fact_queries.backend(facts) == "cuda" else [self._variant]
         else:
             found = releases.fitting_variants(name, card, facts.hardware or Hardware(), facts.platform or "linux")
-            found = found or ["cpu"] * (self._variant == "cpu")
+            if not found and self._variant == "cpu":
+                found = ["cpu"]
         if card and not found:
             whys = [self._against_machine(f"{name}+{variant}") for variant in of_cuda if card.vendor == "nvidia"]
             of_driver = (why for why in whys if why and "driver" in why)
@@ -143,20 +154,23 @@ class _Chooser:
                 answers = [index.versions("torch", address)]
             self._listed[variant] = [version for versions, _ in answers for version in versions]
             self.is_unreachable |= not all(is_whole for _, is_whole in answers)
+        is_linux_cuda = variant.startswith("cu") and self._facts.platform == "linux"
         for version in self._listed[variant]:
             build = f"{version.public}+{variant}"
             if version.local == variant or (
                 not version.local and releases.is_default_build(build, self._facts.platform)
             ):
                 yield Version(build)
-            elif not version.local and variant.startswith("cu") and self._facts.platform == "linux":
-                yield from [version] * (releases.release_of(build) is None)  # its files will tell which CUDA
+            elif not version.local and is_linux_cuda and releases.release_of(build) is None:
+                yield version  # its files will tell which CUDA
 
     def from_index(self, index: Index, mirror: str) -> Iterator[str]:
         minors = [numbers(name)[:2] for name in reversed(table("releases")["releases"])]
         if self._wanted and len(self._wanted.release) > 1:
             minors = [self._wanted.release[:2]]
-        for minor in (each for each in minors if self._wanted or each >= self._present.release[:2]):
+        elif not self._wanted:
+            minors = [minor for minor in minors if minor >= self._present.release[:2]]
+        for minor in minors:
             offered = [
                 each for variant in self._variants(dotted(minor)) for each in self._on_offer(index, mirror, variant)
             ]

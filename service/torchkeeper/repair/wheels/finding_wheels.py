@@ -71,7 +71,10 @@ def _newest_on(index: Index, name: str, specifier: SpecifierSet, variant: str) -
 
 class Finder:
     def __init__(self, source: Source, installed: Iterable[str], mirror: str, may_run_code: bool) -> None:
-        self._source, self._installed, self._mirror, self._may_run_code = source, list(installed), mirror, may_run_code
+        self._source = source
+        self._installed = list(installed)
+        self._mirror = mirror
+        self._may_run_code = may_run_code
 
     def _indexes(self, variant: str) -> list[Index]:
         source = self._source
@@ -79,8 +82,10 @@ class Finder:
 
     def _of_amd(self, wanted: Requirement, variant: str) -> Iterator[_Attempt]:
         """Never from the default index, where anyone may publish under these names."""
-        # PyTorch's rocm7.14 goes with the packages of AMD's rocm7.14.0.
-        for index in (*self._indexes(variant), *(self._indexes(f"{variant}.0") * releases.is_on_index(variant))):
+        indexes = self._indexes(variant)
+        if releases.is_on_index(variant):  # PyTorch's rocm7.14 goes with the packages of AMD's rocm7.14.0
+            indexes += self._indexes(f"{variant}.0")
+        for index in indexes:
             may_build = wanted.name == amd_builds.SOURCE_PACKAGE and self._may_run_code
             yield partial(index.build if may_build else index.fetch, wanted)
 
@@ -89,7 +94,8 @@ class Finder:
         variant, exact = target.variant, re.fullmatch(r"==([^*,+=]+)(?:\+.+)?", str(specifier))
         local = Requirement(f"{name}=={exact[1]}+{variant}") if exact else None
         plain = Requirement(f"{name}==={exact[1]}" if exact else f"{name}{specifier}")  # ===: with no variant after it
-        yield from [partial(self._source.fetch, local)] if local else []
+        if local:
+            yield partial(self._source.fetch, local)
         if isinstance(self._source, Folder):
             yield from (partial(Path, wheel) for wheel in matching(self._source.wheels, plain))
         if target.is_default or not isinstance(self._source, Index):
@@ -98,8 +104,10 @@ class Finder:
             is_loose = amd_builds.is_amds(variant)
             specifier = SpecifierSet(f"=={dotted(numbers(exact[1])[:2])}.*" if is_loose else f"=={exact[1]}")
         for index in self._indexes(variant):
-            yield from [partial(index.fetch, local)] if local else []
-            yield from [partial(_newest_on, index, name, specifier, variant)] * (name != "torch")
+            if local:
+                yield partial(index.fetch, local)
+            if name != "torch":
+                yield partial(_newest_on, index, name, specifier, variant)
         if name != "torch" and not target.is_default and isinstance(self._source, Index):
             yield partial(self._source.fetch, plain)
 

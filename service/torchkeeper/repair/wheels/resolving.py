@@ -30,7 +30,8 @@ def _constraints(facts: Facts, asked: set[str]) -> tuple[list[str], list[str]]:
     environment, versions = facts.environment, facts.fingerprint.packages
     assert environment
     held = held_packages(facts)
-    must, should = [f"{name}=={version}" for name, version in held.items()], list[str]()
+    must = [f"{name}=={version}" for name, version in held.items()]
+    should = []
     wishes = [
         (False, item)
         for _, _, item in conflicts.demands(environment, distributions.in_folder(environment.site_packages))
@@ -42,8 +43,12 @@ def _constraints(facts: Facts, asked: set[str]) -> tuple[list[str], list[str]]:
     for is_the_apps, item in wishes:
         name = canonical(item.name)
         is_met = name in versions and satisfies(versions[name], item.specifier)
-        if item.specifier and name not in held and (is_met or (is_the_apps and name in asked)):
-            (must if is_the_apps else should).append(f"{name}{item.specifier}")
+        if not item.specifier or name in held:
+            continue
+        if is_the_apps and (is_met or name in asked):
+            must.append(f"{name}{item.specifier}")
+        elif is_met:
+            should.append(f"{name}{item.specifier}")
     return must, should
 
 
@@ -51,12 +56,16 @@ def resolve(
     wanted: Sequence[str], facts: Facts, transaction: Transaction, source: Source, progress: Progress
 ) -> list[str]:
     """A requirement for each package that has to be added or changed."""
-    torch, pins, open_ones = facts.fingerprint.torch, [], []
+    torch = facts.fingerprint.torch
+    pins = []
+    open_ones = []
     for text in wanted:
         name = canonical(Requirement(text).name)
         fitting = releases.companion_specifier(name, torch.version) if torch and name in BUILT_ON_TORCH else None
-        pins += [name + fitting] if fitting else []
-        open_ones += [] if fitting else [text]
+        if fitting:
+            pins.append(name + fitting)
+        else:
+            open_ones.append(text)
     if not open_ones:
         return pins
     must, should = _constraints(facts, {canonical(Requirement(text).name) for text in open_ones})

@@ -75,8 +75,10 @@ class Folder:
         self.misfits: list[Path] = []  # for another Python or operating system
         for wheel in sorted(path.glob("*.whl")) if path.is_dir() else [path]:
             with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
-                fits = _runs_on(parse_wheel_filename(wheel.name)[3], environment)
-                (self.wheels if fits else self.misfits).append(wheel)
+                if _runs_on(parse_wheel_filename(wheel.name)[3], environment):
+                    self.wheels.append(wheel)
+                else:
+                    self.misfits.append(wheel)
 
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
         found = next(iter(matching(self.wheels, requirement)), None)
@@ -109,7 +111,9 @@ class Index:
     """Downloads with torchkeeper's own pip, so the watched environment needs none."""
 
     def __init__(self, environment: Environment, scratch: Path, progress: Progress, amd_mirror: str = "") -> None:
-        self._environment, self._scratch, self._progress = environment, scratch, progress
+        self._environment = environment
+        self._scratch = scratch
+        self._progress = progress
         self.amd_mirror = amd_mirror
         self._overrides: dict[str, str] = {}
 
@@ -147,8 +151,11 @@ class Index:
                 self._progress.say_slow(f"downloading {name} ({size(total)})", done / total)
 
     def _pip(self, arguments: Sequence[str], folder: Path, name: str) -> tuple[int, str]:
-        options = ["--disable-pip-version-check", "--no-input"] + ["--only-binary=:all:"] * (arguments[0] != "wheel")
-        options += ["--progress-bar=raw"] * (arguments[0] != "index")
+        options = ["--disable-pip-version-check", "--no-input"]
+        if arguments[0] != "wheel":
+            options.append("--only-binary=:all:")
+        if arguments[0] != "index":
+            options.append("--progress-bar=raw")
         command, log = [paths.own_python(), "-m", "pip", *arguments, *options], folder / "log"
         with (
             log.open("wb") as output,
@@ -157,12 +164,15 @@ class Index:
             status = self._follow(pip, log, name)
         return status, files.read_utf8(log, 10**8)
 
-    def _where(self, extra_index: str | None) -> tuple[str, ...]:
-        return (
-            *(("--python-version", self._environment.python_version) if self._environment.python_version else ()),
-            *(("--extra-index-url", extra_index) if extra_index else ()),
-            *(("--retries=2",) if extra_index or "PIP_INDEX_URL" in self._overrides else ()),
-        )
+    def _where(self, extra_index: str | None) -> list[str]:
+        options = []
+        if self._environment.python_version:
+            options += ["--python-version", self._environment.python_version]
+        if extra_index:
+            options += ["--extra-index-url", extra_index]
+        if extra_index or "PIP_INDEX_URL" in self._overrides:
+            options.append("--retries=2")
+        return options
 
     def versions(self, name: str, extra_index: str | None = None, early: bool = False) -> tuple[list[Version], bool]:
         """The releases that have a wheel for this Python, and whether every index answered.
@@ -170,7 +180,9 @@ class Index:
         `early` adds nightlies and other previews.
         """
         self._progress.say_slow(f"looking for releases of {name}")
-        arguments = ["index", "versions", *self._where(extra_index), *["--pre"] * early, name]
+        arguments = ["index", "versions", name, *self._where(extra_index)]
+        if early:
+            arguments.append("--pre")
         status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), name)
         listed = re.search(r"^Available versions: (.+)", said, re.MULTILINE)
         if not (listed or re.search("No matching distribution", said)):
@@ -208,8 +220,10 @@ class Index:
             raise Unworkable(f"This Python is too old for torchkeeper's pip. Install {listing(wanted)} with its own.")
         if status:
             absent = re.search(r"No matching distribution found for (\S+)", said)
-            why = f"No release of {listing(wanted)} fits this torch and the app's own requirements."
-            why = f"There is no ready-made {absent[1]} for this Python." if absent else why
+            if absent:
+                why = f"There is no ready-made {absent[1]} for this Python."
+            else:
+                why = f"No release of {listing(wanted)} fits this torch and the app's own requirements."
             raise _refusal(status, said, listing(wanted), why)
 
 
@@ -232,6 +246,7 @@ def _refusal(status: int, said: str, wanted: str, if_absent: str) -> Refused:
     if re.search("No matching distribution|ResolutionImpossible", said):
         return NotAvailable(if_absent)
     errors = [line for line in said.splitlines() if line.lower().startswith("error")]
-    errors += said.strip().splitlines()[-1:] * (errors[-1:] == ["ERROR: Exception:"])  # a traceback ends with its cause
+    if errors and errors[-1] == "ERROR: Exception:":  # a traceback ends with its cause
+        errors.append(said.strip().splitlines()[-1])
     why = one_line(errors[-1]) if errors else f"pip ended with {children.describe_exit(status)}"
     return Refused(f"Could not download {wanted}: {why}. Nothing was changed.")

@@ -1,4 +1,4 @@
-"""The second half of every change: rehearse, swap, verify, and keep or roll back."""
+"""The second half of every change: rehearse, swap, verify, and commit or roll back."""
 
 import contextlib
 import logging
@@ -26,9 +26,8 @@ from torchkeeper.workflows.change.speed_effect import SpeedEffect
 from torchkeeper.workflows.check.pipeline import examine_settled
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.errors import NoTorch
+from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import note, refuse_if_in_use, wait_for_installer
-
-AS_BEFORE = "Everything is as it was before."
 
 
 def _too_slow(effect: SpeedEffect | None) -> str | None:
@@ -55,43 +54,48 @@ def _swap(intent: Intent, plan: Plan, transaction: Transaction) -> None:
 
 
 def _objection(intent: Intent, prepared: Prepared, after: Check) -> str | None:
-    """Why the change must go back, speed aside."""
+    """Why the change must be rolled back, speed aside."""
     before, finding = intent.before.facts, intent.finding
     if finding and finding.rule in ABOUT_APP:
         unmended = verifying.not_mended(intent.fix, finding, before, after)
     else:
         unmended = verifying.still_there(finding, after.result)
-    return (
+    objection = (
         verifying.what_broke(before, after.facts, prepared.removed)
         or verifying.what_broke_in_app(before, after.facts, prepared)
         or kind_of(intent.fix).objection(intent.fix.action, prepared, after.facts)
         or verifying.other_torch(prepared.torch, after.facts)
         or unmended
-        or (verifying.new_problem(intent.before.result, after.result) if intent.is_tidying else None)
     )
+    if objection is None and intent.is_optional:
+        return verifying.new_problem(intent.before.result, after.result)
+    return objection
 
 
-class _Proof(NamedTuple):
+class _Verification(NamedTuple):
     after: Check
     effect: SpeedEffect | None
     objection: str | None
     was_disturbed: bool  # by an installer, so the check was not of our change alone
 
 
-def _prove(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Proof:
+def _stamps(job: Job) -> tuple[str, str]:
+    return stamp(job.environment), packages_stamp(job.environment, job.launch)
+
+
+def _verify(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Verification:
     job = replace(intent.job, given_up=prepared.given_up, is_own_change=True)
-    swapped = stamp(job.environment), packages_stamp(job.environment, job.launch)
+    as_swapped = _stamps(job)
     after = examine_settled(job, "full")
     objection = _objection(intent, prepared, after)
     if not objection:
         effect = effect or speed_effect.across(job, intent.before.facts, after.facts)
-        objection = None if intent.may_slow else _too_slow(effect)
+        if not intent.may_slow:
+            objection = _too_slow(effect)
     wait_for_installer(job)
     if stamp(job.environment) != after.facts.fingerprint.stamp:
         objection = "it could not be tested"
-    return _Proof(
-        after, effect, objection, (stamp(job.environment), packages_stamp(job.environment, job.launch)) != swapped
-    )
+    return _Verification(after, effect, objection, was_disturbed=_stamps(job) != as_swapped)
 
 
 @contextmanager
@@ -109,21 +113,23 @@ def afterwards(lines: list[str]) -> Iterator[None]:
 
 def has_now(environment: Environment) -> str:
     torch = torch_files.stated_version(environment.site_packages)
-    return f"{environment.name} now has {f'torch {torch}' if torch else 'no torch'}."
+    return f"{environment.name} now has torch {torch}." if torch else f"{environment.name} now has no torch."
 
 
-def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, proof: _Proof) -> Refused:
-    environment, plan, reason = intent.job.environment, prepared.plan, str(proof.objection).rstrip(".")
+def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, verified: _Verification) -> Refused:
+    environment, plan = intent.job.environment, prepared.plan
+    reason = str(verified.objection).rstrip(".")
     aside = untracked.told(environment, change_id)
-    if proof.was_disturbed:
+    if verified.was_disturbed:
         reason = f"something else changed {environment.name} meanwhile, and then {reason}"
     note(environment, Event(now(), "rolled-back", plan.summary, (sentence(f"{reason}."), *aside), plan.rule))
     said = f"The change was rolled back, because {reason}."
-    if proof.was_disturbed:  # that does not count against the fix
-        return Refused(" ".join((said, *aside)))
+    if verified.was_disturbed:  # that does not count against the fix
+        return Refused(" ".join((said, *aside)), " ".join((f"{reason}.", *aside)))
     with contextlib.suppress(OSError):
-        kind_of(intent.fix).after_rollback(intent.fix.action, prepared, proof.after.facts)
-    return Unworkable(" ".join((said, *(aside or [AS_BEFORE]))))
+        kind_of(intent.fix).after_rollback(intent.fix.action, prepared, verified.after.facts)
+    ending = " ".join(aside) or "Everything is as it was before."
+    return Unworkable(f"{said} {ending}", " ".join((f"{reason}.", *aside)))
 
 
 def _speed_lines(before: Facts, after: Facts, effect: SpeedEffect | None) -> tuple[str, ...]:
@@ -134,14 +140,17 @@ def _speed_lines(before: Facts, after: Facts, effect: SpeedEffect | None) -> tup
     return verifying.speed_lines(effect.slower, effect.faster, effect.blocks)
 
 
-def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _Proof) -> Outcome:
-    job, kind, plan, after = intent.job, kind_of(intent.fix), prepared.plan, proof.after
-    timed = _speed_lines(intent.before.facts, after.facts, proof.effect)
+def _committed(intent: Intent, prepared: Prepared, transaction: Transaction, verified: _Verification) -> Outcome:
+    job = intent.job
+    kind = kind_of(intent.fix)
+    plan = prepared.plan
+    after = verified.after
+    timed = _speed_lines(intent.before.facts, after.facts, verified.effect)
     lines = [
         *verifying.unproven_lines(intent.finding, after.result),
         *kind.result_lines(intent.fix.action, prepared, timed),
     ]
-    lines += kind.before_and_after(intent.before, after, bool(proof.effect and not proof.effect.inconclusive))
+    lines += kind.before_and_after(intent.before, after, bool(verified.effect and not verified.effect.inconclusive))
     if prepared.untracked:
         lines.append(f"Kept in {files.ordinary(transaction.backup)}: {untracked.names(prepared.untracked)}.")
     event = Event(now(), "fixed", plan.summary, (*lines, app_line(after.result)), plan.rule, transaction.id)
@@ -157,25 +166,28 @@ def _kept(intent: Intent, prepared: Prepared, transaction: Transaction, proof: _
 def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: ExitStack) -> Outcome:
     """Makes a staged change, or raises with the reason.
 
-    `ending` closes the transaction, which takes the change back unless it was kept.
+    `ending` closes the transaction, which rolls the change back unless it was committed.
     """
-    environment, proof = intent.job.environment, None
+    environment = intent.job.environment
+    verified = None
     try:
         with ending:
             effect = _rehearse(intent, prepared)
             _swap(intent, prepared.plan, transaction)
-            proof = _prove(intent, prepared, effect)
+            verified = _verify(intent, prepared, effect)
             if transaction.is_overtaken():
-                proof = proof._replace(objection="its files were replaced", was_disturbed=True)
-            if not proof.objection:
+                verified = verified._replace(objection="its files were replaced", was_disturbed=True)
+            if not verified.objection:
                 transaction.commit()
     except Overtaken as error:
         note(environment, Event(now(), "unfinished", prepared.plan.summary, (str(error),), prepared.plan.rule))
         raise Overtaken(f"{error} {has_now(environment)}") from None
     except RecoveryWaits as error:
-        if proof and proof.objection:
-            raise RecoveryWaits(f"The change has to go back, because {proof.objection.rstrip('.')}. {error}") from None
+        if verified and verified.objection:
+            raise RecoveryWaits(
+                f"The change has to go back, because {verified.objection.rstrip('.')}. {error}"
+            ) from None
         raise
-    if proof.objection:
-        raise _rolled_back(intent, prepared, transaction.id, proof)
-    return _kept(intent, prepared, transaction, proof)
+    if verified.objection:
+        raise _rolled_back(intent, prepared, transaction.id, verified)
+    return _committed(intent, prepared, transaction, verified)

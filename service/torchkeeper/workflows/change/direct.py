@@ -18,17 +18,7 @@ from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import (
-    Check,
-    Cudnn,
-    Environment,
-    Event,
-    Fix,
-    Move,
-    Plan,
-    RestorePoint,
-    SwapCudnn,
-)
+from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Move, Plan, RestorePoint, SwapCudnn
 from torchkeeper.repair.fixes import hook
 from torchkeeper.repair.fixes.cudnn import swappable
 from torchkeeper.repair.fixes.manual import ManualFix
@@ -68,7 +58,7 @@ def plan_cudnn(job: Job, version: str | None, options: PlanOptions) -> Iterator[
     if version is not None and ".".join(map(str, numbers(version))) != version:
         raise BadInput(f"{version} is not a cuDNN version. Write it like 8.7 or 9.19.0.56.")
     with planning.locked(job, options):
-        before = planning.look(job, options)
+        before = planning.recheck(job, options)
         _, _, needs = swappable(before.facts)
         swap = chosen_cudnn(version, needs.cuda_major)
         if before.facts.fingerprint.owner:
@@ -86,7 +76,7 @@ def plan_defaults(
     for name, value in values.items():
         hook.check_variable(name, value)
     with planning.locked(job, options):
-        before = planning.look(job, options)
+        before = planning.recheck(job, options)
         present = before.facts.fingerprint.hook
         if unknown := [name for name in unset if name not in (*present.defaults, *present.dropped, hook.PRELOAD)]:
             raise BadInput(f"{unknown[0]} is not one of this environment's defaults.")
@@ -97,19 +87,19 @@ def plan_defaults(
 def remove_defaults_if_unneeded(job: Job) -> None:
     """Takes out all defaults, as a change that must break and slow nothing. Raises the reason to leave them."""
     with planning.locked(job, PlanOptions()):
-        before = planning.look(job, PlanOptions())
+        before = planning.recheck(job, PlanOptions())
         present = before.facts.fingerprint.hook
         affects_torch = present.preload or watched_names() & {*present.defaults, *present.dropped}
         if affects_torch and not saw_everything(before.facts):
             raise Refused("torch could not be tried on the card without them.")
         removal = edit_defaults({}, (*present.defaults, *present.dropped, hook.PRELOAD))
-        with planning.plan(Intent(job, before, removal, is_tidying=True), PlanOptions()) as planned:
+        with planning.plan(Intent(job, before, removal, is_optional=True), PlanOptions()) as planned:
             planned.apply()
 
 
 def keep(job: Job) -> RestorePoint:
     with exclusive(job):
-        check = planning.look(job, PlanOptions())
+        check = planning.recheck(job, PlanOptions())
         facts = check.facts
         faults = [f"{item.package} is damaged" for item in facts.fingerprint.damage]
         faults += [f"torch does not work ({item.message})" for item in fact_queries.core_failures(facts)]
@@ -194,7 +184,8 @@ def _record_seals(environment: Environment, plan: Plan) -> list[str]:
 
 
 def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
-    environment, after = job.environment, None
+    environment = job.environment
+    after = None
     executor.undo(environment, change)
     lines, records = list(untracked.told(environment, change.id)), _record_seals(environment, plan)
     with contextlib.suppress(OSError):

@@ -16,8 +16,6 @@ from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange,
 from torchkeeper.workflows.errors import NothingToFix
 from torchkeeper.workflows.job import Job
 
-Choose = Callable[[Sequence[Fix]], Fix]
-
 
 @contextmanager
 def _noting_failure(job: Job, facts: Facts, finding: Finding, fix: Fix, options: PlanOptions) -> Iterator[None]:
@@ -55,30 +53,32 @@ def _preferred(fixes: Sequence[Fix], options: PlanOptions) -> Fix:
     return next(usable, fixes[0])
 
 
-def chooser(rule: str, choice: int | Fix | None) -> Choose | None:
-    def by_number(number: int, fixes: Sequence[Fix]) -> Fix:
-        if not 1 <= number <= len(fixes):
-            raise BadInput(f"There is no choice {number}: {rule} has {len(fixes)}.")
-        return fixes[number - 1]
+def _same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
+    """The present offer that does and says what the user was shown."""
+    for fix in fixes:
+        if (fix.action, fix.summary) != (shown.action, shown.summary):
+            continue
+        has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
+        if fix.safety == shown.safety or has_new_cautions:
+            return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
+    raise Refused("Things have changed since that fix was offered. The menu has the present one.")
 
-    def same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
-        for fix in fixes:
-            has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
-            is_same = (fix.action, fix.summary) == (shown.action, shown.summary)
-            if is_same and (fix.safety == shown.safety or has_new_cautions):
-                return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
-        raise Refused("Things have changed since that fix was offered. The menu has the present one.")
 
+def _chosen(finding: Finding, choice: int | Fix | None, options: PlanOptions) -> Fix:
     if choice is None:
-        return None
-    return partial(same_as, choice) if isinstance(choice, Fix) else partial(by_number, choice)
+        return _preferred(finding.fixes, options)
+    if isinstance(choice, Fix):
+        return _same_as(choice, finding.fixes)
+    if not 1 <= choice <= len(finding.fixes):
+        raise BadInput(f"There is no choice {choice}: {finding.rule} has {len(finding.fixes)}.")
+    return finding.fixes[choice - 1]
 
 
 @contextmanager
-def plan_fix(job: Job, rule: str, options: PlanOptions, choose: Choose | None) -> Iterator[PlannedChange]:
+def plan_fix(job: Job, rule: str, options: PlanOptions, choice: int | Fix | None) -> Iterator[PlannedChange]:
     dismissing.require_rule(rule)
     with planning.locked(job, options):
-        before = planning.look(job, options)
+        before = planning.recheck(job, options)
         finding = next((item for item in before.result.findings if item.rule == rule), None)
         if finding is None:
             if cause := next((item for item in before.result.alarms if rule in item.covers), None):
@@ -86,9 +86,16 @@ def plan_fix(job: Job, rule: str, options: PlanOptions, choose: Choose | None) -
             if rule in before.result.failed_rules:
                 raise Refused(f"Nothing was changed: a mistake in torchkeeper kept it from checking {rule}.")
             raise NothingToFix(job.environment, rule)
-        chosen = choose(finding.fixes) if choose else _preferred(finding.fixes, options)
+        chosen = _chosen(finding, choice, options)
         with _plan_offer(job, before, finding, chosen, options) as planned:
             yield planned
+
+
+def _next_safe_fix(check: Check, tried: set[str], options: PlanOptions) -> tuple[Finding, Fix] | None:
+    for finding in check.result.alarms:
+        if finding.rule not in tried and (fix := _preferred(finding.fixes, options)).safety == "safe":
+            return finding, fix
+    return None
 
 
 def fix_all_safe(job: Job, options: PlanOptions, carry_out: Callable[[PlannedChange], Outcome]) -> tuple[Check, int]:
@@ -97,17 +104,18 @@ def fix_all_safe(job: Job, options: PlanOptions, carry_out: Callable[[PlannedCha
     Each finding is tried once. Returns the latest check and the number of fixes.
     """
     with planning.locked(job, options):
-        latest, tried, count = planning.look(job, options), {FIX_REVERTED}, 0
+        latest = planning.recheck(job, options)
+        tried = {FIX_REVERTED}
+        count = 0
         while True:
             # A fix that keeps being undone is no longer a safe one.
             tried |= {rule for rule, times in latest.facts.reverted.items() if times > 1}
-            offered = (
-                (item, _preferred(item.fixes, options)) for item in latest.result.alarms if item.rule not in tried
-            )
-            finding, chosen = next(((item, fix) for item, fix in offered if fix.safety == "safe"), (None, None))
-            if finding is None or chosen is None:
+            offer = _next_safe_fix(latest, tried, options)
+            if offer is None:
                 return latest, count
+            finding, fix = offer
             tried.add(finding.rule)
-            with _plan_offer(job, latest, finding, chosen, options) as planned:
+            with _plan_offer(job, latest, finding, fix, options) as planned:
                 outcome = carry_out(planned)
-            latest, count = outcome.check or latest, count + 1
+            latest = outcome.check or latest
+            count += 1

@@ -33,7 +33,7 @@ class Intent(NamedTuple):
     fix: Fix
     finding: Finding | None = None  # the one that must be gone afterwards
     may_slow: bool = False  # the user chose this state, or the app needs it, so speed is only reported
-    is_tidying: bool = False  # it mends nothing, so it must be seen to cost nothing
+    is_optional: bool = False  # it mends nothing, so any new problem is a reason to roll it back
     notes: tuple[str, ...] = ()  # for the plan's details
     cautions: tuple[str, ...] = ()  # besides those that staging finds
 
@@ -42,8 +42,12 @@ class PlannedChange:
     """A change that is staged and has touched nothing. It can be applied once, inside its `with` block."""
 
     def __init__(self, plan: Plan, carry_out: Callable[[], Outcome] | None, has_surprises: bool = False) -> None:
-        self.plan, self._carry_out = plan, carry_out
-        self.summary, self.details, self.cautions, self.moves = plan.summary, plan.details, plan.cautions, plan.moves
+        self.plan = plan
+        self.summary = plan.summary
+        self.details = plan.details
+        self.cautions = plan.cautions
+        self.moves = plan.moves
+        self._carry_out = carry_out
         self.has_surprises = has_surprises  # a caution that the offer did not mention
 
     def close(self) -> None:

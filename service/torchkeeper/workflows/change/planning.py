@@ -23,23 +23,32 @@ from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import changing, exclusive, refuse_if_in_use
 
-Guard = Callable[[], AbstractContextManager[None]]
+ErrorScope = Callable[[], AbstractContextManager[None]]
 
 
 @contextmanager
 def locked(job: Job, options: PlanOptions, is_step_back: bool = False) -> Iterator[None]:
     if options.source and not Path(options.source).exists():
         raise BadInput(f"{options.source} does not exist.")
-    with nullcontext() if options.dry_run else changing(job, is_step_back), exclusive(job):
-        if not options.dry_run:
+    if options.dry_run:
+        with exclusive(job):
+            yield
+    else:
+        with changing(job, is_step_back), exclusive(job):
             refuse_if_in_use(job.environment)
-        yield
+            yield
 
 
-def look(job: Job, options: PlanOptions) -> Check:
+def recheck(job: Job, options: PlanOptions) -> Check:
     """Checks again before a change, since an older check may be out of date."""
     before = examine_settled(job, "full")
     return before if options.dry_run else record(job, before, announced=True)
+
+
+def wheel_source(job: Job, options: PlanOptions, scratch: Path) -> sources.Folder | sources.Index:
+    if options.source:
+        return sources.Folder(Path(options.source), job.environment)
+    return sources.Index(job.environment, scratch, job.progress, job.settings.amd_index)
 
 
 def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options: PlanOptions) -> Prepared:
@@ -47,14 +56,16 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
         if not (options.source or options.confirm_download(wanted)):
             raise Cancelled
 
-    source: sources.Source = (
-        sources.Folder(Path(options.source), job.environment)
-        if options.source
-        else sources.Index(job.environment, transaction.scratch, job.progress, job.settings.amd_index)
-    )
-    timer, try_app = partial(speed_effect.time_arms, job, facts), partial(app_trying.try_with, job)
     staging = Staging(
-        fix, facts, transaction, job.progress, job.settings.torch_index, source, confirm_download, timer, try_app
+        fix,
+        facts,
+        transaction,
+        job.progress,
+        job.settings.torch_index,
+        wheel_source(job, options, transaction.scratch),
+        confirm_download,
+        time=partial(speed_effect.time_arms, job, facts),
+        try_app=partial(app_trying.try_with, job),
     )
     prepared = kind_of(fix).stage(fix.action, staging)
     leaving = (move.path for move in prepared.plan.moves if move.has_old)
@@ -63,24 +74,26 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
 
 
 @contextmanager
-def plan(intent: Intent, options: PlanOptions, guard: Guard = nullcontext) -> Iterator[PlannedChange]:
+def plan(intent: Intent, options: PlanOptions, error_scope: ErrorScope = nullcontext) -> Iterator[PlannedChange]:
     """Stages a fix, and clears it away afterwards unless it was applied.
 
-    The caller holds the environment's lock. `guard` sees the errors of staging and of applying, and no others.
+    The caller holds the environment's lock. `error_scope` sees the errors of staging and of applying, and no others.
     """
-    job, fix, finding = intent.job, intent.fix, intent.finding
+    job, fix = intent.job, intent.fix
     if fix.safety == "manual":
         raise ManualFix(fix)
-    with guard(), ExitStack() as opening:
+    with error_scope(), ExitStack() as opening:
         transaction = opening.enter_context(executor.transaction(job.environment))
         prepared = prepare(job, fix, intent.before.facts, transaction, options)
         shown = prepared.plan
         shown = replace(shown, details=(*shown.details, *intent.notes), cautions=(*shown.cautions, *intent.cautions))
-        prepared = replace(prepared, plan=replace(shown, rule=finding.rule, basis=finding.basis) if finding else shown)
+        if intent.finding:
+            shown = replace(shown, rule=intent.finding.rule, basis=intent.finding.basis)
+        prepared = replace(prepared, plan=shown)
         ending = opening.pop_all()
 
     def carry_out() -> Outcome:
-        with guard():
+        with error_scope():
             return applying.apply(intent, prepared, transaction, ending)
 
     # Each removal is one caution, and those that the offer named are no surprise.

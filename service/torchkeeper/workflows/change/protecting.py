@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -15,7 +14,7 @@ from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.installs import guard_state
 from torchkeeper.repair.fixes import upgrade
 from torchkeeper.repair.fixes.manual import ManualFix
-from torchkeeper.repair.wheels import choosing_torch, sources
+from torchkeeper.repair.wheels import choosing_torch
 from torchkeeper.store import history
 from torchkeeper.system import own_files, paths
 from torchkeeper.wording import local_time
@@ -39,7 +38,7 @@ def refuse_if_guard_is(is_on: bool, environment: Environment) -> None:
 def plan_guard(job: Job, is_on: bool, options: PlanOptions) -> Iterator[PlannedChange]:
     with planning.locked(job, options):
         refuse_if_guard_is(is_on, job.environment)
-        intent = Intent(job, planning.look(job, options), GUARD if is_on else UNGUARD, may_slow=True)
+        intent = Intent(job, planning.recheck(job, options), GUARD if is_on else UNGUARD, may_slow=True)
         with planning.plan(intent, options) as planned:
             yield planned
 
@@ -52,23 +51,20 @@ def _refuse_if_tied(facts: Facts, name: str) -> None:
         raise Refused(f"{name} uses {tie}, which works only with the torch it came with. Use the app's own updater.")
 
 
-def _offer(job: Job, facts: Facts, wanted: Version | None, source: Path | str | None) -> tuple[Fix, list[str]]:
+def _offer(job: Job, facts: Facts, wanted: Version | None, options: PlanOptions) -> tuple[Fix, list[str]]:
     _refuse_if_tied(facts, job.environment.name)
     scratch = paths.new_scratch()
     try:
-        place = (
-            sources.Folder(Path(source), job.environment)
-            if source
-            else sources.Index(job.environment, scratch, job.progress, job.settings.amd_index)
-        )
+        place = planning.wheel_source(job, options, scratch)
         builds, notes = choosing_torch.choose(facts, upgrade.card_for(facts), wanted, place, job.settings.torch_index)
     finally:
         own_files.remove_tree(scratch)
     if not builds:
         assert facts.fingerprint.torch
-        newest = "" if wanted else f", the newest that fits{f' in {source}' if source else ''}"
-        has = f"{job.environment.name} already has torch {facts.fingerprint.torch.version}{newest}."
-        raise AlreadySo(" ".join((has, *notes)))
+        has = f"{job.environment.name} already has torch {facts.fingerprint.torch.version}"
+        if not wanted:
+            has += f", the newest that fits in {options.source}" if options.source else ", the newest that fits"
+        raise AlreadySo(" ".join((f"{has}.", *notes)))
     if facts.fingerprint.owner:
         raise ManualFix(as_manual(facts, Fix(UpgradeTorch(tuple(builds)), "Update torch", "ask")))
     fix = upgrade.offer(facts, builds, notes)
@@ -84,17 +80,18 @@ def _earlier_try(job: Job, summary: str) -> list[str]:
 def upgrade_offer(job: Job) -> Fix:
     with exclusive(job):
         facts = examine(job, "quick").facts
-    return _offer(job, facts, None, None)[0]
+    return _offer(job, facts, None, PlanOptions())[0]
 
 
 @contextmanager
 def plan_upgrade(job: Job, version: str | None, options: PlanOptions) -> Iterator[PlannedChange]:
     wanted = None if version is None else choosing_torch.parsed(version)
     with planning.locked(job, options):
-        before = planning.look(job, options)
-        fix, notes = _offer(job, before.facts, wanted, options.source)
-        untimed = verifying.untimed_line(before.facts, before.facts)
-        cautions = [f"A slowdown would not be noticed. {untimed}"] * (not verifying.can_time(before.facts))
-        intent = Intent(job, before, fix, is_tidying=True, notes=tuple(notes))
-        with planning.plan(intent._replace(cautions=(*_earlier_try(job, fix.summary), *cautions)), options) as planned:
+        before = planning.recheck(job, options)
+        fix, notes = _offer(job, before.facts, wanted, options)
+        cautions = _earlier_try(job, fix.summary)
+        if not verifying.can_time(before.facts):
+            cautions.append(f"A slowdown would not be noticed. {verifying.untimed_line(before.facts, before.facts)}")
+        intent = Intent(job, before, fix, is_optional=True, notes=tuple(notes), cautions=tuple(cautions))
+        with planning.plan(intent, options) as planned:
             yield planned

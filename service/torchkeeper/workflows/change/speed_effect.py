@@ -63,7 +63,8 @@ def across(job: Job, before: Facts, after: Facts) -> SpeedEffect | None:
     old, new = before.measurement, after.measurement
     if not (old and new and verifying.can_time(before) and verifying.can_time(after) and old.key == new.key):
         return None
-    effect, quiet = _between(old, new), [] if was_host_busy(new) else [new]
+    effect = _between(old, new)
+    quiet = [] if was_host_busy(new) else [new]
     while effect.slower and len(quiet) < 2:
         job.progress.say("timing again to be sure")
         with _bench(job, after) as bench:

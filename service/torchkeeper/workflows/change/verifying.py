@@ -1,6 +1,6 @@
 """The tests that every change must pass: nothing that worked broke, its finding is gone, and nothing got slower.
 
-Each gives the reason to take the change back, or None.
+Each gives the reason to roll the change back, or None.
 """
 
 from collections.abc import Sequence
@@ -29,23 +29,29 @@ def _step_name(step: str) -> str:
     return kernel_label(name) if name else names.get(kind, kind)
 
 
+def _wrong_kernels(facts: Facts) -> set[str]:
+    if facts.measurement is None:
+        return set()
+    return {name for name, kernel in facts.measurement.kernels.items() if kernel.wrong}
+
+
 def what_broke(before: Facts, after: Facts, removed: Sequence[str]) -> str | None:
     if after.probe is None:
         return "torch is no longer there" if before.fingerprint.torch else None
-    worked = {step for step in (before.probe.passed if before.probe else ()) if step.partition(":")[2] not in removed}
-    if failure := next((item for item in after.probe.failures if item.step in worked), None):
-        return f"it broke {_step_name(failure.step)}. {failure.message}"
-    if before.probe and before.probe.gpu_available and after.probe.gpu_available is False:
-        return "torch could no longer use the card"
-    wrong = [
-        {name for name, kernel in (facts.measurement.kernels if facts.measurement else {}).items() if kernel.wrong}
-        for facts in (before, after)
-    ]
-    return f"{kernel_label(min(wrong[1] - wrong[0]))} gave wrong results" if wrong[1] - wrong[0] else None
+    if before.probe:
+        worked = {step for step in before.probe.passed if step.partition(":")[2] not in removed}
+        for failure in after.probe.failures:
+            if failure.step in worked:
+                return f"it broke {_step_name(failure.step)}. {failure.message}"
+        if before.probe.gpu_available and after.probe.gpu_available is False:
+            return "torch could no longer use the card"
+    if newly_wrong := _wrong_kernels(after) - _wrong_kernels(before):
+        return f"{kernel_label(min(newly_wrong))} gave wrong results"
+    return None
 
 
 def _parts(facts: Facts) -> dict[str, Part]:
-    return {part.id: part for part in facts.app_check.parts} if facts.app_check else {}
+    return {part.id: part for part in facts.parts}
 
 
 def what_broke_in_app(before: Facts, after: Facts, prepared: Prepared) -> str | None:
@@ -67,14 +73,14 @@ def not_mended(fix: Fix, finding: Finding, before: Facts, after: Check) -> str |
     if REQUIREMENTS in finding.parts:
         left = next((item for item in after.result.findings if item.rule == finding.rule), None)
         return f"the problem was still there: {left.title}" if left and left.basis == finding.basis else None
-    old, new, check = _parts(before), _parts(after.facts), after.facts.app_check
+    old, new = _parts(before), _parts(after.facts)
+    is_tried = after.facts.app_check and not after.facts.app_check.gaps
     for key in fix.parts or finding.parts:
         was, part = old[key].failure, new.get(key)
-        if part is None and check and not check.gaps:
+        if part is None and is_tried:
             return None  # a package that is no longer among those that changed
         if part and part.state != "untried" and not (part.failure and was and part.failure.message == was.message):
             return None
-    is_tried = check and not check.gaps
     return f"the problem was still there: {finding.title}" if is_tried else "the app could not be tested afterwards"
 
 
@@ -92,8 +98,9 @@ def new_problem(before: Result, after: Result) -> str | None:
 
 def unproven_lines(finding: Finding | None, after: Result) -> tuple[str, ...]:
     """What must be said with "Done" when the check afterwards could not see everything."""
-    is_unknown = finding and finding.rule in after.unknown
-    return (*(["Whether the problem is gone could not be checked."] if is_unknown else []), *after.gaps)
+    if finding and finding.rule in after.unknown:
+        return ("Whether the problem is gone could not be checked.", *after.gaps)
+    return after.gaps
 
 
 def still_there(finding: Finding | None, after: Result) -> str | None:
@@ -102,9 +109,11 @@ def still_there(finding: Finding | None, after: Result) -> str | None:
     if finding is None or finding.rule in after.unknown:
         return None
     # A note may remain of a warning: say, a harmless variable beside the harmful one that was dropped.
-    left = [item for item in after.findings if item.rule == finding.rule]
-    remains = left and (left[0].severity != "info" or (finding.severity == "info" and left[0].basis == finding.basis))
-    return f"the problem was still there: {left[0].title}" if remains else None
+    left = next((item for item in after.findings if item.rule == finding.rule), None)
+    if left is None:
+        return None
+    is_same_note = finding.severity == "info" and left.basis == finding.basis
+    return f"the problem was still there: {left.title}" if left.severity != "info" or is_same_note else None
 
 
 def too_slow(slower: Sequence[Shift], blocks: Sequence[Shift] = ()) -> str | None:
@@ -117,8 +126,10 @@ def too_slow(slower: Sequence[Shift], blocks: Sequence[Shift] = ()) -> str | Non
 def speed_lines(slower: Sequence[Shift], faster: Sequence[Shift], blocks: Sequence[Shift] = ()) -> tuple[str, ...]:
     if not (slower or faster):
         return ("Timed before and after: the speed is the same.",)
-    unfelt = ("Whole models take as long as before, to within 5%.",) * felt.goes_unfelt((*slower, *faster), blocks)
-    return (*unfelt, *felt.evidence(slower, blocks, 3), *felt.evidence(faster, blocks, 3))
+    lines = (*felt.evidence(slower, blocks, 3), *felt.evidence(faster, blocks, 3))
+    if felt.goes_unfelt((*slower, *faster), blocks):
+        return ("Whole models take as long as before, to within 5%.", *lines)
+    return lines
 
 
 def untimed_line(before: Facts, after: Facts) -> str:

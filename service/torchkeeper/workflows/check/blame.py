@@ -29,8 +29,11 @@ _INSTALLERS = ("pip", "uv", "wheel", "setuptools")
 
 class Blame:
     def __init__(self, environment: Environment, launch: Launch, worked: Worked, given_up: tuple[str, ...]) -> None:
-        self._environment, self._worked, self._given_up = environment, worked, given_up
-        self._profile, self.sources = profile_of(environment.app), app_parts.sources(environment, launch)
+        self._environment = environment
+        self._worked = worked
+        self._given_up = given_up
+        self._profile = profile_of(environment.app)
+        self.sources = app_parts.sources(environment, launch)
         self._installed = whole_app.importable(environment, launch)
         self._versions = {name: package.version for name, package in self._installed.items()}
         names = sorted(self._versions.keys() | worked.packages.keys()) if worked.at else ()
@@ -62,10 +65,15 @@ class Blame:
     def required(self) -> dict[str, list[str]]:
         """For each node, the top-level modules of the packages that its requirements file asks for."""
         modules_of: dict[str, set[str]] = {}
-        for module, name in (*PACKAGE_OF.items(), *((key, i) for key, names in self._owners.items() for i in names)):
+        for module, name in PACKAGE_OF.items():
             modules_of.setdefault(name, set()).add(module)
+        for module, owners in self._owners.items():
+            for name in owners:
+                modules_of.setdefault(name, set()).add(module)
         found = {}
-        for source in (source for source in self.sources if source.kind == "node"):
+        for source in self.sources:
+            if source.kind != "node":
+                continue
             asked = requirement_files.read(source.requirements, self._environment).requirements
             names = {other for item in asked for other in stand_ins(canonical(item.name))}
             found[source.id] = sorted({i for name in names for i in modules_of.get(name, [name.replace("-", "_")])})
@@ -93,8 +101,10 @@ class Blame:
     def _with_owners(self, failure: LoadFailure) -> LoadFailure:
         tops = dict.fromkeys(module.partition(".")[0] for module in failure.modules)
         owners = [owner for top in tops for owner in self._owners.get(top, ())]
-        words = map(canonical, re.findall(r"[A-Za-z][\w-]+", failure.message) if failure.modules else ())
-        named = [word for word in words if word in self._changed and failure.kind != "missing"]
+        named = []
+        if failure.modules and failure.kind != "missing":
+            words = map(canonical, re.findall(r"[A-Za-z][\w-]+", failure.message))
+            named = [word for word in words if word in self._changed]
         message, root = one_line(failure.message, 400), f"{self._environment.app_dir}"
         where = one_line(failure.where.removeprefix(root).lstrip("\\/") if root in failure.where else failure.where)
         packages = tuple(dict.fromkeys((*owners, *named)))
@@ -153,7 +163,9 @@ class Blame:
     def _failed(self, part: Part, source: Source | None, answer: Answer, app: Part | None) -> Part:
         assert answer.failure
         failure = self._with_owners(answer.failure)
-        unmet = (*part.unmet, *(app.unmet if app and part.kind == "built-in" else ()))
+        unmet = part.unmet
+        if app and part.kind == "built-in":
+            unmet += app.unmet
         wanted: dict[str, str] = {}
         for item in self._wanted(failure, unmet, takes_all=part.kind == "app"):
             wanted.setdefault(min(stand_ins(item.name)), item.requirement if is_installable(item) else "")
@@ -163,7 +175,8 @@ class Blame:
         # A package is first tried when something changes, so a culprit has to vouch that it loaded before.
         was_there = part.kind == "package" and part.name in self._worked.packages and part.id not in self._given_up
         # What it lacks was never there, and no changed package asks for it.
-        was_there &= failure.kind != "missing" or any(name in self._changed for name in failure.packages)
+        if failure.kind == "missing" and not any(name in self._changed for name in failure.packages):
+            was_there = False
         part = replace(
             part,
             failure=failure,
@@ -192,8 +205,9 @@ class Blame:
     def _edited(self, failure: LoadFailure) -> dict[str, tuple[str, ...]]:
         """The code of the failing packages that is not as it was installed: patched by hand, or written over."""
         involved = [self._installed[name] for name in failure.packages[:2] if name in self._installed]
-        for package in (item for item in involved if item.name not in self._altered):
-            self._altered[package.name] = () if package.installer == "conda" else package.altered_code()
+        for package in involved:
+            if package.name not in self._altered:
+                self._altered[package.name] = () if package.installer == "conda" else package.altered_code()
         return {f"{i.name}=={i.version}": self._altered[i.name][:5] for i in involved if self._altered[i.name]}
 
     def _part(self, part: Part, source: Source | None, answer: Answer | None, app: Part | None) -> Part:
@@ -226,7 +240,8 @@ class Blame:
                 parts.append(self._part(Part("package", key.partition(":")[2]), None, answer, None))
         unread = [key.partition(":")[2] for key, answer in answers.by_part.items() if answer.unread]
         gaps = [f"The app could not be tested. {answers.fault}"] if answers.fault else []
-        gaps += [f"Not tried, because the check could not get through it: {listing(unread)}."] if unread else []
+        if unread:
+            gaps.append(f"Not tried, because the check could not get through it: {listing(unread)}.")
         gaps += self._unread_places
         present, code = [name for name in self._changed if name in self._installed], self._profile.code
         return AppCheck(

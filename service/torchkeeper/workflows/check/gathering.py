@@ -37,8 +37,10 @@ def _with_torch_run(job: Job, facts: Facts, observer: monitor.Observer, is_deep:
     if spared:
         measurement = Measurement(bench.card.name if bench.card else "the card", True, "", inconclusive=spared)
     facts = speed.compare(job, replace(facts, probe=probe, measurement=measurement), bench)
-    facts = (speed.try_alternatives if is_deep else speed.explain_slowness)(job, facts, bench)
-    return replace(facts, measurement=facts.measurement and replace(facts.measurement, rating=rating.rate(facts)))
+    facts = speed.try_alternatives(job, facts, bench) if is_deep else speed.explain_slowness(job, facts, bench)
+    if facts.measurement is None:
+        return facts
+    return replace(facts, measurement=replace(facts.measurement, rating=rating.rate(facts)))
 
 
 def unreadable_backups(environment: Environment) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchkeeper.diagnose.rules.registry import RULES
+from torchkeeper.diagnose.speed.attribution import State
 from torchkeeper.model import Check, Facts, Origin, Replacement
 from torchkeeper.observe.installs import guard_state, naming, notes
 from torchkeeper.observe.installs.notes import Note
@@ -40,14 +41,21 @@ def _remover_of(name: str, known: Sequence[Note]) -> Note | None:
     return last if last and " uninstall" in last.command else None
 
 
+def _changed_since(state: State, facts: Facts) -> set[str]:
+    """The packages that came, went or have another version."""
+    now = dict(facts.fingerprint.packages)
+    if facts.fingerprint.torch:
+        now["torch"] = facts.fingerprint.torch.version
+    return {name for name, _ in state.get("package", now).items() ^ now.items()}
+
+
 def _origins(job: Job, facts: Facts) -> dict[str, Origin]:
-    environment, states, torch = job.environment, states_of(job.environment), facts.fingerprint.torch
-    now = facts.fingerprint.packages | ({"torch": torch.version} if torch else {})
-    latest, good = (
-        {name for name, _ in state.get("package", now).items() ^ now.items()}
-        for state in (states.latest, states.last_good)
-    )
-    changed = latest | good | {change.name for change in (facts.app_check.changes if facts.app_check else ())}
+    environment = job.environment
+    states = states_of(environment)
+    latest = _changed_since(states.latest, facts)
+    changed = latest | _changed_since(states.last_good, facts)
+    if facts.app_check:
+        changed |= {change.name for change in facts.app_check.changes}
     known = notes.of(environment) if changed else []
     if not (known or job.is_own_change):
         return {}
@@ -57,16 +65,17 @@ def _origins(job: Job, facts: Facts) -> dict[str, Origin]:
         for name in changed
     }
     origins = {name: naming.origin(note, environment) for name, note in found.items() if note}
-    return origins | dict.fromkeys(latest if job.is_own_change else (), _OURS)
+    if job.is_own_change:
+        origins |= dict.fromkeys(latest, _OURS)
+    return origins
 
 
 def _replacement(job: Job, facts: Facts) -> Replacement | None:
     known, torch = KNOWN_TORCH.load(job.environment.id), facts.fingerprint.torch
     if known is None or torch is None or known.version == torch.version:
         return known.replacement if known else None
-    origin = facts.origins.get("torch")
+    origin = facts.origins.get("torch", Origin(""))
     record = distributions.in_folder(job.environment.site_packages, "torch".__eq__)
-    origin = origin or Origin("")
     is_users_wish = origin.is_meant and not origin.was_let_through
     if job.is_own_change or is_users_wish or any(item.installer == "torchkeeper" for item in record):
         return None

@@ -104,15 +104,12 @@ def setup_key(job: Job, facts: Facts) -> tuple[object, ...]:
 
 
 def probe_once(job: Job, facts: Facts, bench: Bench) -> tuple[Probe, Measurement | None]:
-    fingerprint, key = (
-        facts.fingerprint,
-        digest(*setup_key(job, facts), bench.request.use_card, bench.request.own_settings),
-    )
+    key = digest(*setup_key(job, facts), bench.request.use_card, bench.request.own_settings)
     known = EXTRAS.load(job.environment.id)
     if known and known.key == key:
         probe, measurement = bench.with_head_start().run()
         return _with_extras(probe, known.probe), measurement
-    companions = tuple(name for name in COMPANIONS if name in fingerprint.packages and name not in NOT_TRIED)
+    companions = tuple(name for name in COMPANIONS if name in facts.fingerprint.packages and name not in NOT_TRIED)
     probe, measurement = bench.changed(companions=companions, attention_backends=True).run()
     probe = _with_apps_allocator(bench, _after_crashes(bench, probe, companions))
     # A failure can be mended from outside the environment, so only a clean run's answers are kept.

@@ -47,8 +47,8 @@ def _is_slow_from_the_start(check: Check) -> bool:
 
 def _is_broken(check: Check) -> bool:
     """A state that the user will go back from is no yardstick for speed, however fast it is."""
-    app, accepted = check.facts.app_check, accepted_parts(check)
-    has_lost_part = any(part.has_regressed and part.id not in accepted for part in (app.parts if app else ()))
+    accepted = accepted_parts(check)
+    has_lost_part = any(part.has_regressed and part.id not in accepted for part in check.facts.parts)
     return has_lost_part or any(finding.severity == "error" for finding in check.result.alarms)
 
 
@@ -73,18 +73,20 @@ def record(job: Job, check: Check, announced: bool) -> Check:
     latest = states.latest | attribution.state_of(check.facts)
     of_the_install = [item for item in result.alarms if item.rule not in _ABOUT_US]
     is_good = not (of_the_install or result.failed_rules or result.gaps) and saw_everything(check.facts)
-    moves_baseline = is_new_run and not (_is_slow_from_the_start(check) or _is_broken(check))
-    history.add_check(
-        environment,
-        _without_private_defaults(check),
-        job.settings.history_checks,
-        finding_status.saving(environment, finding_status.announcing(marks, result) if announced else marks),
+    if announced:
+        marks = finding_status.announcing(marks, result)
+
+    statements = [
+        finding_status.saving(environment, marks),
         STATES.saving(environment, States(latest, latest if is_good else states.last_good)),
-        *(speed.baseline_update(job, check.facts, result.checked_at) if moves_baseline else []),
-        *([LAST_RUN.saving(environment, _last_run(job, check))] if is_new_run else []),
         *_about_the_app(job, check),
         *remembering_torch(job, check),
-    )
+    ]
+    if is_new_run:
+        statements.append(LAST_RUN.saving(environment, _last_run(job, check)))
+        if not (_is_slow_from_the_start(check) or _is_broken(check)):
+            statements += speed.baseline_update(job, check.facts, result.checked_at)
+    history.add_check(environment, _without_private_defaults(check), job.settings.history_checks, *statements)
     if result.in_doubt:
         LAST_RUN.forget(environment)  # so that the service runs torch again
     return check

@@ -10,12 +10,7 @@ from torchkeeper.diagnose.rules.install import no_restore_point
 from torchkeeper.diagnose.rules.registry import RULES
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import (
-    Check,
-    Facts,
-    Finding,
-    Part,
-)
+from torchkeeper.model import Check, Facts, Finding, Part
 from torchkeeper.observe.apps.whole_app import packages_stamp
 from torchkeeper.repair.restore_points import pruning, saved_points
 from torchkeeper.repair.restore_points.saving import save_point
@@ -29,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def loaded_parts(facts: Facts) -> tuple[str, ...]:
-    return tuple(part.id for part in (facts.app_check.parts if facts.app_check else ()) if part.state == "loads")
+    return tuple(part.id for part in facts.parts if part.state == "loads")
 
 
 def accepted_parts(check: Check) -> set[str]:
@@ -91,7 +86,8 @@ def _why_not_saved(job: Job, check: Check) -> str | None:
         return None
     if facts.fingerprint.owner:
         return no_restore_point.owned_by(facts.fingerprint.owner)
-    of_torch, obstacle = [item for item in check.result.alarms if item.rule in _RESTORABLE], facts.no_point
+    of_torch = [item for item in check.result.alarms if item.rule in _RESTORABLE]
+    obstacle = facts.no_point
     if _is_worth_saving(job, check, of_torch):
         job.progress.say("saving a restore point")
         is_proven = bool(facts.measurement and not facts.measurement.inconclusive and not of_torch)
@@ -101,7 +97,8 @@ def _why_not_saved(job: Job, check: Check) -> str | None:
             obstacle = None
         except (Refused, OSError) as error:
             log.warning("No restore point for %s: %s", environment.name, error)
-            obstacle = str(error) if is_current(job, facts) else obstacle  # or an installer came between
+            if is_current(job, facts):  # or an installer came between
+                obstacle = str(error)
     if of_torch:
         with contextlib.suppress(OSError):
             saved_points.distrust_unproven(environment)

@@ -119,11 +119,9 @@ def accept_present_speed(job: Job, facts: Facts, at: str) -> None:
 
 def _arms(facts: Facts, doubts_convolution: bool) -> list[Arm]:
     assert facts.measurement and facts.probe
-    variables, card, backend = (
-        fact_queries.variables(facts),
-        fact_queries.torch_card(facts),
-        fact_queries.backend(facts),
-    )
+    variables = fact_queries.variables(facts)
+    card = fact_queries.torch_card(facts)
+    backend = fact_queries.backend(facts)
     names = [harm.name for harm in harms(variables, facts.fingerprint.torch, card.capability if card else None)]
     if not facts.measurement.on_gpu:
         names += [name for name in variables if name.endswith(("_CPU_ISA", "_CPU_CAPABILITY", "_INSTRUCTIONS"))]

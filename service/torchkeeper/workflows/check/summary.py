@@ -8,18 +8,7 @@ from torchkeeper.diagnose.engine import Diagnosis, by_severity
 from torchkeeper.diagnose.rules.registry import ABOUT_APP, RULES
 from torchkeeper.diagnose.speed import attribution, felt
 from torchkeeper.knowledge import cudnn, fact_queries
-from torchkeeper.model import (
-    AppCheck,
-    AppSummary,
-    Change,
-    Depth,
-    Facts,
-    Finding,
-    Measurement,
-    Probe,
-    Result,
-    digest,
-)
+from torchkeeper.model import AppCheck, AppSummary, Change, Depth, Facts, Finding, Measurement, Probe, Result, digest
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.store import finding_status
@@ -56,13 +45,15 @@ def _experiments(facts: Facts) -> list[str]:
         feels = list(map(felt_line, felt.felt(shifts, trial.blocks)[:1]))
         moved = "; ".join([*feels, *[shift_line(shift) for shift in shifts if not is_block(shift.kernel)][:2]])
         notes.append(f"Tried {trial.arm.label}: {trial.failure or trial.inconclusive or moved or 'no difference'}")
-    if facts.probe and facts.probe.accelerators:
+    if facts.probe is None:
+        return notes
+    if facts.probe.accelerators:
         times = (f"{name} {duration(seconds)}" for name, seconds in facts.probe.accelerators.items())
         notes.append(f"A small network: {', '.join(times)}")
-    for failure in facts.probe.failures if facts.probe else ():
+    for failure in facts.probe.failures:
         if failure.step.startswith("accelerator:"):
             notes.append(f"Could not compile with {failure.step.partition(':')[2]}: {failure.message}")
-    if facts.probe and (working := [name for name, works in facts.probe.attention_backends.items() if works]):
+    if working := [name for name, works in facts.probe.attention_backends.items() if works]:
         notes.append(f"Attention back ends that work: {listing(working, 4)}")
     return notes
 
@@ -88,11 +79,10 @@ def _app_gaps(check: AppCheck | None) -> tuple[str, ...]:
 def _app_notes(facts: Facts) -> Iterator[str]:
     if facts.timed_at:
         yield f"torch was last run on {local_time(facts.timed_at)}. Nothing that affects its speed has changed since."
-    parts = facts.app_check.parts if facts.app_check else ()
-    for part in parts:
+    for part in facts.parts:
         if part.skipped and not part.needs_skipped:
             yield f"{one_line(part.name, 80)} loads without an optional part. {error_line(part.skipped)}"
-    if untried := sorted({name.partition(".")[0] for part in parts if not part.doubt for name in part.untried}):
+    if untried := sorted({name.partition(".")[0] for part in facts.parts if not part.doubt for name in part.untried}):
         yield f"Imports that only the running app can try: {listing(untried, 6)}."
 
 
@@ -113,12 +103,17 @@ def _from_earlier(previous: Result, facts: Facts, diagnosis: Diagnosis, trigger:
     """The earlier findings that this check could not look at. They stand, unless the files have changed since."""
     unchanged = previous.trigger == trigger and previous.launch.variables == facts.launch.variables
     is_untimed = facts.measurement is None or facts.measurement.inconclusive is not None
-    spoken_for = {rule for item in diagnosis.findings for rule in (item.rule, *(item.covers if item.is_alarm else ()))}
+    spoken_for = {item.rule for item in diagnosis.findings}
+    spoken_for |= {rule for item in diagnosis.findings if item.is_alarm for rule in item.covers}
     is_blind = unchanged and not saw_everything(facts)
-    standing, in_doubt = [], list(previous.in_doubt if is_blind and facts.probe is None else ())
-    spoken_for |= ABOUT_APP if facts.app_check else set()
-    for item in (item for item in previous.findings if item.rule not in spoken_for):
-        holds = {"always": facts.fingerprint.torch is not None, "while-unchanged": unchanged, "never": False}
+    if facts.app_check:
+        spoken_for |= ABOUT_APP
+    holds = {"always": facts.fingerprint.torch is not None, "while-unchanged": unchanged, "never": False}
+    standing = []
+    in_doubt = list(previous.in_doubt) if is_blind and facts.probe is None else []
+    for item in previous.findings:
+        if item.rule in spoken_for:
+            continue
         is_as_it_was = (is_blind and previous.setup in ("", setup)) or (unchanged and item.rule in diagnosis.errors)
         if item.rule in ABOUT_APP and previous.app and facts.environment:
             is_as_it_was = is_as_it_was and previous.app.stamp == app_stamp(facts.environment, facts.launch)
@@ -150,7 +145,8 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
     earlier = _from_earlier(previous, facts, diagnosis, trigger, setup) if previous else _Earlier([], ())
     findings = [*diagnosis.findings, *earlier.standing]
     repeated = (f"From an earlier check, and not tried again: {i.title}." for i in earlier.standing if i.is_alarm)
-    version, speedups = fact_queries.cudnn_version(facts), [] if facts.timed_at else _speedups(facts)
+    version = fact_queries.cudnn_version(facts)
+    speedups = [] if facts.timed_at else _speedups(facts)
     return Result(
         environment,
         now(),

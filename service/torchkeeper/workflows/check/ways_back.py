@@ -8,15 +8,7 @@ from torchkeeper.diagnose.offers import restore
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge.stack import in_stack
-from torchkeeper.model import (
-    REQUIREMENTS,
-    AppCheck,
-    Environment,
-    Facts,
-    Finding,
-    Fix,
-    OfferContext,
-)
+from torchkeeper.model import REQUIREMENTS, AppCheck, Environment, Facts, Finding, Fix, OfferContext
 from torchkeeper.repair.restore_points import choosing, culprits, restoring, saved_points
 from torchkeeper.repair.restore_points.choosing import LastGood
 from torchkeeper.repair.restore_points.comparison import PointComparison
