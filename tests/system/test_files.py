@@ -1,4 +1,5 @@
 import contextlib
+import locale
 import sys
 from types import SimpleNamespace
 
@@ -17,43 +18,35 @@ def test_a_long_windows_path_is_shown_in_its_usual_form(long, usual):
     assert files.ordinary(long) == usual
 
 
-COMMANDS = ["@echo off", "set CUDA_LAUNCH_BLOCKING=1", r".\python_embeded\python.exe -s ComfyUI\main.py", "pause"]
-WESTERN = ["rem café", r"set PYTHONPATH=C:\Users\José Müller\lib", "rem “schön”, größer, 5 €", "rem ação, ñ, å"]
-OTHERS = {"gbk": "rem 启动程序", "cp866": "rem Запуск", "shift_jis": "rem 起動します", "cp850": "rem für ì"}
-LOG = ["\x1b[32m[INFO]\x1b[0m 100%|██████████| 20/20", "╭─ Traceback ─╮", "🚀 ready", "µs °C", "1." * 99]
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+VALUE = r"set PYTHONPATH=C:\Users\José Müller\绘世"
 
 
-def scripts(lines):
-    return st.lists(st.sampled_from(lines), min_size=1, max_size=12).map(lambda chosen: "\r\n".join(["a=1", *chosen]))
+def read_back(tmp_path, raw):
+    (tmp_path / "saved").write_bytes(raw)
+    return files.read_text(tmp_path / "saved")
 
 
-@given(scripts([*COMMANDS, *WESTERN, *OTHERS.values(), *LOG]), st.sampled_from(UNICODE))
-def test_unicode_text_reads_as_it_was_written(text, encoding):
-    assert files.decode_text(text.encode(encoding)) == text.replace("\r\n", "\n")
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_value_survives_utf_8(tmp_path, mark):
+    assert read_back(tmp_path, f"{mark}{VALUE}\r\npause\r\n".encode()) == f"{VALUE}\npause\n"
 
 
-@given(scripts([*COMMANDS, *WESTERN]))
-def test_windows_1252_reads_as_it_was_written(text):
-    assert files.decode_text(text.encode("cp1252")) == text.replace("\r\n", "\n")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_value_survives_utf_16_even_if_the_file_is_cut(tmp_path, encoding):
+    raw = f"\ufeff{VALUE}\r\npause".encode(encoding)
+    assert read_back(tmp_path, raw) == f"{VALUE}\npause"
+    assert read_back(tmp_path, raw[:-1]).startswith(f"{VALUE}\npaus")
 
 
-@given(scripts(COMMANDS), st.sampled_from(sorted(OTHERS)))
-def test_a_comment_in_another_code_page_costs_no_command(text, encoding):
-    read = files.decode_text(f"{OTHERS[encoding]}\r\n{text}".encode(encoding))
-    assert read.split("\n")[1:] == text.split("\r\n")
+@given(st.binary(max_size=200), st.sampled_from(["", "\ufeff"]))
+def test_a_value_survives_any_bytes_on_other_lines(noise, mark):
+    line = f"{VALUE}\n".encode()
+    text = files.decode_text(mark.encode() + line + noise + b"\n" + line + noise, "utf-8")
+    assert text.split("\n").count(VALUE) == 2
 
 
-@given(st.binary(max_size=200))
-def test_any_bytes_give_text(raw):
-    assert files.decode_text(b"set A=1\n" + raw).startswith("set A=1\n")
-
-
-@pytest.mark.parametrize(
-    "raw", [b"\xef\xbb\xbfset A=1\r\nrem caf\xe9", "set A=1\r\nrem café.".encode("utf-16")[:-1]], ids=["mixed", "cut"]
-)
-def test_a_damaged_file_with_a_bom_keeps_its_first_line(raw):
-    assert files.decode_text(raw).startswith("set A=1\nrem café")
+def test_a_value_survives_in_a_programs_output():
+    assert files.decode_text("C:\\José\r\n".encode(locale.getpreferredencoding())) == "C:\\José\n"
 
 
 @pytest.mark.skipif(sys.platform != "win32", reason="only Windows refuses to rename a file that is open")
@@ -69,9 +62,3 @@ def test_a_rename_waits_for_a_virus_scanner_and_longer_on_the_way_back(tmp_path,
     with (tmp_path / "cudnn.dll").open("w") as scanner, contextlib.suppress(PermissionError):
         writing.rename(tmp_path / "cudnn.dll", tmp_path / "moved.dll", *how)
     assert (tmp_path / "moved.dll").exists() == succeeds
-
-
-@given(scripts([*WESTERN, *LOG]), st.sampled_from([b"\xe9", b"\xe2\x96", b"\x81", b"\xf0\x9f"]))
-def test_a_bad_byte_or_a_cut_costs_no_other_letter(text, bad):
-    read = files.decode_text(text.encode() + bad + b"\n" + text.encode() + bad)
-    assert read.count(text.replace("\r\n", "\n")) == 2

@@ -5,6 +5,7 @@ import contextlib
 import filecmp
 import hashlib
 import json
+import locale
 import os
 import sys
 from collections import Counter
@@ -12,13 +13,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import webencodings  # type: ignore[import-untyped]
 
-def _as_windows_1252(error: Any) -> tuple[str, int]:
-    """Reads a byte that does not fit as older editors meant it. The text around it is not affected."""
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("as-windows-1252", _as_windows_1252)
+SYSTEM_ENCODING = locale.getpreferredencoding(False)  # on Windows a code page, such as 1252
 
 
 def extended(path: Path) -> Path:
@@ -40,6 +37,8 @@ def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
     statuses: dict[int, os.stat_result] = {}  # most files have a name in every folder, and are looked at once
     names_inside: Counter[int] = Counter()
     first_folder: dict[int, int] = {}
+    owners = {str(folder): index for index, folder in enumerate(folders)}
+    no_owner = len(folders)
 
     def count(folder: str, owner: int) -> None:
         for entry in entries(folder):
@@ -48,16 +47,18 @@ def held_bytes(folders: Sequence[Path], root: Path) -> list[int]:
                 continue
             with contextlib.suppress(OSError):
                 inode = entry.inode()
-                statuses[inode] = statuses.get(inode) or os.lstat(entry.path)
+                if inode not in statuses:
+                    statuses[inode] = os.lstat(entry.path)
                 names_inside[inode] += 1
                 first_folder[inode] = min(first_folder.get(inode, owner), owner)
 
-    owners, sizes = {str(folder): index for index, folder in enumerate(folders)}, [0] * (len(folders) + 1)
     if folders:
-        count(str(root), len(folders))
+        count(str(root), no_owner)
+    sizes: Counter[int] = Counter()
     for inode, status in statuses.items():
-        sizes[first_folder[inode]] += status.st_size * (names_inside[inode] == status.st_nlink)
-    return sizes[:-1]
+        if names_inside[inode] == status.st_nlink:
+            sizes[first_folder[inode]] += status.st_size
+    return [sizes[index] for index in range(len(folders))]
 
 
 def entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -123,9 +124,10 @@ def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode_text(raw: bytes, code_page: str | None = None) -> str:
-    """Text as editors and shells save it: UTF-8 or UTF-16, with or without a BOM, or Windows-1252."""
-    return _with_plain_line_ends(raw.decode(code_page or json.detect_encoding(raw), "as-windows-1252"))
+def decode_text(raw: bytes, encoding: str = SYSTEM_ENCODING) -> str:
+    """Text in a known encoding; by default that of a program's output. A byte order mark outranks `encoding`."""
+    text, _ = webencodings.decode(raw, webencodings.Encoding(encoding, codecs.lookup(encoding)))
+    return _with_plain_line_ends(text)
 
 
 def first_bytes(path: Path, most: int) -> bytes:
@@ -136,9 +138,9 @@ def first_bytes(path: Path, most: int) -> bytes:
     return b""
 
 
-def read_text(path: Path, most: int = 2_000_000) -> str:
-    """A small text file that a person may have edited; empty if it cannot be read."""
-    return decode_text(first_bytes(path, most))
+def read_text(path: Path, most: int = 2_000_000, encoding: str = "utf-8") -> str:
+    """A small text file that a person may have saved again, perhaps as UTF-16; empty if it cannot be read."""
+    return decode_text(first_bytes(path, most), encoding)
 
 
 def read_utf8(path: Path, most: int = 2_000_000) -> str:
