@@ -10,7 +10,7 @@ from torchkeeper.errors import BadInput
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Check, Environment, Facts, Result
 from torchkeeper.observe.logs import cleaning, facts_block, reader
-from torchkeeper.system.files import decode_text
+from torchkeeper.system.charsets import decode_unlabelled
 from torchkeeper.wording import now, one_line
 
 MAX_BYTES = 2_000_000
@@ -77,7 +77,7 @@ def explain_all(raw: bytes) -> list[Check]:
     """One check for each environment in the text. Raises BadInput, with the reason, if there is none."""
     if len(raw) > MAX_BYTES:
         raise BadInput(f"The text is over the limit of {MAX_BYTES // 10**6} MB. Keep only its start and the error.")
-    text = cleaning.plain(decode_text(raw))
+    text = cleaning.plain(decode_unlabelled(raw))
     if not text.strip():
         raise BadInput(f"The text is empty. {_WHAT_TO_PASTE}")
     reported = facts_block.read(text)
