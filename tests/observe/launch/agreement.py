@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from torchkeeper.knowledge.app_options import read_options
 from torchkeeper.knowledge.apps import by_id
-from torchkeeper.observe.launch.scripts import script_reader
 from torchkeeper.observe.launch.scripts.starts import Context
 
 NAMES = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "MIOPEN_FIND_MODE")
@@ -30,7 +30,7 @@ class Tally:
             else:
                 self.wrong.append(f"{name}: read {read!r}, but the app got {seen}\n{text}")
         for _, arguments in runs:
-            if not set(script.app_options) <= set(script_reader.app_options(arguments)):
+            if not set(script.app_options) <= set(read_options(arguments)):
                 self.wrong.append(f"read {script.app_options}, but the app got {arguments}\n{text}")
         self.counts["options"] += bool(runs and script.app_options)
 

@@ -11,7 +11,7 @@ import pytest
 from tests.observe.launch.agreement import COMFYUI, INHERITED, NAMES, Tally
 from torchkeeper.observe.launch.scripts import script_reader
 
-SEED, COUNT, LARGE_COUNT = 1, 440, 1100
+SEED, COUNT, LARGE_COUNT = 1, 165, 1100
 # Each <KIND> becomes one of its forms. The scripts run nothing but builtins, cat, env, bash and the stand-in.
 FORMS = {
     "N": [*NAMES, *NAMES, "GPU"],

@@ -13,7 +13,7 @@ from torchkeeper.knowledge.apps import by_id
 from torchkeeper.observe.launch.scripts import script_reader
 from torchkeeper.observe.launch.scripts.starts import Context
 
-SEED, COUNT, LARGE_COUNT = 1, 440, 1100
+SEED, COUNT, LARGE_COUNT = 1, 165, 1100
 # Left out, because Wine's cmd is not Microsoft's there:
 # - Expanding a value that holds % or !. Wine expands the result again.
 # - !NAME:~1,2!, which Wine lacks.

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import sys
 import time
@@ -10,14 +11,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.layouts import lay_out, touch
+from torchkeeper import codec
 from torchkeeper.model import Launch
 from torchkeeper.observe.environments.locate import locate
 from torchkeeper.observe.launch import launchers
 from torchkeeper.observe.launch.scripts import script_reader
+from torchkeeper.observe.launch.scripts.starts import Context
+
+ANY_APP = Context()
+# Short for variables that a check takes from the launcher.
+WATCHED = {"A": "PYTHONPATH", "B": "OMP_NUM_THREADS", "C": "MKL_NUM_THREADS"}
+
+
+def spelled_out(text):
+    return re.sub(r"\b[ABC]\b(?!:\\)", lambda found: WATCHED[found[0]], text)
 
 
 def values(script):
     return {name: value for name, (value, _) in script.variables.items()}
+
+
+def shell(text):
+    return script_reader.parse_shell(text, {"HOME": "/home/me"}, ANY_APP)
+
+
+def batch(text):
+    return script_reader.parse_batch(text, {}, "C:\\app", ANY_APP)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +51,7 @@ def values(script):
         ("A=1 git pull", {}),
         ("cd app && A=1 \\\n  python main.py", {"A": "1"}),
         ("export A=/x:$A", {"A": "/x:"}),
+        ("export A=/x:$OTHER", {}),
         ("export A=/x${A:+:$A}", {"A": "/x"}),
         ("D=/opt\nexport A=${D}/lib:~", {"A": "/opt/lib:/home/me"}),
         ("export A=~/lib", {"A": "/home/me/lib"}),
@@ -60,13 +80,15 @@ def values(script):
     ],
 )
 def test_shell_scripts(text, expected):
-    assert values(script_reader.parse_shell(text, {"HOME": "/home/me"})) == expected
+    assert values(shell(spelled_out(text))) == {
+        spelled_out(name): value and spelled_out(value) for name, value in expected.items()
+    }
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("@echo off\nSET a=1 ", {"A": "1 "}),
+        ("@echo off\nSET pythonpath=1 ", {"A": "1 "}),
         ('set "A=x & y"', {"A": "x & y"}),
         ("set A=1&& python main.py", {"A": "1"}),
         ("rem set A=1\n:: set B=1", {}),
@@ -92,7 +114,9 @@ def test_shell_scripts(text, expected):
     ],
 )
 def test_batch_files(text, expected):
-    assert values(script_reader.parse_batch(text, {}, "C:\\app")) == expected
+    assert values(batch(spelled_out(text))) == {
+        spelled_out(name): value and spelled_out(value) for name, value in expected.items()
+    }
 
 
 pieces = st.sampled_from(
@@ -102,20 +126,20 @@ pieces = st.sampled_from(
 
 @given(st.lists(pieces | st.text(max_size=3), max_size=20).map("".join))
 def test_no_script_breaks_the_parsers(text):
-    for script in (script_reader.parse_shell(text, {}), script_reader.parse_batch(text, {}, ".")):
+    for script in (shell(text), batch(text)):
         assert all(1 <= line <= len(text.splitlines()) for _, line in script.variables.values())
         assert not any("\0" in (value or "") for value in values(script).values())
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "Zs"], exclude_characters="$`~"), min_size=1))
 def test_a_quoted_value_comes_back_as_it_was(value):
-    assert values(script_reader.parse_shell(f"export A={shlex.quote(value)}", {})) == {"A": value}
+    assert values(shell(f"export A={shlex.quote(value)}")) == {"A": value}
 
 
 @pytest.mark.parametrize("option", ["--cpu", "--always-cpu", "--use-directml", "--use-zluda"])
-def test_an_option_that_picks_the_device_is_read_from_either_kind_of_script(option):
-    assert script_reader.parse_batch(f"set COMMANDLINE_ARGS=--api {option}", {}, "C:").app_options == (option,)
-    assert script_reader.parse_shell(f"python launch.py --api {option}", {}).app_options == (option,)
+def test_an_option_that_picks_the_device_is_read_from_either_kind_of_script(tmp_path, option):
+    assert launched(tmp_path, {"webui-user.bat": f"set COMMANDLINE_ARGS=--api {option}"}).app_options == (option,)
+    assert shell(f"python launch.py --api {option}").app_options == (option,)
 
 
 @pytest.mark.parametrize(
@@ -129,9 +153,9 @@ def test_an_option_that_picks_the_device_is_read_from_either_kind_of_script(opti
         ("--use-cpu esrgan --name all", ()),
     ],
 )
-def test_only_use_cpu_all_gives_up_the_card(arguments, expected):
-    assert script_reader.parse_shell(f'export COMMANDLINE_ARGS="{arguments}"', {}).app_options == expected
-    assert script_reader.parse_batch(f"python launch.py {arguments}", {}, ".").app_options == expected
+def test_only_use_cpu_all_gives_up_the_card(tmp_path, arguments, expected):
+    assert launched(tmp_path, {"webui-user.sh": f'export COMMANDLINE_ARGS="{arguments}"'}).app_options == expected
+    assert batch(f"python launch.py {arguments}").app_options == expected
     for command, variables in ((arguments.split(), {}), ([], {"COMMANDLINE_ARGS": arguments})):
         process = SimpleNamespace(command=["python", "launch.py", *command], variables=variables.copy)
         assert launchers.of_process(process) == Launch(app_options=expected)
@@ -148,7 +172,7 @@ def test_only_use_cpu_all_gives_up_the_card(arguments, expected):
     ],
 )
 def test_flags_and_options_are_those_of_every_start_of_the_app(text, flags, options):
-    script = script_reader.parse_shell(text, {})
+    script = shell(text)
     assert (script.flags, script.app_options) == (flags, options)
 
 
@@ -171,7 +195,7 @@ def test_flags_and_options_are_those_of_every_start_of_the_app(text, flags, opti
 )
 def test_a_hostile_script_is_soon_given_up(piece):
     text, started = piece * (200_000 // len(piece)), time.process_time()
-    assert script_reader.parse_shell(text, {}).app_options == script_reader.parse_batch(text, {}, ".").app_options == ()
+    assert shell(text).app_options == batch(text).app_options == ()
     assert time.process_time() - started < 20  # about 1 s; quadratic work would take minutes
 
 
@@ -312,7 +336,28 @@ def test_the_services_own_variables_are_not_the_apps(home, tmp_path, monkeypatch
     )
 
 
-@pytest.mark.parametrize(("page", "folder"), [("936", "绘世"), ("866", "Модели"), ("850", "für")])
+def saved_as(tmp_path, text, encoding):
+    """The variables that an app gets from a run.bat in that encoding."""
+    prefix = lay_out(tmp_path / "app/venv")
+    (prefix.parent / "run.bat").write_bytes(text.encode(encoding))
+    return launchers.through_launcher(locate(prefix), Launch()).variables
+
+
+@pytest.mark.parametrize(("page", "folder"), [("936", "绘世"), ("866", "Модели"), ("850", "für"), ("65001", "José")])
 def test_a_batch_file_is_read_in_the_code_page_that_it_chooses(tmp_path, page, folder):
-    (tmp_path / "run.bat").write_bytes(f"@chcp {page} >nul\r\nset PYTHONPATH=D:\\{folder}\r\n".encode(f"cp{page}"))
-    assert values(launchers._read(Launch(), tmp_path / "run.bat"))["PYTHONPATH"] == f"D:\\{folder}"
+    text = f"@chcp {page} >nul\r\nset PYTHONPATH=D:\\{folder}\r\n"
+    assert saved_as(tmp_path, text, f"cp{page}") == {"PYTHONPATH": f"D:\\{folder}"}
+
+
+@pytest.mark.parametrize("encoding", ["oem" if sys.platform == "win32" else "utf-8", "utf-8-sig", "utf-16"])
+def test_a_batch_file_that_chooses_none_is_in_the_consoles_unless_it_has_a_byte_order_mark(tmp_path, encoding):
+    assert saved_as(tmp_path, "set PYTHONPATH=D:\\José\r\n", encoding) == {"PYTHONPATH": "D:\\José"}
+
+
+def test_inherited_options_reach_the_launcher_and_their_password_goes_no_further(tmp_path, monkeypatch):
+    monkeypatch.setenv("COMMANDLINE_ARGS", "--lowvram --gradio-auth me:secret")
+    start = launchers.of_caller()
+    extended = launched(tmp_path / "one", {"webui-user.bat": "set COMMANDLINE_ARGS=%COMMANDLINE_ARGS% --cpu"}, start)
+    untouched = launched(tmp_path / "other", {"webui-user.bat": "call webui.bat"}, start)
+    assert (extended.app_options, untouched.app_options) == (("--lowvram", "--cpu"), ("--lowvram",))
+    assert "secret" not in f"{start} {codec.dumps(extended)} {codec.dumps(untouched)}"

@@ -17,7 +17,7 @@ def matrix(tmp_path):
         touch(tmp_path / "Packages/ComfyUI", "main.py", "comfy/ops.py")
         (tmp_path / "settings.json").write_text(json.dumps(settings, indent=2), encoding=encoding)
         environment = locate(lay_out(tmp_path / "Packages/ComfyUI/venv"))
-        return launchers.through_launcher(environment, Launch(inherited), *[lambda: chips] * bool(chips))
+        return launchers.through_launcher(environment, Launch(inherited), lambda: chips)
 
     return started
 

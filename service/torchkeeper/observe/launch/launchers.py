@@ -3,22 +3,24 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from torchkeeper.knowledge.app_options import read_options
 from torchkeeper.knowledge.apps import APPS, profile_of
 from torchkeeper.knowledge.apps.launchers import PINOKIO, STABILITY_MATRIX
 from torchkeeper.knowledge.apps.profile import App
-from torchkeeper.knowledge.variables import watched_names, watched_only
+from torchkeeper.knowledge.variables import watched_names
 from torchkeeper.model import Environment, Launch
 from torchkeeper.observe.environments import comfy_desktop, identity, layout
 from torchkeeper.observe.launch import stability_matrix
+from torchkeeper.observe.launch.draft import LaunchDraft
 from torchkeeper.observe.launch.scripts import script_reader
-from torchkeeper.observe.launch.scripts.starts import OPTIONS_VARIABLES, Context, options_in, program_name
+from torchkeeper.observe.launch.scripts.script_reader import Script
+from torchkeeper.observe.launch.scripts.starts import OPTIONS_VARIABLES, Context, options_in, program_name, python_flags
 from torchkeeper.observe.launch.scripts.state import UNKNOWN
-from torchkeeper.system import files, registry
+from torchkeeper.system import files, paths, registry
 from torchkeeper.system.processes import Process
 
 RUNNING_APP = "the running app"
@@ -34,84 +36,35 @@ _Chips = Callable[[], Sequence[str]]
 _NOT_INHERITED = ("PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "PYTHONWARNINGS", "__PYVENV_LAUNCHER__")
 
 
-@dataclass(frozen=True)
-class _Reading(Launch):
-    """A launch that more scripts will change."""
-
-    # What the next script needs to know, and no result may show: the unknown values, and COMMANDLINE_ARGS.
-    private: dict[str, str] = field(default_factory=dict, repr=False)
-
-
-def _private(launch: Launch) -> dict[str, str]:
-    return dict(launch.private) if isinstance(launch, _Reading) else {}
-
-
-def _keeping(launch: Launch, private: dict[str, str]) -> Launch:
-    parts = launch.variables, launch.sources, launch.flags, launch.app_options
-    return _Reading(*parts, private=private) if private else Launch(*parts)
-
-
-def _with(launch: Launch, values: Mapping[str, Any], source: str) -> Launch:
-    texts = {name: str(value) for name, value in values.items() if "\0" not in str(value)}
-    watched = watched_only(texts)
-    private = {name: value for name, value in _private(launch).items() if name not in watched}
-    private |= {name: texts[name] for name in OPTIONS_VARIABLES if name in texts}
-    sources = {**launch.sources, **dict.fromkeys(watched, source)}
-    return _keeping(replace(launch, variables={**launch.variables, **watched}, sources=sources), private)
-
-
-def _script_text(path: Path) -> str:
+def _batch_text(path: Path) -> str:
     """cmd reads a script in the code page that `chcp` chooses, or else in the console's, such as GBK."""
     raw = files.first_bytes(path, _LONGEST_SCRIPT)
-    text = files.decode_text(raw)
-    is_unicode = b"\0" in raw or raw.decode(errors="ignore").encode() == raw
-    if path.suffix.lower() in (".bat", ".cmd") and not is_unicode:
-        chosen = re.search(r"(?im)^\W*chcp +(\d{3,5})", text)
-        with contextlib.suppress(LookupError):  # only Windows has a console's
-            return files.decode_text(raw, f"cp{chosen[1]}" if chosen else "oem")
-    return text
+    if chosen := re.search(rb"(?im)^\W*chcp +(\d{3,5})", raw):
+        with contextlib.suppress(LookupError):  # cmd ignores a code page that does not exist
+            return files.decode_text(raw, f"cp{int(chosen[1])}")
+    return files.decode_text(raw, "oem" if paths.WINDOWS else "utf-8")
 
 
-def _read(
-    launch: Launch, path: Path, context: Context = _PREPARING, all_exported: bool = False
-) -> script_reader.Script:
-    text, names = _script_text(path), watched_names() | OPTIONS_VARIABLES
+def _read(path: Path, known: Mapping[str, str], context: Context = _PREPARING, all_exported: bool = False) -> Script:
+    """`all_exported` is for files of NAME=value lines, which no shell runs."""
+    is_batch = path.suffix.lower() in (".bat", ".cmd")
+    text = _batch_text(path) if is_batch else files.read_text(path, _LONGEST_SCRIPT)
+    names = watched_names() | OPTIONS_VARIABLES
     capitals = text.upper()
     if not text or (context.only_prepares and not any(name in capitals for name in names)):
-        return script_reader.Script()  # most login and activate scripts, which the service reads at every rescan
-    if (files.signature(path) or (0, 0))[0] > _LONGEST_SCRIPT:
-        return script_reader.Script(unknown=dict.fromkeys(names, UNKNOWN))
+        return Script()  # most login and activate scripts, which the service reads at every rescan
+    size, _ = files.signature(path) or (0, 0)
+    if size > _LONGEST_SCRIPT:
+        return Script(unknown=dict.fromkeys(names, UNKNOWN))
     if all_exported:
         text = re.sub(r"(?m)^(?=\w+=)", "export ", text)
-    known = {**launch.variables, **_private(launch)}
-    if path.suffix.lower() in (".bat", ".cmd"):
+    if is_batch:
         return script_reader.parse_batch(text, {"USERPROFILE": str(Path.home()), **known}, str(path.parent), context)
     return script_reader.parse_shell(text, {"HOME": str(Path.home()), **known}, context)
 
 
-def _after_script(launch: Launch, path: Path, context: Context = _PREPARING, all_exported: bool = False) -> Launch:
-    return _after(launch, _read(launch, path, context, all_exported), path)
-
-
-def _after(launch: Launch, script: script_reader.Script, path: Path) -> Launch:
-    variables, sources, private = dict(launch.variables), dict(launch.sources), _private(launch)
-    for name in sorted((watched_names() | OPTIONS_VARIABLES) & {*script.variables, *script.unknown}):
-        value, line = script.variables.get(name) or (script.unknown[name], 0)
-        for values in (variables, sources, private):
-            values.pop(name, None)
-        if value is not None and (name in script.unknown or name in OPTIONS_VARIABLES):
-            private[name] = value
-        elif value is not None:
-            variables[name], sources[name] = value, f"{path}, line {line}"
-    options = (*launch.app_options, *script.app_options)
-    return _keeping(Launch(variables, sources, script.flags or launch.flags, options), private)
-
-
-def _finished(launch: Launch, apps_in_question: Iterable[App]) -> Launch:
-    values = (_private(launch).get(app.options_variable or "") for app in apps_in_question)
-    options = (*(option for value in values for option in options_in(value)), *launch.app_options)
-    unknown = tuple(watched_only(_private(launch)))
-    return Launch(launch.variables, launch.sources, launch.flags, tuple(dict.fromkeys(options)), unknown)
+def _apply_script(draft: LaunchDraft, path: Path, context: Context = _PREPARING, all_exported: bool = False) -> None:
+    draft.apply(_read(path, draft.inherited(), context, all_exported), path)
 
 
 def _path_to_driver() -> dict[str, str]:
@@ -120,38 +73,38 @@ def _path_to_driver() -> dict[str, str]:
     return {"LD_LIBRARY_PATH": os.pathsep.join(driver)} if driver else {}
 
 
-def of_user() -> Launch:
+def of_user() -> Any:
     """What any program of this user starts with. The service's own variables may be stale, or none of the app's."""
-    launch = _with(Launch(), _path_to_driver(), "the system, to find the driver")
+    draft = LaunchDraft()
+    draft.set_variables(_path_to_driver(), "the system, to find the driver")
     for hive, key, scope in _WINDOWS_VARIABLES:
         values = {name.upper(): os.path.expandvars(str(value)) for name, value in registry.values(hive, key).items()}
-        launch = _with(launch, values, f"Windows' {scope} environment variables")
+        draft.set_variables(values, f"Windows' {scope} environment variables")
     if os.name == "posix":
         for path in sorted(entry.path for entry in files.entries(Path.home() / ".config" / "environment.d")):
-            launch = _after_script(launch, Path(path), all_exported=True)
+            _apply_script(draft, Path(path), all_exported=True)
         for name in _PROFILES:
-            launch = _after_script(launch, Path(name).expanduser(), all_exported=name.startswith("/etc"))
-    return launch
+            _apply_script(draft, Path(name).expanduser(), all_exported=name.startswith("/etc"))
+    return draft
 
 
-def of_caller() -> Launch:
-    variables, profile = watched_only(os.environ), of_user() if watched_only(os.environ) else Launch()
-    sources = {
-        name: profile.sources[name] if profile.variables.get(name) == value else "this terminal"
-        for name, value in variables.items()
-    }
-    private = {name: os.environ[name] for name in OPTIONS_VARIABLES if name in os.environ}
-    return _keeping(Launch(variables, sources), private)
+def of_caller() -> Any:
+    """What this process was started with. A variable that a login script sets is credited to that script."""
+    draft = LaunchDraft()
+    draft.set_variables(dict(os.environ), "this terminal")
+    if draft.variables:
+        at_login = of_user()
+        for name, value in draft.variables.items():
+            if at_login.variables.get(name) == value:
+                draft.sources[name] = at_login.sources[name]
+    return draft
 
 
 def of_process(process: Process) -> Launch:
-    start = Launch(
-        flags=script_reader.interpreter_flags(process.command[1:]),
-        app_options=script_reader.app_options(process.command),
-    )
+    draft = LaunchDraft(flags=python_flags(process.command[1:]), app_options=read_options(list(process.command)))
+    draft.set_variables(process.variables(), RUNNING_APP)
     named = {program_name(word) for word in process.command}
-    running = (app for app in APPS if named.intersection(app.entry_scripts))
-    return _finished(_with(start, process.variables(), RUNNING_APP), running)
+    return draft.finish(app for app in APPS if named.intersection(app.entry_scripts))
 
 
 def _script_ending(environment: Environment) -> str:
@@ -167,7 +120,9 @@ def _activate_scripts(environment: Environment) -> Iterator[Path]:
 
 
 def _launcher_scripts(environment: Environment) -> Iterator[Path]:
-    folder, app, ending = environment.app_dir, profile_of(environment.app), _script_ending(environment)
+    folder = environment.app_dir
+    app = profile_of(environment.app)
+    ending = _script_ending(environment)
     if folder is None or identity.is_stability_matrix(folder):  # it does not run the app's scripts
         return
     if comfy_desktop.record_of(environment.prefix):  # nor does this
@@ -201,86 +156,102 @@ def _pinokio_files(environment: Environment) -> list[Path]:
     return [folder.parents[2] / "ENVIRONMENT", folder.parent / "ENVIRONMENT"]
 
 
-def _is_handed_down(environment: Environment, name: str) -> bool:
+def _is_inherited(environment: Environment, name: str) -> bool:
+    """Pinokio keeps some of the user's variables from its apps."""
     return not (PINOKIO.drops and re.fullmatch(PINOKIO.drops, name) and _pinokio_files(environment))
 
 
 def launcher_files(environment: Environment) -> list[Path]:
     """The files in which a user changes how the app starts."""
-    matrix = [stability_matrix.settings_file(folder)] if (folder := _matrix_app(environment)) else []
-    scripted = [*_activate_scripts(environment), *_launcher_scripts(environment)]
-    desktop = [record.file] if (record := comfy_desktop.record_of(environment.prefix)) else []
-    return [*scripted, *_conda_state(environment), *matrix, *desktop, *_pinokio_files(environment)]
+    found = [*_activate_scripts(environment), *_launcher_scripts(environment), *_conda_state(environment)]
+    if folder := _matrix_app(environment):
+        found.append(stability_matrix.settings_file(folder))
+    if record := comfy_desktop.record_of(environment.prefix):
+        found.append(record.file)
+    return found + _pinokio_files(environment)
 
 
-def _only(launch: Launch, is_kept: Callable[[str], bool]) -> Launch:
-    variables, sources, private = (
-        {name: value for name, value in values.items() if is_kept(name)}
-        for values in (launch.variables, launch.sources, _private(launch))
-    )
-    return _keeping(replace(launch, variables=variables, sources=sources), private)
+def _apply_pinokio_file(draft: LaunchDraft, path: Path) -> None:
+    script = _read(path, draft.inherited(), all_exported=True)
+    # Pinokio skips empty values.
+    script.variables = {name: (value, line) for name, (value, line) in script.variables.items() if value}
+    draft.apply(script, path)
+    draft.set_variables(PINOKIO.sets, PINOKIO.name)
 
 
-def _after_pinokio_file(launch: Launch, path: Path) -> Launch:
-    script = _read(launch, path, all_exported=True)
-    script.variables = {name: found for name, found in script.variables.items() if found[0]}  # it skips empty ones
-    return _with(_after(launch, script, path), PINOKIO.sets, PINOKIO.name)
+def _apply_activate_scripts(draft: LaunchDraft, environment: Environment) -> frozenset[str]:
+    """Returns the watched variables that they change."""
+    changed: set[str] = set()
+    for path in _activate_scripts(environment):
+        known = draft.inherited()
+        if environment.kind == "conda":
+            known["CONDA_PREFIX"] = str(environment.prefix)
+        script = _read(path, known)
+        changed.update(script.variables, script.unknown)
+        draft.apply(script, path)
+    return frozenset(changed & watched_names())
 
 
-def _after_stability_matrix(launch: Launch, environment: Environment, folder: Path, chips: _Chips) -> Launch:
-    is_windows = layout.platform_of(environment) == "windows"
-    for setting in STABILITY_MATRIX.windows_rocm.get(environment.app or "", ()) if is_windows else ():
-        launch = _with(launch, setting.variables, STABILITY_MATRIX.name) if setting.fits(chips()) else launch
+def _apply_stability_matrix(draft: LaunchDraft, environment: Environment, folder: Path, chips: _Chips) -> None:
+    if layout.platform_of(environment) == "windows":
+        for setting in STABILITY_MATRIX.windows_rocm.get(environment.app or "", ()):
+            if setting.fits(chips()):
+                draft.set_variables(setting.variables, STABILITY_MATRIX.name)
     variables, options = stability_matrix.read(folder)
-    launch = replace(launch, app_options=(*launch.app_options, *options))
-    return _with(launch, variables, str(stability_matrix.settings_file(folder)))
+    draft.app_options += options
+    draft.set_variables(variables, str(stability_matrix.settings_file(folder)))
 
 
-def _after_comfy_desktop(launch: Launch, record: comfy_desktop.Record) -> Launch:
-    base = script_reader.app_options(["--base-directory", str(record.base)]) if record.base else ()
-    options = (*launch.app_options, *base, *options_in(record.options))
-    launch = replace(launch, flags=comfy_desktop.PYTHON_FLAGS, app_options=options)
-    return _with(launch, record.variables, str(record.file))
+def _apply_comfy_desktop(draft: LaunchDraft, record: comfy_desktop.Record) -> None:
+    draft.flags = comfy_desktop.PYTHON_FLAGS
+    if record.base:
+        draft.app_options += read_options(["--base-directory", str(record.base)])
+    draft.app_options += options_in(record.options)
+    draft.set_variables(record.variables, str(record.file))
 
 
-def _after_inner_launcher(launch: Launch, environment: Environment, app: App, chips: _Chips) -> Launch:
+def _apply_inner_launcher(draft: LaunchDraft, environment: Environment, app: App, chips: _Chips) -> None:
     """What it exports depends on what lspci prints, so that is in the profile and not worked out from the script."""
     if not (app.exports and environment.app_dir) or layout.platform_of(environment) == "windows":
-        return launch
-    exported = next((setting.variables for setting in app.exports if setting.fits(chips())), {})
-    for path in (environment.app_dir / name for name in app.inner_launchers if exported and name.endswith(".sh")):
+        return
+    exported = next((setting.variables for setting in app.exports if setting.fits(chips())), None)
+    if not exported:
+        return
+    for script_name in app.inner_launchers:
+        if not script_name.endswith(".sh"):
+            continue
+        path = environment.app_dir / script_name
         text = files.read_text(path, _LONGEST_SCRIPT)
         written = {name: value for name, value in exported.items() if re.search(rf"(?m)^[^#\n]*{name}={value}", text)}
-        launch = _with(launch, written, str(path))
-    return launch
+        draft.set_variables(written, str(path))
 
 
-def through_launcher(environment: Environment, start: Launch, rocm_chips: _Chips = tuple) -> Launch:
-    """`rocm_chips` gives the AMD chips that this torch can use. Some launchers set variables for them."""
-    launch, app = _only(start, lambda name: _is_handed_down(environment, name)), profile_of(environment.app)
+def through_launcher(environment: Environment, start: LaunchDraft | Launch, rocm_chips: _Chips = tuple) -> Launch:
+    """What the app gets if its launcher is run with `start`, as from `of_user` or `of_caller`.
+
+    `rocm_chips` gives the AMD chips that this torch can use. Some launchers set variables for them.
+    """
+    app = profile_of(environment.app)
+    draft = LaunchDraft.starting_from(start)
+    draft.keep_only(lambda name: _is_inherited(environment, name))
     if app.embedded_flags and environment.kind == "embedded":
-        launch = replace(launch, flags=app.embedded_flags)
+        draft.flags = app.embedded_flags
     for path in _pinokio_files(environment):
-        launch = _after_pinokio_file(launch, path)
-    activated: set[str] = set()
-    for_hooks = {"CONDA_PREFIX": str(environment.prefix)} if environment.kind == "conda" else {}
-    for path in _activate_scripts(environment):
-        script = _read(_keeping(launch, _private(launch) | for_hooks), path)
-        activated |= {*script.variables, *script.unknown} & watched_names()
-        launch = _after(launch, script, path)
+        _apply_pinokio_file(draft, path)
+    activated = _apply_activate_scripts(draft, environment)
     for path in _launcher_scripts(environment):
-        launch = _after_script(launch, path, Context(app, activated=frozenset(activated)))
+        _apply_script(draft, path, Context(app, activated=activated))
     for path in _conda_state(environment):
         data = files.read_json(path)
         if isinstance(data, dict) and isinstance(data.get("env_vars"), dict):
-            launch = _with(launch, data["env_vars"], str(path))
+            draft.set_variables(data["env_vars"], str(path))
     if folder := _matrix_app(environment):
-        launch = _after_stability_matrix(launch, environment, folder, rocm_chips)
+        _apply_stability_matrix(draft, environment, folder, rocm_chips)
     elif record := comfy_desktop.record_of(environment.prefix):
-        launch = _after_comfy_desktop(launch, record)
+        _apply_comfy_desktop(draft, record)
     else:
-        launch = _after_inner_launcher(launch, environment, app, rocm_chips)
-    return _finished(launch, [app] if app.entry_scripts else APPS)
+        _apply_inner_launcher(draft, environment, app, rocm_chips)
+    return draft.finish([app] if app.entry_scripts else APPS)
 
 
 def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
@@ -288,7 +259,7 @@ def child_variables(environment: Environment, launch: Launch) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in watched_names() and name not in _NOT_INHERITED and _is_handed_down(environment, name)
+        if name not in watched_names() and name not in _NOT_INHERITED and _is_inherited(environment, name)
     }
     folders = [layout.scripts_folder(environment)]
     if environment.kind == "conda" and layout.platform_of(environment) == "windows":

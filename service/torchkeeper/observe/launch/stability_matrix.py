@@ -38,6 +38,9 @@ def read(app_folder: Path) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The user's variables, and those of the app's launch options that a rule reads."""
     settings = files.read_json(settings_file(app_folder))
     settings = settings if isinstance(settings, dict) else {}
-    packages = _records(settings.get("InstalledPackages"))
-    own = (item for item in packages if PureWindowsPath(str(item.get("LibraryPath"))).name == app_folder.name)
-    return _variables(settings), options_in(" ".join(map(_option, _records(next(own, {}).get("LaunchArgs")))))
+    arguments = ""
+    for package in _records(settings.get("InstalledPackages")):
+        if PureWindowsPath(str(package.get("LibraryPath"))).name == app_folder.name:
+            arguments = " ".join(map(_option, _records(package.get("LaunchArgs"))))
+            break
+    return _variables(settings), options_in(arguments)

@@ -15,12 +15,12 @@ from torchkeeper.observe.launch.scripts.state import (
     STEP,
     UNKNOWN,
     UNSET,
-    Outcome,
+    NextStates,
     State,
     Unreadable,
     Variable,
     join,
-    outcome,
+    next_states,
 )
 
 _LABEL = re.compile(r"[ \t@]*:[ \t]*([^ \t:+,;=&|<>]+)")
@@ -47,11 +47,11 @@ def _without_locals(state: State) -> State:
     return state
 
 
-def _set(text: str, line: int, is_redirected: bool, state: State) -> Outcome:
+def _set(text: str, line: int, is_redirected: bool, state: State) -> NextStates:
     if text[:2].lower() == "/a":
         if UNKNOWN in text.partition("=")[0]:
-            return outcome(state.forget_all(), None)
-        return outcome(state.forget(re.findall(rf"\b({NAME})[ \t]*[-+*/%&|^<>]{{0,2}}=", text.upper())), None)
+            return next_states(state.forget_all(), None)
+        return next_states(state.forget(re.findall(rf"\b({NAME})[ \t]*[-+*/%&|^<>]{{0,2}}=", text.upper())), None)
     is_asked = text[:2].lower() == "/p"
     text = text[2:].lstrip(" \t") if is_asked else text
     is_quoted = text.startswith('"')
@@ -61,22 +61,26 @@ def _set(text: str, line: int, is_redirected: bool, state: State) -> Outcome:
     name = name.lstrip(" \t").upper()
     if UNKNOWN in name:
         start = name.partition(UNKNOWN)[0]
-        return outcome(state.forget(other for other in state.names() if other.startswith(start)), None)
+        return next_states(state.forget(other for other in state.names() if other.startswith(start)), None)
     if not assigns or " " in name:
         return state, state
     if is_asked or len(value) > LONGEST_VALUE or (is_redirected and not is_quoted):  # it takes spaces or a digit along
-        return outcome(state.forget([name]), None)
-    return outcome(state.changed({name: Variable(value or None, True, line)}), bool(value.strip(UNKNOWN)) or None)
+        return next_states(state.forget([name]), None)
+    succeeds = True if value.strip(UNKNOWN) else None
+    return next_states(state.changed({name: Variable(value or None, True, line)}), succeeds)
 
 
 def _setlocal(text: str, state: State) -> State:
-    text, inner = text.lower(), replace(state, outer=state)
+    text = text.lower()
+    inner = replace(state, outer=state)
     if "disableextensions" in text:
         raise Unreadable
     if UNKNOWN in text:
         return inner.forget([DELAYED])
     found = re.findall(r"(en|dis)abledelayedexpansion", text)
-    return inner.changed({DELAYED: Variable("on") if found[-1] == "en" else UNSET}) if found else inner
+    if not found:
+        return inner
+    return inner.changed({DELAYED: Variable("on") if found[-1] == "en" else UNSET})
 
 
 def _holds(command: syntax.If, state: State) -> bool | None:
@@ -90,13 +94,30 @@ def _holds(command: syntax.If, state: State) -> bool | None:
     if command.test != "==" and (command.test not in ("equ", "neq") or not operands[0].startswith('"')):
         return None
     one, other = (operand.lower() if command.ignores_case else operand for operand in operands)
-    return (one == other) ^ (command.test == "neq") ^ command.is_negated
+    is_met = one != other if command.test == "neq" else one == other
+    return is_met != command.is_negated
+
+
+def _after_start_options(text: str, state: State) -> tuple[list[str], State]:
+    """The command that `start` runs, without the title and options before it, and the variables that it gets."""
+    rest = re.findall(r'(?:"[^"]*"?|[^ \t"])+', text)[::-1]
+    has_title = False
+    while rest and (rest[-1].startswith("/") or (rest[-1].startswith('"') and not has_title)):
+        word = rest.pop().lower()
+        if word.startswith('"'):
+            has_title = True
+        elif word == "/i":
+            state = state.forget_all()
+        elif word in ("/d", "/node", "/affinity") and rest:
+            rest.pop()
+    return [word.replace('"', "") for word in reversed(rest)], state
 
 
 class _Batch:
-    def __init__(self, text: str, folder: str, starts: Starts, stands_alone: bool) -> None:
-        self.lines, self.folder, self.starts = text.replace("\r", "").split("\n"), folder, starts
-        self.stands_alone = stands_alone
+    def __init__(self, text: str, folder: str, starts: Starts) -> None:
+        self.lines = text.replace("\r", "").split("\n")
+        self.folder = folder
+        self.starts = starts
         self.labels: dict[str, list[int]] = {}
         for index, line in enumerate(self.lines):
             if found := _LABEL.match(line):
@@ -133,16 +154,15 @@ class _Batch:
         index = first
         while index < len(self.lines):
             if index > first and _LABEL.match(self.lines[index]):
-                return self._go([index], state)
-            found = self.stands_alone and re.match(rf'(?i)[ \t@]*set +"?({NAME})=', self.lines[index])
-            if found and found[1].upper() not in state.variables:
-                state = state.changed({found[1].upper(): UNSET})
+                self._go([index], state)
+                return
             parser = self._parser(self.lines, index, state)
             after = join(*self._run(parser.statement(), state))
             if after is None:
-                return None
-            state, index = after, parser.next_line
-        return self._return(state)
+                return
+            state = after
+            index = parser.next_line
+        self._return(state)
 
     def _parser(self, lines: list[str], index: int, state: State) -> Parser:
         def expand(line: str) -> str:
@@ -151,35 +171,36 @@ class _Batch:
 
         return Parser(lines, index, expand)
 
-    def _run(self, command: Command, state: State | None) -> Outcome:
+    def _run(self, command: Command, state: State | None) -> NextStates:
         if state is None:
             return None, None
         state.budget.spend(STEP)
         self.depth += 1
         if self.depth > 2 * DEEPEST:
             raise Unreadable
-        result: Outcome
+        result: NextStates
         if isinstance(command, syntax.Simple):
             state.budget.spend(5 * len(command.text))
             result = self._simple(command._replace(text=with_exclamations(command.text, state)), state)
         elif isinstance(command, syntax.If):
-            met, unmet = outcome(state, _holds(command, state))
-            result = outcome(join(*self._run(command.then, met), *self._run(command.otherwise, unmet)), None)
+            met, unmet = next_states(state, _holds(command, state))
+            result = next_states(join(*self._run(command.then, met), *self._run(command.otherwise, unmet)), None)
         elif isinstance(command, syntax.For):
             before = None
             while state != before:
-                before, state = state, join(state, *self._run(command.body, state))
-            result = outcome(state, None)
+                before = state
+                state = join(state, *self._run(command.body, state))
+            result = next_states(state, None)
         else:
             result = self._group(command, state)
         self.depth -= 1
         return result
 
-    def _group(self, group: syntax.Group, state: State) -> Outcome:
+    def _group(self, group: syntax.Group, state: State) -> NextStates:
         if group.operator == "|":
             goes_on = [self._in_child(command, state) for command in group.commands]
-            return outcome(state if all(goes_on) else None, None)
-        good, bad = outcome(state, {"&&": True, "||": False}.get(group.operator))
+            return next_states(state if all(goes_on) else None, None)
+        good, bad = next_states(state, {"&&": True, "||": False}.get(group.operator))
         for command in group.commands:
             if group.operator == "&&":
                 good, failed = self._run(command, good)
@@ -197,7 +218,8 @@ class _Batch:
         self.calls.append(_Call())
         result = self._run(command, state)
         call = self.calls.pop()
-        goes_on, self.exited = any((*result, self.exited, call.end, call.waiting)), exited
+        goes_on = any((*result, self.exited, call.end, call.waiting))
+        self.exited = exited
         return goes_on
 
     def _places_of(self, text: str) -> list[int]:
@@ -209,13 +231,18 @@ class _Batch:
         start = label.partition(UNKNOWN)[0]
         return [place for name, places in self.labels.items() if name.startswith(start) for place in places]
 
-    def _simple(self, command: syntax.Simple, state: State, is_called: bool = False) -> Outcome:
+    def _simple(self, command: syntax.Simple, state: State, is_called: bool = False) -> NextStates:
         found = _BUILTIN.match(command.text)
-        name, rest = ((found[1] or "").lower(), command.text[found.end() :]) if found else ("", command.text)
+        name, rest = "", command.text
+        if found:
+            name = (found[1] or "").lower()
+            rest = command.text[found.end() :]
         if name == "set":
             return _set(rest, command.line, command.is_redirected, state)
-        if name in ("setlocal", "endlocal"):
-            return outcome(_setlocal(rest, state) if name == "setlocal" else state.outer or state, None)
+        if name == "setlocal":
+            return next_states(_setlocal(rest, state), None)
+        if name == "endlocal":
+            return next_states(state.outer or state, None)
         if name == "echo":
             return state, state
         if name == "exit" and "/b" not in rest.lower():
@@ -229,26 +256,18 @@ class _Batch:
         elif name == "call" and rest.startswith(":"):
             places = self._places_of(rest)
             after = self.call(places, replace(state, outer=None)) if places else state
-            return outcome(after and replace(after, outer=state.outer), None)
+            return next_states(replace(after, outer=state.outer) if after else None, None)
         elif name == "call":
             if is_called:
                 raise Unreadable
             text = with_percents(rest.replace("^", UNKNOWN), state, self.folder)  # call expands once more
             return self._simple(command._replace(text=text), state, is_called=True)
         else:
-            return outcome(self._program(rest, command.line, state, name == "start", is_called), None)
+            return next_states(self._program(rest, command.line, state, name == "start", is_called), None)
         return None, None
 
     def _program(self, text: str, line: int, state: State, is_started: bool, is_called: bool) -> State | None:
-        given, words = state, _words(text)
-        if is_started:
-            has_title, rest = False, re.findall(r'(?:"[^"]*"?|[^ \t"])+', text)[::-1]
-            while rest and (rest[-1].startswith("/") or (rest[-1].startswith('"') and not has_title)):
-                word = rest.pop().lower()
-                has_title, given = has_title or word.startswith('"'), given.forget_all() if word == "/i" else given
-                if word in ("/d", "/node", "/affinity") and rest:
-                    rest.pop()
-            words = words[len(words) - len(rest) :]
+        words, given = _after_start_options(text, state) if is_started else (_words(text), state)
         if not words or is_utility(name := program_name(words[0])):
             return state
         if found := _INNER_CMD.search(text):
@@ -269,8 +288,9 @@ class _Batch:
         return state
 
 
-def follow(text: str, folder: str, starts: Starts, stands_alone: bool) -> Start:
-    batch, state = _Batch(text, folder, starts, stands_alone), starts.first.changed({DELAYED: UNSET})
+def follow(text: str, folder: str, starts: Starts) -> Start:
+    batch = _Batch(text, folder, starts)
+    state = starts.first.changed({DELAYED: UNSET})
     try:
         return starts.result(batch.call([0], state) or batch.exited)
     except (Unreadable, RecursionError):

@@ -53,7 +53,9 @@ class Parser:
 
     def __init__(self, lines: Sequence[str], index: int, expand: Callable[[str], str], line: int = 0) -> None:
         self._line = line  # given for the command of a `cmd /c`, which has no lines of its own
-        self._lines, self.next_line, self._expand = lines, index, expand
+        self._lines = lines
+        self.next_line = index
+        self._expand = expand
         self._blocks = self._depth = 0
         self._in_loop = False
         self._read_line()
@@ -61,12 +63,14 @@ class Parser:
     def _read_line(self) -> None:
         if self.next_line >= len(self._lines):
             raise Unreadable
-        self._text, self._at = self._expand(self._lines[self.next_line]), 0
+        self._text = self._expand(self._lines[self.next_line])
+        self._at = 0
         self.next_line += 1
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self._text, self._at)
-        self._at = found.end() if found else self._at
+        if found:
+            self._at = found.end()
         return found
 
     def _need(self, pattern: re.Pattern[str]) -> re.Match[str]:
@@ -100,14 +104,19 @@ class Parser:
             raise Unreadable
         while self._next() in ("<", ">"):
             self._match(_REDIRECTION)
-        first, keyword = self._next(), self._need(_KEYWORD)[0].lower()
+        first = self._next()
+        keyword = self._need(_KEYWORD)[0].lower()
         command: Command = _NOTHING
         if keyword == "rem" or first == ":" or (first == ")" and not self._blocks):
             self._at = len(self._text)
-        elif keyword:
-            command = self._if() if keyword == "if" else self._for()
+        elif keyword == "if":
+            command = self._if()
+        elif keyword == "for":
+            command = self._for()
+        elif first == "(":
+            command = self._block()
         else:
-            command = self._block() if first == "(" else self._simple()
+            command = self._simple()
         self._depth -= 1
         return command
 
@@ -155,14 +164,16 @@ class Parser:
 
     def _simple(self) -> Simple:
         pieces: list[str] = []
-        line, is_redirected = self._line or self.next_line, False
+        line = self._line or self.next_line
+        is_redirected = False
         while (character := self._text[self._at : self._at + 1]) not in ("", "&", "|"):
             if character == ")" and self._blocks:
                 break
             if character in "<>":
                 if pieces and re.fullmatch(r'[ \t"=,;]\d', "".join(pieces[-2:])[-2:]):
                     pieces[-1] = pieces[-1][:-1]  # the number of a stream
-                is_redirected = bool(self._need(_REDIRECTION))
+                self._need(_REDIRECTION)
+                is_redirected = True
             elif character == "^":
                 self._at += 1
                 if self._at == len(self._text) and self.next_line < len(self._lines):

@@ -14,12 +14,12 @@ from torchkeeper.observe.launch.scripts.state import (
     STEP,
     UNKNOWN,
     UNSET,
-    Outcome,
+    NextStates,
     State,
     Unreadable,
     Variable,
     join,
-    outcome,
+    next_states,
 )
 
 _NEW_SHELL = {EXPORT_ALL: UNSET, "IFS": Variable(SEPARATORS, False)}
@@ -45,13 +45,31 @@ class _Scope:
     calls: tuple[str, ...] = ()
 
 
+def _test(words: list[Word], state: State) -> NextStates:
+    """For [[ ... ]], in which the right side of a comparison is a pattern."""
+    expander = Expander(state)
+    is_compared = len(words) > 2 and words[-2].source in ("=", "==", "!=")
+    texts = [expander.pattern(word) if is_compared and word is words[-1] else expander.text(word) for word in words]
+    for word, text in zip(words, texts, strict=True):
+        if text in ("!", "-n", "-z") and word.source != text:  # it is an operator only if it is written out
+            return next_states(expander.state, None)
+    return next_states(expander.state, holds(texts, with_patterns=True))
+
+
+def _any_holds(answers: set[bool | None]) -> bool | None:
+    if True in answers:
+        return True
+    return None if None in answers else False
+
+
 class _Shell:
-    def __init__(self, starts: Starts, stands_alone: bool) -> None:
-        self.starts, self.stands_alone = starts, stands_alone
-        self.scope, self.depth = _Scope(), 0
+    def __init__(self, starts: Starts) -> None:
+        self.starts = starts
+        self.scope = _Scope()
+        self.depth = 0
         self.functions: dict[str, dict[str, Command]] = {}
 
-    def run(self, command: Command, state: State | None) -> Outcome:
+    def run(self, command: Command, state: State | None) -> NextStates:
         if state is None:
             return None, None
         state.budget.spend(STEP)
@@ -62,8 +80,8 @@ class _Shell:
         self.depth -= 1
         return result
 
-    def _run(self, command: Command, state: State) -> Outcome:
-        result: Outcome = (state, None)
+    def _run(self, command: Command, state: State) -> NextStates:
+        result: NextStates = (state, None)
         match command:
             case syntax.Simple(words):
                 result = self._simple(words, state)
@@ -71,35 +89,39 @@ class _Shell:
                 for inner in commands:
                     result = self.run(inner, join(*result))
             case syntax.Chain(links):
-                for operator, inner in links:
-                    good, bad = self.run(inner, result[operator == "||"])
-                    result = (good, join(result[1], bad)) if operator == "&&" else (join(result[0], good), bad)
+                result = self._chain(links, state)
             case syntax.Not(inner):
-                result = self.run(inner, state)[::-1]
+                good, bad = self.run(inner, state)
+                result = bad, good
             case syntax.Subshells(commands):
                 goes_on = [self._in_subshell(inner, state) for inner in commands]
-                result = outcome(state if all(goes_on) else None, None)
+                result = next_states(state if all(goes_on) else None, None)
             case syntax.If():
-                result = outcome(self._if(command, state), None)
+                result = next_states(self._if(command, state), None)
             case syntax.Loop():
-                result = outcome(self._loop(command, state), None)
+                result = next_states(self._loop(command, state), None)
             case syntax.Case():
-                result = outcome(self._case(command, state), None)
+                result = next_states(self._case(command, state), None)
             case syntax.Test(words):
-                expander = Expander(state)
-                is_compared = len(words) > 2 and words[-2].source in ("=", "==", "!=")
-                texts = [expander.pattern(w) if is_compared and w is words[-1] else expander.text(w) for w in words]
-                is_plain = all(
-                    w.source == text for w, text in zip(words, texts, strict=True) if text in ("!", "-n", "-z")
-                )
-                result = outcome(expander.state, holds(texts, with_patterns=True) if is_plain else None)
+                result = _test(words, state)
             case syntax.Function(name, body):
                 self.functions.setdefault(name, {})[str(id(body))] = body
                 result = state.changed({f"function {name}": Variable(str(id(body)))}), None
             case syntax.Sets(names):
                 state.budget.spend(len(names))
-                result = outcome(state.forget(names), None)
+                result = next_states(state.forget(names), None)
         return result
+
+    def _chain(self, links: list[tuple[str, Command]], state: State) -> NextStates:
+        good, bad = next_states(state, True)
+        for operator, command in links:
+            if operator == "&&":
+                good, failed = self.run(command, good)
+                bad = join(bad, failed)
+            else:
+                succeeded, bad = self.run(command, bad)
+                good = join(good, succeeded)
+        return good, bad
 
     def _in_subshell(self, command: Command, state: State) -> bool:
         """False if every way through it starts the app."""
@@ -123,7 +145,8 @@ class _Shell:
             met, unmet = self.run(command.condition, state)
             after = self.run(command.body, met)
             exits.left = join(exits.left, unmet)
-            before, state = state, join(state, *after, exits.continued)
+            before = state
+            state = join(state, *after, exits.continued)
         self.scope.loops.pop()
         return exits.left
 
@@ -139,9 +162,9 @@ class _Shell:
                 expander = Expander(unmatched)
                 state.budget.spend(10 * STEP * len(patterns))
                 found = {matches(subject, expander.pattern(pattern)) for pattern in patterns}
-                is_met = True if True in found else None if None in found else False
-                met, unmatched = outcome(join(unmatched, expander.state), is_met)
-            done, falling = join(*self.run(body, join(met, falling))), None
+                met, unmatched = next_states(join(unmatched, expander.state), _any_holds(found))
+            done = join(*self.run(body, join(met, falling)))
+            falling = None
             if ending == ";&":
                 falling = done
             elif ending == ";;&":
@@ -152,21 +175,20 @@ class _Shell:
 
     def _expand_assignment(self, word: Word, state: State) -> tuple[State, str]:
         name = re.split(r"[\[+=]", word.source, maxsplit=1)[0]
-        if self.stands_alone and name not in state.variables:
-            state = state.changed({name: UNSET})
         if isinstance(word.parts[-1], syntax.Parameter) and word.parts[-1].operator == "(":
             state = builtins.as_typed(state, name)
         expander = Expander(state)
         text = expander.text(word)
         return expander.state, text
 
-    def _simple(self, words: list[Word], state: State) -> Outcome:
+    def _simple(self, words: list[Word], state: State) -> NextStates:
         prefixes = list(takewhile(lambda word: ASSIGNMENT.match(word.source), words))
-        rest, fields = words[len(prefixes) :], []
+        rest = words[len(prefixes) :]
+        fields = []
         for word in rest:
             if rest[0].source in builtins.DECLARING and ASSIGNMENT.match(word.source):
                 state, text = self._expand_assignment(word, state)
-                fields.append(text + UNKNOWN * has_braces(word))
+                fields.append(text + UNKNOWN if has_braces(word) else text)
             else:
                 expander = Expander(state)
                 fields += expander.fields(word)
@@ -177,9 +199,11 @@ class _Shell:
             state, text = self._expand_assignment(word, state)
             name = re.split(r"[\[+=]", text, maxsplit=1)[0]
             earlier.setdefault(name, state[name])
-            state, is_plain = builtins.store(state, text, word.line), is_plain and UNKNOWN not in text
+            state = builtins.store(state, text, word.line)
+            if UNKNOWN in text:
+                is_plain = False
         if not fields:
-            return outcome(state, is_plain or None)
+            return next_states(state, True if is_plain else None)
         if not prefixes:
             return self._call(fields, rest, state)
         hidden = [key for name in earlier if (key := f"outside 0 {name}") not in state.variables]
@@ -194,65 +218,71 @@ class _Shell:
             return after.forget(earlier).changed(kept, without=hidden)
 
         good, bad = self._call(fields, rest, during)
-        return (restored(good),) * 2 if good is bad else (restored(good), restored(bad))
+        if good is bad:
+            return next_states(restored(good), None)
+        return restored(good), restored(bad)
 
-    def _call(self, fields: list[str], words: list[Word], state: State) -> Outcome:
+    def _call(self, fields: list[str], words: list[Word], state: State) -> NextStates:
         name = fields[0]
         if name in self.functions:
             bodies = self.functions[name]
             if (current := state[f"function {name}"].value) in bodies:
-                return outcome(self._function(name, bodies[current], state), None)
+                return next_states(self._function(name, bodies[current], state), None)
             after = [self._function(name, body, state) for body in list(bodies.values())]
-            return outcome(join(*after, *self._builtin(fields, words, state)), None)
+            return next_states(join(*after, *self._builtin(fields, words, state)), None)
         result = self._builtin(fields, words, state)
         if name == UNKNOWN and any(result):  # it could be any function's name
             idle = [(key, body) for key, all_of in self.functions.items() for body in all_of.values()]
             state.budget.spend(len(idle))
             after = [self._function(key, body, state) for key, body in idle if key not in self.scope.calls]
-            return outcome(join(*result, *after), None)
+            return next_states(join(*result, *after), None)
         return result
 
     def _function(self, name: str, body: Command, state: State) -> State | None:
         outer, exits = self.scope, _Exits()
         self.scope = _Scope(outer.shell, exits, [], (*outer.calls, name))
         result = self.run(body, state)
-        after, self.scope = join(*result, exits.left), outer
-        return after and builtins.leave_function(after, len(outer.calls) + 1)
+        self.scope = outer
+        after = join(*result, exits.left)
+        return builtins.leave_function(after, len(outer.calls) + 1) if after else None
 
-    def _builtin(self, fields: list[str], words: list[Word], state: State) -> Outcome:
+    def _builtin(self, fields: list[str], words: list[Word], state: State) -> NextStates:
         if fields[0] == "command" and fields[1:2] in (["-v"], ["-V"]):
             return state, state
-        fields = fields[1:] if fields[0] in ("command", "builtin") and fields[1:] else fields
-        name, line, depth = fields[0], words[0].line, len(self.scope.calls)
+        if fields[0] in ("command", "builtin") and len(fields) > 1:
+            fields = fields[1:]
+        name = fields[0]
+        line = words[0].line
+        depth = len(self.scope.calls)
         try:
             if name in builtins.DECLARING:
                 is_valid = name == "export" and all(ASSIGNMENT.match(word) for word in fields[1:])
-                return outcome(builtins.declare(state, fields, line, depth), is_valid or None)
+                return next_states(builtins.declare(state, fields, line, depth), True if is_valid else None)
             if name == "unset":
-                return outcome(builtins.unset(state, fields, line, depth), None)
+                return next_states(builtins.unset(state, fields, line, depth), None)
             if name in ("read", "readarray", "mapfile", "getopts", "let", "printf"):
-                return outcome(builtins.read_into(state, fields, line), None)
+                return next_states(builtins.read_into(state, fields, line), None)
         except builtins.UnknownName:
-            return outcome(self._after_unseen(words, state), None)
+            return next_states(self._after_unseen(words, state), None)
         if name == "set":
-            return outcome(builtins.set_options(state, fields), None)
-        if name in ("test", "["):
-            return outcome(
-                state, holds(fields[1:] if name == "test" else fields[1:-1] if fields[-1] == "]" else UNKNOWN)
-            )
+            return next_states(builtins.set_options(state, fields), None)
+        if name == "test":
+            return next_states(state, holds(fields[1:]))
+        if name == "[":
+            return next_states(state, holds(fields[1:-1]) if fields[-1] == "]" else None)
         if name in ("exit", "return", "break", "continue"):
-            return outcome(self._jump(fields, state), None)
+            return next_states(self._jump(fields, state), None)
         if name == "eval":
             return self._eval(fields, words, state)
         if name in (".", "source") and fields[1:]:
-            is_app = self.starts.note(fields[1:], state) if self.starts.is_entry(fields[1]) else False
-            return outcome(None if is_app else self.starts.after_unread(fields[1], state), None)
+            is_app = self.starts.is_entry(fields[1]) and self.starts.note(fields[1:], state)
+            return next_states(None if is_app else self.starts.after_unread(fields[1], state), None)
         is_hook = name == "trap" and {"DEBUG", "ERR", "RETURN"}.intersection(fields) and re.search("=|unset", fields[1])
         if is_hook or (name == "shopt" and {"lastpipe", "nocasematch"}.intersection(fields)):
             raise Unreadable
         if name == "echo":
             return state, None
-        return outcome(self._program(fields, line, state), None)
+        return next_states(self._program(fields, line, state), None)
 
     def _jump(self, fields: list[str], state: State) -> State | None:
         name, scope = fields[0], self.scope
@@ -276,7 +306,7 @@ class _Shell:
             return state.forget_named_in(source)
         return state.forget_all()
 
-    def _eval(self, fields: list[str], words: list[Word], state: State) -> Outcome:
+    def _eval(self, fields: list[str], words: list[Word], state: State) -> NextStates:
         text = " ".join(fields[1:])
         if UNKNOWN not in text:
             state.budget.spend(len(text) * STEP // 5)
@@ -288,10 +318,12 @@ class _Shell:
 
     def _program(self, fields: list[str], line: int, state: State) -> State | None:
         replaces_shell = fields[0] == "exec" and len(fields) > 1
-        fields = fields[1:] if fields[0] == "exec" else fields
+        if fields[0] == "exec":
+            fields = fields[1:]
         given = state
         if replaces_shell and fields[0].startswith("-"):
-            given, fields = state.forget_all(), ["env", *fields]
+            given = state.forget_all()
+            fields = ["env", *fields]
         if fields and not is_utility(program_name(fields[0])):
             given, fields = builtins.through_env(given, fields, line)
         names = [program_name(word) for word in fields]
@@ -304,7 +336,7 @@ class _Shell:
             return self._jump(["exit"], state)
         if names[:1] == [UNKNOWN]:  # it could be `export`
             state = state.forget(found[1] for word in fields if (found := ASSIGNMENT.match(word)))
-        if names[:2] in ([tool, "activate"] for tool in ("conda", "mamba", "micromamba")):
+        if names[1:2] == ["activate"] and names[0] in ("conda", "mamba", "micromamba"):
             state = self.starts.activate(state)
         return state if goes_on else None
 
@@ -322,15 +354,19 @@ def _runs_text(program: str, option: str) -> bool:
     return program in ("sh", "bash", "dash", "zsh") and option.startswith("-") and option.endswith("c")
 
 
-def follow(text: str, starts: Starts, stands_alone: bool) -> Start:
-    shell, parser, unread_from = _Shell(starts, stands_alone), Parser(text), 0
-    state = starts.first.changed(_NEW_SHELL | (_INTERACTIVE if starts.context.only_prepares or stands_alone else {}))
+def follow(text: str, starts: Starts) -> Start:
+    shell = _Shell(starts)
+    parser = Parser(text)
+    unread_from = 0
+    state = starts.first.changed(_NEW_SHELL | _INTERACTIVE if starts.context.only_prepares else _NEW_SHELL)
     try:
         for command in parser.commands():
             after = join(*shell.run(command, state))
             if after is None:
                 return starts.result(shell.scope.function.left or shell.scope.shell.left)
-            state, unread_from = after, unread_from if shell.functions else parser.at
+            state = after
+            if not shell.functions:  # a function that was read may yet be called from what cannot be
+                unread_from = parser.at
         return starts.result(join(state, shell.scope.function.left))
     except (Unreadable, RecursionError):
         starts.give_up(state, text if shell.scope.function.left else text[unread_from:])

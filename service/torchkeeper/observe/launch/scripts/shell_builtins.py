@@ -28,8 +28,12 @@ def store(state: State, word: str, line: int) -> State:
     if found is None:
         return state
     name, index, appends = found.groups()
-    state = as_typed(state, name) if index else state
-    return assign(state, name, (state[name].value or "" if appends else "") + word[found.end() :], line)
+    if index:
+        state = as_typed(state, name)
+    value = word[found.end() :]
+    if appends:
+        value = (state[name].value or "") + value
+    return assign(state, name, value, line)
 
 
 def as_typed(state: State, name: str) -> State:
@@ -45,9 +49,11 @@ def leave_function(state: State, depth: int) -> State:
 
 def declare(state: State, words: list[str], line: int, depth: int) -> State:
     """`depth` counts the functions that are running."""
-    command, (on, off, operands) = words[0], _options_and_rest(words[1:])
-    if command == "export":
-        on, off = on.replace("n", "") + "x", "x" * ("n" in on)
+    command = words[0]
+    on, off, operands = _options_and_rest(words[1:])
+    if command == "export":  # export is declare -x, and export -n is declare +x
+        off = "x" if "n" in on else ""
+        on = on.replace("n", "") + "x"
     if "n" in on or UNKNOWN in on + off:  # after declare -n, one name stands for another
         raise Unreadable
     if set(on) & set("fFp") or (command == "local" and not depth):
@@ -66,10 +72,13 @@ def declare(state: State, words: list[str], line: int, depth: int) -> State:
                 )
         elif "g" in on and _hiding(state, name, depth):
             raise Unreadable
-        state = store(as_typed(state, name) if set(on) - set("grx-") else state, word, line)
-        if "x" in on + off and state[name].exported != ("x" not in off):
-            # With a local variable not exported, programs get the one that it hides.
-            exported = True if "x" not in off else None if _hiding(state, name, depth) else False
+        if set(on) - set("grx-"):
+            state = as_typed(state, name)
+        state = store(state, word, line)
+        exported: bool | None = "x" not in off
+        if "x" in on + off and state[name].exported != exported:
+            if not exported and _hiding(state, name, depth):
+                exported = None  # with a local variable not exported, programs get the one that it hides
             state = state.changed({name: Variable(state[name].value, exported, line)})
         if "r" in on or command == "readonly":
             state = state.changed({f"readonly {name}": DOUBTFUL})
@@ -87,9 +96,12 @@ def unset(state: State, words: list[str], line: int, depth: int) -> State:
     for name in names:
         if UNKNOWN in name and "f" not in on:
             raise UnknownName
-        state = state.forget([f"function {name}"] if f"function {name}" in state.variables else ())
-        if "f" in on or f"readonly {name}" in state.variables or " " in name:
-            state = state.forget([name] if "f" not in on and " " not in name else ())
+        if f"function {name}" in state.variables:
+            state = state.forget([f"function {name}"])
+        if "f" in on or " " in name:
+            continue
+        if f"readonly {name}" in state.variables:
+            state = state.forget([name])
         elif (hidden := _hiding(state, name, depth)) or "n" in on or "[" in name:
             state = state.forget([name.partition("[")[0], *hidden])
         else:
@@ -103,7 +115,9 @@ def read_into(state: State, words: list[str], line: int) -> State:
     if command == "let":
         names = set_by_arithmetic(" ".join(arguments))
     elif command == "printf":
-        names = [word.removeprefix("-v") for word in arguments[:2]] if "".join(arguments[:1])[:2] == "-v" else []
+        names = []
+        if arguments and arguments[0].startswith("-v"):
+            names = [word.removeprefix("-v") for word in arguments[:2]]
     elif command == "getopts":
         names = arguments[1:2]
     else:
@@ -112,8 +126,9 @@ def read_into(state: State, words: list[str], line: int) -> State:
     if UNKNOWN in names:
         raise UnknownName
     is_array = command in ("mapfile", "readarray") or any(re.match(r"-\w*a", word) for word in arguments)
-    for name in (found[0] for word in names if (found := re.match(NAME, word))):
-        state = as_typed(state, name) if is_array else assign(state, name, UNKNOWN, line)
+    for word in names:
+        if found := re.match(NAME, word):
+            state = as_typed(state, found[0]) if is_array else assign(state, found[0], UNKNOWN, line)
     return state
 
 
@@ -132,7 +147,8 @@ def set_options(state: State, words: list[str]) -> State:
 def through_env(state: State, words: list[str], line: int) -> tuple[State, list[str]]:
     """The variables that the program gets from any `env` before it, and the command without that."""
     kept: list[str] = []
-    rest, in_env = words[::-1], False
+    rest = words[::-1]
+    in_env = False
     while rest and not is_python(program_name(rest[-1])) and not rest[-1].endswith((".py", ".sh")):
         word = rest.pop()
         if program_name(word) == "env":
@@ -146,7 +162,11 @@ def through_env(state: State, words: list[str], line: int) -> tuple[State, list[
             state = state.changed(dict.fromkeys(state.names(), UNSET._replace(line=line)))
         elif in_env and word != "--" and (word.startswith("-") or UNKNOWN in word.partition("=")[0]):
             is_program = UNKNOWN in word and (not rest or rest[-1].endswith(".py") or rest[-1].startswith("-"))
-            state, kept, in_env = (state, [*kept, word], False) if is_program else (state.forget_all(), kept, True)
+            if is_program:
+                kept.append(word)
+                in_env = False
+            else:
+                state = state.forget_all()
         elif word != "--":
             kept.append(word)
             in_env = False

@@ -116,15 +116,20 @@ def _set_by_expanding(text: str) -> list[str]:
 def _merged(parts: list[Part]) -> tuple[Part, ...]:
     merged: list[Part] = []
     for quoted, run in groupby(parts, lambda part: part.quoted if isinstance(part, Text) else None):
-        alike = list(run)
-        merged += alike if quoted is None else [Text("".join(part[0] for part in alike), quoted)]
+        if quoted is None:
+            merged += run
+        else:
+            merged.append(Text("".join(part[0] for part in run), quoted))
     return tuple(merged)
 
 
 class Parser:
     def __init__(self, text: str, line: int = 0) -> None:
         """With `line`, the text is an `eval`'s, and all of it counts as that line."""
-        self.text, self.at, self._depth, self._first_line = text, 0, 0, line or 1
+        self.text = text
+        self.at = 0
+        self._depth = 0
+        self._first_line = line or 1
         self._pieces = 0
         self._line_ends = [] if line else [found.start() for found in re.finditer("\n", text)]
         self._documents: list[tuple[str, Word, Sets]] = []  # here-documents, whose bodies follow this line
@@ -137,7 +142,8 @@ class Parser:
 
     def _commands(self) -> Iterator[Command]:
         while self._skip_lines() not in _CLOSERS and self.at < len(self.text):
-            self._pieces = self._pieces if self._depth else 0
+            if not self._depth:
+                self._pieces = 0
             command = self._chain()
             if self._take("&"):
                 command = Subshells([command])
@@ -156,7 +162,8 @@ class Parser:
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self.text, self.at)
-        self.at = found.end() if found else self.at
+        if found:
+            self.at = found.end()
         return found
 
     def _peek(self) -> str:
@@ -185,14 +192,20 @@ class Parser:
 
     def _skip_document(self, operator: str, marker: Word, effects: Sets) -> None:
         last = re.sub(r"""\\(.)|["']""", r"\1", marker.source)
-        is_expanded, start, is_continued = last == marker.source, self.at, False
+        is_expanded = last == marker.source
+        is_continued = False
+        start = self.at
         while self.at < len(self.text):
-            end = self.text.find("\n", self.at) % (len(self.text) + 1)
-            line, self.at = self.text[self.at : end], min(end + 1, len(self.text))
+            end = self.text.find("\n", self.at)
+            if end < 0:
+                end = len(self.text)
+            line = self.text[self.at : end]
+            self.at = min(end + 1, len(self.text))
             if (line.lstrip("\t") if operator == "<<-" else line) == last and not is_continued:
                 break
             is_continued = is_expanded and (len(line) - len(line.rstrip("\\"))) % 2 == 1
-        effects.names.extend(_set_by_expanding(self.text[start : self.at]) if is_expanded else ())
+        if is_expanded:
+            effects.names.extend(_set_by_expanding(self.text[start : self.at]))
 
     def _block(self, closer: str = "") -> Block:
         block = Block(list(self._commands()))
@@ -210,7 +223,8 @@ class Parser:
     def _pipeline(self) -> Command:
         is_negated = False
         while keyword := self._take("!", "time"):
-            is_negated ^= keyword == "!"
+            if keyword == "!":
+                is_negated = not is_negated
         commands = [self._command()]
         while self._take("|", "|&"):
             self._skip_lines()
@@ -279,7 +293,11 @@ class Parser:
             return self._for()
         if keyword == "case":
             return self._case()
-        return self._if() if keyword == "if" else self._test() if keyword == "[[" else None
+        if keyword == "if":
+            return self._if()
+        if keyword == "[[":
+            return self._test()
+        return None
 
     def _test(self) -> Test:
         words = []
@@ -305,7 +323,8 @@ class Parser:
         if self._peek() == "(":
             each_time = before = Sets(re.findall(NAME, self._parenthesised()))
         else:
-            each_time, before = Sets([self._word().source]), Sets([])
+            each_time = Sets([self._word().source])
+            before = Sets([])
             if self._skip_lines() == "in":
                 while self._peek() not in (";", "\n"):
                     before.names.extend(_set_by_expanding(self._word().source))
@@ -339,7 +358,8 @@ class Parser:
 
     def _word(self) -> Word:
         self._match(_BLANKS)
-        start, parts = self.at, self._parts("")
+        start = self.at
+        parts = self._parts("")
         if self.text.startswith("(", self.at) and ASSIGNMENT.fullmatch(self.text, start, self.at):
             self.at += 1
             with self._nested():
@@ -354,7 +374,8 @@ class Parser:
     def _parts(self, closer: str) -> list[Part]:
         """Up to the end of the word, or to a closing quote or brace."""
         parts: list[Part] = []
-        quoted, start = closer == '"', self.at
+        quoted = closer == '"'
+        start = self.at
         while True:
             self._pieces += 1
             if self._pieces > _MOST_PIECES:
@@ -367,8 +388,9 @@ class Parser:
                 return parts
             if character == "\\":
                 self.at += 1 + len(following)
-                is_kept = not following or (quoted and following not in '$`"\\')
-                parts += [] if following == "\n" else [Text("\\" * is_kept + following, True)]
+                keeps_backslash = not following or (quoted and following not in '$`"\\')
+                if following != "\n":
+                    parts.append(Text("\\" + following if keeps_backslash else following, True))
             elif character == "'":
                 end = self.text.find("'", self.at + 1)
                 if end < 0:
@@ -415,9 +437,11 @@ class Parser:
     def _braced(self, quoted: bool) -> Parameter:
         start = self.at - 1
         self.at += 1
-        found, operand_at = self._match(_BRACED), self.at
+        found = self._match(_BRACED)
+        operand_at = self.at
         operand = self._parts("}")
         if re.search(r"['\\~]", self.text[operand_at : self.at]):  # their meaning here depends on the outer quotes
             operand = [Parameter("", quoted), *operand]
         may_set = tuple(_set_by_expanding(self.text[start : self.at]))
-        return Parameter(found[1] if found else "", quoted, found[2] if found else "", _merged(operand), may_set)
+        name, operator = found.groups() if found else ("", "")
+        return Parameter(name, quoted, operator, _merged(operand), may_set)

@@ -8,7 +8,8 @@ from typing import Literal
 from torchkeeper.observe.launch.scripts.shell_syntax import ASSIGNMENT, Parameter, Part, Text, Word
 from torchkeeper.observe.launch.scripts.state import LONGEST_VALUE, STEP, UNKNOWN, State, Unreadable, Variable
 
-EXPORT_ALL, SEPARATORS = "set -a", " \t\n"
+EXPORT_ALL = "set -a"
+SEPARATORS = " \t\n"
 _SET_BY_BASH = ("_", "LINENO", "OLDPWD", "OPTARG", "OPTIND", "PWD", "RANDOM", "REPLY", "SECONDS")
 _Piece = tuple[str, Literal["quoted", "bare", "split"]]
 
@@ -50,8 +51,11 @@ class Expander:
                 continue
             chunks = re.split(f"[{SEPARATORS}]+", text) if self.state["IFS"].value in (None, SEPARATORS) else [UNKNOWN]
             self.state.budget.spend(len(chunks) * STEP // 10)
-            fields[-1] += filter(None, chunks[:1])
-            fields += ([chunk] if chunk else [] for chunk in chunks[1:])
+            for place, chunk in enumerate(chunks):
+                if place > 0:
+                    fields.append([])
+                if chunk:
+                    fields[-1].append(chunk)
         return ["".join(field) for field in fields if field]
 
     def _pieces(self, word: Word) -> list[_Piece]:
@@ -64,11 +68,13 @@ class Expander:
             elif part.quoted or "~" not in part.text:
                 pieces.append((part.text, "quoted" if part.quoted else "bare"))
             else:
-                first = is_assignment.end() if is_assignment and not place else -1 if place else 0
+                first = None  # where the word or the assigned value begins, if that is in this part
+                if place == 0:
+                    first = is_assignment.end() if is_assignment else 0
                 pieces += self._with_home(part.text, first, bool(is_assignment), place == len(word.parts) - 1)
         return pieces
 
-    def _with_home(self, text: str, first: int, is_assignment: bool, ends_word: bool) -> list[_Piece]:
+    def _with_home(self, text: str, first: int | None, is_assignment: bool, ends_word: bool) -> list[_Piece]:
         pieces: list[_Piece] = []
         done = 0
         for found in re.finditer(r"~[^/:]*", text):
@@ -89,7 +95,8 @@ class Expander:
         is_missing = not value if part.operator.startswith(":") else value is None
         if value and UNKNOWN in value:
             self.state = self.state.forget(part.may_set)
-            value = UNKNOWN if part.operator else value
+            if part.operator:
+                value = UNKNOWN
         elif part.operator.endswith("+"):
             value = ""
             if not is_missing:
@@ -113,7 +120,7 @@ def matches(text: str, pattern: str) -> bool | None:
 
 
 def holds(words: Sequence[str], with_patterns: bool = False) -> bool | None:
-    """The outcome of `test`; None if it depends on files, or on anything else that we cannot see."""
+    """Whether `test` succeeds; None if it depends on files, or on anything else that we cannot see."""
     if any(UNKNOWN in word for word in words) or len(words) > 4:
         return None
     if len(words) == 3 and words[1] in ("=", "==", "!="):

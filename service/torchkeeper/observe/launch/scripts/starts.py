@@ -51,14 +51,19 @@ class Start(NamedTuple):
 
 
 def python_flags(arguments: Sequence[str]) -> tuple[str, ...]:
-    letters, words = "", iter(arguments)
+    """The flags that change where Python finds packages."""
+    letters = ""
+    words = iter(arguments)
     for word in words:
         found = re.fullmatch(r"-(?=.)([bBdEiIOPqRsSuvx]*)(?:([WXm])(.*))?", word)
-        letters += found[1] if found else ""
-        if not found or found[2] == "m":
+        if not found:
             break
-        if found[2] and not found[3]:
-            next(words, None)
+        switches, option, value = found.groups()
+        letters += switches
+        if option == "m":
+            break
+        if option and not value:
+            next(words, None)  # its value is the next word
     return tuple(f"-{letter}" for letter in "sEI" if letter in letters)
 
 
@@ -109,7 +114,8 @@ def _shared(one: Start | None, other: Start) -> Start:
 
 class Starts:
     def __init__(self, known: Mapping[str, str], context: Context) -> None:
-        self.context, self._app = context, context.app or profile_of(None)
+        self.context = context
+        self._app = context.app or profile_of(None)
         apps = [self._app] if self._app.entry_scripts else APPS
         self._entries = {name for app in apps for name in (*app.entry_scripts, *app.inner_launchers)}
         self._found: dict[Kind, Start] = {}
@@ -135,23 +141,26 @@ class Starts:
         """Whether the command may start the app, and the place of the word that names the app."""
         if is_utility(names[0]) or (re.fullmatch(_SETS_UP_PYTHON, names[0]) and "run" not in names):
             return None, 0
-        has_python, is_wrapped = False, re.fullmatch(_WRAPPERS, names[0]) is not None
+        has_python = False
+        is_wrapped = re.fullmatch(_WRAPPERS, names[0]) is not None
         for place, name in enumerate(names):
             if has_python and words[place] in ("-c", "--version", "-V", "pip", "-mpip"):
                 return None, 0
             if has_python and re.fullmatch(r"-[a-zA-Z]*m", words[place - 1]):
                 later = next((at for at in range(place, len(names)) if names[at].endswith(".py")), place)
-                return None if re.search(_SIDE_SCRIPTS, name) else self._kind_of_script(words[later]), later
+                kind = None if re.search(_SIDE_SCRIPTS, name) else self._kind_of_script(words[later])
+                return kind, later
             is_run = not place or is_wrapped
             if (name.endswith(".py") and (has_python or is_run)) or (name.endswith((".sh", ".bat", ".cmd")) and is_run):
                 return self._kind_of_script(words[place]), place
             if is_run and re.fullmatch(_APP_PROGRAMS, name):
                 return "likely", place
-            has_python = has_python or is_python(name) or name in _RUNNERS or (is_run and not name.strip(UNKNOWN))
+            if is_python(name) or name in _RUNNERS or (is_run and not name.strip(UNKNOWN)):
+                has_python = True
         plain = [name for name in names if not name.startswith("-")]
         if has_python and (not plain[-1].strip(UNKNOWN) or (names[0] == UNKNOWN and names[1].startswith("-"))):
             return "hidden", 0
-        return None if self._app.entry_scripts else "faint", 0
+        return (None, 0) if self._app.entry_scripts else ("faint", 0)
 
     def note(self, words: Sequence[str], state: State) -> bool:
         """Takes note of a program that the script runs. True if it is the app, after which nothing counts."""
@@ -197,4 +206,6 @@ class Starts:
         if end is not None:
             self._add("faint", Start(self.activate(end)))
         found = self._found.get("app") or self._found.get("likely") or self._found.get("faint")
-        return _shared(found, self._found["hidden"]) if "hidden" in self._found else found or Start(self.first)
+        if "hidden" in self._found:
+            return _shared(found, self._found["hidden"])
+        return found or Start(self.first)

@@ -40,7 +40,8 @@ class Variable(NamedTuple):
     line: int = 0  # 0: as the script found it
 
 
-UNSET, DOUBTFUL = Variable(None, False), Variable(UNKNOWN, None)
+UNSET = Variable(None, False)
+DOUBTFUL = Variable(UNKNOWN, None)
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,14 @@ class State:
         return self.forget({*re.findall(NAME, text)}.intersection(self.names()))
 
 
-Outcome = tuple[State | None, State | None]  # after a command succeeds, and after it fails; None if it cannot
+NextStates = tuple[State | None, State | None]  # after a command succeeds, and after it fails; None if it cannot
 
 
-def outcome(state: State | None, succeeds: bool | None) -> Outcome:
-    return (None if succeeds is False else state, None if succeeds else state)
+def next_states(state: State | None, succeeds: bool | None) -> NextStates:
+    """For a command that leaves `state`. `succeeds` is None if it may go either way."""
+    if succeeds is None:
+        return state, state
+    return (state, None) if succeeds else (None, state)
 
 
 def _either_value(one: str | None, other: str | None) -> str | None:
