@@ -24,10 +24,11 @@ def notes_folder() -> Path:
     return paths.home_location() / "installs"
 
 
-def sealed(text: str) -> str:
+def with_checksum(text: str) -> str:
     return f"# Written by torchkeeper, checksum {zlib.crc32(text.encode()):08x}\n{text}"
 
 
 def is_sealed(file: Path) -> bool:
+    """Whether the checksum on its first line fits the rest."""
     text = files.read_utf8(file)
-    return text == sealed(text.partition("\n")[2])
+    return text == with_checksum(text.partition("\n")[2])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torchkeeper
 from torchkeeper.knowledge.apps import by_id
 from torchkeeper.knowledge.own_startup_files import GUARD_NAME
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
@@ -49,7 +50,7 @@ def _settings(environment: Environment) -> dict[str, Any]:
     app = environment.app_dir if environment.app_dir != Path.home() else None
     return {
         "notes": str(guard_files.notes_folder()),
-        "app": app and os.path.relpath(app, environment.site_packages),
+        "app": os.path.relpath(app, environment.site_packages) if app else None,
         "own": list(own_installs(environment)),
         "companions": list(_COMPANIONS),
     }
@@ -64,7 +65,7 @@ def texts(environment: Environment) -> dict[str, str]:
         f"import sys; exec({code!a}, {{}})\n"
     )
     sources = {f"{PACKAGE}/{file.name}": file.read_text(encoding="utf-8") for file in _SOURCE.glob("*.py")}
-    return {name: guard_files.sealed(text) for name, text in {**sources, GUARD_NAME: startup}.items()}
+    return {name: guard_files.with_checksum(text) for name, text in {**sources, GUARD_NAME: startup}.items()}
 
 
 def is_up_to_date(environment: Environment) -> bool:
@@ -73,8 +74,9 @@ def is_up_to_date(environment: Environment) -> bool:
 
 
 def announce_program() -> None:
-    """Tells every guard where torchkeeper is. Once that place is gone, they stand down."""
-    note, text = guard_files.notes_folder() / holding.PROGRAM, json.dumps(holding.__file__)
+    """Tells every guard where torchkeeper is. They stand down once that file is gone, so it must outlast upgrades."""
+    note = guard_files.notes_folder() / holding.PROGRAM
+    text = json.dumps(torchkeeper.__file__)
     if files.read_utf8(note) != text:
         paths.subfolder(note.parent.name)
         own_files.write_atomically(note, text)
@@ -82,7 +84,8 @@ def announce_program() -> None:
 
 def _fault(environment: Environment) -> str | None:
     startup, package = guard_files.places(environment)
-    if not all(map(guard_files.is_sealed, (startup, *(package / file.name for file in _SOURCE.glob("*.py"))))):
+    expected = [startup, *(package / file.name for file in _SOURCE.glob("*.py"))]
+    if not all(map(guard_files.is_sealed, expected)):
         return "its files are missing or damaged"
     if json.dumps(str(guard_files.notes_folder())) not in files.read_utf8(startup):
         return "it was turned on for another user or on another PC"
