@@ -32,7 +32,7 @@ class Doubts:
 
     def __init__(self) -> None:
         self.found: list[Stop] = []  # each may or may not keep the part from loading
-        self.unseen = 0  # counts those too, which a `try` would catch
+        self.unseen = 0  # how many doubts there were, with those that a `try` would catch
         self.where = ""  # the statement that is being read
         self._guards: list[list[ast.ExceptHandler]] = []
         self._depth = 0

@@ -59,7 +59,9 @@ def _truth_of(value: Any, scope: Scope) -> bool | None:
         return None  # most of the app's functions are not read, and may have changed it
     if isinstance(value, Listed):
         return True if value.is_sure and value.items else None
-    return bool(value) if is_plain(value) else _is_object(value) or None
+    if is_plain(value):
+        return bool(value)
+    return True if _is_object(value) else None
 
 
 def _real(value: Any) -> Any:
@@ -71,24 +73,28 @@ def _real(value: Any) -> Any:
 
 class Evaluator:
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._importer, self._doubts = reader, reader.importer, reader.importer.doubts
+        self._reader = reader
+        self._importer = reader.importer
+        self._doubts = reader.importer.doubts
         self._library = Library(reader.importer)
 
     def value(self, node: Any, scope: Scope) -> Any:
         reader = getattr(self, f"_{type(node).__name__.lower()}", None)
         if reader:
             return reader(node, scope)
-        for child in ast.iter_child_nodes(node) if isinstance(node, ast.expr) else ():
-            self.value(child, scope)
+        if isinstance(node, ast.expr):
+            for child in ast.iter_child_nodes(node):
+                self.value(child, scope)
         return UNKNOWN
 
     def truth(self, node: ast.expr, scope: Scope) -> bool | None:
         return _truth_of(self.value(node, scope), scope)
 
     def _maybe(self, nodes: list[ast.expr], scope: Scope) -> Any:
-        for node in nodes if scope.module.is_of_node else ():
-            with self._doubts.maybe():
-                self.value(node, scope)
+        if scope.module.is_of_node:
+            for node in nodes:
+                with self._doubts.maybe():
+                    self.value(node, scope)
         return UNKNOWN
 
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
@@ -169,7 +175,8 @@ class Evaluator:
         for item in listed.items:
             self.assign(loops[0].target, item, scope)
             truths = [self.truth(test, scope) for test in loops[0].ifs[:1]]
-            truths += [self.truth(ast.BoolOp(ast.And(), loops[0].ifs[1:]), scope)] if truths == [True] else []
+            if truths == [True]:  # the other tests run only if the first one holds
+                truths.append(self.truth(ast.BoolOp(ast.And(), loops[0].ifs[1:]), scope))
             if listed.is_sure and all(truths):
                 self._comprehend(loops[1:], element, scope, found)
             elif False not in truths:
@@ -207,7 +214,8 @@ class Evaluator:
         return self.value(node.value, scope)
 
     def _slice(self, node: ast.Slice, scope: Scope) -> Any:
-        return applied(slice, *(end and self.value(end, scope) for end in (node.lower, node.upper, node.step)))
+        ends = (node.lower, node.upper, node.step)
+        return applied(slice, *(self.value(end, scope) if end else None for end in ends))
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Any:
         owner, key = self.value(node.value, scope), self.value(node.slice, scope)
@@ -254,7 +262,9 @@ class Evaluator:
         return self.value(node.body if truth else node.orelse, scope)
 
     def _compare(self, node: ast.Compare, scope: Scope) -> Any:
-        left, right, sign = self.value(node.left, scope), self.value(node.comparators[0], scope), type(node.ops[0])
+        left = self.value(node.left, scope)
+        right = self.value(node.comparators[0], scope)
+        sign = type(node.ops[0])
         if node.ops[1:]:
             return UNKNOWN
         if is_same(right, sys.path) and sign is ast.NotIn:
@@ -302,7 +312,8 @@ class Evaluator:
 
     def call(self, function: Any, given: Arguments, caller: Module, is_awaited: bool = False) -> Any:
         if isinstance(function, Method):
-            function, given = function.function, given._replace(positional=[function.owner, *given.positional])
+            given = given._replace(positional=[function.owner, *given.positional])
+            function = function.function
         if isinstance(function, Function):
             return self._reader.follow(function, given, is_awaited)
         if isinstance(function, Class):

@@ -54,7 +54,10 @@ class Importer:
         self, packages: Packages, fence: Fence, run: Callable[[Module, bytes], None], absent: list[str]
     ) -> None:
         """`absent` names the app's modules when its code is not to be found."""
-        self.packages, self.finder, self._fence, self._run = packages, Finder(), fence, run
+        self.packages = packages
+        self.finder = Finder()
+        self._fence = fence
+        self._run = run
         self.app = self.part = Part()
         self.doubts = Doubts()
         self.left_over: list[str] = []  # folders that earlier nodes have added to the path
@@ -68,7 +71,8 @@ class Importer:
         source = modules.read(file)
         self.files.append(file)
         self.part.files.append(file)
-        self.part.changes_path |= b"sys.path" in source or b"addsitedir" in source
+        if b"sys.path" in source or b"addsitedir" in source:
+            self.part.changes_path = True
         self._maybe_planted.update(name.decode() for name in _PLANTS.findall(source))
         return source
 
@@ -86,7 +90,8 @@ class Importer:
         if folders:
             self.part.packages.setdefault(module.name, module)
         if file and key not in self._by_file:
-            self._by_file[key], module.is_loading = module, True
+            self._by_file[key] = module
+            module.is_loading = True
             if module.is_of_node:
                 self.part.own_modules.append(module)
             try:
@@ -183,8 +188,10 @@ class Importer:
         """Whether the app may well provide what is missing, in a way that reading cannot follow."""
         if stop.kind != "missing":
             return False
-        missing, part = stop.modules[0], self.part
-        top, searched = missing.partition(".")[0], (*self.app.first, *self.app.last)
+        part = self.part
+        missing = stop.modules[0]
+        top = missing.partition(".")[0]
+        searched = (*self.app.first, *self.app.last)
         if not self._maybe_planted.isdisjoint((missing, top)) or self.finder.find(top, searched)[0]:
             return True
         return bool(part.folder and part.changes_path and "." not in missing and modules.lies_below(part.folder, top))
@@ -244,7 +251,8 @@ class Importer:
         return self.below(own, rest)
 
     def _lacking(self, module: Module, error: Exception) -> Stop:
-        place, node = os.path.join(module.file or module.folders[0], ""), self.part.folder
+        place = os.path.join(module.file or module.folders[0], "")
+        node = self.part.folder
         is_of_app = node is not None and not (module.is_of_node or place.startswith(os.path.join(node, "")))
         return Stop.like("app-name" if is_of_app else "code", error)
 

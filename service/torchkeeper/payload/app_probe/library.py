@@ -151,7 +151,9 @@ class Library:
         return applied(lambda *known: getattr(owner, name)(*known, **given.named), *given.positional)
 
     def _steer(self, owner: Any, name: str, given: Arguments) -> None:
-        first, part = given.get(0, ""), self._importer.part
+        """Follows a change to sys.path, os.environ or sys.modules."""
+        first = given.get(0, "")
+        part = self._importer.part
         if owner is sys.path and name in ("insert", "append", "extend") and given.positional:
             added = as_listed(first).items if name == "extend" else given.positional[-1:]
             # A folder that may not be on the path at all must hide no package.
@@ -178,7 +180,8 @@ class Library:
         return Listed(found) if len(found) < _MOST_FILES else UNKNOWN
 
     def _glob(self, given: Arguments, caller: Module) -> Any:
-        pattern, is_deep = given.get(0, "pathname"), given.named.get("recursive") is True
+        pattern = given.get(0, "pathname")
+        is_deep = given.named.get("recursive") is True
         if not is_full_path(pattern):
             return UNKNOWN
         return self._listing(lambda _: glob.iglob(str(pattern), recursive=is_deep), os.path.dirname(pattern))

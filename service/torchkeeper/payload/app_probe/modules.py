@@ -37,7 +37,10 @@ class Module:
     """One of the app's or a node's modules. With no `file` it is a folder without __init__.py."""
 
     def __init__(self, name: str, file: str | None, folders: list[str], is_of_node: bool) -> None:
-        self.name, self.file, self.folders, self.is_of_node = name, file, folders, is_of_node
+        self.name = name
+        self.file = file
+        self.folders = folders
+        self.is_of_node = is_of_node
         self.names: dict[str, Any] = {"__name__": name, "__file__": file, "__doc__": UNKNOWN}
         self.names.update(__path__=tuple(folders), __package__=name if folders else name.rpartition(".")[0])
         self.unbound: set[str] = set()  # those of `names` whose statements did not run
@@ -63,9 +66,9 @@ class Module:
 
 def install_lines(source: bytes) -> list[int]:
     """Where it calls pip."""
-    return (
-        [source.count(b"\n", 0, found.start()) + 1 for found in _INSTALLS.finditer(source)] if b"pip" in source else []
-    )
+    if b"pip" not in source:
+        return []
+    return [source.count(b"\n", 0, found.start()) + 1 for found in _INSTALLS.finditer(source)]
 
 
 def read(file: str) -> bytes:
@@ -117,16 +120,21 @@ class Finder:
     def find(self, name: str, folders: Iterable[str]) -> tuple[str | None, list[str]]:
         """The module's file, and the folders of its submodules."""
         portions: list[str] = []
-        for folder in (each for each in folders if self.only.get(each, name) == name):
+        for folder in folders:
+            if self.only.get(folder, name) != name:
+                continue
             if folder not in self.finders:
                 self.finders[folder] = machinery.FileFinder(folder, *_LOADERS)
             try:
                 spec = self.finders[folder].find_spec(name)
             except (OSError, ValueError):
                 continue
-            if spec and spec.loader:
-                return spec.origin, list(spec.submodule_search_locations or ())
-            portions += spec.submodule_search_locations or () if spec else ()
+            if spec is None:
+                continue
+            below = list(spec.submodule_search_locations or ())
+            if spec.loader:
+                return spec.origin, below
+            portions += below  # of a namespace package
         return None, portions
 
 

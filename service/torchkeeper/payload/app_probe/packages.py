@@ -24,7 +24,9 @@ class Stop(Exception):
     """What the app would raise. `types` names the classes that catch it: none for a crash or a hang."""
 
     def __init__(self, kind: str, message: str, types: Iterable[str], modules: Iterable[str] = ()) -> None:
-        self.kind, self.message, self.types = kind, message, set(types)
+        self.kind = kind
+        self.message = message
+        self.types = set(types)
         self.modules = list(modules)  # the one that is missing or lacks a name first, then outwards
         self.files: list[str] = []
         self.where = ""
@@ -64,7 +66,9 @@ def _stop_for(error: BaseException, module: str) -> Stop:
 class Packages:
     def __init__(self, fence: Fence, say: Callable[..., None], fatal: dict[str, list[str]]) -> None:
         """`fatal` has the kind and the message for each step that ended an earlier process."""
-        self._fence, self._say, self._fatal = fence, say, fatal
+        self._fence = fence
+        self._say = say
+        self._fatal = fatal
         self._failed: dict[str, Exception] = {}  # a second try meets half-loaded modules, and fails in another way
 
     def _again(self, step: str) -> Exception:

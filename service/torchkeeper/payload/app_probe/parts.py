@@ -29,7 +29,8 @@ _MOST_TOLD = 5
 def _read_helper(reader: Reader, file: str) -> None:
     """The app goes on if it fails. What it adds to the path or to a package stays."""
     importer = reader.importer
-    importer.part.installs |= bool(modules.install_lines(importer.note(file)))
+    if modules.install_lines(importer.note(file)):
+        importer.part.installs = True
     if os.path.isfile(file):
         with contextlib.suppress(Stop):
             importer.file_at(file)
@@ -52,7 +53,9 @@ def _enter(reader: Reader, module: Module) -> None:
         return
     call(member_of(extension, "on_load"))
     listed = as_listed(call(member_of(extension, "get_node_list")))
-    for node in (item for item in listed.items if isinstance(item, Class)):
+    for node in listed.items:
+        if not isinstance(node, Class):
+            continue
         with contextlib.nullcontext() if listed.is_sure else reader.importer.doubts.maybe():
             call(member_of(node, "define_schema"))
 
@@ -65,8 +68,11 @@ def _require_names(importer: Importer, module: Module, names: list[str]) -> None
 
 def _ask_requirements(importer: Importer) -> None:
     """For a node that could not be followed. A package that it both asks for and imports at a file's top must load."""
-    folder, required = str(importer.part.folder), importer.part.required
-    for file in modules.files_below(folder) if required else ():
+    required = importer.part.required
+    if not required:
+        return
+    folder = str(importer.part.folder)
+    for file in modules.files_below(folder):
         source = importer.note(file)
         for found in _TOP_IMPORT.finditer(source):
             name = found[1].decode().strip(".")
@@ -105,10 +111,12 @@ def _as_failure(stop: Stop) -> dict[str, Any]:
 
 
 def _outcome(reader: Reader, asked: dict[str, Any]) -> dict[str, Any]:
-    importer, is_node = reader.importer, asked["kind"] == "node"
-    part = importer.part = importer.app if asked["kind"] == "app" else Part(asked["folder"], asked["paths"], is_node)
-    part.required, importer.doubts.found = asked.get("required", []), []
-    doubts = importer.doubts.found
+    importer = reader.importer
+    is_node = asked["kind"] == "node"
+    part = importer.app if asked["kind"] == "app" else Part(asked["folder"], asked["paths"], is_node)
+    part.required = asked.get("required", [])
+    importer.part = part
+    doubts = importer.doubts.found = []
     outcome: dict[str, Any] = {}
     try:
         _load(reader, asked)
@@ -124,7 +132,8 @@ def _outcome(reader: Reader, asked: dict[str, Any]) -> dict[str, Any]:
         outcome["doubts"] = [_as_failure(stop) for stop in doubts[:_MOST_TOLD]]
         by_cause = {(stop.kind, *stop.modules[:1]): stop for stop in part.skipped}
         outcome["skipped"] = [_as_failure(stop) for stop in by_cause.values()]
-    importer.left_over += (*part.first, *part.last) if part is not importer.app else ()
+    if part is not importer.app:
+        importer.left_over += part.first + part.last
     reader.next_node()
     return {**outcome, "untried": sorted(set(part.untried)), "installs": part.installs}
 

@@ -54,7 +54,8 @@ def _first_steps(body: list[ast.stmt]) -> list[ast.stmt]:
 def _parameters(node: Any, function: Function, given: Arguments) -> dict[str, Any]:
     found = dict.fromkeys((item.arg for item in ast.walk(node.args) if isinstance(item, ast.arg)), UNKNOWN)
     if function.scope.module.is_of_node:
-        found.update(function.defaults if given.are_known else {})
+        if given.are_known:
+            found.update(function.defaults)
         found.update(zip((item.arg for item in (*node.args.posonlyargs, *node.args.args)), given.positional))
         found.update((name, value) for name, value in given.named.items() if name in found)
     return found
@@ -72,13 +73,15 @@ class Reader:
 
     def next_node(self) -> None:
         """Lets go of syntax trees and a node's classes, so that memory does not grow with the number of nodes."""
-        self._definitions, self._steps = {}, 0
+        self._definitions = {}
+        self._steps = 0
         for module in self.importer.part.own_modules:
             heavy = [name for name, value in module.names.items() if type(value) in (Class, Instance, Table)]
             module.names.update(dict.fromkeys(heavy, UNKNOWN))
 
     def _module(self, module: Module, source: bytes) -> None:
-        handling, self._handling, where = self._handling, [], self._doubts.where
+        handling, where = self._handling, self._doubts.where
+        self._handling = []
         try:
             self._block(modules.parse(module, source, self._outlines), Scope(module))
             if module.has_unread_imports:
@@ -105,10 +108,12 @@ class Reader:
         is_spent = function.was_followed and (self._steps > _MOST_STEPS or not module.is_of_node)
         if function.is_running or is_spent:
             return UNKNOWN
-        node, scope = self._definition(function), Scope(module, function.scope)
+        node = self._definition(function)
+        scope = Scope(module, function.scope)
         scope.names.update(_parameters(node, function, given))
         is_generator = any(isinstance(item, (ast.Yield, ast.YieldFrom)) for item in scopes.inside(node.body))
-        where, function.is_running = self._doubts.where, True
+        where = self._doubts.where
+        function.is_running = True
         try:
             if is_generator or function.decorators - _PLAIN_DECORATORS or (function.is_async and not is_awaited):
                 self._maybe(node.body, scope)
@@ -119,7 +124,9 @@ class Reader:
         except Leave as leave:
             return leave.value if leave.is_sure and module.is_of_node else UNKNOWN
         finally:
-            function.is_running, function.was_followed, self._doubts.where = False, True, where
+            function.is_running = False
+            function.was_followed = True
+            self._doubts.where = where
         return None if module.is_of_node else UNKNOWN
 
     def exit(self, module: Module) -> None:
@@ -156,7 +163,8 @@ class Reader:
             try:
                 getattr(self, f"_on_{type(node).__name__.lower()}", self._on_other)(node, scope)
             except Stop as stop:
-                stop.where, stop.statement = stop.where or where, node
+                stop.where = stop.where or where
+                stop.statement = node
                 raise
             except Leave as leave:
                 if not leave.is_sure:
@@ -183,7 +191,8 @@ class Reader:
 
     def _on_import(self, node: ast.Import, scope: Scope) -> None:
         for alias in node.names:
-            module, top = self.importer.module(alias.name), alias.name.partition(".")[0]
+            module = self.importer.module(alias.name)
+            top = alias.name.partition(".")[0]
             is_top = alias.asname or module is UNKNOWN or top == alias.name
             scope.set(alias.asname or top, module if is_top else self.importer.module(top))
 
@@ -202,7 +211,8 @@ class Reader:
 
     def _import_all(self, module: Any, scope: Scope) -> None:
         if not isinstance(module, Module):
-            scope.names.update((name, UNKNOWN) for name in (dir(module) if is_real(module) else ()) if name[0] != "_")
+            if is_real(module):
+                scope.names.update((name, UNKNOWN) for name in dir(module) if name[0] != "_")
             scope.module.is_open = True
             return
         exported = as_listed(module.names["__all__"]).items if "__all__" in module.names else None
@@ -213,7 +223,8 @@ class Reader:
         for name in exported or ():
             if isinstance(name, str) and name not in module.names and module.folders:  # a submodule, which * loads
                 scope.set(name, self.values.of_module(module, name, AttributeError))
-        scope.module.is_open |= module.is_open or module.is_loading or exported is not None
+        if module.is_open or module.is_loading or exported is not None:
+            scope.module.is_open = True
 
     def _on_expr(self, node: ast.Expr, scope: Scope) -> None:
         self.values.value(node.value, scope)
@@ -288,16 +299,19 @@ class Reader:
             finally:
                 allow(node.orelse if truth else node.body, scope)
             return
-        doubts, counts = self._doubts.found, [len(self._doubts.found)]
-        for branch in (node.body, node.orelse):
-            self._maybe(branch, scope)
-            counts.append(len(doubts))
-        if doubts[counts[0] :]:
-            asked = ast.dump(node.test).lower()
+        doubts = self._doubts.found
+        before = len(doubts)
+        self._maybe(node.body, scope)
+        after_body = len(doubts)
+        self._maybe(node.orelse, scope)
+        if len(doubts) > before:
+            test = ast.dump(node.test).lower()
+            is_one_branch_clean = after_body in (before, len(doubts))
             # Code that asks for a version has a branch for the one that is installed, and the other is bound to fail.
-            is_adapting = "version" in asked and len(set(counts)) == 2
-            new = [stop for stop in doubts[counts[0] :] if not (is_adapting or self._is_asked_for(stop, asked))]
-            doubts[counts[0] :] = new
+            if "version" in test and is_one_branch_clean:
+                del doubts[before:]
+            else:
+                doubts[before:] = [stop for stop in doubts[before:] if not self._is_asked_for(stop, test)]
         leave_if_they_may([node])
 
     def _is_asked_for(self, stop: Stop, test: str) -> bool:
@@ -307,7 +321,8 @@ class Reader:
         return stop.modules[0].partition("_")[0].lower() in test.replace("_", "")
 
     def _on_for(self, node: ast.For, scope: Scope) -> None:
-        listed, is_sure = self.turns_over(self.values.value(node.iter, scope)), True
+        listed = self.turns_over(self.values.value(node.iter, scope))
+        is_sure = True
         try:
             for item in list(listed.items):
                 self.values.assign(node.target, item, scope)
@@ -394,7 +409,8 @@ class Reader:
             allow([node], scope)
 
     def _attempt(self, node: ast.Try, scope: Scope) -> None:
-        unseen, is_plain_try = self._doubts.unseen, all(map(_cannot_fail_unseen, node.body))
+        unseen = self._doubts.unseen
+        is_plain_try = all(map(_cannot_fail_unseen, node.body))
 
         def is_sure_to_pass() -> bool:
             return not node.handlers or (is_plain_try and self._doubts.unseen == unseen)
@@ -408,7 +424,8 @@ class Reader:
         except Leave as leave:
             if not is_sure_to_pass():
                 forget(node.handlers, scope)
-                leave.is_sure, leave.jump = False, max(leave.jump, scopes.furthest_jump(node.handlers))
+                leave.is_sure = False
+                leave.jump = max(leave.jump, scopes.furthest_jump(node.handlers))
             raise
         if is_sure_to_pass():
             allow(node.handlers, scope)
@@ -418,7 +435,9 @@ class Reader:
         imported = scopes.bound_in(item for item in node.body if isinstance(item, (ast.Import, ast.ImportFrom)))
         kept = {name: scope.get(name) for name in imported if self._doubts.unseen == unseen}
         self._maybe(node.orelse, scope)
-        forget([*node.handlers, *(node.body if is_plain_try else ())], scope)
+        forget(node.handlers, scope)
+        if is_plain_try:
+            forget(node.body, scope)
         scope.names.update(kept)
         leave_if_they_may([*node.handlers, *node.orelse])
 

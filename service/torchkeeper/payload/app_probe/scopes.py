@@ -27,7 +27,9 @@ class Leave(Exception):
     """The code jumps, or if it is not sure, may."""
 
     def __init__(self, jump: Jump, is_sure: bool = True, value: Any = UNKNOWN) -> None:
-        self.jump, self.is_sure, self.value = jump, is_sure, value
+        self.jump = jump
+        self.is_sure = is_sure
+        self.value = value
 
 
 def inside(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -70,18 +72,22 @@ def bound_in(nodes: Iterable[ast.AST]) -> set[str]:
     return set(filter(None, map(_bound_by, inside(nodes))))
 
 
+def _set_unknown(name: str, scope: Scope) -> None:
+    if name == "*":  # from ... import *
+        scope.module.is_open = True
+    scope.set(name, UNKNOWN)
+
+
 def forget(nodes: Iterable[ast.AST], scope: Scope) -> None:
     """Makes the names that these may bind exist, with no known value."""
     for name in bound_in(nodes):
-        scope.module.is_open |= name == "*"
-        scope.set(name, UNKNOWN)
+        _set_unknown(name, scope)
 
 
 def allow(nodes: Iterable[ast.AST], scope: Scope) -> None:
     """For statements that did not run. Nobody is blamed for using their names, in case they do run in the app."""
     for name in bound_in(nodes) - scope.names.keys():
-        scope.module.is_open |= name == "*"
-        scope.set(name, UNKNOWN)
+        _set_unknown(name, scope)
         if scope.outer is None:
             scope.module.unbound.add(name)
 
@@ -103,5 +109,4 @@ def blurring(nodes: Iterable[ast.AST], scope: Scope) -> Iterator[None]:
     finally:
         for name in names:
             if name not in scope.names or (name in before and not _is_same(before[name], scope.names[name])):
-                scope.module.is_open |= name == "*"
-                scope.set(name, UNKNOWN)
+                _set_unknown(name, scope)

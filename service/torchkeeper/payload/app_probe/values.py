@@ -33,7 +33,9 @@ class Listed:
 
     def __init__(self, items: Iterable[Any] = (), is_sure: bool = True, steers: Listed | None = None) -> None:
         """`steers`: changing this list changes that one, as with the folders that os.walk gives."""
-        self.items, self.is_sure, self._steers = list(items), is_sure, steers
+        self.items = list(items)
+        self.is_sure = is_sure
+        self._steers = steers
 
     def doubt(self) -> None:
         """From now on it may lack some of the items."""
@@ -85,7 +87,9 @@ class FileSpec:
 
 class Scope:
     def __init__(self, module: Module, outer: Scope | None = None, is_class: bool = False) -> None:
-        self.module, self.outer, self.is_class = module, outer, is_class
+        self.module = module
+        self.outer = outer
+        self.is_class = is_class
         self.names: dict[str, Any] = {} if outer else module.names
 
     def get(self, name: str) -> Any:
@@ -107,13 +111,17 @@ class Function:
     """One of the app's or a node's. It holds no syntax tree, so that memory does not grow with the nodes."""
 
     def __init__(self, scope: Scope, lines: tuple[int, int], defaults: dict[str, Any], decorators: set[str]) -> None:
-        self.scope, self.lines, self.defaults, self.decorators = scope, lines, defaults, decorators
+        self.scope = scope
+        self.lines = lines
+        self.defaults = defaults
+        self.decorators = decorators
         self.is_async = self.was_followed = self.is_running = False
 
 
 class Class:
     def __init__(self, names: dict[str, Any], bases: list[Any]) -> None:
-        self.names, self.bases = names, [base for base in bases if isinstance(base, Class)]
+        self.names = names
+        self.bases = [base for base in bases if isinstance(base, Class)]
 
     def find(self, name: str) -> Any:
         """None if neither it nor a base that is known has the name."""

@@ -16,8 +16,11 @@ class Blocks:
     """Builds the blocks. `kernels` is the module of that name, and `suite` its Kernels."""
 
     def __init__(self, kernels: Any, suite: Any) -> None:
-        self.kernels, self.random, self.plain_attention = kernels, suite.random, suite.plain_attention
-        self.torch, self.functional = suite.torch, suite.torch.nn.functional
+        self.kernels = kernels
+        self.random = suite.random
+        self.plain_attention = suite.plain_attention
+        self.torch = suite.torch
+        self.functional = suite.torch.nn.functional
 
     def weight(self, outputs: int, inputs: int, dtype: Any) -> Any:
         return self.random((outputs, inputs), dtype, inputs**-0.5)
@@ -62,7 +65,8 @@ class Blocks:
 
     def unet(self, tokens: int, heads: int, side: int, dtype: Any, layers: int = 4) -> Run:
         """As in SDXL: transformer layers that also attend to a prompt, and a ResNet block."""
-        functional, linear, width = self.functional, self.functional.linear, heads * 64
+        functional, linear = self.functional, self.functional.linear
+        width = heads * 64
         latent, prompt = self.random((1, tokens, width), dtype), self.random((1, 77, width), dtype)
         square, scale = self.weight(width, width, dtype), self.random((width,), dtype)
         up, down = self.weight(width * 8, width, dtype), self.weight(width, width * 4, dtype)
@@ -95,7 +99,8 @@ class Blocks:
 
     def dit(self, tokens: int, heads: int, dtype: Any) -> Run:
         """As in Flux, at half its width. Four MLPs make up the share of matrix maths that the narrowing takes away."""
-        functional, linear, width = self.functional, self.functional.linear, heads * 128
+        functional, linear = self.functional, self.functional.linear
+        width = heads * 128
         latent, modulation = self.random((1, tokens, width), dtype), self.random((1, 1, width), dtype)
         turn, square = self.random((tokens, 128), self.torch.float32), self.weight(width, width, dtype)
         up, down = self.weight(width * 3, width, dtype), self.weight(width, width * 3, dtype)

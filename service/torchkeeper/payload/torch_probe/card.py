@@ -42,8 +42,11 @@ def describe(torch: Any, properties: Any, is_nvidia: bool) -> dict[str, Any]:
 
 
 def shrink_for(device: dict[str, Any], units_in_one: int = 1) -> int:
-    units, capability = (device["units"] or 32) * units_in_one, device["capability"]
-    return 4 if units < 20 or (capability and capability < [7, 0]) else 2 if units < 60 else 1
+    units = (device["units"] or 32) * units_in_one
+    capability = device["capability"]
+    if units < 20 or (capability and capability < [7, 0]):
+        return 4
+    return 2 if units < 60 else 1
 
 
 def true_shrink(device: dict[str, Any]) -> int:

@@ -57,7 +57,8 @@ def attention_backends(torch: Any) -> dict[str, bool]:
     if not hasattr(torch.nn.functional, "scaled_dot_product_attention"):
         return {}
     before = {name: getattr(torch.backends.cuda, f"{flags[name]}_enabled")() for name in offered}
-    heads, works = torch.empty((1, 8, 128, 64), dtype=torch.float16, device="cuda").normal_(0, 1), {}
+    heads = torch.empty((1, 8, 128, 64), dtype=torch.float16, device="cuda").normal_(0, 1)
+    works = {}
     for chosen in offered:
         for name, switch in offered.items():
             switch(name == chosen)

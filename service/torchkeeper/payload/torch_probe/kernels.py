@@ -36,12 +36,18 @@ class Kernels:
     """
 
     def __init__(self, torch: Any, device: str, shrink: int, has_bf16: bool) -> None:
-        self.torch, self.device, self.shrink, self.has_bf16 = torch, device, shrink, has_bf16
+        self.torch = torch
+        self.device = device
+        self.shrink = shrink
+        self.has_bf16 = has_bf16
         self.half, self.single = torch.float16, torch.float32
         self.brain = torch.bfloat16 if has_bf16 else self.half
-        self.small, self.medium, self.large = 128 // shrink, 256 // shrink, 512 // shrink
+        self.small = 128 // shrink
+        self.medium = 256 // shrink
+        self.large = 512 // shrink
         # A smaller card's rating needs one matmul at full size, in the precision that apps use on that card.
-        self.needs_full_size, self.apps_half = False, self.half
+        self.needs_full_size = False
+        self.apps_half = self.half
 
     def random(self, shape: tuple[int, ...], dtype: Any, scale: float = 1.0) -> Any:
         return self.torch.empty(shape, dtype=dtype, device=self.device).normal_(0, scale)
@@ -141,7 +147,10 @@ class Spec(NamedTuple):
     is_long: bool = False  # it takes milliseconds, so fewer samples will do
 
 
-UNET, VAE, DIT = EVERY_BLOCK = ("block-unet", "block-vae", "block-dit")
+UNET = "block-unet"
+VAE = "block-vae"
+DIT = "block-dit"
+EVERY_BLOCK = (UNET, VAE, DIT)
 # In the order in which they are shown.
 SPECS = (
     Spec(

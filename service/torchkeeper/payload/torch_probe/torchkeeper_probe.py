@@ -44,8 +44,11 @@ def loaded_libraries() -> list[str]:
     if sys.platform == "win32":
         import ctypes
 
-        modules, used, name = (ctypes.c_void_p * 4096)(), ctypes.c_uint32(), ctypes.create_unicode_buffer(32768)
-        kernel32, paths = ctypes.WinDLL("kernel32"), []
+        modules = (ctypes.c_void_p * 4096)()
+        used = ctypes.c_uint32()
+        name = ctypes.create_unicode_buffer(32768)
+        kernel32 = ctypes.WinDLL("kernel32")
+        paths = []
         kernel32.K32EnumProcessModules(ctypes.c_void_p(-1), modules, ctypes.sizeof(modules), ctypes.byref(used))
         for module in modules[: used.value // ctypes.sizeof(ctypes.c_void_p)]:
             kernel32.GetModuleFileNameW(ctypes.c_void_p(module), name, len(name))
@@ -61,12 +64,17 @@ class Probe:
     def __init__(self, request: dict[str, Any]) -> None:
         self.request = request
         self.output = open(request["output"], "a", encoding="ascii")  # noqa: SIM115
-        self.kernels, self.stopwatch, self.cards = sibling("kernels"), sibling("stopwatch"), sibling("card")
-        self.blocks, self.host = sibling("blocks"), self.stopwatch.HostWatch()
+        self.kernels = sibling("kernels")
+        self.stopwatch = sibling("stopwatch")
+        self.cards = sibling("card")
+        self.blocks = sibling("blocks")
+        self.host = self.stopwatch.HostWatch()
         self.specs = {spec.name: spec for spec in (*self.kernels.SPECS, *self.blocks.SPECS)}
         self.torch: Any = None
         self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
-        self.device, self.shrink, self.has_bf16 = "cpu", 1, False
+        self.device = "cpu"
+        self.shrink = 1
+        self.has_bf16 = False
         self.described: dict[str, Any] = {}
         self.head_start: Any = None
         self.warned: set[str] = set()
@@ -141,8 +149,12 @@ class Probe:
         if not card.is_available():
             return {"gpu_available": False}
         device = self.cards.describe(torch, card.get_device_properties(0), name == "cuda" and not torch.version.hip)
-        capability, self.described, self.shrink = device["capability"], device, self.cards.shrink_for(device)
-        self.has_bf16 = capability >= [8, 0] if capability else not (device["gfx"] or "").startswith(("gfx8", "gfx10"))
+        self.described = device
+        self.shrink = self.cards.shrink_for(device)
+        if device["capability"]:
+            self.has_bf16 = device["capability"] >= [8, 0]
+        else:
+            self.has_bf16 = not (device["gfx"] or "").startswith(("gfx8", "gfx10"))
         self.limit_memory(card, MEMORY_LIMIT_BYTES)
         card.synchronize()
         if torch.version.hip:  # a layer with a bias is what goes through hipBLASLt, which some cards lack
@@ -161,10 +173,11 @@ class Probe:
 
         A package's start-up file can turn off cuDNN or fused attention for every program in the environment.
         """
-        backends, kinds = self.torch.backends, ("flash", "mem_efficient", "cudnn")
-        fused = [kind for kind in kinds if hasattr(backends.cuda, f"enable_{kind}_sdp")]
-        for kind in fused if self.request["arm"].get("fused_attention") else ():
-            getattr(backends.cuda, f"enable_{kind}_sdp")(True)
+        backends = self.torch.backends
+        fused = [kind for kind in ("flash", "mem_efficient", "cudnn") if hasattr(backends.cuda, f"enable_{kind}_sdp")]
+        if self.request["arm"].get("fused_attention"):
+            for kind in fused:
+                getattr(backends.cuda, f"enable_{kind}_sdp")(True)
         enabled = [getattr(backends.cuda, f"{kind}_sdp_enabled")() for kind in fused]
         return {"cudnn_enabled": bool(backends.cudnn.enabled), "attention_enabled": any(enabled) if fused else None}
 
@@ -222,15 +235,17 @@ class Probe:
         small.update(blocks.for_card(4, *size[1:]))
 
         def once(name: str) -> None:
-            self.stopwatch.accuracy(work := small[name](), work.run())
+            work = small[name]()
+            self.stopwatch.accuracy(work, work.run())
 
         def attend(name: str) -> None:
             full_size[name]().run()
 
         attention = {spec.name: partial(attend, spec.name) for spec in self.kernels.SPECS if spec.is_attention}
         loaders = {"elementwise": [partial(blocks.elementwise, *size[1:])]}
-        for name in (name for name in small if self.specs[name].loads):
-            loaders.setdefault(self.specs[name].loads, []).append(partial(once, name))
+        for name in small:
+            if self.specs[name].loads:
+                loaders.setdefault(self.specs[name].loads, []).append(partial(once, name))
         self.say(begin="kernel:all")
         self.head_start.rehearse(list(loaders.values()), {**attention, **blocks.attention_calls(*size)})
 
@@ -239,7 +254,8 @@ class Probe:
         half = torch.float32 if pattern and re.search(pattern, self.described["name"]) else torch.float16
         size = (self.cards.true_shrink(self.described), half, torch.bfloat16 if self.has_bf16 else half)
         # Smaller matrices read low against a card's rating. The tiniest chips have no rating, and would take seconds.
-        suite.needs_full_size, suite.apps_half = self.shrink > 1 and (self.described["units"] or 32) >= 5, half
+        suite.needs_full_size = self.shrink > 1 and (self.described["units"] or 32) >= 5
+        suite.apps_half = half
         builders = {**suite.for_card(), **blocks.for_card(*size)}
         if self.head_start:
             self.rehearse(blocks, size, builders)
@@ -283,14 +299,17 @@ class Probe:
         return {"seconds": statistics.median(watch.samples)}
 
     def run_extras(self) -> None:
-        extras, torch, request = sibling("extras"), self.torch, self.request
+        extras = sibling("extras")
+        torch, request = self.torch, self.request
         if request["attention_backends"] and self.device == "cuda":
             self.step("attention-backends", lambda: {"attention_backends": extras.attention_backends(torch)})
         for name, (module, needs_card) in request["companions"].items():
             if self.device == "cuda" or not needs_card:
                 self.step(f"companion:{name}", lambda: extras.try_companion(torch, name, module, self.device))  # noqa: B023
         backends = extras.compile_backends(torch, self.device) if request["accelerators"] else []
-        for backend in ["eager", *backends] if backends else []:
+        if not backends:
+            return
+        for backend in ["eager", *backends]:
             self.step(f"accelerator:{backend}", lambda: self.time_network(extras, backend))  # noqa: B023
 
     def run(self) -> None:
