@@ -95,9 +95,9 @@ else:
     def unit_text() -> str:
         python = paths.own_python()
         # systemd refuses a quote or a backslash in the program's path, but not in an argument.
-        program = (
-            f"env {_unit_word(python).replace('$', '$$')}" if re.search(r"['\"\\$]", python) else _unit_word(python)
-        )
+        program = _unit_word(python)
+        if re.search(r"['\"\\$]", python):
+            program = f"env {program.replace('$', '$$')}"
         variables = "".join(f"Environment={_unit_word(setting)}\n" for setting in _moved_home())
         return (
             "[Unit]\n"

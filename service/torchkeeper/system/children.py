@@ -42,20 +42,21 @@ if sys.platform == "win32":
 
 else:
     # However this process ends, its end of the pipe closes, and the shell then ends the child's whole group.
-    _WATCHMAN = ("/bin/sh", "-c", 'read -r nothing; kill -s KILL -- "-$0"')
+    _WATCHDOG = ("/bin/sh", "-c", 'read -r nothing; kill -s KILL -- "-$0"')
 
     @contextmanager
     def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-        process, quiet = subprocess.Popen(command, start_new_session=True, **options), subprocess.DEVNULL
+        process = subprocess.Popen(command, start_new_session=True, **options)
+        quiet = subprocess.DEVNULL
         try:
-            watching = [*_WATCHMAN, str(process.pid)]
+            watching = [*_WATCHDOG, str(process.pid)]
             with subprocess.Popen(
                 watching, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", env={}, start_new_session=True
-            ) as watchman:
+            ) as watchdog:
                 try:
                     yield process
                 finally:
-                    watchman.kill()
+                    watchdog.kill()
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

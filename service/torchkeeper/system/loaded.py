@@ -17,7 +17,9 @@ if sys.platform == "win32":
         process = wintypes.HANDLE(_kernel32.OpenProcess(_QUERY_AND_READ, False, pid))
         if not process:
             return []
-        modules, used, name = (wintypes.HMODULE * 4096)(), wintypes.DWORD(), ctypes.create_unicode_buffer(32768)
+        modules = (wintypes.HMODULE * 4096)()
+        used = wintypes.DWORD()
+        name = ctypes.create_unicode_buffer(32768)
         try:
             _kernel32.K32EnumProcessModulesEx(process, modules, ctypes.sizeof(modules), ctypes.byref(used), _EVERY_KIND)
             return [

@@ -64,9 +64,11 @@ def _as_started(process: psutil.Process) -> tuple[str, ...]:
     """Its command. A Windows venv's python.exe only starts the base Python, which we name by that launcher."""
     command: list[str] = _or([], process.cmdline)
     parent = _or(None, process.parent) if sys.platform == "win32" and command else None
-    above: list[str] = _or([], parent.cmdline) if parent else []
-    if parent and above and above[1:] == command[1:]:
-        launcher = Path(_or(above[0], parent.exe))  # Wine tells only the command
+    if parent is None:
+        return tuple(command)
+    parent_command: list[str] = _or([], parent.cmdline)
+    if parent_command and parent_command[1:] == command[1:]:
+        launcher = Path(_or(parent_command[0], parent.exe))  # Wine tells only the command
         if launcher.stem.lower().startswith("python") and os.path.isfile(launcher.parent.parent / "pyvenv.cfg"):
             return (str(launcher), *command[1:])
     return tuple(command)
@@ -82,7 +84,7 @@ def _read(pid: int) -> Process | None:
     return Process(pid, name, _as_started(process))
 
 
-def _own_line() -> set[int]:
+def _own_pids() -> set[int]:
     """This process, and on Windows the venv launchers that stand before it."""
     own = {os.getpid()}
     if sys.platform == "win32" and sys.prefix != sys.base_prefix:
@@ -91,7 +93,7 @@ def _own_line() -> set[int]:
 
 
 def pids() -> set[int]:
-    return set(psutil.pids()) - _own_line()
+    return set(psutil.pids()) - _own_pids()
 
 
 def python_processes(among: set[int] | None = None) -> list[Process]:

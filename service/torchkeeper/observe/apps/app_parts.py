@@ -53,8 +53,11 @@ def code_of(environment: Environment) -> tuple[Code, Path] | None:
     folders = [environment.app_dir / name for name in code.folders]
     if environment.app == "comfyui" and (desktop := comfy_desktop.record_of(environment.prefix)):
         folders.insert(0, desktop.code)
-    marks = (code.entry, *(group.folder for group in code.nodes))
-    return next(((code, folder) for mark in marks for folder in folders if os.path.exists(folder / mark)), None)
+    for name in (code.entry, *(group.folder for group in code.nodes)):
+        for folder in folders:
+            if os.path.exists(folder / name):
+                return code, folder
+    return None
 
 
 def _matching(root: Path, *patterns: str) -> tuple[Path, ...]:
@@ -68,9 +71,11 @@ def _has(trait: Trait, root: Path) -> bool:
 def _switched_off(code: Code, file: Path | None) -> tuple[set[str], str]:
     """The extensions that the app's settings turn off, and what its switch for all of them says."""
     settings = files.read_json(file) if file else None
-    settings = settings if isinstance(settings, dict) else {}
-    named = settings.get("disabled_extensions")
-    names = {*map(str, named if isinstance(named, list) else ()), *code.always_off}
+    if not isinstance(settings, dict):
+        settings = {}
+    names = set(code.always_off)
+    if isinstance(named := settings.get("disabled_extensions"), list):
+        names.update(map(str, named))
     return names, str(settings.get("disable_all_extensions"))
 
 
@@ -87,8 +92,11 @@ def _queued(code: Code, data: Path) -> set[str]:
 
 def _late_imports(code: Code, root: Path, site: Path, options: set[str]) -> Iterator[tuple[Path, str, str]]:
     for late in code.late_imports:
-        if options.isdisjoint(late.unless) and not (late.only_with and options.isdisjoint(late.only_with)):
-            yield from (((site if late.in_packages else root) / late.file, late.words, name) for name in late.modules)
+        if options.intersection(late.unless) or (late.only_with and options.isdisjoint(late.only_with)):
+            continue
+        folder = site if late.in_packages else root
+        for module in late.modules:
+            yield folder / late.file, late.words, module
 
 
 def _node_at(place: Path, group: Nodes, shared_paths: tuple[Path, ...]) -> Source | None:
@@ -96,9 +104,9 @@ def _node_at(place: Path, group: Nodes, shared_paths: tuple[Path, ...]) -> Sourc
     if group.files and place.match(group.files) and os.path.isfile(place):
         paths = (place.parent, *shared_paths) if group.is_on_path else shared_paths
         return Source(kind, place.stem, place.parent, (place,), paths, runs_apart=group.runs_apart)
-    loaded = (
-        tuple(filter(os.path.isfile, _matching(place, group.inside))) if group.inside and os.path.isdir(place) else ()
-    )
+    if not (group.inside and os.path.isdir(place)):
+        return None
+    loaded = tuple(filter(os.path.isfile, _matching(place, group.inside)))
     if not loaded:
         return None
     has_installer = bool(group.installer and os.path.isfile(place / group.installer))
@@ -109,16 +117,17 @@ def _node_at(place: Path, group: Nodes, shared_paths: tuple[Path, ...]) -> Sourc
 
 def _nodes(code: Code, root: Path, folders: AppFolders, launch: Launch) -> Iterator[Source]:
     off, switch = _switched_off(code, folders.settings)
-    options, named = {switch, *launch.app_options}, set()
+    options = {switch, *launch.app_options}
+    named = set()
     for group in code.nodes:
         shared_paths = tuple(root / folder for trait, folder in group.searches if _has(trait, root))
         must_define = group.must_define[1] if group.must_define and _has(group.must_define[0], root) else ()
         places = (sorted(Path(entry.path) for entry in files.entries(folder)) for folder in folders.of_nodes[group])
         for place in itertools.chain(*places):
             is_off = place.name in off or place.name.startswith(".") or place.name.endswith(".disabled")
-            node = (
-                None if is_off or not _is_loaded(group, place.name, options) else _node_at(place, group, shared_paths)
-            )
+            if is_off or not _is_loaded(group, place.name, options):
+                continue
+            node = _node_at(place, group, shared_paths)
             if node is None:
                 continue
             name = f"{node.name} in {place.parent}" if (node.kind, node.name) in named else node.name
@@ -126,23 +135,32 @@ def _nodes(code: Code, root: Path, folders: AppFolders, launch: Launch) -> Itera
             yield node._replace(name=name, has_entry_point=bool(group.must_define), must_define=must_define)
 
 
+def _requirements_name(code: Code, root: Path, environment: Environment) -> str:
+    if code.windows_requirements and layout.platform_of(environment) == "windows":
+        return code.windows_requirements
+    return code.requirements if os.path.exists(root / code.requirements) else "requirements.txt"
+
+
 def sources(environment: Environment, launch: Launch) -> list[Source]:
     found = code_of(environment)
     if found is None:
         return []
-    (code, root), name = found, profile_of(environment.app).name
+    code, root = found
     folders = AppFolders(code, root, environment, launch)
-    needs = code.windows_requirements if layout.platform_of(environment) == "windows" else None
-    paths = (root, *_matching(root, *code.paths))
-    needs = needs or (code.requirements if os.path.exists(root / code.requirements) else "requirements.txt")
-    app = Source("app", name, root, (root / code.entry,), paths, root / needs)._replace(
+    app = Source(
+        "app",
+        profile_of(environment.app).name,
+        root,
+        files=(root / code.entry,),
+        paths=(root, *_matching(root, *code.paths)),
+        requirements=root / _requirements_name(code, root, environment),
         only=tuple((root / folder, module) for folder, module in code.only),
         late_imports=tuple(_late_imports(code, root, environment.site_packages, set(launch.app_options))),
     )
     parts = [app] if os.path.isfile(root / code.entry) else []
     parts += _nodes(code, root, folders, launch)
     queued = _queued(code, folders.data or root)
-    return [part._replace(is_queued=True) if part.folder.name.lower() in queued else part for part in parts]
+    return [part._replace(is_queued=part.folder.name.lower() in queued) for part in parts]
 
 
 def gaps(environment: Environment, launch: Launch) -> list[str]:
@@ -154,9 +172,14 @@ def gaps(environment: Environment, launch: Launch) -> list[str]:
 def comes_before_queue(environment: Environment, where: str) -> bool:
     """Whether the app gets to that place, as in "main.py, line 9", before it has installed what is queued."""
     found = code_of(environment)
-    place = found and re.fullmatch(rf"(?:.*[\\/])?{re.escape(found[0].entry)}, line (\d+)", where)
-    lines = files.read_utf8(found[1] / found[0].entry).splitlines() if found and place else []
-    return bool(found and place and found[0].runs_queue_at in lines[int(place[1]) :])
+    if found is None:
+        return False
+    code, root = found
+    place = re.fullmatch(rf"(?:.*[\\/])?{re.escape(code.entry)}, line (\d+)", where)
+    if place is None:
+        return False
+    later_lines = files.read_utf8(root / code.entry).splitlines()[int(place[1]) :]
+    return code.runs_queue_at in later_lines
 
 
 def places_to_watch(environment: Environment, launch: Launch) -> tuple[list[Path], list[Path]]:
@@ -164,7 +187,8 @@ def places_to_watch(environment: Environment, launch: Launch) -> tuple[list[Path
     found = code_of(environment)
     if found is None:
         return [], []
-    root, folders = found[1], AppFolders(*found, environment, launch)
+    code, root = found
+    folders = AppFolders(code, root, environment, launch)
     own = [root, root / ".git", *itertools.chain(*folders.of_nodes.values()), *folders.paths_files]
     if folders.settings:
         own.append(folders.settings)
@@ -177,7 +201,10 @@ def places_to_watch(environment: Environment, launch: Launch) -> tuple[list[Path
 
 def traits(environment: Environment) -> tuple[str, ...] | None:
     """Those of the profile's traits that this version of the app has. None if its code is kept elsewhere."""
-    found, known = code_of(environment), profile_of(environment.app).traits
-    if found is None or not os.path.exists(found[1] / found[0].entry):
+    found = code_of(environment)
+    if found is None:
         return None
-    return tuple(name for name, trait in known.items() if _has(trait, found[1]))
+    code, root = found
+    if not os.path.exists(root / code.entry):
+        return None
+    return tuple(name for name, trait in profile_of(environment.app).traits.items() if _has(trait, root))

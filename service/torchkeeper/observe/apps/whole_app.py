@@ -31,7 +31,8 @@ def modules_of(package: Distribution) -> list[str]:
 
 
 def needs_of(package: Distribution, environment: Environment) -> set[str]:
-    platform, python = layout.platform_of(environment), environment.python_version
+    platform = layout.platform_of(environment)
+    python = environment.python_version
     return {canonical(item.name) for item in package.requirements if applies(item, platform, python)}
 
 

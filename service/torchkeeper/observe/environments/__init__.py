@@ -1,1 +1,1 @@
-"""Finding environments, their layout and launch settings, and who is using them."""
+"""Finding environments, their layout, and who is using them."""

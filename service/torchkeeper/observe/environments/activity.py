@@ -24,7 +24,9 @@ def _stem(word: str) -> str:
 
 
 def _absolute(process: Process, word: str) -> Path:
-    return Path(word) if os.path.isabs(word) else (process.cwd() or Path(os.sep)) / word
+    if os.path.isabs(word):
+        return Path(word)
+    return (process.cwd() or Path(os.sep)) / word
 
 
 def interpreter_of(process: Process) -> Path | None:
@@ -48,7 +50,9 @@ def _runs_in(process: Process, environment: Environment) -> bool:
 
 
 def _option_values(command: Sequence[str], names: Sequence[str]) -> list[str]:
-    words = [part for word in command for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    words = []
+    for word in command:
+        words += word.split("=", 1) if word.startswith("--") else [word]
     return [value for name, value in pairwise(words) if name in names]
 
 
@@ -56,7 +60,8 @@ def _installer_name(process: Process) -> str | None:
     if not _CHANGING & set(process.command):
         return None
     names = [_stem(word) for word in process.command[:6]]
-    names += ["pip"] if any(word.endswith("__pip-runner__.py") or word == "-mpip" for word in process.command) else []
+    if any(word.endswith("__pip-runner__.py") or word == "-mpip" for word in process.command):
+        names.append("pip")
     return next((name for name in names if name in ("uv", "pip", "conda", "mamba", "micromamba")), None)
 
 
@@ -85,15 +90,20 @@ def _installer_among(running: Sequence[Process], environment: Environment) -> st
 
 def scripts_among(running: Sequence[Process], environment: Environment) -> list[Path]:
     """The scripts that those of the processes run which use the environment's Python."""
-    ours = (process for process in running if _runs_in(process, environment))
-    named = ((process, next((word for word in process.command if word.endswith(".py")), None)) for process in ours)
-    return list(dict.fromkeys(_absolute(process, word) for process, word in named if word))
+    scripts = []
+    for process in running:
+        script = next((word for word in process.command if word.endswith(".py")), None)
+        if script and _runs_in(process, environment):
+            scripts.append(_absolute(process, script))
+    return list(dict.fromkeys(scripts))
 
 
 def installer(environment: Environment, running: Sequence[Process] | None = None) -> str | None:
     """Names the pip, uv or conda that is changing the environment, if one is."""
     seen = _installer_among(processes.python_processes() if running is None else running, environment)
-    return seen or ("uv" if processes.is_flocked(environment.prefix / UV_LOCK) else None)
+    if seen is None and processes.is_flocked(environment.prefix / UV_LOCK):
+        return "uv"
+    return seen
 
 
 def _is_ours(process: Process) -> bool:
@@ -124,8 +134,10 @@ def app_process(environment: Environment, running: Sequence[Process] | None = No
 def process_using(environment: Environment) -> str | None:
     """Names an installer or an app. It goes by processes alone, so the holder of uv's lock can ask."""
     running = processes.python_processes()
+    if name := _installer_among(running, environment):
+        return name
     app = app_process(environment, running)
-    return _installer_among(running, environment) or (describe(app) if app else None)
+    return describe(app) if app else None
 
 
 def app_processes(environment: Environment) -> list[Process]:
@@ -147,4 +159,5 @@ def is_the_app(process: Process, environment: Environment) -> bool:
 
 def describe(process: Process) -> str:
     script = next((os.path.basename(word) for word in process.command[1:] if word.endswith(".py")), None)
-    return f"{process.name}{f' {script}' if script else ''} (process {process.pid})"
+    name = f"{process.name} {script}" if script else process.name
+    return f"{name} (process {process.pid})"

@@ -37,10 +37,16 @@ def _record(file: Path, entry: dict[str, Any], prefix: Path) -> Record | None:
     install = _path(entry, "installPath")
     if install is None:
         return None
-    base, venvs = None, [install / "ComfyUI" / ".venv", install / "envs" / "default"]
+    base = None
+    venvs = [install / "ComfyUI" / ".venv", install / "envs" / "default"]
     if entry.get("adopted") is True:
-        base, python = _path(entry, "adoptedBaseDir"), _path(entry, "adoptedPythonPath")
-        venvs = [python.parent.parent] if python else [base / ".venv"] if base else []
+        base = _path(entry, "adoptedBaseDir")
+        if python := _path(entry, "adoptedPythonPath"):
+            venvs = [python.parent.parent]
+        elif base:
+            venvs = [base / ".venv"]
+        else:
+            return None
     if not any(os.path.normcase(os.path.realpath(venv)) == os.path.normcase(prefix) for venv in venvs):
         return None
     options, variables = entry.get("launchArgs"), entry.get("envVars")
@@ -51,7 +57,9 @@ def _record(file: Path, entry: dict[str, Any], prefix: Path) -> Record | None:
 def record_of(prefix: Path) -> Record | None:
     for file in filter(os.path.exists, record_files()):
         entries = files.read_json(file)
-        for entry in entries if isinstance(entries, list) else ():
-            if record := isinstance(entry, dict) and _record(file, entry, prefix):
+        if not isinstance(entries, list):
+            continue
+        for entry in entries:
+            if isinstance(entry, dict) and (record := _record(file, entry, prefix)):
                 return record
     return None

@@ -53,4 +53,5 @@ def identify(prefix: Path) -> tuple[App | None, Path | None, str]:
         name = app.name
     else:
         name = next((part for part in reversed(prefix.parts) if part.lower() not in _GENERIC_NAMES), prefix.name)
-    return app, folder if app or prefix.name.lower() in _GENERIC_NAMES else None, name
+    has_own_folder = app is not None or prefix.name.lower() in _GENERIC_NAMES
+    return app, (folder if has_own_folder else None), name

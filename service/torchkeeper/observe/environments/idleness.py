@@ -14,7 +14,7 @@ from torchkeeper.system.processes import Process
 
 WORKING_SHARE = 0.15  # of one core. A web server that is only asked for its status takes far less
 # The share is taken over no less, so that one clock tick is no work, and no more, so that a short job still is.
-_MOMENT_S, _WHILE_S = 1.0, 30.0
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 1.0, 30.0
 _BURST_S = 5  # an idle app may do this many seconds' housekeeping in one go
 _SEARCH_S = 0.5
 
@@ -22,12 +22,12 @@ _SEARCH_S = 0.5
 class AppWatch:
     """Follows whether an environment's app is working.
 
-    Call `look` now and then. CPU time adds up, so work between two looks is not missed.
+    Poll it with `look`. CPU time adds up, so work between two polls is not missed.
     """
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._looks: deque[tuple[float, dict[int, float]]] = deque()
+        self._polls: deque[tuple[float, dict[int, float]]] = deque()
         self._pids: set[int] = set()
         self._searched = -_SEARCH_S
         self.process: Process | None = None  # None while the app is closed
@@ -37,20 +37,22 @@ class AppWatch:
 
     def _search(self) -> None:
         found = activity.app_processes(self._environment)
-        self.process, self._searched = next(iter(found), None), time.monotonic()
+        self.process = found[0] if found else None
+        self._searched = time.monotonic()
         self._pids = processes.with_children({process.pid for process in found})
 
     def look(self) -> bool:
-        """Whether the app has started or worked since the look before."""
+        """Whether the app has started or worked since the last poll."""
         if time.monotonic() - self._searched >= _SEARCH_S:
             self._search()
-        now, used = time.monotonic(), processes.cpu_seconds(self._pids)
-        while len(self._looks) > 1 and now - self._looks[1][0] >= _MOMENT_S:
-            self._looks.popleft()
-        then, earlier = self._looks[0] if self._looks else (now, {})
+        now = time.monotonic()
+        used = processes.cpu_seconds(self._pids)
+        while len(self._polls) > 1 and now - self._polls[1][0] >= _SHORTEST_WINDOW_S:
+            self._polls.popleft()
+        then, earlier = self._polls[0] if self._polls else (now, {})
         spent = sum(seconds - earlier.get(pid, 0) for pid, seconds in used.items())
         has_opened = bool(used) and not earlier
-        allowed = WORKING_SHARE * min(max(now - then, _MOMENT_S), _WHILE_S)
+        allowed = WORKING_SHARE * min(max(now - then, _SHORTEST_WINDOW_S), _LONGEST_WINDOW_S)
         if now - then < _BURST_S:
             allowed = max(allowed, self._idle_share * _BURST_S)
         elif spent <= allowed:
@@ -58,13 +60,13 @@ class AppWatch:
         is_working = has_opened or spent > allowed
         if is_working:
             self.start_over()
-            self._looks.clear()
-        self._looks.append((now, used))
+            self._polls.clear()
+        self._polls.append((now, used))
         return is_working
 
     def start_over(self) -> None:
         self._quiet_since = time.monotonic()
 
     def quiet_s(self) -> float:
-        """How long it had been idle at the last look."""
-        return max(self._looks[-1][0] - self._quiet_since, 0) if self._looks else 0
+        """How long it had been idle at the last poll."""
+        return max(self._polls[-1][0] - self._quiet_since, 0) if self._polls else 0

@@ -67,7 +67,8 @@ def user_site(python_version: str | None) -> Path | None:
 
 def store_python(python_version: str) -> tuple[Path, Path] | None:
     """The Microsoft Store's Python of that version, and its user packages, which are not where `user_site` says."""
-    local, name = Path(os.environ.get("LOCALAPPDATA", "")), f"PythonSoftwareFoundation.Python.{python_version}_*"
+    local = Path(os.environ.get("LOCALAPPDATA", ""))
+    name = f"PythonSoftwareFoundation.Python.{python_version}_*"
     package = next((local / "Packages").glob(name), None) if os.name == "nt" else None
     if package is None:
         return None
@@ -75,29 +76,44 @@ def store_python(python_version: str) -> tuple[Path, Path] | None:
     return local / "Microsoft" / "WindowsApps" / package.name / "python.exe", site
 
 
-def _added_by_pth(site: Path) -> list[Path]:
-    startup_files = sorted(entry.path for entry in files.entries(site) if entry.name.endswith(".pth"))
-    lines = (line.strip() for path in startup_files for line in files.read_text(Path(path)).splitlines())
-    named = [line for line in lines if line and not line.startswith(("#", "import ", "import\t")) and "\0" not in line]
-    return [Path(os.path.normpath(site / line)) for line in named]
+def _added_by_pth(environment: Environment) -> list[Path]:
+    site = environment.site_packages
+    # As that Python reads them.
+    encoding = "utf-8" if numbers(environment.python_version) >= (3, 13) else files.SYSTEM_ENCODING
+    added = []
+    for path in sorted(entry.path for entry in files.entries(site) if entry.name.endswith(".pth")):
+        for line in map(str.strip, files.read_text(Path(path), encoding=encoding).splitlines()):
+            if line and not line.startswith(("#", "import ", "import\t")) and "\0" not in line:
+                added.append(Path(os.path.normpath(site / line)))
+    return added
+
+
+def _base_sites(environment: Environment) -> list[Path] | None:
+    """The package folders of a venv's base Python. None if the venv is shut off from them."""
+    settings = venv_settings(environment.prefix)
+    if settings.get("include-system-site-packages", "").lower() != "true" or "home" not in settings:
+        return None
+    home = Path(settings["home"])
+    sites = site_folders(home.parent if home.name == "bin" else home)
+    return [site for site in sites if site.parent.name in ("Lib", f"python{environment.python_version}")]
+
+
+def _user_sites(environment: Environment, launch: Launch) -> list[Path]:
+    is_off_by_variable = launch.variables.get("PYTHONNOUSERSITE") and "-E" not in launch.flags
+    if environment.kind == "user" or is_off_by_variable or {"-I", "-s"}.intersection(launch.flags):
+        return []
+    site = user_site(environment.python_version)
+    return [site] if site and site != environment.site_packages else []
 
 
 def search_path(environment: Environment, launch: Launch) -> tuple[list[Path], list[Path]]:
     """The folders Python searches before the environment's own packages, and those it searches after."""
-    flags, variables = set(launch.flags), launch.variables
-    reads_variables = not flags & {"-I", "-E"} and environment.kind != "embedded"
-    before = [Path(part) for part in variables.get("PYTHONPATH", "").split(os.pathsep) if part and reads_variables]
-    user = None if environment.kind == "user" else user_site(environment.python_version)
-    no_user = flags & {"-I", "-s"} or (variables.get("PYTHONNOUSERSITE") and "-E" not in flags)
-    personal = [user] if user and not no_user and user != environment.site_packages else []
-    after = _added_by_pth(environment.site_packages)
+    before = []
+    if environment.kind != "embedded" and {"-I", "-E"}.isdisjoint(launch.flags):
+        before = [Path(part) for part in launch.variables.get("PYTHONPATH", "").split(os.pathsep) if part]
+    after = _added_by_pth(environment)
     if environment.kind != "venv":
-        return before + personal, after
-    settings = venv_settings(environment.prefix)
-    if settings.get("include-system-site-packages", "").lower() == "true" and "home" in settings:
-        home = Path(settings["home"])
-        base = site_folders(home.parent if home.name == "bin" else home)
-        after += personal + [
-            site for site in base if site.parent.name in ("Lib", f"python{environment.python_version}")
-        ]
+        before += _user_sites(environment, launch)
+    elif (base_sites := _base_sites(environment)) is not None:
+        after += _user_sites(environment, launch) + base_sites
     return before, after

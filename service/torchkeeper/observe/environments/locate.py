@@ -43,11 +43,14 @@ def at_prefix(prefix: Path, interpreter: Path | None = None) -> Environment | No
     # Only the folder is resolved: a venv's interpreter is a link to its base Python.
     prefix = Path(os.path.realpath(prefix))
     sites = layout.site_folders(prefix)
-    python = interpreter or next((prefix / name for name in _INTERPRETERS if os.path.lexists(prefix / name)), None)
-    kind = _kind(prefix) if sites else None
-    if kind is None or (python is None and kind != "venv"):
+    if not sites:
         return None
-    python = python or prefix / ("Scripts/python.exe" if sites[0].parent.name == "Lib" else "bin/python")
+    python = interpreter or next((prefix / name for name in _INTERPRETERS if os.path.lexists(prefix / name)), None)
+    kind = _kind(prefix)
+    if python is None:
+        if kind != "venv":
+            return None
+        python = prefix / ("Scripts/python.exe" if sites[0].parent.name == "Lib" else "bin/python")
     real_name = Path(os.path.realpath(python)).name
     site = max(sites, key=lambda folder: (folder.parent.name == real_name, has_torch(folder)))
     app, app_dir, name = identity.identify(prefix)
@@ -78,7 +81,10 @@ def user_environment(version: str, python: Path | None = None) -> Environment | 
     if python and "WindowsApps" in python.parts:
         return _store_environment(version)
     site = layout.user_site(version)
-    if site is None or not has_torch(site) or (python := python or _installed_python(version)) is None:
+    if site is None or not has_torch(site):
+        return None
+    python = python or _installed_python(version)
+    if python is None:
         return None
     site = Path(os.path.realpath(site))
     prefix = site.parent if sys.platform == "win32" else site.parents[2]
@@ -116,19 +122,30 @@ def inside(folder: Path) -> list[Environment]:
     return sorted(found.values(), key=lambda environment: not has_torch(environment.site_packages))
 
 
+def _of_folder(folder: Path) -> Environment | None:
+    real = Path(os.path.realpath(folder))
+    for environment in user_environments():
+        if real in (environment.prefix, environment.site_packages):
+            return environment
+    prefixes = [folder]
+    if folder.name == "site-packages":
+        prefixes += folder.parents[1:3]  # as on Windows, and as on Linux
+    for prefix in prefixes:
+        if found := at_prefix(prefix):
+            return found
+    return next(iter(inside(folder)), None)
+
+
 def locate(path: Path | str) -> Environment:
     """Finds the environment. `path` is a prefix, an interpreter, a site-packages folder or an app's folder."""
     given = Path(os.path.abspath(os.path.expanduser(path)))
     if not os.path.lexists(given):
         raise BadInput(f"{given} does not exist.")
-    if not os.path.isdir(given):
-        found = of_interpreter(given) if given.name.lower().startswith("python") else None
-    else:
-        real = Path(os.path.realpath(given))
-        personal = [item for item in user_environments() if real in (item.prefix, item.site_packages)]
-        above = given.parents[1:3] if given.name == "site-packages" else ()
-        found = next(filter(None, (*personal, at_prefix(given), *map(at_prefix, above))), None)
-        found = found or next(iter(inside(given)), None)
+    found = None
+    if os.path.isdir(given):
+        found = _of_folder(given)
+    elif given.name.lower().startswith("python"):
+        found = of_interpreter(given)
     if found is None:
         raise BadInput(f"{given} is not a Python environment, and has none inside. Name the app's folder or its venv.")
     return found

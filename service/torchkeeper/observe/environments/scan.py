@@ -50,8 +50,10 @@ class Scan:
 def _strings_under(data: object, keys: Sequence[str]) -> Iterator[str]:
     if isinstance(data, dict):
         yield from (value for key, value in data.items() if key in keys and isinstance(value, str))
-    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _strings_under(item, keys)
+        data = list(data.values())
+    if isinstance(data, list):
+        for item in data:
+            yield from _strings_under(item, keys)
 
 
 def _named_by_launchers(home: Path) -> Iterator[Path]:
@@ -59,8 +61,8 @@ def _named_by_launchers(home: Path) -> Iterator[Path]:
     roaming = Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming")
     settings = [*comfy_desktop.record_files(), home / ".pinokio/config.json"]
     for folder in (roaming, home / ".config"):
-        names = ("ComfyUI/config.json", "StabilityMatrix/library.json")
-        settings += [folder / name for name in (*names, "Pinokio/config.json")]
+        names = ("ComfyUI/config.json", "StabilityMatrix/library.json", "Pinokio/config.json")
+        settings += [folder / name for name in names]
     for path in settings:
         keys = ("basePath", "installPath", "adoptedBaseDir", "path", "LibraryPath", "home")
         yield from map(Path, _strings_under(files.read_json(path), keys))
@@ -92,12 +94,15 @@ def _walk(roots: Iterable[tuple[Path, int]], deadline: float) -> tuple[list[Envi
 
 
 def _look_at(folder: str) -> tuple[list[str], bool]:
-    below, is_prefix = [], False
+    """The subfolders that are worth searching, and whether the folder may itself be an environment."""
+    below = []
+    is_prefix = False
     try:
         with os.scandir(folder) as listing:
             for count, entry in enumerate(listing):
                 name = entry.name
-                is_prefix = is_prefix or name in _PREFIX_SIGNS
+                if name in _PREFIX_SIGNS:
+                    is_prefix = True
                 if entry.is_dir(follow_symlinks=False):
                     if name.lower() not in _SKIPPED and (name[0] != "." or name in (".venv", ".env")):
                         below.append(entry.path)
@@ -113,16 +118,22 @@ def of_running(running: Sequence[processes.Process]) -> list[Environment]:
     return [found for found in map(locate.of_interpreter, interpreters) if found]
 
 
-def scan(folders: Sequence[Path] = (), seconds: float = 20.0) -> Scan:
-    """Searches the given folders, or everywhere that apps are usually kept."""
-    deadline, home = time.monotonic() + seconds, Path.home()
-    roots = [(Path(os.path.abspath(folder)), MAX_DEPTH) for folder in folders] or [
+def _usual_places() -> list[tuple[Path, int]]:
+    """Each with the depth to search it to."""
+    home = Path.home()
+    return [
         *((path, 4) for path in _named_by_launchers(home)),
         *((home / place, depth) for place, depth in _KNOWN_PLACES.items()),
         (home, MAX_DEPTH),
         *((drive, _DRIVE_DEPTH) for drive in volumes.data_drives()),
     ]
-    found, complete = _walk(roots, deadline)
+
+
+def scan(folders: Sequence[Path] = (), seconds: float = 20.0) -> Scan:
+    """Searches the given folders, or everywhere that apps are usually kept."""
+    deadline = time.monotonic() + seconds
+    roots = [(Path(os.path.abspath(folder)), MAX_DEPTH) for folder in folders]
+    found, complete = _walk(roots or _usual_places(), deadline)
     if not folders:
         found += locate.user_environments() + of_running(processes.python_processes())
     # The first sighting wins, so that a user site's Python does not depend on what happens to be running.

@@ -20,7 +20,8 @@ from typing import Any
 
 _ENGINE = re.compile(r"pid_(\d+)_(luid_0x[0-9a-f]+_0x[0-9a-f]+)_(phys_\d+_eng_\d+)_engtype_(.*)")
 _DRM_ENGINES = ("engine-render", "engine-compute", "cycles-rcs", "cycles-ccs")
-_AS_DOUBLE, _VALID = 0x200, (0, 1)
+_AS_DOUBLE = 0x200  # PDH_FMT_DOUBLE
+_VALID = (0, 1)  # a counter's status
 
 
 def _number(path: Path) -> int | None:
@@ -56,30 +57,38 @@ class DrmClients:
     """
 
     def __init__(self, name: str, address: str, processes: Path = Path("/proc")) -> None:
-        self._name, self._address, self._processes = name, address, processes
+        self._name = name
+        self._address = address
+        self._processes = processes
         self._before = self._totals()
 
     def _clients(self) -> Iterator[tuple[str, dict[str, str]]]:
         for folder in self._processes.glob("[0-9]*"):
             with contextlib.suppress(OSError):  # it has ended, or is another user's
-                for link in (entry for entry in (folder / "fd").iterdir() if os.readlink(entry).startswith("/dev/dri")):
+                for link in (folder / "fd").iterdir():
+                    if not os.readlink(link).startswith("/dev/dri"):
+                        continue
                     text = (folder / "fdinfo" / link.name).read_text(encoding="ascii", errors="replace")
                     yield folder.name, dict(re.findall(r"^drm-([\w-]+):\s*(\S+)", text, re.MULTILINE))
 
     def _totals(self) -> dict[tuple[str, str, str], tuple[int, int]]:
         """By process, client and engine: the time that it was busy, and the time now."""
-        return {
-            (pid, client.get("client-id", ""), key): (int(busy), int(client.get(f"total-{key}", time.monotonic_ns())))
-            for pid, client in self._clients()
-            for key, busy in client.items()
-            if client.get("pdev") == self._address and key in _DRM_ENGINES
-        }
+        totals = {}
+        for pid, client in self._clients():
+            if client.get("pdev") != self._address:
+                continue
+            for engine, busy in client.items():
+                if engine in _DRM_ENGINES:
+                    now = client.get(f"total-{engine}", time.monotonic_ns())
+                    totals[pid, client.get("client-id", ""), engine] = int(busy), int(now)
+        return totals
 
     def read(self) -> dict[str, Any]:
         before, self._before = self._before, self._totals()
         shares = []
         for key, (busy, now) in self._before.items():
-            (pid, _, engine), (busy_then, then) = key, before.get(key, (busy, now))
+            pid, _, engine = key
+            busy_then, then = before.get(key, (busy, now))
             shares.append((pid, engine, round(100 * (busy - busy_then) / max(now - then, 1))))
         return {"name": self._name, "memory_used": None, "compute_processes": None, **_load(shares)}
 
@@ -116,7 +125,9 @@ class Counters:
     """
 
     def __init__(self, pdh: Any) -> None:
-        self._pdh, self._query, self._counters = pdh, ctypes.c_void_p(), (ctypes.c_void_p(), ctypes.c_void_p())
+        self._pdh = pdh
+        self._query = ctypes.c_void_p()
+        self._counters = (ctypes.c_void_p(), ctypes.c_void_p())
         paths = (r"\GPU Engine(*)\Utilization Percentage", r"\GPU Adapter Memory(*)\Dedicated Usage")
         pdh.PdhOpenQueryW(None, None, ctypes.pointer(self._query))
         errors = [
@@ -161,7 +172,8 @@ if sys.platform == "win32":
 
     def adapters() -> dict[str, str]:
         """Each card's name, by the id that the counters know it by."""
-        factory, adapter, found = ctypes.c_void_p(), ctypes.c_void_p(), dict[str, str]()
+        factory, adapter = ctypes.c_void_p(), ctypes.c_void_p()
+        found: dict[str, str] = {}
         idxgifactory = uuid.UUID("7b7166ec-21c7-44ae-b21a-c9ae321ae369").bytes_le
         enum_adapters, get_desc = 7, 8
         if ctypes.WinDLL("dxgi").CreateDXGIFactory(idxgifactory, ctypes.pointer(factory)):
@@ -169,7 +181,8 @@ if sys.platform == "win32":
         for index in range(64):
             if _call(factory, enum_adapters, ctypes.c_uint32(index), ctypes.pointer(adapter)):
                 break
-            _call(adapter, get_desc, ctypes.pointer(about := _Adapter()))
+            about = _Adapter()
+            _call(adapter, get_desc, ctypes.pointer(about))
             found[f"luid_0x{about.luid_high:08x}_0x{about.luid_low:08x}"] = about.name
         return found
 

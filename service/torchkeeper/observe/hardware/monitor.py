@@ -51,10 +51,22 @@ def _states_in(readings: list[dict[str, Any]], card: Gpu, since: float, until: f
     ]
 
 
+def _throttles(states: list[dict[str, Any]], hottest: int | None) -> tuple[str, ...]:
+    """What held the card back in more than a third of the readings."""
+    found = []
+    for name, bits in _THROTTLES.items():
+        if hottest and hottest < _HOT_C:
+            bits &= ~_SOFTWARE_THERMAL  # many laptops report that while they are cool
+        throttled = [state for state in states if (state["reasons"] or 0) & bits]
+        if len(throttled) * 3 > len(states):
+            found.append(name)
+    return tuple(found)
+
+
 class Observer:
     """Tells the cards and their load from what two child processes keep writing.
 
-    `load_reader` is the child that reads the system's own figures, and its output.
+    `process` runs nvml_reader.py and writes to `output`. `load_reader` is the same pair for load_reader.py.
     """
 
     def __init__(
@@ -64,7 +76,10 @@ class Observer:
         load_reader: tuple[subprocess.Popen[bytes], Path] | None = None,
         ignores_load: bool = False,
     ) -> None:
-        self._process, self._output, self._load_reader, self._ignores_load = process, output, load_reader, ignores_load
+        self._process = process
+        self._output = output
+        self._load_reader = load_reader
+        self._ignores_load = ignores_load
 
     def _readings(self) -> list[dict[str, Any]]:
         return _lines(self._output)
@@ -86,7 +101,9 @@ class Observer:
         nvidia = [codec.from_plain(Gpu, {"vendor": "nvidia", **card}) for card in first["cards"]]
         cards = nvidia + [card for card in others if not (nvidia and card.vendor == "nvidia")]
         driverless = not nvidia and any(card.vendor == "nvidia" for card in cards)
-        error = first.get("error") or ("no NVIDIA driver is loaded" if driverless else None)
+        error = first.get("error") or None
+        if error is None and driverless:
+            error = "no NVIDIA driver is loaded"
         cpu, has_battery = other_cards.cpu_name(), processes.has_battery()
         return Hardware(
             tuple(cards), first.get("driver"), first.get("cuda"), error, amd_driver, cpu, not error, has_battery
@@ -124,7 +141,7 @@ class Observer:
 
     def _has_other_user(self, card: Gpu, since: float, until: float, pid: int) -> bool:
         """Whether another process took a large share of the card, such as an idle app that woke."""
-        states = (self._system_states if paths.WINDOWS else self._states)(card, since, until)
+        states = self._system_states(card, since, until) if paths.WINDOWS else self._states(card, since, until)
         shares = [state.get("users", {}) for state in states]
         # In a container the driver knows processes by other numbers, and the probe would pass for a stranger.
         is_told_apart = paths.WINDOWS or any(str(pid) in users for users in shares)
@@ -141,22 +158,19 @@ class Observer:
             return True
         if paths.WINDOWS:
             return False  # every program with a window counts as a compute process there
-        counts = [[state["compute_processes"] or 0 for state in states] for states in (before, during)]
-        return all(counts) and max(counts[1]) > min(counts[0]) + 1
+        if not (before and during):
+            return False
+        fewest_before = min(state["compute_processes"] or 0 for state in before)
+        most_during = max(state["compute_processes"] or 0 for state in during)
+        return most_during > fewest_before + 1  # the one is the probe
 
     def load(self, card: Gpu, since: float, until: float) -> Load | None:
         states = self._states(card, since, until) if card.vendor == "nvidia" else []
         if not states:
             return None
         hottest = max(state["temperature_c"] or 0 for state in states) or None
-        # Many laptops report software thermal slowdown while they are cool.
-        believed = ~_SOFTWARE_THERMAL if hottest and hottest < _HOT_C else ~0
         return Load(
-            tuple(
-                name
-                for name, bits in _THROTTLES.items()
-                if sum(bool((state["reasons"] or 0) & bits & believed) for state in states) * 3 > len(states)
-            ),
+            _throttles(states, hottest),
             hottest,
             max(state["link_width"] or 0 for state in states) or None,  # the link narrows when idle
             states[0]["max_link_width"],
@@ -181,8 +195,10 @@ def observe(ignore_load: bool = False, identify_only: bool = False) -> Iterator[
             command = [paths.own_python(), str(script), *arguments]
             return stack.enter_context(children.child(command, output=output)), folder / script.stem
 
-        nvml, arguments = start(NVML_READER), None if identify_only else other_cards.load_reader_arguments()
-        yield Observer(*nvml, None if arguments is None else start(LOAD_READER, *arguments), ignore_load)
+        nvml = start(NVML_READER)
+        arguments = None if identify_only else other_cards.load_reader_arguments()
+        load_reader = None if arguments is None else start(LOAD_READER, *arguments)
+        yield Observer(*nvml, load_reader, ignore_load)
 
 
 def read_hardware() -> Hardware:

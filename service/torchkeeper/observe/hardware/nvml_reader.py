@@ -24,8 +24,11 @@ def _watts(function: str, card: Any) -> int | None:
 
 def _users(card: Any, pids: set[int]) -> dict[int, int]:
     """Each process's share of the card in the last half second. Those that have ended linger in NVML's samples."""
-    samples = _ask("nvmlDeviceGetProcessUtilization", card, int((time.time() - 0.5) * 1e6)) if len(pids) > 1 else None
-    return dict.fromkeys(pids, 0) | {sample.pid: sample.smUtil for sample in samples or () if sample.pid in pids}
+    shares = dict.fromkeys(pids, 0)
+    if len(pids) > 1:
+        samples = _ask("nvmlDeviceGetProcessUtilization", card, int((time.time() - 0.5) * 1e6)) or ()
+        shares |= {sample.pid: sample.smUtil for sample in samples if sample.pid in pids}
+    return shares
 
 
 def _identity(card: Any) -> dict[str, Any]:

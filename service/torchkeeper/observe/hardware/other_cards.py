@@ -9,6 +9,8 @@ from torchkeeper.model import Gpu
 from torchkeeper.system import files, registry
 
 SYSFS = Path("/sys")
+_DISPLAY_CONTROLLER = 0x03  # a PCI class
+_NVIDIA, _INTEL = 0x10DE, 0x8086  # PCI vendors
 DISPLAY_CLASS: tuple[registry.Hive, str] = (
     "HKEY_LOCAL_MACHINE",
     r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}",
@@ -50,12 +52,12 @@ def _pci_cards() -> list[tuple[Gpu, str]]:
     """The graphics cards on the PCI bus, each with its address."""
     cards = []
     for entry in files.entries(SYSFS / "bus/pci/devices"):
-        if (_number(Path(entry.path, "class"), 16) or 0) >> 16 != 3:
+        if (_number(Path(entry.path, "class"), 16) or 0) >> 16 != _DISPLAY_CONTROLLER:
             continue
         vendor = _number(Path(entry.path, "vendor"), 16)
-        if vendor == 0x10DE:
+        if vendor == _NVIDIA:
             cards.append((Gpu("nvidia", "NVIDIA card"), entry.name))
-        elif vendor == 0x8086:
+        elif vendor == _INTEL:
             built_in = entry.name[5:7] == "00"  # the CPU's own graphics sit on bus 0
             cards.append((Gpu("intel", "Intel graphics" if built_in else "Intel Arc", integrated=built_in), entry.name))
     return cards
@@ -77,7 +79,9 @@ def present_adapters() -> set[str]:
 
 
 def _registry_cards() -> tuple[list[Gpu], str | None]:
-    cards, driver, present = {}, None, present_adapters()
+    cards = {}
+    driver = None
+    present = present_adapters()
     hive, path = DISPLAY_CLASS
     for key in registry.subkeys(hive, path):
         values = registry.values(hive, f"{path}\\{key}")
@@ -85,7 +89,8 @@ def _registry_cards() -> tuple[list[Gpu], str | None]:
         if name not in present:
             continue
         if re.search("AMD|Radeon", name):
-            gfx, driver = amd.gfx_from_name(name), values.get("DriverVersion", driver)
+            gfx = amd.gfx_from_name(name)
+            driver = values.get("DriverVersion", driver)
             integrated = amd.is_integrated(gfx) or (gfx is None and name.endswith("Graphics"))
             total = memory if isinstance(memory, int) else None
             cards[name] = Gpu("amd", name, gfx=gfx, integrated=integrated, memory_total=total)
@@ -115,5 +120,7 @@ def load_reader_arguments() -> list[str] | None:
 
 def cpu_name() -> str | None:
     values = registry.values("HKEY_LOCAL_MACHINE", r"HARDWARE\DESCRIPTION\System\CentralProcessor\0")
-    found = re.search(r"^model name\s*: (.+)", files.read_utf8(Path("/proc/cpuinfo"), 4000), re.MULTILINE)
-    return str(values.get("ProcessorNameString") or (found[1] if found else "")).strip() or None
+    if name := values.get("ProcessorNameString"):
+        return str(name).strip() or None
+    found = re.search(r"^model name\s*: *(\S.*)", files.read_utf8(Path("/proc/cpuinfo"), 4000), re.MULTILINE)
+    return found[1].strip() if found else None

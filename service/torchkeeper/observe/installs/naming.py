@@ -36,8 +36,8 @@ def _is_managers(note: Note, environment: Environment) -> bool:
 
 
 def _starter(note: Note, environment: Environment) -> str | None:
-    app, folder = profile_of(environment.app), app_folder(environment)
-    if app.name and folder and any(script.name in app.entry_scripts for script in note.scripts):
+    app = profile_of(environment.app)
+    if app.name and environment.app_dir and any(script.name in app.entry_scripts for script in note.scripts):
         is_launcher = app.code is None or app.code.installs_requirements
         return f"by {app.name}'s launcher" if is_launcher else f"by {app.name} or one of its nodes"
     if note.scripts:
@@ -49,16 +49,18 @@ def _starter(note: Note, environment: Environment) -> str | None:
 
 
 def origin(note: Note, environment: Environment) -> Origin:
-    code, node, starter = profile_of(environment.app).code, _node(note, environment), _starter(note, environment)
-    the_node = node and f"the {'extension' if code and code.noun == 'extension' else 'node'} {node}"
+    code = profile_of(environment.app).code
+    node = _node(note, environment)
+    noun = "extension" if code and code.noun == "extension" else "node"
+    starter = _starter(note, environment) or f"with {note.tool}"
     if _is_managers(note, environment):
-        by = f"by ComfyUI-Manager for {the_node}" if node else "by ComfyUI-Manager"
+        by = f"by ComfyUI-Manager for the {noun} {node}" if node else "by ComfyUI-Manager"
     elif node and note.scripts:
-        by = f"by {the_node}"
+        by = f"by the {noun} {node}"
     elif node:
-        by = f"{starter or f'with {note.tool}'}, for {the_node}"
+        by = f"{starter}, for the {noun} {node}"
     else:
-        by = starter or f"with {note.tool}"
+        by = starter
     is_nodes_wish = bool(node and note.scripts)
     return Origin(
         by, secrets.hide(one_line(note.command, 500)), note.means_torch and not is_nodes_wish, note.stepped_aside

@@ -13,7 +13,8 @@ from torchkeeper.observe.environments.guard_files import notes_folder
 from torchkeeper.payload.guard.holding import FORMAT, PROGRAM, STOPPED
 from torchkeeper.system import files, own_files, paths
 
-_KEPT, _DAY_S = 500, 86400
+_KEPT = 500
+_DAY_S = 86400
 
 
 @dataclass(frozen=True)
@@ -77,14 +78,18 @@ def take_untold_stops() -> list[Note]:
         with contextlib.suppress(OSError):
             note = _read(file)
             own_files.rename(file, file.with_name(file.name.replace(STOPPED, ".json")))
-            found += [note] if note and time.time() - note.ended < _DAY_S else []
+            if note and time.time() - note.ended < _DAY_S:
+                found.append(note)
     return found
 
 
 def prune() -> None:
     """Drops the oldest notes, and what a killed installer left."""
-    others = (file for file in _files("") if file.suffix != ".json" and file.name != PROGRAM)
-    stale = [file for file in others if time.time() - (files.signature(file) or (0, 0))[1] / 1e9 > _DAY_S]
-    for file in (*_files(".json")[:-_KEPT], *stale):
+    unwanted = _files(".json")[:-_KEPT]
+    for file in _files(""):
+        _, changed_ns = files.signature(file) or (0, 0)
+        if file.suffix != ".json" and file.name != PROGRAM and time.time() - changed_ns / 1e9 > _DAY_S:
+            unwanted.append(file)
+    for file in unwanted:
         with contextlib.suppress(OSError):
             file.unlink()

@@ -24,7 +24,9 @@ def _command(process: Process) -> commands.Command | None:
 
 
 def _note_of(process: Process, environment: Environment) -> Note | None:
-    command, folder, began = _command(process), process.cwd(), process.started_at()
+    command = _command(process)
+    folder = process.cwd()
+    began = process.started_at()
     if command is None or folder is None or began is None or command.values("dry-run"):
         return None
     above = process.ancestors()
@@ -34,18 +36,18 @@ def _note_of(process: Process, environment: Environment) -> Note | None:
         command, str(folder), list(map(str, scripts)), naming.app_folder(environment), own_files, own_scripts
     )
     return Note(
-        FORMAT,
-        environment.site_packages,
-        command.tool,
-        command.redacted(),
-        min(began, time.time()),
-        time.time(),
-        folder,
-        tuple(reversed(scripts)),
-        tuple(file for file in map(Path, callers.files_of(command, str(folder))) if file.is_file()),
-        tuple(parent.name for parent in above),
-        process.is_typed(above),
-        "torch" in command.asked_outright(pins.held(str(environment.site_packages), ())) or is_launchers,
+        format=FORMAT,
+        site=environment.site_packages,
+        tool=command.tool,
+        command=command.redacted(),
+        began=min(began, time.time()),
+        ended=time.time(),
+        folder=folder,
+        scripts=tuple(reversed(scripts)),
+        files=tuple(file for file in map(Path, callers.files_of(command, str(folder))) if file.is_file()),
+        programs=tuple(parent.name for parent in above),
+        in_terminal=process.is_typed(above),
+        means_torch="torch" in command.asked_outright(pins.held(str(environment.site_packages), ())) or is_launchers,
         removes=tuple(wish.name for wish in command.wishes if command.verb == "uninstall"),
     )
 
@@ -55,8 +57,9 @@ class Sightings:
         self._at_work: dict[str, dict[int, Note | None]] = {}
 
     def look(self, environment: Environment, running: Sequence[Process]) -> None:
-        """To be called again and again while the environment changes. A note is written once its process is gone."""
-        before, now = self._at_work.pop(environment.id, {}), {}
+        """Poll this while the environment changes. A note is written once its process is gone."""
+        before = self._at_work.pop(environment.id, {})
+        now = {}
         for process in activity.installers(environment, running):
             now[process.pid] = before.pop(process.pid, None) or _note_of(process, environment)
         for pid, note in before.items():

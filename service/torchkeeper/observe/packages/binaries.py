@@ -63,7 +63,9 @@ def _exported_number(content: mmap.mmap, name: bytes) -> int | None:
     table, entry_size, count = struct.unpack_from("<Q10xHH", content, 0x28)
     # Each section's type, address, offset, size, and the section that holds its names.
     sections = [struct.unpack_from("<4xI8xQQQI", content, table + entry_size * index) for index in range(count)]
-    for _, _, start, size, link in (section for section in sections if section[0] == _DYNAMIC_SYMBOLS):
+    for kind, _, start, size, link in sections:
+        if kind != _DYNAMIC_SYMBOLS:
+            continue
         for name_at, home, address in struct.iter_unpack("<I2xHQ8x", content[start : start + size]):
             text = sections[link][2] + name_at
             if home and content[text : text + len(name) + 1] == name + b"\0":

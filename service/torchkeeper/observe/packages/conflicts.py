@@ -55,7 +55,9 @@ def broken(
     removed: Collection[str],
 ) -> tuple[str, ...]:
     """The requirements of `askers` that are met now, and would not be."""
-    present, found, needed = {package.name: package.version for package in installed}, [], set()
+    present = {package.name: package.version for package in installed}
+    found = []
+    needed = set()
     for asker, name, requirement in demands(environment, askers):
         needed.add((asker, name))
         was_met = name in present and satisfies(present[name], requirement.specifier)
@@ -80,8 +82,10 @@ def unmet(
     A package that keeps its version asks nothing new.
     """
     present = {package.name: package.version for package in installed if package.name not in removed}
-    versions, found = {package.name: package.version for package in arriving}, []
-    for asker, name, requirement in demands(environment, [p for p in arriving if present.get(p.name) != p.version]):
+    versions = {package.name: package.version for package in arriving}
+    changing = [package for package in arriving if present.get(package.name) != package.version]
+    found = []
+    for asker, name, requirement in demands(environment, changing):
         is_met = name in versions or (name in present and satisfies(present[name], requirement.specifier))
         if not is_met and (among is None or name in among):
             has = f"{present[name]} stays installed" if name in present else "it is not installed"

@@ -32,7 +32,8 @@ def _is_cut_short(path: Path, size: int) -> bool:
 
 
 def _file_damage(distribution: Distribution, swapped_cudnn: bool) -> Iterator[Damage]:
-    missing, truncated, site = [], [], str(distribution.site)
+    missing, truncated = [], []
+    site = str(distribution.site)
     for path, recorded in distribution.record.items():
         # NVIDIA's wheels share empty __init__.py files, which go when any one of them is removed.
         if not _CODE.search(path) or recorded == 0 or path.startswith("..") or "/test" in path:
@@ -69,7 +70,9 @@ def unfinished(site: Path, chosen: dict[str, Distribution]) -> list[Damage]:
         return []  # the system's packages are installed by other rules
     stack = [item for item in chosen.values() if in_stack(item.name)]
     found = [Damage(item.name, "interrupted") for item in stack if not item.is_finished()]
-    return [Damage("torch", "unlisted"), *found] if _lacks_record(site, chosen) else found
+    if _lacks_record(site, chosen):
+        found.insert(0, Damage("torch", "unlisted"))
+    return found
 
 
 def find_damage(
@@ -104,6 +107,8 @@ def find_overlaps(chosen: dict[str, Distribution]) -> tuple[tuple[str, str], ...
     pairs = set()
     for file, claimants in claims.items():
         on_disk = files.signature(file) if len(claimants) > 1 else None
-        winners = [name for name, size in claimants if on_disk and size == on_disk[0]]
-        pairs |= {(name, winners[0]) for name, _ in claimants if winners and name not in winners}
+        if on_disk is None:
+            continue
+        if winners := [name for name, size in claimants if size == on_disk[0]]:
+            pairs |= {(name, winners[0]) for name, _ in claimants if name not in winners}
     return tuple(sorted(pairs))

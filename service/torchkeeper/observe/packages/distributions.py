@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from torchkeeper.model import Platform
@@ -20,7 +21,7 @@ from torchkeeper.system import files
 
 
 def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    return canonicalize_name(name)
 
 
 class Listed(NamedTuple):
@@ -74,7 +75,9 @@ class Distribution:
     def _rows(self) -> list[list[str]]:
         if self.is_egg:  # its paths start from its own folder, and have no hash or size
             lines = files.read_utf8(self.record_file, 50_000_000).replace("\0", "").replace("\\", "/").splitlines()
-            paths = filter(None, (*lines, self.record_file.name)) if lines else ()
+            if not lines:
+                return []
+            paths = [path for path in (*lines, self.record_file.name) if path]
             return [[posixpath.normpath(posixpath.join(self.folder.name, path)), "", ""] for path in paths]
         text = files.read_utf8(self.folder / "RECORD", 50_000_000).replace("\0", "").replace("\\", "/")
         try:

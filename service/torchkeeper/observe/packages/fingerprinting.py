@@ -52,25 +52,30 @@ def _owner(environment: Environment, site: Path, torch: Distribution | None) -> 
 def _xformers_build(site: Path) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
     data = files.read_json(site / "xformers" / "cpp_lib.json")
     try:
-        torch, archs = data["version"]["torch"], parse_arch_list(data["env"].get("TORCH_CUDA_ARCH_LIST") or "")
+        torch = data["version"]["torch"]
+        archs = parse_arch_list(data["env"].get("TORCH_CUDA_ARCH_LIST") or "")
     except (TypeError, KeyError, AttributeError):
         return {}, {}
     return {"xformers": str(torch)}, {"xformers": archs} if archs else {}
 
 
 def _uses_zluda(environment: Environment, launch: Launch) -> bool:
-    folders = (environment.app_dir / name for name in ("zluda", ".zluda")) if environment.app_dir else ()
-    told = app_options.ZLUDA in launch.app_options or "ZLUDA_COMGR_LOG_LEVEL" in launch.variables
-    return told or any(folder.is_dir() for folder in folders)
+    if app_options.ZLUDA in launch.app_options or "ZLUDA_COMGR_LOG_LEVEL" in launch.variables:
+        return True
+    folder = environment.app_dir
+    return folder is not None and any((folder / name).is_dir() for name in ("zluda", ".zluda"))
 
 
 def _startup_owners(names: dict[str, str], packages: dict[str, Distribution]) -> dict[str, str]:
-    unowned, owners = set(names) - set(OWN_STARTUP_FILES), {}
+    unowned = set(names) - set(OWN_STARTUP_FILES)
+    owners = {}
     for name, distribution in packages.items():
         if not unowned:
             break
+        if name == "torch":
+            continue
         # Parsing every RECORD would take longer than the rest of the fingerprint.
-        text = "\n" + files.read_utf8(distribution.folder / "RECORD", 20_000) if name != "torch" else ""
+        text = "\n" + files.read_utf8(distribution.folder / "RECORD", 20_000)
         for file in [file for file in unowned if f"\n{file}," in text]:
             owners[file] = name
             unowned.remove(file)
@@ -80,10 +85,13 @@ def _startup_owners(names: dict[str, str], packages: dict[str, Distribution]) ->
 def read_fingerprint(environment: Environment, launch: Launch) -> Fingerprint:
     before_reading = stamp.stamp(environment)
     site, everything, packages = installed(environment)
-    platform, python = layout.platform_of(environment), environment.python_version
+    platform = layout.platform_of(environment)
+    python = environment.python_version
     torch = torch_files.read_build(site, packages)
     cudnn = torch_files.read_cudnn(site, environment.prefix, torch, packages, platform) if torch else None
-    folders = [*torch_files.library_folders(site), *([cudnn.folder] if cudnn and cudnn.folder else [])]
+    folders = torch_files.library_folders(site)
+    if cudnn and cudnn.folder:
+        folders.append(cudnn.folder)
     own_libraries = {
         Path(os.path.realpath(entry.path))
         for folder in folders

@@ -15,7 +15,10 @@ from torchkeeper.observe.packages.distributions import applies, canonical, satis
 from torchkeeper.system import files
 from torchkeeper.wording import one_line
 
-_MOST_BYTES, _MOST_FILES, _LONGEST_LINE, _MOST_UNUSED = 200_000, 10, 500, 5
+_MOST_BYTES = 200_000
+_MOST_FILES = 10
+_LONGEST_LINE = 500
+_MOST_UNUSED = 5
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S.*)")
 _OF_A_SOURCE = re.compile(r"-(i|f|e|-(extra-)?index-url|-find-links|-editable|-trusted-host)|.*://")
 
@@ -42,9 +45,13 @@ def _lines(file: Path, seen: set[str]) -> Iterator[str]:
 
 def read(file: Path | None, environment: Environment) -> Needs:
     """The lines that apply to this environment. One that makes no sense is passed over."""
-    found, unused, platform = [], [], layout.platform_of(environment)
-    for line in _lines(file, set()) if file else ():
-        unused += [one_line(line, 200)] if _OF_A_SOURCE.match(line) else []
+    if file is None:
+        return Needs()
+    found, unused = [], []
+    platform = layout.platform_of(environment)
+    for line in _lines(file, set()):
+        if _OF_A_SOURCE.match(line):
+            unused.append(one_line(line, 200))
         try:
             requirement = Requirement(line.partition(" --")[0])
         except (InvalidRequirement, RecursionError):

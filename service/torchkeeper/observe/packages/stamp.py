@@ -14,13 +14,18 @@ from torchkeeper.system import files
 def package_folders(environment: Environment) -> list[Path]:
     """The environment's own folder, then the one it borrows torch from if it has none."""
     own = environment.site_packages
-    later = () if has_torch(own) else layout.search_path(environment, Launch())[1]
-    return [own, *[folder for folder in later if has_torch(folder)][:1]]
+    if not has_torch(own):
+        _, searched_later = layout.search_path(environment, Launch())
+        for folder in searched_later:
+            if has_torch(folder):
+                return [own, folder]
+    return [own]
 
 
 def startup_files(site: Path) -> dict[str, str]:
     names = sorted(entry.name for entry in files.entries(site) if entry.name.endswith((".pth", ".start")))
-    names += ["sitecustomize.py"] if (site / "sitecustomize.py").is_file() else []
+    if (site / "sitecustomize.py").is_file():
+        names.append("sitecustomize.py")
     return {name: digest(files.read_text(site / name)) for name in names if not name.startswith(("~", "."))}
 
 

@@ -48,16 +48,24 @@ def _nhwc_default(site: Path) -> bool | None:
     return None if found is None else found[1] not in (None, "false")
 
 
+def _backend(stated: dict[str, str]) -> Backend:
+    if stated.get("hip"):
+        return "rocm"
+    if stated.get("cuda"):
+        return "cuda"
+    if "xpu" in stated or variant_of(stated["__version__"]).startswith("xpu"):
+        return "xpu"
+    return "cpu"
+
+
 def read_build(site: Path, packages: dict[str, Distribution]) -> TorchBuild | None:
     stated = constants(files.read_text(site / "torch" / "version.py"))
     if "__version__" not in stated:
         return TorchBuild(packages["torch"].version, None) if "torch" in packages else None
-    version, cuda, hip = stated["__version__"], stated.get("cuda"), stated.get("hip")
-    is_xpu = "xpu" in stated or variant_of(version).startswith("xpu")
-    backend: Backend = "rocm" if hip else "cuda" if cuda else "xpu" if is_xpu else "cpu"
-    return TorchBuild(
-        version, backend, cuda, hip, _archs(site, backend, packages), _nhwc_default(site) if hip else None
-    )
+    backend = _backend(stated)
+    archs = _archs(site, backend, packages)
+    nhwc_default = _nhwc_default(site) if backend == "rocm" else None
+    return TorchBuild(stated["__version__"], backend, stated.get("cuda"), stated.get("hip"), archs, nhwc_default)
 
 
 def library_folders(site: Path) -> list[Path]:
@@ -77,7 +85,8 @@ def _compiled_against(torch: TorchBuild, distribution: Distribution | None, plat
     """
     if platform == "windows":
         return None
-    for requirement in distribution.requirements if distribution else ():
+    requirements = distribution.requirements if distribution else ()
+    for requirement in requirements:
         pins = [item.version for item in requirement.specifier if item.operator == "=="]
         if requirement.name.replace("_", "-").startswith("nvidia-cudnn") and pins:
             return cudnn.short(pins[0])
@@ -96,7 +105,8 @@ def read_cudnn(
     if torch.backend != "cuda":
         return None
     compiled = _compiled_against(torch, packages.get("torch"), platform)
-    wheel, bundled = site / "nvidia/cudnn" / ("bin" if platform == "windows" else "lib"), site / "torch" / "lib"
+    wheel = site / "nvidia/cudnn" / ("bin" if platform == "windows" else "lib")
+    bundled = site / "torch" / "lib"
     conda = prefix / ("Library/bin" if platform == "windows" else "lib")
     # The order in which torch itself looks. On Linux a build that pins no wheel never looks in the wheel's folder.
     requirements = packages["torch"].requirements if "torch" in packages else ()
@@ -106,9 +116,13 @@ def read_cudnn(
         return Cudnn(compiled, "static", compiled=compiled)
     order = [wheel, bundled, conda] if wheel_first else [bundled, wheel, conda]
     folder = next((place for place in order if cudnn_names(place)), None)
+    if folder is None and wheel_first:
+        return Cudnn(None, "wheel", wheel, compiled=compiled)
     if folder is None:
-        return Cudnn(None, "wheel" if wheel_first else None, wheel if wheel_first else None, compiled=compiled)
-    names, package = cudnn_names(folder), packages.get(f"nvidia-cudnn-cu{(torch.cuda or '').partition('.')[0]}")
+        return Cudnn(None, None, None, compiled=compiled)
+    names = cudnn_names(folder)
+    cuda_major = (torch.cuda or "").partition(".")[0]
+    package = packages.get(f"nvidia-cudnn-cu{cuda_major}")
     listed = package.version if package and folder == wheel else None
     version = binaries.cudnn_version(folder, names)
     if version is None and package and listed:

@@ -73,9 +73,11 @@ def _take(raw: bytes, answers: Answers) -> tuple[str | None, str | None, bool]:
     part = step = None
     records = _records(raw)
     for record in records:
-        part, step = record.get("part", part), record.get("begin")
+        part = record.get("part", part)
+        step = record.get("begin")
         if "outcome" in record and part:
-            answers.by_part[part], part = codec.from_plain(Answer, record["outcome"]), None
+            answers.by_part[part] = codec.from_plain(Answer, record["outcome"])
+            part = None
     return part, step, bool(records and "end" in records[-1])
 
 
@@ -87,7 +89,9 @@ def _as_failure(ended: runner.Ended) -> Failure:
 
 
 def try_parts(request: Request, question: Question) -> Answers:
-    answers, pending, overlay = Answers(), _asked(question), question.overlay
+    answers = Answers()
+    pending = _asked(question)
+    overlay = question.overlay
     fatal: dict[str, tuple[str, str]] = {}
     environment = request.environment
     asked = {

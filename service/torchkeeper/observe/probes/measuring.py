@@ -100,17 +100,18 @@ class Bench:
         )
         reason = None
         if probe.device and self.card:
-            uuid, cards = probe.device.uuid, self.observer.hardware.gpus
-            card = next((item for item in cards if uuid and uuid in (item.uuid or "")), self.card)
-            began, ended = transcript.began, transcript.began.get("libraries", time.time())
+            uuid = probe.device.uuid
+            card = next((item for item in self.observer.hardware.gpus if uuid and uuid in (item.uuid or "")), self.card)
+            began = transcript.began
+            ended = began.get("libraries", time.time())
             load = self.observer.load(card, began.get("kernel:matmul-fp16", began["device"]), ended)
             measurement = replace(measurement, load=load)
             if self.observer.was_shared(card, started, began["device"], ended, transcript.data.get("pid")):
                 reason = "another program used the card meanwhile"
         finished = "libraries" in probe.passed
         filled_device = any(kernel.bound == "device" for kernel in transcript.kernels.values())
-        if transcript.short_of_memory and not (finished and filled_device):
-            reason = reason or "the card ran out of memory"
-        if not (finished and transcript.kernels):
-            reason = reason or "the speed test did not finish"
+        if reason is None and transcript.short_of_memory and not (finished and filled_device):
+            reason = "the card ran out of memory"
+        if reason is None and not (finished and transcript.kernels):
+            reason = "the speed test did not finish"
         return probe, replace(measurement, inconclusive=reason)

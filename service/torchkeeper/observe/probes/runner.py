@@ -100,8 +100,10 @@ def _answers(output: Path) -> bytes:
 
 def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: Request) -> int | Failure:
     """The exit status, or the limit that was passed. The caller names the step."""
-    step_s, total_s = request.timeout_s, request.timeout_s * _STEPS_IN_ALL
-    total_s *= _COMPILE_PATIENCE if request.accelerators else 1
+    step_s = request.timeout_s
+    total_s = request.timeout_s * _STEPS_IN_ALL
+    if request.accelerators:
+        total_s *= _COMPILE_PATIENCE
     started = step_began = time.monotonic()
     answered = steps = 0
     while True:
@@ -113,8 +115,10 @@ def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: 
             return Failure("", "flood", f"It was stopped after printing more than {size(_MOST_PRINTED_BYTES)}.")
         if output.stat().st_size != answered:
             written = _answers(output)
-            answered, before, steps = len(written), steps, written.count(b'"begin": "') + written.count(b'"done": "')
-            if steps != before:  # a warning is no progress
+            answered = len(written)
+            steps_now = written.count(b'"begin": "') + written.count(b'"done": "')
+            if steps_now != steps:  # a warning is no progress
+                steps = steps_now
                 step_began = time.monotonic()
                 step_s = request.timeout_s * (_COMPILE_PATIENCE if b'"begin": "accelerator' in written else 1)
         if time.monotonic() - step_began > step_s:
@@ -166,10 +170,13 @@ class Ended(NamedTuple):
 
 def run_script(request: Request, script: Path, asked: str, folder: Path) -> Ended:
     """Runs a script in the watched Python. It gets `asked` in a file, and writes to "answers" in `folder`."""
-    environment, output, noise = request.environment, folder / "answers", folder / "noise"
+    environment = request.environment
+    output = folder / "answers"
+    noise = folder / "noise"
     output.touch()
     (folder / "request").write_text(asked, encoding="ascii")
-    flags, home = [*request.launch.flags, *_bytecode_flags(environment)], _working_folder()
+    flags = [*request.launch.flags, *_bytecode_flags(environment)]
+    home = _working_folder()
     command = [str(environment.python), *flags, str(script), str(folder / "request")]
     try:
         with (

@@ -22,11 +22,15 @@ def _judge(arm: Arm, present: list[Measurement], tried: list[Measurement]) -> Tr
         return Trial(arm, inconclusive="it runs on another device")
     before, after = as_runs(*present), as_runs(*tried)
     names = [name for name in before if name in after]
-    first = [[median(run.first_call_s or 0 for run in side[name]) for side in (before, after)] for name in names]
+    first_calls = []
+    for name in names:
+        old = median(run.first_call_s or 0 for run in before[name])
+        new = median(run.first_call_s or 0 for run in after[name])
+        first_calls.append(Shift(name, old, new))
     return Trial(
         arm,
         tuple(Shift(name, level(before[name]), level(after[name])) for name in names),
-        tuple(Shift(name, old, new) for name, (old, new) in zip(names, first, strict=True)),
+        tuple(first_calls),
         *shifts(before, *tried),
         blocks=block_shifts(before, *tried),
     )
@@ -37,11 +41,16 @@ def run_trials(bench: Bench, arms: Sequence[Arm], progress: Progress) -> tuple[T
 
     The order is A B C, then C B A, so that a card warming up favours none. An arm that fails has lost.
     """
+    if not arms:
+        return ()
     everyone = [AS_IT_IS, *arms]
-    order = [index for round_ in range(ROUNDS) for index in range(len(everyone))[:: -1 if round_ % 2 else 1]]
+    indexes = range(len(everyone))
+    order: list[int] = []
+    for round_number in range(ROUNDS):
+        order += reversed(indexes) if round_number % 2 else indexes
     results: list[list[Measurement]] = [[] for _ in everyone]
     failures: dict[int, str] = {}
-    for count, index in enumerate(order if arms else ()):
+    for count, index in enumerate(order):
         if index in failures or all(other in failures for other in range(1, len(everyone))):
             continue
         progress.say(f"timing it {everyone[index].label}", count / len(order))
