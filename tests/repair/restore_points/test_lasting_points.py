@@ -18,7 +18,7 @@ from torchkeeper import api
 from torchkeeper.errors import Refused
 from torchkeeper.model import Plan
 from torchkeeper.observe.packages import distributions
-from torchkeeper.repair.restore_points import choosing, saved_points
+from torchkeeper.repair.restore_points import choosing, saving
 from torchkeeper.repair.transaction import executor, moves
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
@@ -149,7 +149,7 @@ def test_packages_on_another_drive_are_refused_when_the_point_is_saved(cpu_venv)
 
 def test_points_are_ordered_as_they_were_saved_whatever_the_clock_said(cpu_venv, wheel_folder, monkeypatch):
     with monkeypatch.context() as ahead:
-        ahead.setattr(saved_points, "now", lambda: "2099-01-01T00:00:00.000+00:00")
+        ahead.setattr(saving, "now", lambda: "2099-01-01T00:00:00.000+00:00")
         ahead.setattr(time, "time_ns", lambda: 4 * 10**18)
         api.keep(cpu_venv)
     for version in (NEW, "2.12.1+cpu"):
