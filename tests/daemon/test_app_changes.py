@@ -6,10 +6,11 @@ import time
 
 import pytest
 
-from tests.daemon.test_watching import assert_settles_at, watching
+from tests.daemon.steps import assert_settles_at, watching
 from tests.support.running import write_settings
-from torchkeeper.daemon.outcomes import needs_consent
-from torchkeeper.model import Plan
+from torchkeeper.daemon.child.changes import question
+from torchkeeper.protocol.changes import Restore
+from torchkeeper.protocol.messages import Offer
 
 
 def test_a_node_managers_burst_gives_one_check_and_no_speed_test(service, small_app):
@@ -63,7 +64,7 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
     assert service.next_notice().title == "ComfyUI asks for another version of frontend"
 
 
-def test_each_caution_of_a_question_is_a_sentence_of_its_own(small_app):
-    plan = Plan("Go back", (), (), ("Remove torchvision 0.28.0", "spandrel asks for torchvision"))
-    lines = needs_consent(small_app.venv.environment, "id", plan).body.splitlines()
+def test_each_caution_of_a_question_is_a_sentence_of_its_own(cpu_venv):
+    cautions = ("Remove torchvision 0.28.0", "spandrel asks for torchvision")
+    lines = question(cpu_venv.environment, Offer(Restore(), "Go back", "ask"), cautions).body.splitlines()
     assert lines[1:] == ["Remove torchvision 0.28.0.", "spandrel asks for torchvision."]

@@ -1,4 +1,4 @@
-"""Seeded random events against one service: 100, or 200 with --large."""
+"""Seeded random events against one service."""
 
 import contextlib
 import random
@@ -100,9 +100,10 @@ class World:
         return min((process.num_threads(), process.num_fds()) for _ in range(5) if not time.sleep(0.2))
 
 
+@pytest.mark.large
 @pytest.mark.long
-def test_soak(service, make_venv, wheel_folder, is_large):
-    events = 200 if is_large else 100
+def test_soak(service, make_venv, wheel_folder):
+    events = 200
     write_settings(installer_timeout_s=2, rescan_minutes=0.1)
     venvs = [make_venv(f"app{number}/venv", wheels.torch(wheel_folder)) for number in range(4)]
     cli("watch", *venvs, expect=0)

@@ -2,42 +2,46 @@
 
 import pytest
 
+from tests.daemon.steps import take
 from tests.support import wheels
 from tests.support.interfering import interrupt_restore
 from tests.support.running import cli, idle_python, wait_until
-from torchkeeper.protocol import client, transport
+from torchkeeper.api import watch_list
+from torchkeeper.protocol import client
+from torchkeeper.protocol.changes import Restore, UndoChange
+from torchkeeper.protocol.requests import ApplyChange, Cancel, Pause, Preview, PreviewRestore
 from torchkeeper.system import paths
 
 
 @pytest.fixture
 def watched(service, updated):
-    cli("watch", updated, expect=0)
+    watch_list.watch([updated.environment])
     service.start().wait_for_checks(updated, 2)
     service.take_notices()
     return updated.environment.id
 
 
 def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service, updated, watched, wheel_folder):
-    transport.request("pause")
+    client.send(Pause())
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch>=2.14"]))
     (updated.site / "torch/mine.py").write_text("mine")
-    offer = transport.request("way_back", environment=watched)["offer"]
-    assert offer["steps"][-1].endswith("by hand: mine.py")
-    assert offer["steps"][0] == "nodes asks for torch>=2.14, and may stop working"
+    offer = client.ask(PreviewRestore(watched), Preview, 90).offer
+    assert offer.steps[-1].endswith("by hand: mine.py")
+    assert offer.steps[0] == "nodes asks for torch>=2.14, and may stop working"
     updated.install(wheels.wheel(wheel_folder, "more-nodes", "1.0", requires=["torch>=2.14"]))
-    for operation, more in (("restore", {}), ("fix", {"fix": offer["id"]})):
-        transport.request(operation, environment=watched, **more)
+    for confirmed_plan in (None, offer.confirmed_plan):
+        client.send(ApplyChange(watched, Restore(), confirmed_plan))
         question = service.next_notice()
         assert ("more-nodes asks" in question.body, updated.torch_version()) == (True, "2.14.1+cpu")
-    transport.request("fix", environment=watched, fix=question.offer.id)
+    take(watched, question.offer)
     fixed = service.next_notice()
     assert (fixed.kind, updated.torch_version()) == ("fixed", "2.13.0+cpu")
 
     updated.install(wheels.wheel(wheel_folder, "older-nodes", "1.0", requires=["torch<2.14"]))
-    transport.request("undo", environment=watched, change=fixed.undo.id)
+    client.send(ApplyChange(watched, UndoChange(fixed.undo.id)))
     question = service.next_notice()
     assert "older-nodes asks for torch<2.14" in question.body
-    transport.request("fix", environment=watched, fix=question.offer.id)
+    take(watched, question.offer)
     assert (service.next_notice().kind, updated.torch_version()) == ("undone", "2.14.1+cpu")
 
 
@@ -45,15 +49,15 @@ def test_cancel_ends_only_the_task_that_it_names(service, make_venv, wheel_folde
     venvs = [make_venv(f"{name}/venv", wheels.torch(wheel_folder)) for name in "ab"]
     for venv in venvs:
         (venv.site / "torch-1.0.dist-info").mkdir()
-    cli("watch", *venvs, expect=0)
+    watch_list.watch(venv.environment for venv in venvs)
     service.start()
     wait_until(lambda: all(entry.problems for entry in client.view().watched), "both findings")
     with idle_python(venvs[0].python), idle_python(venvs[1].python):
         for entry in client.view().watched:
-            transport.request("fix", environment=entry.id, fix=entry.problems[0].offer.id, wait=True)
+            take(entry.id, entry.problems[0].offer, wait=True)
         wait_until(lambda: all(entry.waiting_task for entry in client.view().watched), "both fixes to be queued")
-        transport.request("cancel", task="one that has ended")
-        transport.request("cancel", task=client.view().watched[0].waiting_task)
+        client.send(Cancel("one that has ended"))
+        client.send(Cancel(client.view().watched[0].waiting_task))
         wait_until(lambda: [entry.fix_waits for entry in client.view().watched] == [False, True], "one to be dropped")
     wait_until(lambda: not client.view().watched[1].problems, "the other fix")
     assert [(venv.site / "torch-1.0.dist-info").exists() for venv in venvs] == [True, False]
@@ -77,7 +81,7 @@ def test_a_withdrawn_notice_does_not_come_back_with_the_next_problem(service, up
 
 
 def test_an_unfinished_change_shows_until_the_app_closes_and_is_then_taken_back(service, updated):
-    cli("watch", updated, expect=0)
+    watch_list.watch([updated.environment])
     interrupt_restore(updated)
     with idle_python(updated.python):
         service.start()
@@ -85,6 +89,14 @@ def test_an_unfinished_change_shows_until_the_app_closes_and_is_then_taken_back(
         assert (client.view().state, updated.torch_version()) == ("attention", "2.13.0+cpu")
     wait_until(lambda: not client.view().watched[0].fault, "the recovery")
     assert updated.torch_version() == "2.14.1+cpu"
+
+
+def test_a_change_made_from_the_terminal_can_be_undone_from_the_tray(service, updated, watched):
+    cli("restore", updated, "--yes", expect=0)
+    undo = wait_until(lambda: client.view().watched[0].undo, "the Undo row")
+    service.stop()
+    service.start()
+    assert wait_until(lambda: client.view().watched[0].undo, "the row after a restart") == undo
 
 
 def test_a_lost_watch_list_shows_in_the_tray(service):

@@ -13,35 +13,22 @@ import zipfile
 import psutil
 import pytest
 
+from tests.daemon.steps import assert_settles_at, take, watching
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.libraries import cudnn_files
 from tests.support.machine import PACE_OF_4090, RATED
 from tests.support.running import cli, idle_python, wait_until, write_settings
-from torchkeeper.daemon.file_watcher import GLANCE_S, FileWatcher
-from torchkeeper.daemon.rest_detector import QUIET_S
+from torchkeeper.api import watch_list
+from torchkeeper.daemon.file_watcher import FileWatcher
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Launch
-from torchkeeper.protocol import client, transport
+from torchkeeper.protocol import client
+from torchkeeper.protocol.changes import UndoChange
+from torchkeeper.protocol.requests import Accept, ApplyChange, Pause
 from torchkeeper.system import paths
 
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
-
-
-def watching(service, *venvs):
-    cli("watch", *venvs, expect=0)
-    service.start()
-    for venv in venvs:
-        service.wait_for_checks(venv, 1)
-
-
-def assert_settles_at(service, venv, count):
-    """Waits for that many checks, and then long enough for one too many to begin."""
-    checks = service.wait_for_checks(venv, count)
-    time.sleep(QUIET_S + (GLANCE_S if wheels.WINDOWS else 0) + 1)
-    assert client.view().activity is None
-    assert len(service.checks(venv)) == count
-    return checks[-1]
 
 
 @pytest.mark.parametrize("tool", ["pip", "uv"])
@@ -49,7 +36,7 @@ def test_an_empty_environment_is_quiet_and_a_burst_of_installs_gives_one_check(s
     venv = make_venv()
     install = getattr(venv, tool)
     install("install", wheels.wheel(wheel_folder, "pillow", "11.0"))
-    cli("watch", venv, expect=0)
+    watch_list.watch([venv.environment])
     service.start()
     assert cli("status", "--json", expect=0).entry["torch"] is None
     built = [wheels.torch(wheel_folder), wheels.torchvision(wheel_folder, "0.28.0", "2.13.0")]
@@ -83,7 +70,7 @@ def test_a_conda_install_gives_one_check(service, make_venv, wheel_folder, tmp_p
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    cli("watch", venv, expect=0)
+    watch_list.watch([venv.environment])
     service.start()
     install = [
         "micromamba",
@@ -113,14 +100,14 @@ def test_a_problem_is_announced_once_fixed_in_one_click_and_undone(service, cpu_
     assert_settles_at(service, cpu_venv, 2)
     assert service.take_notices() == []
 
-    transport.request("fix", environment=problem.environment, fix=problem.offer.id)
+    take(problem.environment, problem.offer)
     fixed = service.next_notice()
     assert (fixed.kind, "2.0x faster" in fixed.body) == ("fixed", True)
     assert assert_settles_at(service, cpu_venv, 4).torch.version == "2.13.0+cpu"
     with pytest.raises(TorchkeeperError, match="out of date"):
-        transport.request("fix", environment=problem.environment, fix=problem.offer.id)
+        take(problem.environment, problem.offer)
     for kind in ("undone", "failed"):
-        transport.request("undo", environment=fixed.environment, change=fixed.undo.id)
+        client.send(ApplyChange(fixed.environment, UndoChange(fixed.undo.id)))
         assert service.next_notice().kind == kind
     assert assert_settles_at(service, cpu_venv, 5).torch.version == "2.14.1+cpu"
     assert service.take_notices() == []
@@ -193,10 +180,10 @@ def test_with_no_inotify_watch_left_changes_are_still_seen(cpu_venv, monkeypatch
     changed = []
     watcher = FileWatcher(changed.append)
     watcher.watch(cpu_venv.environment, Launch())
-    watcher.glance()
+    watcher.poll()
     assert changed == []
     (cpu_venv.site / "new.pth").touch()
-    watcher.glance()
+    watcher.poll()
     watcher.close()
     assert changed == [cpu_venv.environment.id]
 
@@ -233,7 +220,7 @@ def test_the_speed_test_waits_for_the_app_and_takes_its_settings(service, cpu_ve
 def test_a_running_speed_test_yields_to_the_app(service, machine, cpu_venv, tmp_path):
     started = tmp_path / "started"
     machine.set(knobs={"on_import": f"open({str(started)!r}, 'w').close(); time.sleep(300)"})
-    cli("watch", cpu_venv, expect=0)
+    watch_list.watch([cpu_venv.environment])
     service.start()
     wait_until(started.exists, "the probe")
     with subprocess.Popen([cpu_venv.python, "-c", "input()"], stdin=subprocess.PIPE) as app:
@@ -280,7 +267,7 @@ def test_an_open_and_idle_app_is_timed_and_a_working_one_is_not(service, make_ve
     with open_app(idle) as tell_idle, open_app(busy) as tell_busy:
         tell_idle("rest")
         tell_busy("work")
-        cli("watch", idle, busy, expect=0)
+        watch_list.watch([idle.environment, busy.environment])
         service.start()
         wait_until(lambda: timed(service, idle), "the idle app's timing")
         time.sleep(4)
@@ -296,7 +283,7 @@ def test_a_speed_test_is_ended_and_discarded_when_the_open_app_wakes(service, ma
     noted = tmp_path / "pid"
     machine.set(knobs={"on_import": f"print(os.getpid(), file=open({str(noted)!r}, 'w'), flush=True); time.sleep(300)"})
     with open_app(cpu_venv) as tell:
-        cli("watch", cpu_venv, expect=0)
+        watch_list.watch([cpu_venv.environment])
         service.start()
         probe = int(wait_until(lambda: noted.exists() and noted.read_text(), "the probe"))
         tell("work")
@@ -336,9 +323,9 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
     watching(service, cpu_venv)
     problem = service.next_notice()
     with idle_python(cpu_venv.python):
-        transport.request("fix", environment=problem.environment, fix=problem.offer.id)
+        take(problem.environment, problem.offer)
         assert service.next_notice().kind == "in-use"
-        transport.request("fix", environment=problem.environment, fix=problem.offer.id, wait=True)
+        take(problem.environment, problem.offer, wait=True)
         wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
     assert service.next_notice().kind == "fixed"
 
@@ -351,9 +338,9 @@ def test_a_fix_that_would_remove_a_package_that_its_offer_did_not_name_asks_firs
     named = [wheels.wheel(wheel_folder, "zipper", "1.0", requires=["torch>=2.14"])] if safety == "ask" else []
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu", on_import="1 / 0"), *named)
     problem = service.next_notice()
-    transport.request("pause")  # so the offer does not learn of the next install
+    client.send(Pause())  # so the offer does not learn of the next install
     cpu_venv.install(wheels.wheel(wheel_folder, "xformers", "0.0.35"))
-    transport.request("fix", environment=problem.environment, fix=problem.offer.id)
+    take(problem.environment, problem.offer)
     question = service.next_notice()
     assert (problem.offer.safety, question.offer.safety, question.offer.steps[0]) == (
         safety,
@@ -361,7 +348,7 @@ def test_a_fix_that_would_remove_a_package_that_its_offer_did_not_name_asks_firs
         "Remove xformers 0.0.35",
     )
     assert (cpu_venv.site / "xformers").exists()
-    transport.request("fix", environment=problem.environment, fix=question.offer.id)
+    take(problem.environment, question.offer)
     assert service.next_notice().kind == "fixed"
     assert not (cpu_venv.site / "xformers").exists()
 
@@ -376,7 +363,7 @@ def test_found_environments_are_not_run_until_they_are_accepted(service, home, w
     assert service.next_notice().kind == "found"
     assert [check.depth for check in service.wait_for_checks(venv, 1)] == ["quick"]
     assert not ran.exists()
-    transport.request("accept", environments=[venv.environment.id])
+    client.send(Accept((venv.environment.id,)))
     assert service.wait_for_checks(venv, 2)[-1].depth == "full"
     assert ran.exists()
 

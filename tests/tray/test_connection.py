@@ -1,26 +1,27 @@
 import asyncio
+import time
+from contextlib import closing
 
-import pytest
-
+from tests.tray.views import view
+from torchkeeper import codec
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.protocol import client
+from torchkeeper.protocol import client, transport
 from torchkeeper_tray import connection
 
 
-def test_a_service_that_cannot_start_is_tried_less_and_less_often(monkeypatch):
-    pauses, reasons = [], []
+def test_a_service_that_cannot_start_is_tried_less_and_less_often_and_followed_once_it_does(monkeypatch):
+    tries, losses, seen = [], [], []
+    views = [view(), view(paused=True), view(stopping=True)]
 
-    def fail():
-        raise TorchkeeperError("It did not start.")
+    def start():
+        tries.append(time.monotonic())
+        if len(tries) <= 5:
+            raise TorchkeeperError("It did not start.")
 
-    async def pause(seconds):
-        pauses.append(seconds)
-        if len(pauses) == 12:
-            raise TimeoutError
-
-    monkeypatch.setattr(client, "start", fail)
-    monkeypatch.setattr(asyncio, "sleep", pause)
-    with pytest.raises(TimeoutError):
-        asyncio.run(connection.follow(pytest.fail, lambda count, reason: reasons.append((count, reason))))
-    assert pauses[:4] == [0.5, 1, 2, 4] and pauses[-2:] == [300, 300]
-    assert reasons[2] == (3, "It did not start.")
+    monkeypatch.setattr(client, "start", start)
+    monkeypatch.setattr(connection, "FIRST_PAUSE_S", 0.02)
+    with closing(transport.Server(lambda request: {"view": codec.to_plain(views.pop(0))})):
+        asyncio.run(connection.follow(seen.append, lambda count, reason: losses.append((count, reason))))
+    assert losses == [(count, "It did not start.") for count in range(1, 6)]
+    assert tries[-1] - tries[-2] > 8 * connection.FIRST_PAUSE_S
+    assert [each.paused for each in seen] == [False, True]

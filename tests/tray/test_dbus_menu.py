@@ -4,9 +4,10 @@ from unittest.mock import Mock
 import pytest
 
 from tests.tray.views import SWAP, entry, problem, view
+from torchkeeper.protocol.changes import OfferedFix
 from torchkeeper.protocol.messages import Activity
+from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper_tray import menu
-from torchkeeper_tray.actions import Request
 
 pytest.importorskip("dbus_fast", reason="D-Bus is Linux's")
 from torchkeeper_tray.linux.dbus_menu import DbusMenu
@@ -37,10 +38,10 @@ def test_an_underscore_is_not_taken_for_a_shortcut_key():
 def test_a_click_on_a_row_that_has_just_gone_does_not_reach_the_row_in_its_place():
     panel, label = Panel(), "Fix: Swap in cuDNN 8.9.7 (700 MB download)"
     stale = panel.show(view(entry("A", problem())))[label]
-    fresh = panel.show(view(entry("A", problem(replace(SWAP, id="another")))))[label]
+    fresh = panel.show(view(entry("A", problem(replace(SWAP, change=OfferedFix("another"))))))[label]
     panel.click(stale)
     panel.click(fresh)
-    assert panel.performed == [Request("fix", "A", fix="another")]
+    assert panel.performed == [ApplyChange("A", OfferedFix("another"))]
 
 
 def test_progress_changes_one_label_and_leaves_an_open_menu_alone():

@@ -9,11 +9,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from torchkeeper.protocol.changes import OfferedFix
+from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper.system import registry
-from torchkeeper_tray.actions import Request, ShowReport
+from torchkeeper_tray.actions import ShowReport
 from torchkeeper_tray.messages import UNTIL_ANSWERED, Message
 
-FIX, DETAILS = Request("fix", "a1", fix="f1"), ShowReport("C:\\app")
+FIX, DETAILS = ApplyChange("a1", OfferedFix("f1")), ShowReport("C:\\app")
 OFFER = Message("R&D <b>", "a\x1b\ud800", "problem", (("Fix", FIX), ("Details", DETAILS)), UNTIL_ANSWERED, DETAILS)
 
 

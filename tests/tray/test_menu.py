@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from tests.tray.views import SWAP, entry, problem, view
+from torchkeeper.protocol.changes import OfferedFix, SetGuard
 from torchkeeper.protocol.messages import Activity, Offer, Point, Undo
+from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
 from torchkeeper_tray import menu
-from torchkeeper_tray.actions import Confirm, GoBack, Request, ShowSteps
+from torchkeeper_tray.actions import Confirm, GoBack, ShowSteps
 
 
 def top(shown):
@@ -25,20 +27,20 @@ def test_errors_come_before_warnings_and_each_has_its_fix_below_it():
     fix = "Fix: Swap in cuDNN 8.9.7 (700 MB download)"
     labels = [item.label.strip() for item in items if item.label]
     assert labels[:5] == ["2 problems found", "B: torch is broken", fix, "A: cuDNN 8.5 is too old for this card", fix]
-    assert row(items, "Fix").action == Request("fix", "B", fix="swap")
+    assert row(items, "Fix").action == ApplyChange("B", OfferedFix("swap"))
 
 
 def test_a_fix_that_must_be_confirmed_shows_its_steps_and_size_first():
     offer = replace(SWAP, safety="ask", steps=("Removes torch 2.0.1",))
     action = row(top(view(entry("A", problem(offer)))), "Fix").action
-    assert isinstance(action, Confirm) and action.request == Request("fix", "A", fix="swap")
+    assert isinstance(action, Confirm) and action.request == ApplyChange("A", OfferedFix("swap"))
     assert "Removes torch 2.0.1" in action.text and "700 MB" in action.text
 
 
 def test_a_manual_fix_only_shows_its_steps():
     items = everything(top(view(entry("A", problem(replace(SWAP, safety="manual"))))))
     assert isinstance(row(items, "Show the steps").action, ShowSteps)
-    assert not [item for item in items if getattr(item.action, "fix", None) == SWAP.id]
+    assert not [item for item in items if getattr(item.action, "change", None) == SWAP.change]
 
 
 def test_an_environment_offers_only_what_can_be_done():
@@ -61,8 +63,8 @@ def test_many_environments_fit_a_small_screen_and_each_fix_can_be_reached(count)
     menus = [items, *(item.children for item in everything(items))]
     assert max(len([item for item in each if item.label]) for each in menus) <= 24
     actions = {item.action for item in everything(items)}
-    assert {Request("fix", each.id, fix="swap") for each in watched} <= actions
-    assert {Request("accept", environments=(each.id,)) for each in watched} <= actions
+    assert {ApplyChange(each.id, OfferedFix("swap")) for each in watched} <= actions
+    assert {Accept((each.id,)) for each in watched} <= actions
 
 
 def test_a_long_name_is_cut_to_one_line_and_stays_out_of_the_tooltip():
@@ -77,7 +79,7 @@ def test_a_long_name_is_cut_to_one_line_and_stays_out_of_the_tooltip():
 
 def test_a_running_fix_shows_its_progress_and_can_be_cancelled():
     progress, cancel = top(view(entry(), activity=Activity("fix", "ComfyUI: downloading", "ComfyUI", 0.42)))[:2]
-    assert (progress.label, cancel.action) == ("ComfyUI: downloading 40%", Request("cancel"))
+    assert (progress.label, cancel.action) == ("ComfyUI: downloading 40%", Cancel())
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_each_cancel_names_its_own_task():
     waits = entry("Forge", waiting="The fix waits.", fix_waits=True, waiting_task="b")
     items = top(view(entry(), waits, activity=Activity("fix", "ComfyUI: downloading", "ComfyUI", task="a")))
     cancels = [item.action for item in everything(items) if "Cancel" in item.label]
-    assert cancels == [Request("cancel", task="a"), Request("cancel", task="b")]
+    assert cancels == [Cancel("a"), Cancel("b")]
 
 
 @pytest.mark.parametrize(
@@ -122,10 +124,14 @@ def test_what_could_not_be_checked_is_never_all_is_well(shown, status, line):
 
 
 def test_each_fix_of_a_finding_and_of_a_note_has_a_row():
-    second = Offer("missing", "Install what is missing", "safe")
-    shown = entry("A", replace(problem(), other_offers=(second,)), notes=(problem(replace(second, id="note"), "info"),))
+    second = Offer(OfferedFix("missing"), "Install what is missing", "safe")
+    shown = entry(
+        "A",
+        replace(problem(), other_offers=(second,)),
+        notes=(problem(replace(second, change=OfferedFix("note")), "info"),),
+    )
     rows = row(top(view(shown)), "A (").children
-    assert [item.action.fix for item in rows if item.label.startswith(menu.INDENT)] == ["swap", "missing", "note"]
+    assert [item.action.change.id for item in rows if item.label.startswith(menu.INDENT)] == ["swap", "missing", "note"]
 
 
 def test_a_point_is_chosen_by_its_date_and_what_differs():
@@ -144,7 +150,7 @@ def test_the_apps_name_is_not_said_twice():
     assert row(top(view(entry("ComfyUI", problem(title="ComfyUI is ill")))), "ComfyUI").label == "ComfyUI is ill"
 
 
-@pytest.mark.parametrize(("is_guarded", "fix"), [(False, "guard:on"), (True, "guard:off")])
-def test_the_guards_tick_shows_its_state_and_asks_for_the_other(is_guarded, fix):
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_the_guards_tick_shows_its_state_and_asks_for_the_other(is_guarded):
     tick = row(everything(top(view(entry("A", is_guarded=is_guarded)))), "Guard torch")
-    assert (tick.checked, tick.action) == (is_guarded, Request("fix", "A", fix=fix))
+    assert (tick.checked, tick.action) == (is_guarded, ApplyChange("A", SetGuard(not is_guarded)))

@@ -1,9 +1,11 @@
 from dataclasses import replace
 
 from tests.tray.views import SWAP, entry, problem, view
+from torchkeeper.protocol.changes import OfferedFix, SetGuard
 from torchkeeper.protocol.messages import Notice, Undo
+from torchkeeper.protocol.requests import Accept, ApplyChange, Request
 from torchkeeper_tray import messages
-from torchkeeper_tray.actions import Confirm, Request
+from torchkeeper_tray.actions import Confirm
 
 TROUBLED = view(entry("A", problem()))
 PROBLEM = Notice("problem", "A: cuDNN 8.5 is too old for your NVIDIA GeForce RTX 4090", "It is slow.", "A", SWAP)
@@ -22,12 +24,12 @@ def test_a_click_beside_the_buttons_changes_nothing_unasked():
 
 def test_watching_all_covers_only_what_had_been_found_by_then():
     message = messages.for_notice(Notice("found", "Found 2", ""), view(found=(entry("A"), entry("B"))))
-    assert message.buttons == (("Watch them all", Request("accept", environments=("A", "B"))),)
+    assert message.buttons == (("Watch them all", Accept(("A", "B"))),)
 
 
 def test_an_app_in_use_gets_an_offer_to_wait():
     message = messages.for_notice(replace(PROBLEM, kind="in-use"), TROUBLED)
-    assert message.buttons == (("Fix when it closes", Request("fix", "A", fix="swap", wait=True)),)
+    assert message.buttons == (("Fix when it closes", ApplyChange("A", OfferedFix("swap"), wait=True)),)
 
 
 def test_an_undo_that_leaves_a_problem_says_so():
@@ -42,7 +44,7 @@ def test_an_undo_that_leaves_a_problem_says_so():
 
 def test_a_notice_stops_applying_with_its_fix_or_its_undo():
     assert messages.still_applies(PROBLEM, TROUBLED)
-    assert not messages.still_applies(PROBLEM, view(entry("A", problem(replace(SWAP, id="another")))))
+    assert not messages.still_applies(PROBLEM, view(entry("A", problem(replace(SWAP, change=OfferedFix("another"))))))
     fixed = Notice("fixed", "A: fixed", "", "A", undo=Undo("1", "Swap"))
     assert messages.still_applies(fixed, view(entry("A", undo=fixed.undo)))
     assert not messages.still_applies(fixed, view(entry("A", undo=Undo("2", "A later change"))))
@@ -50,7 +52,7 @@ def test_a_notice_stops_applying_with_its_fix_or_its_undo():
 
 def test_the_guard_is_offered_beside_the_fix_until_it_is_on():
     replaced = replace(PROBLEM, offers_guard=True)
-    assert messages.for_notice(replaced, TROUBLED).buttons[-1] == ("Guard torch", Request("fix", "A", fix="guard:on"))
+    assert messages.for_notice(replaced, TROUBLED).buttons[-1] == ("Guard torch", ApplyChange("A", SetGuard(True)))
     guarded = view(entry("A", problem(), is_guarded=True))
     assert messages.for_notice(replaced, guarded) == messages.for_notice(PROBLEM, guarded)
 

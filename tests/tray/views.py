@@ -1,8 +1,9 @@
 """Views as the service would send them."""
 
+from torchkeeper.protocol.changes import OfferedFix
 from torchkeeper.protocol.messages import Entry, Offer, Problem, View
 
-SWAP = Offer("swap", "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000)
+SWAP = Offer(OfferedFix("swap"), "Swap in cuDNN 8.9.7", "safe", download_bytes=700_000_000)
 
 
 def problem(offer=SWAP, severity="warning", title="cuDNN 8.5 is too old for this card"):

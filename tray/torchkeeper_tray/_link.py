@@ -1,6 +1,7 @@
 """What Windows starts for a torchkeeper: link, such as a toast's button. It hands the link's token to the tray.
 
 Any web page can open such a link. So this starts nothing, shows nothing, and ignores all but a well-formed token.
+This module keeps its name, underscore and all, because users' registries name it.
 """
 
 import ctypes
@@ -12,12 +13,15 @@ from contextlib import suppress
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import transport
 
-SCHEME, LISTENER = "torchkeeper", "tray"
+SCHEME = "torchkeeper"
+LISTENER = "tray"
 
 
 def follow(arguments: Sequence[str]) -> bool:
     """A quote in a link splits it into several arguments."""
-    found = re.fullmatch(rf"{SCHEME}:([0-9a-f]{{32}})", arguments[0]) if len(arguments) == 1 else None
+    if len(arguments) != 1:
+        return False
+    found = re.fullmatch(rf"{SCHEME}:([0-9a-f]{{32}})", arguments[0])
     if found is None:
         return False
     if sys.platform == "win32":

@@ -1,23 +1,13 @@
-"""What a menu item or a notification's button does. Plain values, so that menus can be compared."""
+"""What a menu item or a notification's button does. Plain values, so that menus can be compared.
+
+A Request goes to the service as it is.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from torchkeeper.protocol.messages import Offer
-
-
-@dataclass(frozen=True)
-class Request:
-    """Goes to the service as it is. The fields are those of daemon/protocol.py."""
-
-    operation: str
-    environment: str | None = None
-    environments: tuple[str, ...] | None = None
-    rule: str | None = None
-    change: str | None = None
-    fix: str | None = None
-    wait: bool | None = None
-    task: str | None = None
+from torchkeeper.protocol.requests import Request
 
 
 @dataclass(frozen=True)

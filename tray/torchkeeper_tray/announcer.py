@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.protocol import transport
-from torchkeeper.protocol.messages import Notice, View
+from torchkeeper.protocol import client
+from torchkeeper.protocol.messages import Activity, Notice, View
+from torchkeeper.protocol.requests import MarkShown
 from torchkeeper_tray import messages
 from torchkeeper_tray.desktop import Desktop
 from torchkeeper_tray.threads import in_thread
@@ -23,9 +24,8 @@ class Announcer:
         self._said: set[Notice] = set()  # until the service stops listing them
         self._standing: dict[str, Notice] = {}  # by handle
         self._offered: dict[Notice, set[str]] = {}  # the installs that a standing notice offers to watch
-        self._progress: str | None = None
-        self._fixing: str | None = None
-        self._task: str | None = None
+        self._progress: str | None = None  # the handle of the notification about `_fixing`
+        self._fixing: Activity | None = None
 
     def update(self, view: View | None) -> None:
         self._view = view
@@ -53,13 +53,14 @@ class Announcer:
             await self._desktop.withdraw(handle)
 
     async def _show_progress(self, view: View | None) -> None:
-        activity = view.activity if view and view.activity and view.activity.kind == "fix" else None
-        fixing = activity.environment if activity else None
-        task = activity.task if activity else None
-        if (fixing, task) == (self._fixing, self._task):
+        activity = view.activity if view else None
+        if activity and activity.kind != "fix":
+            activity = None
+        if activity and self._fixing and activity.task == self._fixing.task:
             return
-        self._task = task
-        previous, self._progress, self._fixing = self._progress, None, fixing
+        previous = self._progress
+        self._progress = None
+        self._fixing = activity
         if previous:
             await self._desktop.withdraw(previous)
         if view and activity:
@@ -67,7 +68,7 @@ class Announcer:
 
     async def _withdraw_stale(self, view: View) -> None:
         for handle, notice in list(self._standing.items()):
-            being_fixed = notice.offer is not None and notice.environment == self._fixing
+            being_fixed = notice.offer and self._fixing and notice.environment == self._fixing.environment
             said_again = any(new != notice and new.title == notice.title for new in view.notices)
             chosen_among = self._offered.get(notice, set()) - {found.id for found in view.found}
             if being_fixed or said_again or chosen_among or not messages.still_applies(notice, view):
@@ -91,4 +92,5 @@ class Announcer:
                     self._offered[notice] = {found.id for found in view.found}
         if self._said:
             with suppress(TorchkeeperError):
-                await in_thread(partial(transport.request, "shown", notices=sorted(notice.id for notice in self._said)))
+                shown = MarkShown(tuple(sorted(notice.id for notice in self._said)))
+                await in_thread(partial(client.send, shown))

@@ -10,7 +10,8 @@ from torchkeeper.protocol import client, transport
 from torchkeeper.protocol.messages import View
 from torchkeeper_tray.threads import in_thread
 
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 300.0
+FIRST_PAUSE_S = 0.5
+LONGEST_PAUSE_S = 300.0
 STEADY_S = 60  # a service that lived this long is not failing at start-up
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 
 async def follow(on_view: Callable[[View], None], on_loss: Callable[[int, str], None]) -> None:
     """Returns when the service is stopped on purpose. `on_loss` gets the count of losses in a row and the reason."""
-    loop, losses = asyncio.get_running_loop(), 0
+    loop = asyncio.get_running_loop()
+    losses = 0
 
     def relay() -> None:
         # Asks again without waiting for the event loop, so as to be listening when the last view comes.
@@ -38,7 +40,9 @@ async def follow(on_view: Callable[[View], None], on_loss: Callable[[int, str], 
             log.warning("%s", error)
             on_loss(losses, str(error))
         except (TorchkeeperError, OSError, ValueError) as error:
-            losses = 1 if connected_at is not None and time.monotonic() - connected_at > STEADY_S else losses + 1
+            if connected_at is not None and time.monotonic() - connected_at > STEADY_S:
+                losses = 0
+            losses += 1
             log.warning("Lost the service: %s", error)
             on_loss(losses, str(error))
         await asyncio.sleep(min(FIRST_PAUSE_S * 2 ** min(losses - 1, 20), LONGEST_PAUSE_S))

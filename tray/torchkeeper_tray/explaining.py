@@ -4,6 +4,8 @@ import json
 import tempfile
 from pathlib import Path
 
+import pyperclip
+
 from torchkeeper import wording
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.system import paths
@@ -14,8 +16,6 @@ from torchkeeper_tray.threads import in_thread
 
 async def clipboard_text(desktop: Desktop) -> str | None:
     """None if the user cancels the box that stands in for a clipboard that cannot be read."""
-    import pyperclip
-
     try:
         text: str = await in_thread(pyperclip.paste)
     except UnicodeError:

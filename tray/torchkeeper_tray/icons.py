@@ -42,7 +42,8 @@ def _along(curve: tuple[Point, ...], share: float) -> Point:
 
 class _Pen:
     def __init__(self, image: Image.Image) -> None:
-        self._draw, self._unit = ImageDraw.Draw(image), image.width / GRID
+        self._draw = ImageDraw.Draw(image)
+        self._unit = image.width / GRID
 
     def _scaled(self, *points: Point) -> list[Point]:
         return [(x * self._unit - 0.5, y * self._unit - 0.5) for x, y in points]
@@ -66,7 +67,8 @@ class _Pen:
 
 def draw(state: State, size: int) -> Image.Image:
     image = Image.new("RGBA", (size * OVERSAMPLING,) * 2)
-    pen, colour = _Pen(image), COLOURS[state]
+    pen = _Pen(image)
+    colour = COLOURS[state]
     if state == "healthy":
         pen.shape(colour, *(_along(curve, step / 16) for curve in _FLAME for step in range(16)))
         pen.stroke("white", (5, 10.4), (7.2, 12.6), (11, 8.2))

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchkeeper import wording
+from torchkeeper.protocol import requests
+from torchkeeper.protocol.changes import UndoChange
 from torchkeeper.protocol.messages import Activity, Entry, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, GoBack, Request, ShowReport, StartAtLogin, UpdateTorch
+from torchkeeper_tray.actions import Action, GoBack, ShowReport, StartAtLogin, UpdateTorch
 from torchkeeper_tray.offers import short_name
 
 # With these limits no menu has more than 24 rows, however many environments there are.
@@ -60,9 +62,9 @@ def face(view: View, starts_at_login: bool) -> Face:
         _problems(view),
         _found(view.found),
         _environments(view.watched),
-        [Item("Add a folder…", "add-folder"), Item("Look for installs", Request("scan")), _EXPLAIN],
+        [Item("Add a folder…", "add-folder"), Item("Look for installs", requests.Scan()), _EXPLAIN],
         [
-            Item("Pause", Request("resume" if view.paused else "pause"), checked=view.paused),
+            Item("Pause", requests.Resume() if view.paused else requests.Pause(), checked=view.paused),
             Item("Start at login", StartAtLogin(not starts_at_login), checked=starts_at_login),
             Item("Settings", "settings"),
             Item("Logs", "logs"),
@@ -73,7 +75,12 @@ def face(view: View, starts_at_login: bool) -> Face:
 
 
 def _sections(*sections: Sequence[Item]) -> tuple[Item, ...]:
-    return tuple(item for section in sections if section for item in (SEPARATOR, *section))[1:]
+    items: list[Item] = []
+    for section in sections:
+        if items and section:
+            items.append(SEPARATOR)
+        items += section
+    return tuple(items)
 
 
 def _line(text: str) -> str:
@@ -106,14 +113,18 @@ def _status(view: View) -> str:
         return "No new problem, but not everything loads"
     if partly := sum(bool(entry.unchecked) for entry in view.watched):
         return f"No problem found, but {wording.counted(partly, 'environment')} not fully checked"
+    all_well = f"All is well in {wording.counted(len(view.watched), 'environment')}"
     untested = sum(entry.is_app_untested for entry in view.watched)
-    but = "" if not untested else f" (app not tested in {untested})" if view.watched[1:] else " (app not tested)"
-    return f"All is well in {wording.counted(len(view.watched), 'environment')}{but}"
+    if not untested:
+        return all_well
+    if len(view.watched) == 1:
+        return f"{all_well} (app not tested)"
+    return f"{all_well} (app not tested in {untested})"
 
 
 def _progress(activity: Activity) -> list[Item]:
     line = Item(_line(activity.text) + _percent(activity), key="progress")
-    cancel = Item(f"{INDENT}Cancel", Request("cancel", task=activity.task))
+    cancel = Item(f"{INDENT}Cancel", requests.Cancel(activity.task))
     return [line, cancel] if activity.kind == "fix" else [line]
 
 
@@ -126,84 +137,97 @@ def _problem_rows(entry: Entry, problem: Problem, title: str, with_others: bool 
     yield Item(_line(title), ShowReport(entry.prefix))
     if problem.offer:
         yield _offer_row(entry, problem.offer, offers.verb(problem.offer).rstrip("…"))
-    yield from (_offer_row(entry, offer, "Or") for offer in problem.other_offers if with_others)
+    if with_others:
+        for offer in problem.other_offers:
+            yield _offer_row(entry, offer, "Or")
 
 
 def _point_row(entry: Entry, point: Point) -> Item:
-    label = f"{wording.local_time(point.saved_at)}{', kept' * point.by_user}: {point.differences}"
+    label = wording.local_time(point.saved_at)
+    if point.by_user:
+        label += ", kept"
+    label += f": {point.differences}"
     return Item(f"{_line(label)}…", GoBack(entry.id, short_name(entry), point.id))
 
 
 def _problems(view: View) -> list[Item]:
     problems = [(entry, problem) for entry in view.watched for problem in entry.problems]
     problems.sort(key=lambda pair: pair[1].severity != "error")
-    rows = [
-        row
-        for entry, problem in problems[:MOST_PROBLEMS]
-        for row in _problem_rows(entry, problem, wording.titled(short_name(entry), problem.title))
-    ]
+    rows: list[Item] = []
+    for entry, problem in problems[:MOST_PROBLEMS]:
+        rows += _problem_rows(entry, problem, wording.titled(short_name(entry), problem.title))
     if more := len(problems[MOST_PROBLEMS:]):
         rows.append(Item(f"See {wording.counted(more, 'more problem')}", ShowReport()))
     return rows
 
 
+def _choice(entry: Entry) -> Item:
+    answers = [Item("Watch", requests.Accept((entry.id,))), Item("Ignore", requests.Unwatch(entry.id))]
+    return Item(short_name(entry), children=_sections(_about(entry), answers))
+
+
 def _found(found: Sequence[Entry]) -> list[Item]:
     if not found:
         return []
-    choices = [
-        Item(
-            short_name(entry),
-            children=_sections(
-                _about(entry),
-                [
-                    Item("Watch", Request("accept", environments=(entry.id,))),
-                    Item("Ignore", Request("unwatch", entry.id)),
-                ],
-            ),
-        )
-        for entry in found
-    ]
-    everything = Request("accept", environments=tuple(entry.id for entry in found))
-    label = f"Found {wording.counted(len(found), 'PyTorch install')}: watch {'them all' if found[1:] else 'it'}"
+    choices = [_choice(entry) for entry in found]
+    everything = requests.Accept(tuple(entry.id for entry in found))
+    label = f"Found {wording.counted(len(found), 'PyTorch install')}: watch {'them all' if len(found) > 1 else 'it'}"
     return [Item(label, everything), Item(f"{INDENT}Choose", children=tuple(_grouped(choices, GROUP_SIZE)))]
 
 
 def _about(entry: Entry) -> list[Item]:
     # A long path is told from its neighbours by its end.
     place = entry.prefix if len(entry.prefix) <= 50 else "…" + entry.prefix[-49:]
-    torch = f"torch {entry.torch}" if entry.torch else "No torch installed" if entry.checked_at else ""
-    return [Item(_line(text)) for text in (torch, place) if text]
+    if entry.torch:
+        return [Item(_line(f"torch {entry.torch}")), Item(_line(place))]
+    if entry.checked_at:
+        return [Item("No torch installed"), Item(_line(place))]
+    return [Item(_line(place))]
 
 
-def _environment(entry: Entry) -> Item:
-    checked = f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"
-    # Cut short, "35% of its rated speed" would lose the half that says why that is fine.
-    sentences = (entry.app, entry.speed, entry.fault, *entry.unchecked[:2])
-    lines = [line for text in sentences if text for line in textwrap.wrap(text, LABEL_LENGTH, max_lines=2)]
-    facts = [*_about(entry), Item(checked), *(Item(_line(text)) for text in (*lines, entry.waiting) if text)]
-    problems = [row for each in (*entry.problems, *entry.notes) for row in _problem_rows(entry, each, each.title, True)]
-    commands = [Item("Check now", Request("check", entry.id)), Item("Details", ShowReport(entry.prefix))]
+def _facts(entry: Entry) -> list[Item]:
+    lines = [f"Checked {wording.local_time(entry.checked_at)}" if entry.checked_at else "Not checked yet"]
+    for sentence in (entry.app, entry.speed, entry.fault, *entry.unchecked[:2]):
+        if sentence:  # cut short, "35% of its rated speed" would lose the half that says why that is fine
+            lines += textwrap.wrap(sentence, LABEL_LENGTH, max_lines=2)
+    if entry.waiting:
+        lines.append(entry.waiting)
+    return [*_about(entry), *(Item(_line(line)) for line in lines)]
+
+
+def _commands(entry: Entry) -> list[Item]:
+    commands = [Item("Check now", requests.CheckNow(entry.id)), Item("Details", ShowReport(entry.prefix))]
     if entry.fix_waits:
-        commands.append(Item("Cancel the fix", Request("cancel", task=entry.waiting_task)))
+        commands.append(Item("Cancel the fix", requests.Cancel(entry.waiting_task)))
     if entry.undo:
-        commands.append(Item(_line(f"Undo: {entry.undo.summary}"), Request("undo", entry.id, change=entry.undo.id)))
+        undo = requests.ApplyChange(entry.id, UndoChange(entry.undo.id))
+        commands.append(Item(_line(f"Undo: {entry.undo.summary}"), undo))
     if entry.last_good:
         label = _line(f"Go back to last good (torch {entry.last_good})…")
         commands.append(Item(label, GoBack(entry.id, short_name(entry))))
     if entry.points:
         commands.append(Item("Go back to a point", children=tuple(_point_row(entry, point) for point in entry.points)))
-    commands.append(Item("Save a restore point", Request("keep", entry.id)))
+    commands.append(Item("Save a restore point", requests.SavePoint(entry.id)))
     if entry.torch:
         commands.append(Item("Update torch…", UpdateTorch(entry.id, short_name(entry))))
     if entry.torch or entry.is_guarded:
         switch = offers.set_guard(entry, not entry.is_guarded)
         commands.append(Item("Guard torch from other installs", switch, checked=entry.is_guarded))
     if entry.problems:
-        dismissals = (Item(_line(each.title), Request("dismiss", entry.id, rule=each.rule)) for each in entry.problems)
+        dismissals = (Item(_line(each.title), requests.Dismiss(entry.id, each.rule)) for each in entry.problems)
         commands.append(Item("Dismiss", children=tuple(dismissals)))
-    trouble = f" ({wording.counted(len(entry.problems), 'problem')})" if entry.problems else ""
-    children = _sections(facts, problems, commands, [Item("Stop watching", Request("unwatch", entry.id))])
-    return Item(short_name(entry) + trouble, children=children)
+    return commands
+
+
+def _environment(entry: Entry) -> Item:
+    problems: list[Item] = []
+    for problem in (*entry.problems, *entry.notes):
+        problems += _problem_rows(entry, problem, problem.title, with_others=True)
+    label = short_name(entry)
+    if entry.problems:
+        label += f" ({wording.counted(len(entry.problems), 'problem')})"
+    unwatch = Item("Stop watching", requests.Unwatch(entry.id))
+    return Item(label, children=_sections(_facts(entry), problems, _commands(entry), [unwatch]))
 
 
 def _environments(watched: Sequence[Entry]) -> list[Item]:
@@ -217,8 +241,9 @@ def _grouped(items: list[Item], size: int) -> list[Item]:
     """A list too long for a screen becomes submenus named like the volumes of a dictionary."""
     if len(items) <= size:
         return items
-    groups = [items[start : start + size] for start in range(0, len(items), size)]
-    names = [[wording.one_line(end.label.split(" (")[0], 24) for end in (group[0], group[-1])] for group in groups]
-    return [
-        Item(" to ".join(dict.fromkeys(ends)), children=tuple(group)) for ends, group in zip(names, groups, strict=True)
-    ]
+    submenus = []
+    for start in range(0, len(items), size):
+        group = items[start : start + size]
+        first, last = (wording.one_line(item.label.split(" (")[0], 24) for item in (group[0], group[-1]))
+        submenus.append(Item(first if first == last else f"{first} to {last}", children=tuple(group)))
+    return submenus

@@ -3,11 +3,17 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON, UPGRADE, Activity, Entry, Notice, State, View
+from torchkeeper.protocol.changes import SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.messages import Activity, Entry, Notice, Offer, State, View
+from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
 from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, Confirm, Request, ShowReport, UpdateTorch
+from torchkeeper_tray.actions import Action, Confirm, ShowReport, UpdateTorch
 
-UNTIL_ANSWERED, BRIEFLY, LONG_ENOUGH_TO_READ = 0, -1, 60
+# How many seconds a notification stays.
+UNTIL_ANSWERED = 0
+BRIEFLY = -1
+LONG_ENOUGH_TO_READ = 60
+
 TITLE_LENGTH = 40
 
 Button = tuple[str, Action]
@@ -32,23 +38,26 @@ def _alarm_icon(entry: Entry | None) -> State:
 
 
 def for_notice(notice: Notice, view: View) -> Message:
-    entry, message = _entry(view, notice.environment), _by_kind(notice, view)
+    entry = _entry(view, notice.environment)
+    message = _by_kind(notice, view)
     if not (notice.offers_guard and entry) or entry.is_guarded:
         return message
     buttons = (*message.buttons, ("Guard torch", offers.set_guard(entry, True)))
-    return replace(message, buttons=buttons, seconds=message.seconds and LONG_ENOUGH_TO_READ)
+    seconds = UNTIL_ANSWERED if message.seconds == UNTIL_ANSWERED else LONG_ENOUGH_TO_READ
+    return replace(message, buttons=buttons, seconds=seconds)
 
 
 def _by_kind(notice: Notice, view: View) -> Message:
-    entry, offer = _entry(view, notice.environment), notice.offer
+    entry = _entry(view, notice.environment)
+    offer = notice.offer
     report = ShowReport(entry.prefix if entry else None)
     details: Button = ("Details", report)
     plain = Message(*_fitted(notice), "healthy", on_click=report if entry else None)
     urgent = replace(plain, icon="attention", seconds=UNTIL_ANSWERED)
     if notice.kind == "found" and view.found:
         # By id: an install that turns up later has not been agreed to.
-        accept = Request("accept", environments=tuple(found.id for found in view.found))
-        label = "Watch them all" if view.found[1:] else "Watch it"
+        accept = Accept(tuple(found.id for found in view.found))
+        label = "Watch them all" if len(view.found) > 1 else "Watch it"
         question = Confirm(plain.title, plain.body, label, accept)
         return replace(plain, buttons=((label, accept),), on_click=question, seconds=UNTIL_ANSWERED)
     if notice.kind == "none-found":
@@ -56,15 +65,14 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "problem":
         fix = [(offers.verb(offer), offers.take(entry, offer))] if entry and offer else []
         return replace(urgent, icon=_alarm_icon(entry), buttons=(*fix, details), on_click=report)
-    if notice.kind == "in-use" and offer:
-        later = Request("fix", notice.environment, fix=offer.id, wait=True)
-        mends = not offer.id.startswith((GUARD_ON, GUARD_OFF, UPGRADE))
-        return replace(urgent, buttons=((f"{'Fix' if mends else 'Go ahead'} when it closes", later),))
+    if notice.kind == "in-use" and offer and notice.environment:
+        label = "Go ahead when it closes" if isinstance(offer.change, SetGuard | Upgrade) else "Fix when it closes"
+        return replace(urgent, buttons=((label, offers.agree_to(notice.environment, offer, wait=True)),))
     if notice.kind == "stopped" and entry:
         update: Button = ("Update torch…", UpdateTorch(entry.id, offers.short_name(entry)))
         return replace(urgent, buttons=(update, ("Turn the guard off", offers.set_guard(entry, False))))
-    if notice.kind == "fixed" and notice.undo:
-        undo = Request("undo", notice.environment, change=notice.undo.id)
+    if notice.kind == "fixed" and notice.undo and notice.environment:
+        undo = ApplyChange(notice.environment, UndoChange(notice.undo.id))
         return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
     if notice.kind == "undone" and entry and entry.problems:
         worst = min(entry.problems, key=lambda problem: problem.severity != "error")
@@ -85,10 +93,23 @@ def _fitted(notice: Notice) -> tuple[str, str]:
 
 def for_fix_in_progress(activity: Activity, view: View) -> Message:
     entry = _entry(view, activity.environment)
-    title = f"Fixing {offers.short_name(entry)}…" if entry else "Fixing…"
-    title = f"{activity.doing}…" if activity.doing else title
+    if activity.doing:
+        title = f"{activity.doing}…"
+    elif entry:
+        title = f"Fixing {offers.short_name(entry)}…"
+    else:
+        title = "Fixing…"
     body = "The change is tested, and kept only if it works."
-    return Message(title, body, "checking", (("Cancel", Request("cancel", task=activity.task)),), UNTIL_ANSWERED)
+    return Message(title, body, "checking", (("Cancel", Cancel(activity.task)),), UNTIL_ANSWERED)
+
+
+def _is_still_offered(offer: Offer, entry: Entry) -> bool:
+    if offer.confirmed_plan:  # a question about a plan, which no menu has
+        return False
+    for problem in (*entry.problems, *entry.notes):
+        if any(each and each.change == offer.change for each in (problem.offer, *problem.other_offers)):
+            return True
+    return False
 
 
 def still_applies(notice: Notice, view: View) -> bool:
@@ -103,10 +124,7 @@ def still_applies(notice: Notice, view: View) -> bool:
     if notice.undo:
         return entry is not None and entry.undo == notice.undo
     if notice.offer:
-        shown = (*entry.problems, *entry.notes) if entry else ()
-        return any(
-            offer and offer.id == notice.offer.id for each in shown for offer in (each.offer, *each.other_offers)
-        )
+        return entry is not None and _is_still_offered(notice.offer, entry)
     if notice.kind in ("problem", "undone"):
         return any(each.problems for each in view.watched if notice.environment in (None, each.id))
     return True

@@ -1,8 +1,10 @@
 """How a fix is put to the user, the same in the menu and in a notification."""
 
 from torchkeeper import wording
-from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON, UPGRADE, Entry, Offer
-from torchkeeper_tray.actions import Action, Confirm, Request, ShowSteps
+from torchkeeper.protocol.changes import SetGuard, Upgrade
+from torchkeeper.protocol.messages import Entry, Offer
+from torchkeeper.protocol.requests import ApplyChange
+from torchkeeper_tray.actions import Action, Confirm, ShowSteps
 
 
 def short_name(entry: Entry) -> str:
@@ -10,7 +12,7 @@ def short_name(entry: Entry) -> str:
 
 
 def verb(offer: Offer) -> str:
-    if is_upgrade(offer):
+    if isinstance(offer.change, Upgrade):
         return "Update…"
     return {"safe": "Fix", "ask": "Fix…", "manual": "Show the steps"}[offer.safety]
 
@@ -25,19 +27,19 @@ def in_full(offer: Offer) -> str:
     return "\n\n".join((describe(offer), *offer.steps))
 
 
-def set_guard(entry: Entry, is_on: bool) -> Request:
-    return Request("fix", entry.id, fix=GUARD_ON if is_on else GUARD_OFF)
+def set_guard(entry: Entry, is_on: bool) -> ApplyChange:
+    return ApplyChange(entry.id, SetGuard(is_on))
 
 
-def is_upgrade(offer: Offer) -> bool:
-    return offer.id.startswith(UPGRADE)
+def agree_to(environment: str, offer: Offer, wait: bool = False) -> ApplyChange:
+    return ApplyChange(environment, offer.change, offer.confirmed_plan, wait)
 
 
 def take(entry: Entry, offer: Offer) -> Action:
-    request = Request("fix", entry.id, fix=offer.id)
+    request = agree_to(entry.id, offer)
     if offer.safety == "manual":
         return ShowSteps(f"How to fix {short_name(entry)}", offer, entry.prefix)
-    if is_upgrade(offer):
+    if isinstance(offer.change, Upgrade):
         return Confirm(f"Update torch in {short_name(entry)}?", in_full(offer), "Update", request)
     if offer.safety == "ask":
         return Confirm(f"Fix {short_name(entry)}?", in_full(offer), "Fix", request)

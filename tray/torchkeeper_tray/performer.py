@@ -5,14 +5,24 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from torchkeeper import codec, wording
+from torchkeeper import wording
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
-from torchkeeper.protocol import transport
+from torchkeeper.protocol import client
 from torchkeeper.protocol.messages import Offer
+from torchkeeper.protocol.requests import (
+    Added,
+    AddFolder,
+    ApplyChange,
+    CheckNow,
+    Preview,
+    PreviewRestore,
+    PreviewUpgrade,
+    Request,
+)
 from torchkeeper.system import autostart, files, paths
 from torchkeeper_tray import commands, explaining, messages, offers
-from torchkeeper_tray.actions import Action, Confirm, GoBack, Request, ShowReport, ShowSteps, StartAtLogin, UpdateTorch
+from torchkeeper_tray.actions import Action, Confirm, GoBack, ShowReport, ShowSteps, StartAtLogin, UpdateTorch
 from torchkeeper_tray.desktop import Desktop, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.threads import in_thread
@@ -26,21 +36,24 @@ log = logging.getLogger(__name__)
 def write_report(prefix: str | None) -> Path:
     page = paths.subfolder("reports") / f"{paths.OWN_PREFIX}{digest(prefix) if prefix else 'all'}.html"
     before = files.signature(page)
-    said = commands.output_of("report", *([prefix] if prefix else []), "--html", str(page), patience_s=PATIENCE_S)
+    chosen = [prefix] if prefix else []
+    said = commands.output_of("report", *chosen, "--html", str(page), patience_s=PATIENCE_S)
     if files.signature(page) in (None, before):
         raise TorchkeeperError(wording.one_line(said[-300:]) or "No report was made.")
     return page
 
 
 def _question(offer: Offer) -> str:
-    steps, rest = offer.steps[:_MOST_STEPS], offer.steps[_MOST_STEPS:]
-    steps += (f"and {len(rest)} more",) if rest else ()
+    steps = list(offer.steps[:_MOST_STEPS])
+    if len(offer.steps) > _MOST_STEPS:
+        steps.append(f"and {len(offer.steps) - _MOST_STEPS} more")
     return "\n\n".join((offers.describe(offer), "\n".join(steps), "You can undo it."))
 
 
 class Performer:
     def __init__(self, desktop: Desktop, redraw: Callable[[], None]) -> None:
-        self._desktop, self._redraw = desktop, redraw
+        self._desktop = desktop
+        self._redraw = redraw
         self._under_way: set[Action] = set()
 
     async def perform(self, action: Action) -> None:
@@ -61,8 +74,6 @@ class Performer:
 
     async def _dispatch(self, action: Action) -> None:
         match action:
-            case Request():
-                await self._send(action)
             case Confirm():
                 await self._confirm(action)
             case GoBack():
@@ -87,11 +98,14 @@ class Performer:
                 await self._open(paths.settings_file())
             case "logs":
                 await self._open(paths.log_folder())
+            case "quit":
+                pass  # the tray sees to that itself
+            case _:
+                await self._send(action)
 
     async def _send(self, request: Request) -> None:
-        arguments = {name: value for name, value in vars(request).items() if value is not None}
-        await in_thread(partial(transport.request, **arguments))
-        if request.wait:
+        await in_thread(partial(client.send, request, PATIENCE_S))
+        if isinstance(request, ApplyChange) and request.wait:
             promise = "torchkeeper goes ahead as soon as it has closed."
             await self._desktop.notify(Message("Close the app when you are ready", promise, "checking"))
 
@@ -106,30 +120,26 @@ class Performer:
             )
 
     async def _go_back(self, place: GoBack) -> None:
-        asking = partial(
-            transport.request, "way_back", timeout=PATIENCE_S, environment=place.environment, point=place.point
-        )
-        reply = await in_thread(asking)
-        offer = codec.from_plain(Offer, reply["offer"])
-        agreed = Request("fix", place.environment, fix=offer.id)
+        request = PreviewRestore(place.environment, place.point)
+        offer = (await in_thread(lambda: client.ask(request, Preview, PATIENCE_S))).offer
+        assert offer
+        agreed = offers.agree_to(place.environment, offer)
         await self._confirm(Confirm(f"Go back in {place.name}?", _question(offer), "Go back", agreed))
 
     async def _update_torch(self, place: UpdateTorch) -> None:
         looking = await self._desktop.notify(Message("Looking for a newer torch…", f"For {place.name}.", "checking"))
         try:
-            reply = await in_thread(
-                partial(transport.request, "upgrade", timeout=5 * PATIENCE_S, environment=place.environment)
-            )
+            preview = await in_thread(lambda: client.ask(PreviewUpgrade(place.environment), Preview, 5 * PATIENCE_S))
         finally:
             if looking:
                 await self._desktop.withdraw(looking)
-        if "said" in reply:
+        offer = preview.offer
+        if offer is None:
             await self._desktop.notify(
-                Message("No newer torch", reply["said"], "healthy", (), messages.LONG_ENOUGH_TO_READ)
+                Message("No newer torch", preview.why_none, "healthy", (), messages.LONG_ENOUGH_TO_READ)
             )
             return
-        offer = codec.from_plain(Offer, reply["offer"])
-        agreed = Request("fix", place.environment, fix=offer.id)
+        agreed = offers.agree_to(place.environment, offer)
         await self._confirm(Confirm(f"Update torch in {place.name}?", _question(offer), "Update", agreed))
 
     async def _show_steps(self, steps: ShowSteps) -> None:
@@ -159,7 +169,7 @@ class Performer:
 
     async def _show_answer(self, page: Path, watched: list[str]) -> None:
         for environment in watched:  # its result comes as a notification, with the fix
-            await self._send(Request("check", environment))
+            await self._send(CheckNow(environment))
         await self._open(page)
 
     async def _add_folder(self) -> None:
@@ -170,7 +180,7 @@ class Performer:
                 "This desktop has no folder picker. Install zenity, or type in a terminal: torchkeeper watch FOLDER"
             ) from None
         if folder:
-            reply = await in_thread(partial(transport.request, "add", timeout=PATIENCE_S, path=str(folder)))
-            names = wording.listing([wording.one_line(name, 40) for name in reply["added"]])
+            added = await in_thread(lambda: client.ask(AddFolder(str(folder)), Added, PATIENCE_S))
+            names = wording.listing([wording.one_line(name, 40) for name in added.names])
             promise = "You will be told if something breaks or slows down."
             await self._desktop.notify(Message(f"Watching {names}", promise, "healthy"))

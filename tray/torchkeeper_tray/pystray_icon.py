@@ -1,4 +1,7 @@
-"""The icon and menu through pystray, which runs its own loop on a thread."""
+"""The icon and menu through pystray, which runs its own loop on a thread.
+
+Importing pystray picks a back end and connects to the desktop, so that is put off until the icon is wanted.
+"""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -24,7 +27,8 @@ class PystrayIcon:
         started.result(timeout=60)
 
     def show(self, face: Face) -> None:
-        previous, self._face = self._face, face
+        previous = self._face
+        self._face = face
         self._on_icon_thread(lambda: self._apply(previous, face))
 
     def close(self) -> None:

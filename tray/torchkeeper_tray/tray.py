@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.protocol import transport
+from torchkeeper.protocol import client
 from torchkeeper.protocol.messages import View
+from torchkeeper.protocol.requests import Stop
 from torchkeeper.system import autostart
 from torchkeeper_tray import connection, menu
 from torchkeeper_tray.actions import Action
@@ -54,7 +55,7 @@ class Tray:
             task.cancel()
         if self._quit.is_set():
             with suppress(TorchkeeperError):
-                await in_thread(partial(transport.request, "stop"))
+                await in_thread(partial(client.send, Stop()))
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._announcer.withdraw_all(), 2)
         self._desktop.icon.close()

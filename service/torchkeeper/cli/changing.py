@@ -6,16 +6,13 @@ from typing import Any, TypeVar
 
 import click
 
-from torchkeeper import api
 from torchkeeper.cli import console
-from torchkeeper.cli.dialogue import Dialogue, dialogue, mention_the_rest, result_of, say_done
 from torchkeeper.cli.jobs import job_for
 from torchkeeper.errors import BadInput
-from torchkeeper.model import RestorePoint, Result
+from torchkeeper.model import RestorePoint
 from torchkeeper.report import terminal
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.wording import app_line, hook_lines, is_all_well, local_time, saved_lines
-from torchkeeper.workflows import status
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 environment_argument = click.argument("environment", metavar="ENV")
@@ -34,23 +31,20 @@ def change_options(function: Command) -> Command:
     return click.option("--dry-run", is_flag=True, help="Show exactly what would change, and stop.")(function)
 
 
-def _fix_one(talk: Dialogue, rule: str, choice: int | None) -> Result | None:
-    try:
-        with api.plan(talk.job, rule, choice, talk.options) as planned:
-            return result_of(talk.carry_out(planned))
-    except api.NothingToFix as gone:
-        console.say(plain(gone))
-        return None
-
-
 def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None:
     """Nobody should close their app only to hear that."""
+    from torchkeeper import api
+    from torchkeeper.workflows import status
+
     with job_for(environment) as (job, _):
         if not status.is_open(job.environment):
             return None
         result = api.check_beside_app(job)
-    if any(item.rule == rule or (item.is_alarm and rule in (None, *item.covers)) for item in result.findings):
-        return None
+    for finding in result.findings:
+        if finding.rule == rule:
+            return None
+        if finding.is_alarm and (rule is None or rule in finding.covers):
+            return None
     return plain(f"Nothing to fix. {app_line(result)}") if is_all_well(result) else None
 
 
@@ -62,6 +56,9 @@ def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None
 @change_options
 def fix(environment: str, rule: str | None, source: Path | None, choice: int | None, **how: bool) -> int:
     """Fix one finding, or with no RULE every one that has a safe fix."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+
     if choice and not rule:
         raise click.UsageError("--choice needs a RULE.")
     if nothing := _nothing_to_fix_while_open(environment, rule):
@@ -69,7 +66,12 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
         return 0
     with dialogue(environment, source, **how) as talk:
         if rule:
-            latest = _fix_one(talk, rule, choice)
+            try:
+                with api.plan(talk.job, rule, choice, talk.options) as planned:
+                    latest = result_of(talk.carry_out(planned))
+            except api.NothingToFix as gone:
+                console.say(plain(gone))
+                return 0
         else:
             latest, count = api.fix_all_safe(talk.job, talk.carry_out, talk.options)
             if not count:
@@ -87,6 +89,9 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
 @change_options
 def undo(environment: str, earlier: bool, **how: bool) -> None:
     """Take back the last change."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of, say_done
+
     with (
         dialogue(environment, None, is_step_back=True, **how) as talk,
         api.plan_undo(talk.job, None, earlier, talk.options) as planned,
@@ -104,6 +109,9 @@ def undo(environment: str, earlier: bool, **how: bool) -> None:
 @change_options
 def cudnn(environment: str, version: str | None, source: Path | None, **how: bool) -> None:
     """Swap cuDNN. With neither VERSION nor --from, list the versions that fit."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+
     if version or source:
         with dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
             mention_the_rest(result_of(talk.carry_out(planned)))
@@ -128,6 +136,10 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 
     A value that you set yourself, in a launcher or the system, wins over a default.
     """
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.workflows import status
+
     if wrong := [text for text in settings if "=" not in text]:
         raise BadInput(f"{wrong[0]} has no value. Write NAME=VALUE, or --unset NAME to remove one.")
     if settings or unset:
@@ -149,6 +161,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def keep(environment: str, remove: str | None, yes: bool) -> None:
     """Save a restore point of the packages that are installed now."""
+    from torchkeeper import api
 
     def confirm(point: RestorePoint) -> bool:
         what = f"the restore point of torch {point.torch}, saved on {local_time(point.saved_at)}"
@@ -172,6 +185,9 @@ def keep(environment: str, remove: str | None, yes: bool) -> None:
 @change_options
 def restore(environment: str, everything: bool, to: str | None, source: Path | None, **how: bool) -> None:
     """Go back to the last good torch, or to all packages as they were."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+
     with (
         dialogue(environment, source, is_step_back=to is None, **how) as talk,
         api.plan_restore(talk.job, talk.options, everything, to) as planned,
@@ -188,6 +204,8 @@ def restore(environment: str, everything: bool, to: str | None, source: Path | N
 @click.argument("rule")
 def dismiss(environment: str, rule: str) -> None:
     """Stop reporting a finding until the facts behind it change."""
+    from torchkeeper import api
+
     with job_for(environment) as (job, _):
         finding = api.dismiss(job, rule)
     console.say(f"Dismissed: {plain(finding.title)}")

@@ -40,7 +40,8 @@ class TerminalProgress(Progress):
     """A live bar on a terminal. Elsewhere only waits and downloads are worth a line."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._said = plain(name), ""
+        self._name = plain(name)
+        self._said = ""
         self._bar: Any = None
 
     def say(self, text: str, fraction: float | None = None) -> None:
@@ -54,6 +55,7 @@ class TerminalProgress(Progress):
         self.say(text, fraction)
 
     def _draw(self, text: str, fraction: float | None) -> None:
+        # Only a command that runs long on a terminal pays for loading rich.
         from rich import progress
         from rich.console import Console
 
@@ -64,7 +66,7 @@ class TerminalProgress(Progress):
                 *columns, progress.TaskProgressColumn(), console=console, transient=True, refresh_per_second=4
             )
             self._bar.start()
-        if text != getattr(next(iter(self._bar.tasks), None), "description", None):
+        if [task.description for task in self._bar.tasks] != [text]:
             for task in self._bar.task_ids:
                 self._bar.remove_task(task)
             self._bar.add_task(text, total=None if fraction is None else 1)

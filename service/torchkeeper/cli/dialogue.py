@@ -25,7 +25,9 @@ def say_done(what: str, outcome: Outcome) -> None:
     done = click.style("Done", fg="green", bold=True)
     if result and result.app and result.app.starts is False:
         done = click.style(f"Done, but {plain(result.app.name)} will not start", fg="red", bold=True)
-    console.say("\n".join((f"{done}: {plain(what)}", *(f"  {plain(i)}" for i in (*outcome.lines, app_line(result))))))
+    console.say(f"{done}: {plain(what)}")
+    for line in (*outcome.lines, app_line(result)):
+        console.say(f"  {plain(line)}")
 
 
 def result_of(outcome: Outcome) -> Result | None:
@@ -83,7 +85,9 @@ def dialogue(
     with job_for(environment) as (job, progress):
         if not dry_run and (user := locking.user_of(job.environment)):
             in_use = f"{job.environment.name} is in use by {user}."
-            if not (wait or (not yes and sys.stdin.isatty() and console.ask(f"{in_use} Go ahead when it exits?"))):
+            if not wait and not yes and sys.stdin.isatty():
+                wait = console.ask(f"{in_use} Go ahead when it exits?")
+            if not wait:
                 raise InUse(f"{in_use} Close it first, or add --wait to go ahead when it exits.")
             locking.wait_until_free(job, is_step_back)
         yield Dialogue(job, progress, source, yes, dry_run)

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import click
 
-from torchkeeper import api
-from torchkeeper.api import watch_list
 from torchkeeper.cli import console
 from torchkeeper.cli.jobs import current_settings, job_for
 from torchkeeper.errors import BadInput, TorchkeeperError
@@ -17,7 +15,7 @@ from torchkeeper.protocol import client
 from torchkeeper.report import public, terminal
 from torchkeeper.store import watchlist
 from torchkeeper.wording import counted
-from torchkeeper.workflows import status as stored
+from torchkeeper.workflows import watching
 
 
 def _status_of(results: Iterable[Result | None]) -> int:
@@ -25,7 +23,8 @@ def _status_of(results: Iterable[Result | None]) -> int:
 
 
 def _default_environments() -> list[Environment]:
-    active, watched = locate.active(), list(watchlist.load().watched.values())
+    active = locate.active()
+    watched = list(watchlist.load().watched.values())
     if active and (locate.has_torch(active.site_packages) or not watched):
         return [active]
     if not watched:
@@ -43,11 +42,18 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
 
     With no ENV, checks the active environment, or else all watched ones.
     """
+    from torchkeeper import api
+
     if quick and deep:
         raise click.UsageError("Choose one of --quick and --deep.")
-    depth: Depth = "quick" if quick else "deep" if deep else "full"
-    chosen = [watch_list.resolve(text) for text in environments] or _default_environments()
-    results, status = [], 0
+    depth: Depth = "full"
+    if quick:
+        depth = "quick"
+    elif deep:
+        depth = "deep"
+    chosen = [watching.resolve(text) for text in environments] or _default_environments()
+    results = []
+    status = 0
     for environment in {item.id: item for item in chosen}.values():
         try:
             with job_for(environment) as (job, _):
@@ -55,10 +61,13 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
         except TorchkeeperError as error:
             console.complain(error)
             is_waiting_for_torch = isinstance(error, api.NoTorch) and not environments and len(chosen) > 1
-            status = max(status, 0 if is_waiting_for_torch else error.exit_status)
+            if not is_waiting_for_torch:
+                status = max(status, error.exit_status)
             continue
         if not as_json:
-            console.say(("\n" if len(results) > 1 else "") + terminal.check(results[-1]))
+            if len(results) > 1:
+                console.say("")
+            console.say(terminal.check(results[-1]))
     if as_json and (results or not status):
         console.print_json(public.document((result.environment, result) for result in results))
     return max(status, _status_of(results))
@@ -68,13 +77,18 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
 @console.json_option
 def status(as_json: bool) -> int:
     """Show the latest result of each watched environment."""
+    from torchkeeper.workflows import status as stored
+
     listed = watchlist.load()
     current_settings()
-    problems = stored.recover_all(listed.watched.values()) + [watchlist.LOST] * listed.lost
+    problems = stored.recover_all(listed.watched.values())
+    if listed.lost:
+        problems.append(watchlist.LOST)
     for problem in problems:
         console.complain(problem)
     rows = [
-        (item, result and stored.as_of_now(item, result)) for item, result in stored.latest(listed.watched.values())
+        (environment, stored.as_of_now(environment, result) if result else None)
+        for environment, result in stored.latest(listed.watched.values())
     ]
     running = client.is_running()
     if as_json:
@@ -93,6 +107,8 @@ def status(as_json: bool) -> int:
 
 
 def _details(environment: Environment) -> Details:
+    from torchkeeper.workflows import status as stored
+
     for problem in stored.recover_all([environment]):
         console.complain(problem)
     return stored.details(environment)
@@ -103,7 +119,7 @@ def _details(environment: Environment) -> Details:
 @console.json_option
 def history(environment: str, as_json: bool) -> None:
     """Show one environment's changes, fixes and timings."""
-    details = _details(watch_list.resolve(environment))
+    details = _details(watching.resolve(environment))
     if as_json:
         console.print_json(public.timeline(details))
     else:
@@ -123,9 +139,11 @@ def _write_page(page: Path, text: str) -> None:
 @click.option("--markdown", is_flag=True, help="Print text for a bug report, without your name or secrets.")
 def report(environment: str | None, page: Path | None, markdown: bool) -> None:
     """Write up what the last check found, for one environment or all watched ones."""
+    from torchkeeper.workflows import status as stored
+
     if page and markdown:
         raise click.UsageError("Choose one of --html and --markdown.")
-    chosen = [watch_list.resolve(environment)] if environment else watchlist.load().watched.values()
+    chosen = [watching.resolve(environment)] if environment else watchlist.load().watched.values()
     details = [_details(item) for item, _ in stored.latest(chosen)]
     if page:
         from torchkeeper.report import html
@@ -148,6 +166,8 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
 @console.json_option
 def explain(file: str, as_json: bool, page: Path | None = None) -> int:
     """Explain an error, an app's log or collect_env's output. FILE may be - for standard input."""
+    from torchkeeper import api
+
     environments = watchlist.load().watched.values()
     try:
         with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:

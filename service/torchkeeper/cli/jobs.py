@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from torchkeeper import api
-from torchkeeper.api import Job, watch_list
 from torchkeeper.cli import console
 from torchkeeper.model import Environment
 from torchkeeper.store import settings
 from torchkeeper.store.settings import Settings
+from torchkeeper.workflows import watching
+from torchkeeper.workflows.job import Job, callers_job
 
 
 @cache
@@ -22,6 +22,9 @@ def current_settings() -> Settings:
 
 @contextmanager
 def job_for(named: str | Environment) -> Iterator[tuple[Job, console.TerminalProgress]]:
-    environment = watch_list.resolve(named) if isinstance(named, str) else named
-    with console.progress_of(environment.name) as progress, api.job(environment, progress, current_settings()) as job:
+    environment = watching.resolve(named) if isinstance(named, str) else named
+    with (
+        console.progress_of(environment.name) as progress,
+        callers_job(environment, progress, current_settings()) as job,
+    ):
         yield job, progress

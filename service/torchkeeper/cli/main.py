@@ -9,7 +9,8 @@ from torchkeeper import __version__
 from torchkeeper.cli import console
 from torchkeeper.errors import TorchkeeperError
 
-# Help heading and command names by module. A module is imported only when one of its commands runs.
+# Help heading and command names by module. A module is imported only when one of its commands runs, or for --help.
+# So that both start quickly, each command imports the heavy modules that it needs itself.
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "report", "explain")),
     "changing": ("Fix", ("fix", "undo", "restore", "keep", "cudnn", "defaults", "dismiss")),
@@ -21,13 +22,26 @@ _SECTIONS = {
 }
 
 
+@click.command("service-child", hidden=True)
+def service_child() -> None:
+    """Started by the service, for each piece of heavy work."""
+    from torchkeeper.daemon.child import main as child
+
+    child.main()
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for _, names in _SECTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = next((module for module, (_, names) in _SECTIONS.items() if cmd_name in names), None)
-        return getattr(importlib.import_module(f"torchkeeper.cli.{module}"), cmd_name) if module else None
+        if cmd_name == service_child.name:
+            return service_child
+        for module, (_, names) in _SECTIONS.items():
+            if cmd_name in names:
+                command: click.Command = getattr(importlib.import_module(f"torchkeeper.cli.{module}"), cmd_name)
+                return command
+        return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in _SECTIONS.values():
@@ -44,6 +58,9 @@ def torchkeeper() -> None:
     ENV is an app's folder, a venv, a Python interpreter, or the name of a watched environment.
     New here? Start with: torchkeeper scan
     """
+    from torchkeeper.workflows import guarding
+
+    guarding.renew_program_note()
 
 
 def main() -> None:

@@ -4,20 +4,17 @@ from pathlib import Path
 
 import click
 
-from torchkeeper import api
-from torchkeeper.api import watch_list
 from torchkeeper.cli import console
 from torchkeeper.cli.changing import change_options, environment_argument, from_option
-from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
-from torchkeeper.model import Environment
+from torchkeeper.model import Environment, Guard
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
 from torchkeeper.wording import listing
-from torchkeeper.workflows import guarding
+from torchkeeper.workflows import guarding, watching
 
 
-def _describe(environment: Environment) -> int:
-    state, coverage, name = api.guard(environment), guarding.coverage(environment), plain(environment.name)
+def _describe(environment: Environment, state: Guard) -> int:
+    name = plain(environment.name)
     held = listing([f"{package} {version}" for package, version in state.held.items()], 9)
     if state.works:
         console.say(f"The guard of {name} is on. It holds {plain(held) or 'nothing, as there is no whole torch'}.")
@@ -25,7 +22,7 @@ def _describe(environment: Environment) -> int:
         how = f"does not work, as {state.fault}" if state.is_on else "is off"
         console.say(f"The guard of {name} {how}. To turn it on: {command('guard', environment.prefix, 'on')}")
     headings = ("It covers" if state.works else "It would cover", "It lets through", "It cannot see")
-    for heading, lines in zip(headings, coverage, strict=True):
+    for heading, lines in zip(headings, guarding.coverage(environment), strict=True):
         console.say("\n".join((f"\n{heading}:", *(f"  {plain(line)}" for line in lines))))
     if environment.id in watchlist.load().watched:
         console.say("If one of these replaces a guarded torch, torchkeeper tells you and offers to put it back.")
@@ -41,11 +38,15 @@ def _describe(environment: Environment) -> int:
 @change_options
 def guard(environment: str, choice: str | None, **how: bool) -> int:
     """Keep other installs from replacing torch. With neither on nor off, say what is covered."""
-    chosen = watch_list.resolve(environment)
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.workflows.change import protecting
+
+    chosen = watching.resolve(environment)
     if choice is None:
-        return _describe(chosen)
+        return _describe(chosen, api.guard(chosen))
     try:
-        guarding.refuse_if_guard_is(choice == "on", chosen)  # before an open app is asked to close for nothing
+        protecting.refuse_if_guard_is(choice == "on", chosen)  # before an open app is asked to close for nothing
         with dialogue(environment, None, **how) as talk, api.plan_guard(talk.job, choice == "on", talk.options) as plan:
             mention_the_rest(result_of(talk.carry_out(plan)))
     except api.AlreadySo as already:
@@ -62,6 +63,9 @@ def guard(environment: str, choice: str | None, **how: bool) -> int:
 @change_options
 def upgrade(environment: str, version: str | None, source: Path | None, **how: bool) -> None:
     """Move to the newest torch that fits, or to VERSION. It is taken back if anything breaks or gets slower."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+
     try:
         with dialogue(environment, source, **how) as talk, api.plan_upgrade(talk.job, version, talk.options) as plan:
             mention_the_rest(result_of(talk.carry_out(plan)))

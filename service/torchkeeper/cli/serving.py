@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from torchkeeper.api import watch_list
 from torchkeeper.cli import console
 from torchkeeper.errors import BadInput
 from torchkeeper.observe.packages.fingerprinting import read_hook
@@ -16,6 +15,7 @@ from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
 from torchkeeper.system import children, paths
 from torchkeeper.wording import counted, hook_lines
+from torchkeeper.workflows import watching
 
 
 @click.command()
@@ -25,10 +25,10 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
     """Find PyTorch installs, everywhere usual or in the given folders. Nothing found is run."""
     with console.progress_of("torchkeeper") as progress:
         progress.say("looking for PyTorch installs")
-        found, _ = watch_list.discover(folders)
+        found, _ = watching.discover(folders)
     client.refresh()
     watched = watchlist.load().watched
-    rows = [(environment, watch_list.torch_version(environment)) for environment in found.environments]
+    rows = [(environment, watching.torch_version(environment)) for environment in found.environments]
     if as_json:
         entries = [
             {"prefix": str(item.prefix), "name": item.name, "torch": {"version": torch}, "watched": item.id in watched}
@@ -38,7 +38,9 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
         return
     console.say(f"Found {counted(len(rows), 'PyTorch install')}{':' if rows else '.'}")
     for environment, torch in rows:
-        state = f"torch {torch or '(version unknown)'}" + (", watched" if environment.id in watched else "")
+        state = f"torch {torch or '(version unknown)'}"
+        if environment.id in watched:
+            state += ", watched"
         console.say(f"  {click.style(plain(environment.name), bold=True)}  {plain(state)}")
         console.say(click.style(f"    {plain(environment.prefix)}", dim=True))
     if not found.complete:
@@ -56,11 +58,12 @@ def watch(places: tuple[str, ...], everything: bool) -> None:
     """Check these environments whenever a package or a node changes."""
     if not places and not everything:
         raise click.UsageError("Name a PATH, or use --all.")
-    chosen = [environment for place in places for environment in watch_list.in_folder(place)]
-    chosen += watchlist.load().found.values() if everything else ()
+    chosen = [environment for place in places for environment in watching.in_folder(place)]
+    if everything:
+        chosen += watchlist.load().found.values()
     if not chosen:
         raise BadInput("No unwatched install has been found. Run `torchkeeper scan` first.")
-    watch_list.watch(chosen)
+    watching.watch(chosen)
     client.refresh()
     for environment in chosen:
         console.say(plain(f"Watching {environment.name} ({environment.prefix})"))
@@ -72,8 +75,8 @@ def watch(places: tuple[str, ...], everything: bool) -> None:
 @click.argument("place", metavar="PATH")
 def unwatch(place: str) -> None:
     """Stop watching an environment. Its history stays."""
-    environment = watch_list.resolve(place)
-    watch_list.unwatch(environment)
+    environment = watching.resolve(place)
+    watching.unwatch(environment)
     client.refresh()
     console.say(plain(f"No longer watching {environment.name} ({environment.prefix})"))
 
@@ -108,7 +111,7 @@ def stop() -> None:
 @click.command()
 def pause() -> None:
     """Hold all automatic checks."""
-    watch_list.set_paused(True)
+    watching.set_paused(True)
     client.refresh()
     console.say(f"Checks are paused. To go on: {command('resume')}")
 
@@ -116,7 +119,7 @@ def pause() -> None:
 @click.command()
 def resume() -> None:
     """Go on with automatic checks."""
-    watch_list.set_paused(False)
+    watching.set_paused(False)
     client.refresh()
     console.say("Checks go on.")
 
@@ -127,8 +130,10 @@ def autostart(choice: str | None) -> None:
     """Start torchkeeper at login, or not."""
     from torchkeeper.system import autostart as at_login
 
-    if choice:
-        (at_login.enable if choice == "on" else at_login.disable)()
+    if choice == "on":
+        at_login.enable()
+    elif choice == "off":
+        at_login.disable()
     console.say(f"torchkeeper {'starts' if at_login.is_enabled() else 'does not start'} at login.")
 
 

@@ -4,26 +4,28 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
-from torchkeeper.api import Job, NoTorch
-from torchkeeper.daemon import notices
+from torchkeeper.daemon import notices, orders
+from torchkeeper.daemon.changing import ClickSupervisor
 from torchkeeper.daemon.status_board import StatusBoard
-from torchkeeper.daemon.worker import Later, Task
+from torchkeeper.daemon.supervisor import ChildFailed, Supervisor
+from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
-from torchkeeper.model import Check, Depth, Environment, Launch
+from torchkeeper.model import Depth, Environment, Launch
 from torchkeeper.observe.environments import activity, locate
 from torchkeeper.observe.environments.idleness import AppWatch
-from torchkeeper.observe.hardware import monitor
 from torchkeeper.observe.packages.fingerprinting import is_unfinished
-from torchkeeper.progress import Progress
 from torchkeeper.protocol.messages import Activity, Notice
+from torchkeeper.protocol.requests import CheckNow
 from torchkeeper.store import history
 from torchkeeper.store.settings import Settings
 from torchkeeper.workflows import locking, schedule
-from torchkeeper.workflows.check import busy_card, pipeline
-from torchkeeper.workflows.launch_settings import app_launch
+from torchkeeper.workflows.check import busy_card
+from torchkeeper.workflows.errors import NoTorch
 
-_LOOK_S = 0.1
+_WAITING_FOR_OTHERS = "Waiting for another check or fix to finish."
 log = logging.getLogger(__name__)
 
 
@@ -31,34 +33,77 @@ class _NoLongerDue(Exception):
     pass
 
 
-class _CheckProgress(Progress):
-    """Shows a check's progress. Where it would have to wait, it requeues the check, so the others can go on."""
+class _AutomaticSupervisor(ClickSupervisor):
+    """Where a check would have to wait, or is in the user's way, this ends it and has it queued again."""
 
-    def __init__(self, task: Task, environment: Environment, board: StatusBoard, app: AppWatch | None) -> None:
-        self._task, self._environment, self._board, self._app = task, environment, board, app
-        self._looked = time.monotonic()
+    def __init__(
+        self,
+        board: StatusBoard,
+        task: Task,
+        order: orders.RunCheck,
+        app: AppWatch | None,
+        is_due: Callable[[], bool],
+        is_changing: Callable[[], bool],
+    ) -> None:
+        super().__init__(board, task, order.environment, Activity("check", "", order.environment.id))
+        self._order = order
+        self._app = app
+        self._is_due = is_due
+        self._is_changing = is_changing
+        self._is_recording = False
 
-    def say(self, text: str, fraction: float | None = None) -> None:
-        self._board.set_activity(Activity("check", f"{self._environment.name}: {text}", self._environment.id, fraction))
-
-    def wait_for(self, what: str) -> None:
-        raise Later(f"Waiting for {what}.", 1)
-
-    def tick(self) -> None:
+    def answer(self, question: orders.Question) -> None:
         self._task.stop_if_cancelled()
-        if time.monotonic() - self._looked > _LOOK_S:
-            self.yield_to_app()
+        if self._is_recording:  # once it is stored it is not due again, and its restore point would be lost
+            return
+        self._give_way()
+        match question:
+            case orders.Waiting(what):
+                raise Later(f"Waiting for {what}.", 1)
+            case orders.Starting():
+                # The command line may have held the lock for a check or a fix of its own.
+                if self._order.depth == "full" and not self._is_due():
+                    raise _NoLongerDue
+                log.info("Checking %s (%s)", self._order.environment.prefix, self._order.depth)
+            case orders.Recording():
+                self._refuse_if_half_installed(question)
+                self._is_recording = True
 
-    def yield_to_app(self) -> None:
+    def _give_way(self) -> None:
+        if self._task.is_preempted:
+            raise Later(_WAITING_FOR_OTHERS)
+        if self._order.depth == "quick" and schedule.is_another_timing():
+            raise Later(_WAITING_FOR_OTHERS)
         if self._app and self._app.look() and self._app.process:
             self._app.interruptions += 1
             raise Later(f"The speed test waits: {activity.describe(self._app.process)} is running.")
-        self._looked = time.monotonic()
+
+    def _refuse_if_half_installed(self, found: orders.Recording) -> None:
+        if not self._is_changing():
+            return
+        if self._order.depth == "quick" and found.has_tried_app:
+            raise Later("Waiting for the installs to finish.", 1)
+        if found.has_damage and is_unfinished(self._order.environment):
+            raise Later("Waiting for an installer to finish.", 1)
+
+
+def _is_worth_telling(checked: orders.Checked) -> bool:
+    """Good news is told after a new torch, and for a first timing that could be rated."""
+    result = checked.result
+    if result.replaced or any(change.kind == "package" and change.name == "torch" for change in result.changes):
+        return True
+    rating = result.measurement.rating if result.measurement else None
+    return rating is not None and rating.verdict == "normal" and not checked.had_baseline
 
 
 class Checker:
-    def __init__(self, board: StatusBoard, settings: Callable[[], Settings], is_stirred: Callable[[str], bool]) -> None:
-        self._board, self._settings, self._is_stirred = board, settings, is_stirred
+    def __init__(
+        self, board: StatusBoard, worker: Worker, settings: Callable[[], Settings], is_changing: Callable[[str], bool]
+    ) -> None:
+        self._board = board
+        self._worker = worker
+        self._settings = settings
+        self._is_changing = is_changing
         self.cards = ""  # the hardware's identity when it was last read
         self.on_new_hardware: Callable[[], None] = lambda: None
         self.to_announce: set[str] = set()
@@ -71,49 +116,42 @@ class Checker:
         return not known_empty and schedule.is_due(environment, trigger, self._settings())
 
     def is_app_due(self, environment: Environment, of_user: Launch | None = None) -> bool:
-        is_watched = environment.id in self._board.listed.watched
-        return is_watched and environment.id not in self._without_torch and schedule.is_app_due(environment, of_user)
+        if not self._is_watched(environment) or environment.id in self._without_torch:
+            return False
+        return schedule.is_app_due(environment, of_user)
 
     def task(self, environment: Environment, by_user: bool = False) -> Task:
-        key = f"{'asked-check' if by_user else 'check'} {environment.id}"
-        return Task(key, lambda task: self._run(task, environment), by_user)
+        return Task(TaskKey(CheckNow(environment.id), by_user), partial(self._run, environment))
 
-    def _check(self, task: Task, environment: Environment, depth: Depth, only_if_due: bool = False) -> Check | None:
-        progress = _CheckProgress(
-            task, environment, self._board, self._apps.get(environment.id) if only_if_due else None
-        )
+    def _is_watched(self, environment: Environment) -> bool:
+        return environment.id in self._board.listed.watched
 
-        def before_start() -> None:
-            # The command line may have held the lock for a check or a fix of its own.
-            if only_if_due and not self.is_due(environment, schedule.current_trigger(environment, self.cards)):
-                raise _NoLongerDue
-            log.info("Checking %s (%s)", environment.prefix, depth)
-
-        def before_recording(found: Check) -> None:
-            progress.yield_to_app()
-            if depth == "quick" and self._is_stirred(environment.id) and found.facts.app_check:
-                raise Later("Waiting for the installs to finish.", 1)
-            if found.facts.fingerprint.damage and self._is_stirred(environment.id) and is_unfinished(environment):
-                raise Later("Waiting for an installer to finish.", 1)
-
-        job = Job(environment, app_launch(environment), self._settings(), progress)
-        try:
-            check = pipeline.check(
-                job,
-                depth,
-                announced=task.by_user,
-                with_app=environment.id in self._board.listed.watched,
-                before_start=before_start,
-                before_recording=before_recording,
-            )
-        except _NoLongerDue:
-            return None
-        self.to_announce.add(environment.id)
-        self._without_torch.pop(environment.id, None)
-        if check.facts.hardware and monitor.identity(check.facts.hardware) != self.cards:
-            self.cards = monitor.identity(check.facts.hardware)
+    def _check(self, supervisor: Supervisor, order: orders.RunCheck) -> orders.Checked:
+        checked = supervisor.ask(order, orders.Checked)
+        self.to_announce.add(order.environment.id)
+        self._without_torch.pop(order.environment.id, None)
+        if checked.cards is not None and checked.cards != self.cards:
+            self.cards = checked.cards
             self.on_new_hardware()
-        return check
+        return checked
+
+    def _check_unasked(self, task: Task, environment: Environment, depth: Depth) -> orders.Checked:
+        # The child would find these out too, but each try would cost a process.
+        if schedule.is_locked(environment.id) or schedule.is_another_timing():
+            raise Later(_WAITING_FOR_OTHERS, 1)
+        if installer := activity.installer(environment):
+            raise Later(f"Waiting for {installer} to finish.", 1)
+        order = orders.RunCheck(environment, depth, by_user=False, with_app=self._is_watched(environment))
+        supervisor = _AutomaticSupervisor(
+            self._board,
+            task,
+            order,
+            app=self._apps.get(environment.id) if depth == "full" else None,
+            is_due=lambda: self.is_due(environment, schedule.current_trigger(environment, self.cards)),
+            is_changing=lambda: self._is_changing(environment.id),
+        )
+        supervisor.say("starting", None)
+        return self._check(supervisor, order)
 
     def _tell_once(self, title: str, body: str, environment: Environment) -> None:
         if body not in self._told:
@@ -121,35 +159,34 @@ class Checker:
             notices.post(Notice("failed", title, body, environment.id))
             self._board.announce()
 
-    def _hold_up(self, task: Task, environment: Environment) -> Later | None:
+    def _delay_of_timing(self, task: Task, environment: Environment) -> Later | None:
         """Why the speed test cannot run now, and when to look again."""
-        settings, pause_s = self._settings(), 3 * 1.5 ** min(task.attempts, 10)
+        if self._worker.is_serving_a_click():
+            return Later("The speed test waits: another check or fix is running.")
+        settings = self._settings()
+        back_off_s = 3 * 1.5 ** min(task.attempts, 10)
+        soon_s = min(back_off_s, 15, settings.app_idle_s)
         app = self._apps.setdefault(environment.id, AppWatch(environment))
         app.look()
-        soon = min(pause_s, 15, settings.app_idle_s)
-        if reason := schedule.reason_to_wait(environment, settings, app):
-            return Later(f"The speed test waits: {reason}.", soon)
+        if reason := schedule.reason_to_wait(settings, app):
+            return Later(f"The speed test waits: {reason}.", soon_s)
         card, busy = schedule.look_at_card(environment, settings.ignore_card_load)
         if card and busy:
             app.start_over()
             if card.vendor == "amd" and (advice := busy_card.stuck_advice(card)):  # elsewhere it is a long job
                 self._tell_once("The card always looks busy", f"{card.name} cannot be timed. {advice}.", environment)
             # Asking the card costs a process, so that is done less and less often.
-            return Later(f"The speed test waits: {busy}.", min(pause_s, 120))
+            return Later(f"The speed test waits: {busy}.", min(back_off_s, 120))
         if app.process and app.quiet_s() < settings.app_idle_s * 2 ** min(app.interruptions, 3):
-            return Later(f"The speed test waits: {activity.describe(app.process)} is running.", soon)
+            return Later(f"The speed test waits: {activity.describe(app.process)} is running.", soon_s)
         return None
 
     def _time(self, task: Task, environment: Environment) -> None:
-        check = self._check(task, environment, "full", only_if_due=True)
+        with contextlib.suppress(_NoLongerDue):
+            checked = self._check_unasked(task, environment, "full")
+            if self._settings().notify_healthy and not checked.result.alarms and _is_worth_telling(checked):
+                notices.post(notices.about_health(environment, checked.result))
         del self._apps[environment.id]
-        if check is None or check.result.alarms or not self._settings().notify_healthy:
-            return
-        measurement = check.result.measurement
-        is_rated = measurement and measurement.rating and measurement.rating.verdict == "normal"
-        torch_changed = any(change.kind == "package" and change.name == "torch" for change in check.result.changes)
-        if torch_changed or check.result.replaced or (is_rated and check.facts.baseline is None):
-            notices.post(notices.about_health(environment, check.result))
 
     def _let_installs_end(self, task: Task, environment: Environment) -> None:
         """A node manager pauses between its installs, and the states in between are often broken."""
@@ -158,53 +195,71 @@ class Checker:
             raise Later("Waiting for the installs to finish.", left_s)
 
     def _automatic(self, task: Task, environment: Environment) -> None:
-        trigger = schedule.current_trigger(environment, self.cards)
-        is_stirred = self._is_stirred(environment.id)  # then the rest detector will call again
-        if not is_stirred:
-            self._let_installs_end(task, environment)
-        if is_stirred or not self.is_due(environment, trigger):
+        if self._is_changing(environment.id):  # the debouncer will call again
             self._apps.pop(environment.id, None)
-            if not is_stirred and self.is_app_due(environment):
-                self._check(task, environment, "quick")
             return
-        latest, is_watched = history.latest_result(environment.id), environment.id in self._board.listed.watched
-        later = self._hold_up(task, environment) if is_watched else None
+        self._let_installs_end(task, environment)
+        trigger = schedule.current_trigger(environment, self.cards)
+        if not self.is_due(environment, trigger):
+            self._apps.pop(environment.id, None)
+            if self.is_app_due(environment):
+                self._check_unasked(task, environment, "quick")
+            return
+        latest = history.latest_result(environment.id)
+        is_watched = self._is_watched(environment)
+        delay = self._delay_of_timing(task, environment) if is_watched else None
         try:
-            if is_watched and not later:
+            if is_watched and not delay:
                 self._time(task, environment)
             elif latest is None or latest.trigger != trigger or self.is_app_due(environment):
-                self._check(task, environment, "quick")
+                self._check_unasked(task, environment, "quick")
         except NoTorch:
             self._without_torch[environment.id] = trigger
             return
-        if later:
-            raise later
+        if delay:
+            raise delay
 
     def _asked(self, task: Task, environment: Environment) -> None:
+        shown = Activity("check", "", environment.id, task=task.id)
+        supervisor = ClickSupervisor(self._board, task, environment, shown)
+        supervisor.say("starting", None)
+        order = orders.RunCheck(environment, "full", by_user=True, with_app=self._is_watched(environment))
+        log.info("Checking %s (as asked)", environment.prefix)
         try:
-            check = self._check(task, environment, "full")
+            with self._worker.precedence(environment.id):
+                result = self._check(supervisor, order).result
         except Cancelled:
             raise
         except TorchkeeperError as error:
-            notices.post(Notice("failed", f"{environment.name} was not checked", str(error), environment.id))
-            return
-        assert check
-        problems = check.result.problems
-        notices.post(
-            notices.offering_guard(notices.about_problem(environment, problems), check.result)
-            if problems
-            else notices.about_health(environment, check.result)
-        )
+            notice = Notice("failed", f"{environment.name} was not checked", str(error), environment.id)
+        else:
+            if result.problems:
+                notice = notices.offering_guard(notices.about_problem(environment, result.problems), result)
+            else:
+                notice = notices.about_health(environment, result)
+        self._board.update(environment)
+        notices.post(replace(notice, task=task.id))
 
-    def _run(self, task: Task, listed: Environment) -> None:
-        environment, waiting, fault = locate.refreshed(listed), None, None
+    def _attempt(self, task: Task, environment: Environment) -> None:
+        locking.recover(environment)
+        if task.key.by_user:
+            self._asked(task, environment)
+        else:
+            self._automatic(task, environment)
+
+    def _run(self, listed: Environment, task: Task) -> None:
+        environment = locate.refreshed(listed)
+        waiting = None
+        fault = None
         try:
             if environment:
-                locking.recover(environment)
-                (self._asked if task.by_user else self._automatic)(task, environment)
-        except (Later, InUse) as held:
-            waiting = str(held)
-            raise held if isinstance(held, Later) else Later(waiting) from None
+                self._attempt(task, environment)
+        except Later as later:
+            waiting = str(later)
+            raise
+        except InUse as error:
+            waiting = str(error)
+            raise Later(waiting) from None
         except RecoveryNeeded as error:
             fault = str(error)
             self._tell_once(f"{listed.name}: a change is unfinished", fault, listed)
@@ -212,6 +267,9 @@ class Checker:
                 raise Later(fault) from None
         except Cancelled:
             raise
+        except ChildFailed as error:
+            fault = f"The last check failed: {error}"
+            self._tell_once(f"{listed.name} was not checked", str(error), listed)
         except Exception as error:
             fault = f"The last check failed: {error}"
             raise
@@ -219,7 +277,7 @@ class Checker:
             with contextlib.suppress(TorchkeeperError):  # the history may be what failed
                 self._board.update(environment or listed)
             self._board.set_fault(listed.id, fault)
-            self._board.set_waiting(listed.id, "check", waiting)
-            self._board.set_activity(None)
-            if task.by_user:
+            self._board.set_check_wait(listed.id, waiting)
+            self._board.set_activity(task.id, None)
+            if task.key.by_user:
                 self._board.announce()

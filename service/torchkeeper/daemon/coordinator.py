@@ -1,32 +1,32 @@
 """Wires the service's parts together, and keeps them in step with the watch list.
 
-The file watcher sees a change, the rest detector waits until it is over, the worker runs the check, and the status
-board shows the result to clients.
+The file watcher sees a change, the debouncer waits until it is over, the worker has a child process run the check, and
+the status board shows the result to clients.
 """
 
-import logging
+import contextlib
 import threading
+from dataclasses import replace
 from datetime import timedelta
 
-from torchkeeper.api import watch_list
-from torchkeeper.daemon import notices
+from torchkeeper.daemon import notices, orders
 from torchkeeper.daemon.checking import Checker
+from torchkeeper.daemon.debouncer import Debouncer
 from torchkeeper.daemon.file_watcher import FileWatcher
-from torchkeeper.daemon.rest_detector import RestDetector
 from torchkeeper.daemon.status_board import StatusBoard
-from torchkeeper.daemon.worker import Task, Worker
+from torchkeeper.daemon.supervisor import Supervisor
+from torchkeeper.daemon.worker import Task, TaskKey, Worker
+from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Environment
 from torchkeeper.observe.environments import activity, locate, scan
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.observe.launch import launchers
 from torchkeeper.protocol.messages import Activity, Notice
+from torchkeeper.protocol.requests import CheckNow, Scan
 from torchkeeper.store import settings, watchlist
-from torchkeeper.system import files, memory, paths, processes
-from torchkeeper.workflows import guarding, schedule, status
+from torchkeeper.system import files, paths, processes
+from torchkeeper.workflows import guarding, locking, schedule, watching
 from torchkeeper.workflows.launch_settings import app_launch, remember_launch
-
-_APPS_AT_A_TIME = 5
-log = logging.getLogger(__name__)
 
 
 class Coordinator:
@@ -34,16 +34,16 @@ class Coordinator:
         self.settings = settings.Settings()
         self._mistake: str | None = None
         self.board = StatusBoard()
-        self.rest_detector = RestDetector(self.find, self._at_rest, lambda: self.settings.installer_timeout_s)
-        self.watcher = FileWatcher(self.rest_detector.stir)
-        self.checker = Checker(self.board, lambda: self.settings, self.rest_detector.is_stirred)
-        self.worker = Worker(self._on_idle)
+        self.debouncer = Debouncer(self.find, self._on_settled, lambda: self.settings.installer_timeout_s)
+        self.watcher = FileWatcher(self.debouncer.touch)
+        self.worker = Worker(self._announce_problems)
+        self.checker = Checker(self.board, self.worker, lambda: self.settings, self.debouncer.is_pending)
         self.checker.on_new_hardware = self.rescan
         self._refreshing = threading.Lock()
+        self._announcing = threading.Lock()
         self._own_files: object = None
         self._driver = ""
         self._known_pids: set[int] = set()
-        self._rescans = 0
 
     def find(self, key: str) -> Environment | None:
         listed = self.board.listed
@@ -51,11 +51,14 @@ class Coordinator:
 
     def begin(self) -> None:
         self._read_hardware()
+        for environment in watchlist.load().watched.values():
+            with contextlib.suppress(TorchkeeperError):  # what cannot be recovered is reported by its check
+                locking.recover(environment)
         self.refresh()
-        watched = self.board.listed.watched
-        status.recover_all(watched.values())  # what cannot be recovered is reported by that environment's check
-        self.checker.to_announce |= watched.keys()  # the service may have ended between a check and its notice
-        self.worker.add(Task("announce", lambda task: None))
+        # The service may have ended between a check and its notice.
+        self.checker.to_announce.update(self.board.listed.watched)
+        with contextlib.suppress(TorchkeeperError):  # a history that cannot be written must not stop the start
+            self._announce_problems()
         self.scan_if_due()
 
     def end(self) -> None:
@@ -79,26 +82,29 @@ class Coordinator:
             if mistake and mistake != self._mistake:
                 notices.post(Notice("failed", "There is a mistake in torchkeeper's settings", mistake))
             self._mistake = mistake
-            before, listed = self.board.listed, watchlist.load()
+            before = self.board.listed
+            listed = watchlist.load()
             if listed.lost and not before.lost:
                 notices.post(Notice("failed", "torchkeeper has lost its watch list", watchlist.LOST))
             self.board.show(listed)
             self.worker.set_paused(listed.paused)
-            for key in before.watched.keys() - listed.watched.keys():
+            dropped = before.watched.keys() - listed.watched.keys()
+            for key in dropped:
                 self.watcher.forget(key)
-                self.worker.cancel(lambda task: task.key == f"check {key}")  # noqa: B023
+            needless = {TaskKey(CheckNow(key), by_user=False) for key in dropped}
+            self.worker.cancel(lambda task: task.key in needless)
             for key in (listed.watched.keys() - before.watched.keys()) | (listed.found.keys() - before.found.keys()):
-                self.rest_detector.stir(key)
+                self.debouncer.touch(key)
 
-    def glance(self) -> None:
-        self.watcher.glance()
+    def poll_files(self) -> None:
+        self.watcher.poll()
         for notice in dict.fromkeys(notices.about_stop(*stop) for stop in guarding.take_stops()):
             notices.post(notice)
             self.board.announce()
         if self._own_files_now() != self._own_files:
             self.refresh()
 
-    def _at_rest(self, environment: Environment) -> None:
+    def _on_settled(self, environment: Environment) -> None:
         if environment.id in self.board.listed.watched:
             self.watcher.watch(environment, app_launch(environment))
             self.checker.to_announce.add(environment.id)
@@ -107,19 +113,15 @@ class Coordinator:
     def rescan(self) -> None:
         """Finds what no event told of: changes made during sleep, new launch settings, the weekly recheck."""
         of_user = launchers.of_user()
-        watched = list(self.board.listed.watched.values())
-        self._rescans += 1
-        for index, environment in enumerate(watched):
+        for environment in list(self.board.listed.watched.values()):
+            if self.debouncer.is_pending(environment.id) or not environment.site_packages.is_dir():
+                continue
             trigger = schedule.current_trigger(environment, self.checker.cards, of_user)
-            # The app's stamp looks at every package and node, and the watcher misses little of that: they take turns.
-            has_turn = (index - self._rescans * _APPS_AT_A_TIME) % len(watched) < _APPS_AT_A_TIME
-            is_due = self.checker.is_due(environment, trigger)
-            is_due = is_due or (has_turn and self.checker.is_app_due(environment, of_user))
-            if is_due and environment.site_packages.is_dir() and not self.rest_detector.is_stirred(environment.id):
-                self.rest_detector.stir(environment.id)
+            if self.checker.is_due(environment, trigger) or self.checker.is_app_due(environment, of_user):
+                self.debouncer.touch(environment.id)
 
-    def sweep(self) -> None:
-        """Looks at the driver, and at the Python processes that have started since the last sweep."""
+    def poll_processes(self) -> None:
+        """Looks at the driver, and at the Python processes that have started since the last time."""
         if monitor.driver_signature() != self._driver:
             self._read_hardware()
             self.rescan()
@@ -128,8 +130,10 @@ class Coordinator:
         self._known_pids = pids
         for key, watched in self.board.listed.watched.items():
             if activity.installers(watched, started):  # still downloading; uv's own changes are over in a moment
-                self.rest_detector.stir(key)
-        for process in (process for process in started if not activity.is_probe(process)):
+                self.debouncer.touch(key)
+        for process in started:
+            if activity.is_probe(process):
+                continue
             for environment in scan.of_running([process]):
                 self._note_running(environment, process)
 
@@ -137,41 +141,55 @@ class Coordinator:
         if not locate.has_torch(environment.site_packages) or activity.app_process(environment, [process]) is None:
             return
         if environment.id not in self.board.listed.watched:
-            if self.settings.scan and (new := watch_list.note_found([environment])):
+            if self.settings.scan and (new := watching.note_found([environment])):
                 notices.post(notices.about_found(new))
                 self.refresh()
         elif activity.uses_torch(process, environment):
             if process.variables() and activity.is_the_app(process, environment):
                 remember_launch(environment, launchers.of_process(process))
-                self.rest_detector.stir(environment.id)
+                self.debouncer.touch(environment.id)
         elif process.is_young():
             self._known_pids.discard(process.pid)  # it may not have got to torch yet
 
     def scan_if_due(self) -> None:
         last = self.board.listed.scanned_at
         if self.settings.scan and (last is None or schedule.age(last) > timedelta(days=1)):
-            self.worker.add(Task("scan", self.scan))
+            self.worker.add(self.scan_task(by_user=False))
 
-    def scan(self, task: Task) -> None:
+    def scan_task(self, by_user: bool) -> Task:
+        return Task(TaskKey(Scan(), by_user), self._scan)
+
+    def _scan(self, task: Task) -> None:
+        by_user = task.key.by_user
         is_first = self.board.listed.scanned_at is None and not self.board.listed.watched
-        self.board.set_activity(Activity("scan", "Looking for PyTorch installs"))
+        self.board.set_activity(task.id, Activity("scan", "Looking for PyTorch installs"))
         try:
-            found, new = watch_list.discover()
+            with self.worker.precedence(None) if by_user else contextlib.nullcontext():
+                discovered = Supervisor(self.board.set_backups).ask(orders.Discover(), orders.Discovered)
             self.refresh()
-            waiting = list(self.board.listed.found.values())
-            if new or (is_first and waiting) or (task.by_user and waiting):
-                notices.post(notices.about_found(new or waiting))
-            elif (is_first or task.by_user) and not found.environments:
-                notices.post(notices.about_found([]))
-            elif task.by_user:
-                notices.post(Notice("healthy", "No new PyTorch install", "torchkeeper knows all that it could find."))
+            if notice := self._about_scan(discovered, is_first, by_user):
+                notices.post(replace(notice, task=task.id))
         finally:
-            self.board.set_activity(None)
-
-    def _on_idle(self) -> None:
-        """Announces new problems once the queue is empty, so that environments with one cause get one notice."""
-        keys, watched = set(self.checker.to_announce), self.board.listed.watched
-        self.checker.to_announce -= keys
-        if notices.announce_problems(watched[key] for key in sorted(keys) if key in watched):
+            self.board.set_activity(task.id, None)
             self.board.announce()
-        memory.give_back_free_memory()
+
+    def _about_scan(self, discovered: orders.Discovered, is_first: bool, by_user: bool) -> Notice | None:
+        if discovered.new:
+            return notices.about_found(discovered.new)
+        if not (is_first or by_user):
+            return None
+        unwatched = list(self.board.listed.found.values())
+        if unwatched or not discovered.count:
+            return notices.about_found(unwatched)
+        if by_user:
+            return Notice("healthy", "No new PyTorch install", "torchkeeper knows all that it could find.")
+        return None
+
+    def _announce_problems(self) -> None:
+        """Called once the queue is empty, so that environments with one cause get one notice."""
+        with self._announcing:
+            keys = set(self.checker.to_announce)
+            self.checker.to_announce -= keys
+            watched = self.board.listed.watched
+            if notices.announce_problems(watched[key] for key in sorted(keys) if key in watched):
+                self.board.announce()

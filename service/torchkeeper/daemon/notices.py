@@ -1,37 +1,20 @@
 """What the service has to say. A notice is stored until a client has shown it, and then never comes back."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from torchkeeper import codec, secrets
-from torchkeeper.model import Environment, Event, Finding, Fix, Result, digest
-from torchkeeper.protocol.messages import UPGRADE, Notice, Offer, Problem
+from torchkeeper import codec
+from torchkeeper.daemon import offers
+from torchkeeper.model import Environment, Event, Finding, Result
+from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.messages import Notice
 from torchkeeper.store import database, finding_status, history
 from torchkeeper.store.database import Statement
 from torchkeeper.wording import app_line, counted, listing, rated_speed, titled, to_download
 
-Findings = Mapping[str, Sequence[Finding]]
 _KEPT = 20  # with no desktop, nobody collects them
-GO_BACK, UNDO = "restore", "undo:"  # how the ids start of offers that no finding makes
-
-
-def offer_id(finding: Finding, fix: Fix) -> str:
-    confirmed = map(secrets.hide, fix.steps) if fix.safety == "ask" else ()  # a yes holds only for what was shown
-    return digest(finding.rule, finding.basis, fix.kind, fix.summary, *confirmed)
-
-
-def _offers(finding: Finding) -> tuple[Offer, ...]:
-    return tuple(Offer(offer_id(finding, i), i.summary, i.safety, i.steps, i.download_bytes) for i in finding.fixes)
-
-
-def as_offer(finding: Finding) -> Offer | None:
-    return next(iter(_offers(finding)), None)
-
-
-def as_problem(finding: Finding) -> Problem:
-    return Problem(
-        finding.rule, finding.severity, finding.title, finding.effect, as_offer(finding), _offers(finding)[1:]
-    )
 
 
 def post(notice: Notice, *also: Statement) -> None:
@@ -42,9 +25,35 @@ def post(notice: Notice, *also: Statement) -> None:
     )
 
 
+def _from_packed_id(packed: str) -> dict[str, Any]:
+    """Version 0.1 stored an offer's change and plan as one text, such as restore:POINT+HASH."""
+    name, _, confirmed_plan = packed.partition("+")
+    change: Change
+    match name.partition(":"):
+        case ("restore", _, point):
+            change = Restore(point or None)
+        case ("undo", _, change_id):
+            change = UndoChange(change_id)
+        case ("guard", _, state):
+            change = SetGuard(state == "on")
+        case ("upgrade", _, upgrade_id):
+            change = Upgrade(upgrade_id)
+        case _:
+            change = OfferedFix(name)
+    return {"change": codec.to_plain(change), "confirmed_plan": confirmed_plan or None}
+
+
+def _read(number: int, text: str) -> Notice:
+    stored = json.loads(text)
+    offer = stored.get("offer")
+    if offer and "change" not in offer:
+        offer.update(_from_packed_id(offer["id"]))
+    return replace(codec.from_plain(Notice, stored), id=number)
+
+
 def pending() -> list[Notice]:
     rows = database.run(("SELECT id, notice FROM notices ORDER BY id", ()))
-    return [replace(codec.loads(Notice, text), id=number) for number, text in rows]
+    return [_read(number, text) for number, text in rows]
 
 
 def forget(ids: Iterable[int]) -> None:
@@ -52,7 +61,8 @@ def forget(ids: Iterable[int]) -> None:
 
 
 def about_problem(environment: Environment, findings: Sequence[Finding]) -> Notice:
-    finding, offer = findings[0], as_offer(findings[0])
+    finding = findings[0]
+    offer = offers.first_of(finding)
     parts = [finding.effect]
     if offer:
         lead = "What to do" if offer.safety == "manual" else "Fix"
@@ -82,19 +92,26 @@ def about_stop(environment: Environment, stop: Event) -> Notice:
 
 
 def about_health(environment: Environment, result: Result) -> Notice:
-    measurement, torch = result.measurement, f"torch {result.torch.version}" if result.torch else "torch"
+    torch = f"torch {result.torch.version}" if result.torch else "torch"
     if result.has_old_failure:
         state = " ".join(["That is not new. The menu has the details.", *result.unchecked])
     elif result.unchecked:
         state = " ".join(["No problem was found.", *result.unchecked])
+    elif result.measurement:
+        state = f"{torch} works and was timed. Nothing needs fixing."
     else:
-        state = f"{torch} works{' and was timed' if measurement else ''}. Nothing needs fixing."
+        state = f"{torch} works. Nothing needs fixing."
     reminders = (f"{item.title}." for item in result.reminders if item.is_reminder)
     body = " ".join(
         filter(None, [result.replaced, *reminders, rated_speed(result), result.speedup, app_line(result), state])
     )
-    verdict = "not fully checked" if result.unchecked else "all is well"
-    title = f"{environment.name}: {'not everything loads' if result.has_old_failure else verdict}"
+    if result.has_old_failure:
+        verdict = "not everything loads"
+    elif result.unchecked:
+        verdict = "not fully checked"
+    else:
+        verdict = "all is well"
+    title = f"{environment.name}: {verdict}"
     return offering_guard(Notice("healthy", title, body, environment.id, about=((environment.id, ""),)), result)
 
 
@@ -105,40 +122,78 @@ def about_found(environments: Sequence[Environment]) -> Notice:
         )
         return Notice("none-found", "torchkeeper found no PyTorch install", hint)
     names = listing([environment.name for environment in environments])
-    place = "" if environments[1:] else f" in {environments[0].app_dir or environments[0].prefix}"
-    body = f"{names}{place}. Once watched, each is tested whenever a package or a node changes."
+    if len(environments) == 1:
+        names += f" in {environments[0].app_dir or environments[0].prefix}"
+    body = f"{names}. Once watched, each is tested whenever a package or a node changes."
     return Notice("found", f"Found {counted(len(environments), 'PyTorch install')}", body)
 
 
 def is_about_a_problem(notice: Notice) -> bool:
     """False too for a question about a change that the user asked for outright."""
-    return notice.kind == "problem" and not (
-        notice.offer and notice.offer.id.startswith((f"{GO_BACK}+", f"{GO_BACK}:", UNDO, UPGRADE))
-    )
+    return notice.kind == "problem" and (notice.offer is None or isinstance(notice.offer.change, OfferedFix))
 
 
-def _still_holds(notice: Notice, problems: Findings, listed: Findings) -> bool:
+def _still_holds(notice: Notice, results: Mapping[str, Result]) -> bool:
     for key, rule in notice.about:
-        if key not in problems or rule not in ([item.rule for item in problems[key]] or [""]):
+        if key not in results:
+            return False
+        rules = [finding.rule for finding in results[key].problems]
+        is_true = rule in rules if rule else not rules  # no rule stands for "all is well"
+        if not is_true:
             return False
     if not (is_about_a_problem(notice) and notice.environment):
         return True
-    offered = [offer_id(item, fix) for item in listed.get(notice.environment, ()) for fix in item.fixes]
-    return notice.offer.id.partition("+")[0] in offered if notice.offer else bool(problems.get(notice.environment))
+    result = results.get(notice.environment)
+    if result is None:
+        return False
+    if notice.offer is None:
+        return bool(result.problems)
+    shown = [finding for finding in result.findings if not finding.dismissed]
+    return notice.offer.change in offers.by_change(shown)
 
 
 def withdraw_outdated(watched: Mapping[str, Environment]) -> None:
     """Deletes the unshown notices that are no longer true. What is left of one is told afresh."""
     waiting = pending()
-    keys = {key for notice in waiting for key in (notice.environment, *dict(notice.about)) if key and key in watched}
-    results = history.latest_results(keys)
-    problems = {key: result.problems for key, result in results.items()}
-    listed = {key: [item for item in result.findings if not item.dismissed] for key, result in results.items()}
-    for notice in (notice for notice in waiting if not _still_holds(notice, problems, listed)):
+    named = {key for notice in waiting for key in (notice.environment, *dict(notice.about))}
+    results = history.latest_results(key for key in watched if key in named)
+    for notice in waiting:
+        if _still_holds(notice, results):
+            continue
         forget([notice.id])
-        for key in dict(notice.about):
-            if left := [item for item in problems.get(key, ()) if (key, item.rule) in notice.about]:
+        for key, result in results.items():
+            if left := [finding for finding in result.problems if (key, finding.rule) in notice.about]:
                 post(about_problem(watched[key], left))
+
+
+class _News(NamedTuple):
+    environment: Environment
+    result: Result
+    problems: list[Finding]
+    marking: Statement  # stores that they have been announced
+
+
+def _news_of(environment: Environment) -> _News | None:
+    result = history.latest_result(environment.id)
+    if result is None:
+        return None
+    marks = finding_status.load(environment.id)
+    problems = [finding for finding in finding_status.unannounced(marks, result) if finding in result.problems]
+    if not problems:
+        return None
+    marking = finding_status.saving(environment.id, finding_status.announcing(marks, result))
+    return _News(environment, result, problems, marking)
+
+
+def _about_one_cause(group: Sequence[_News]) -> Notice:
+    first = group[0]
+    if len(group) == 1:
+        return offering_guard(about_problem(first.environment, first.problems), first.result)
+    cause = first.problems[0]
+    names = listing([news.environment.name for news in group])
+    body = f"{cause.effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
+    about = tuple((news.environment.id, finding.rule) for news in group for finding in news.problems)
+    return Notice("problem", f"{len(group)} installs: {cause.title}", body, about=about)
 
 
 def announce_problems(environments: Iterable[Environment]) -> bool:
@@ -146,20 +201,10 @@ def announce_problems(environments: Iterable[Environment]) -> bool:
 
     One notice for each environment, or one for all that share a cause. Posting and marking are one transaction.
     """
-    by_rule: dict[str, list[tuple[Environment, Result, list[Finding], Statement]]] = {}
+    by_rule: dict[str, list[_News]] = {}
     for environment in environments:
-        result, known = history.latest_result(environment.id), finding_status.load(environment.id)
-        news = [item for item in finding_status.unannounced(known, result) if item in result.problems] if result else []
-        if result and news:
-            marking = finding_status.saving(environment.id, finding_status.announcing(known, result))
-            by_rule.setdefault(news[0].rule, []).append((environment, result, news, marking))
+        if news := _news_of(environment):
+            by_rule.setdefault(news.problems[0].rule, []).append(news)
     for group in by_rule.values():
-        first, result, news, _ = group[0]
-        notice = offering_guard(about_problem(first, news), result)
-        if len(group) > 1:
-            names = listing([environment.name for environment, *_ in group])
-            body = f"{news[0].effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
-            about = tuple((environment.id, item.rule) for environment, _, found, _ in group for item in found)
-            notice = Notice("problem", f"{len(group)} installs: {news[0].title}", body, about=about)
-        post(notice, *(marking for *_, marking in group))
+        post(_about_one_cause(group), *(news.marking for news in group))
     return bool(by_rule)

@@ -1,64 +1,79 @@
 """What the tray shows: each environment's problems, and what the service is doing. A change wakes waiting clients."""
 
+import logging
 import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Literal
+from typing import NamedTuple
 
-from torchkeeper.daemon import notices
+from torchkeeper.daemon import notices, offers, orders
+from torchkeeper.daemon.supervisor import Supervisor
+from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Environment, Result
-from torchkeeper.protocol.messages import Activity, Entry, Point, State, Undo, View
+from torchkeeper.observe.installs import guard_state
+from torchkeeper.protocol.messages import Activity, Entry, Notice, State, View
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import LOST, Watchlist
-from torchkeeper.wording import app_line, listing, rated_speed
-from torchkeeper.workflows import status
+from torchkeeper.wording import app_line, rated_speed
 
-Held = Literal["check", "fix"]
-_MOST_POINTS = 12
 _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
+_GONE = "Its folder is gone, or its drive is not connected."
+log = logging.getLogger(__name__)
+
+
+class Wait(NamedTuple):
+    """A change that is queued until the app exits."""
+
+    reason: str
+    task: str
+
+
+class _Fault(NamedTuple):
+    reason: str
+    checked_at: str | None  # of the check before it
 
 
 def _entry(environment: Environment, result: Result | None) -> Entry:
-    undo, last_good = status.undoable(environment), status.last_good(environment)
-    is_there = environment.site_packages.is_dir()
-    return Entry(
-        environment.id,
-        environment.name,
-        str(environment.prefix),
-        result.torch.version if result and result.torch else None,
-        result.checked_at if result else None,
-        tuple(map(notices.as_problem, result.problems)) if result and is_there else (),
-        None if is_there else "Its folder is gone, or its drive is not connected.",
-        undo=Undo(undo[0].id, undo[1]) if undo else None,
-        last_good=last_good.torch if last_good else None,
-        speed=rated_speed(result),
-        unchecked=(*result.unchecked, *status.unreadable(environment, result)) if result and is_there else (),
-        app=app_line(result) if result else None,
-        is_app_untested=result is not None and not result.tested["app"],
-        notes=tuple(map(notices.as_problem, result.reminders)) if result and is_there else (),
-        has_old_failure=bool(result and is_there and result.has_old_failure),
-        points=tuple(
-            Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
-            for point in status.other_points(environment)[:_MOST_POINTS]
-        ),
-        is_guarded=status.is_guarded(environment),
+    """What the latest check says. The backups, waits and faults are added for each view."""
+    is_guarded = guard_state.state(environment).works
+    entry = Entry(environment.id, environment.name, str(environment.prefix), is_guarded=is_guarded)
+    if result:
+        entry = replace(
+            entry,
+            torch=result.torch.version if result.torch else None,
+            checked_at=result.checked_at,
+            speed=rated_speed(result),
+            app=app_line(result),
+            is_app_untested=not result.tested["app"],
+        )
+    if not environment.site_packages.is_dir():
+        return replace(entry, waiting=_GONE)
+    if result is None:
+        return entry
+    return replace(
+        entry,
+        problems=tuple(map(offers.as_problem, result.problems)),
+        notes=tuple(map(offers.as_problem, result.reminders)),
+        unchecked=tuple(result.unchecked),
+        has_old_failure=result.has_old_failure,
     )
 
 
 def _told_apart(entries: list[Entry]) -> tuple[Entry, ...]:
     """Sorts the entries, and adds to equal names the first folder in which their paths differ."""
-    by_name: dict[str, list[list[str]]] = {}
-    parts = {entry.id: entry.prefix.replace("\\", "/").split("/") for entry in entries}
+    by_name: dict[str, list[Entry]] = {}
     for entry in entries:
-        by_name.setdefault(entry.name, []).append(parts[entry.id])
-    depths = {
-        name: next((i for i, level in enumerate(zip(*group, strict=False)) if len(set(level)) > 1), -1)
-        for name, group in by_name.items()
-        if len(group) > 1
-    }
-    named = [
-        replace(entry, name=f"{entry.name} ({parts[entry.id][depths[entry.name]]})") if entry.name in depths else entry
-        for entry in entries
-    ]
+        by_name.setdefault(entry.name, []).append(entry)
+    named = []
+    for name, group in by_name.items():
+        if len(group) == 1:
+            named += group
+            continue
+        paths = [entry.prefix.replace("\\", "/").split("/") for entry in group]
+        levels = zip(*paths, strict=False)
+        depth = next((depth for depth, folders in enumerate(levels) if len(set(folders)) > 1), -1)
+        named += [replace(entry, name=f"{name} ({path[depth]})") for entry, path in zip(group, paths, strict=True)]
     return tuple(sorted(named, key=lambda entry: entry.name.lower()))
 
 
@@ -66,12 +81,17 @@ class StatusBoard:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._revision = 0
-        self._entries: dict[str, Entry] = {}
-        self._waiting: dict[tuple[str, Held], tuple[str, str | None]] = {}  # the reason, and the task
-        self._faults: dict[str, tuple[str, str | None]] = {}  # the reason, and the time of the check before it
-        self._activity: Activity | None = None
         self._stopping = False
         self.listed = Watchlist()
+        # By the environment's id:
+        self._entries: dict[str, Entry] = {}
+        self._backups: dict[str, orders.Backups] = {}
+        self._reported: dict[str, orders.Backups] = {}  # by a task, and shown with its `update`
+        self._check_waits: dict[str, str] = {}
+        self._change_waits: dict[str, Wait] = {}
+        self._faults: dict[str, _Fault] = {}
+        self._activities: dict[str, Activity] = {}  # by the task's id, oldest first
+        self._backup_reader = ThreadPoolExecutor(1, "backups")
 
     def announce(self) -> None:
         with self._changed:
@@ -79,82 +99,165 @@ class StatusBoard:
             self._changed.notify_all()
 
     def show(self, listed: Watchlist) -> None:
-        """Reads again the environments that are new, or that someone else has checked."""
-        environments = listed.found | listed.watched
-        results = history.latest_results(environments)
+        """Reads the entries again, as someone else may have checked them."""
         with self._changed:
-            entries = {}
-            for key, environment in environments.items():
-                old, result = self._entries.get(key), results.get(key)
-                problems = len(result.problems) if result else 0
-                is_current = old and (old.checked_at, len(old.problems)) == (result and result.checked_at, problems)
-                entries[key] = old if old and is_current else _entry(environment, result)
-            self.listed, self._entries = listed, entries
+            environments = listed.found | listed.watched
+            outdated = [each for each in environments.values() if self._read_entry(each)]
+            self._entries = {key: self._entries[key] for key in environments}
+            self.listed = listed
+            self._read_backups_soon([each for each in outdated if each.id in listed.watched])
             notices.withdraw_outdated(listed.watched)
             self.announce()
 
     def update(self, environment: Environment) -> None:
+        """Shows how a task has left the environment."""
+        key = environment.id
         with self._changed:
-            entry = _entry(environment, history.latest_result(environment.id))
+            backups = self._reported.pop(key, None)
+            if key not in self._entries:
+                return
+            before = self._whole_entry(key)
+            is_outdated = self._read_entry(environment)
+            if backups:
+                self._backups[key] = backups
+            elif is_outdated:
+                self._read_backups_soon([environment])
             notices.withdraw_outdated(self.listed.watched)
-            if self._entries.get(environment.id, entry) != entry:
-                self._entries[environment.id] = entry
+            if self._whole_entry(key) != before:
                 self.announce()
 
-    def set_waiting(self, key: str, what: Held, reason: str | None, task: str | None = None) -> None:
-        """With no reason, ends the wait, unless it is another task's."""
+    def _read_entry(self, environment: Environment) -> bool:
+        """Returns whether its backups may have changed too: after a check, or when its folder is back."""
+        old = self._entries.get(environment.id)
+        new = self._entries[environment.id] = _entry(environment, history.latest_result(environment.id))
+        if new.checked_at is None or new.waiting:
+            self._backups.pop(environment.id, None)
+            return False
+        return old is None or old.checked_at != new.checked_at or old.waiting is not None
+
+    def set_backups(self, backups: orders.Backups) -> None:
+        self._reported[backups.environment] = backups
+
+    def _read_backups_soon(self, environments: Sequence[Environment]) -> None:
+        if environments and not self._stopping:
+            self._backup_reader.submit(self._read_backups, tuple(environments))
+
+    def _read_backups(self, environments: tuple[Environment, ...]) -> None:
+        before = dict(self._backups)
+
+        def show_backups(backups: orders.Backups) -> None:
+            key = backups.environment
+            with self._changed:
+                if self._backups.get(key) is before.get(key):  # or else a task has brought newer ones
+                    self._backups[key] = backups
+                    self.announce()
+
+        try:
+            Supervisor(show_backups).run(orders.ReadBackups(environments))
+        except (TorchkeeperError, OSError) as error:
+            log.warning("Could not read the backups: %s", error)
+
+    def set_check_wait(self, key: str, reason: str | None) -> None:
         with self._changed:
-            before = self._waiting.get((key, what))
+            before = self._check_waits.pop(key, None)
             if reason:
-                self._waiting[key, what] = reason, task
-            elif before and task in (None, before[1]):
-                del self._waiting[key, what]
-            if self._waiting.get((key, what)) != before:
+                self._check_waits[key] = reason
+            if reason != before:
                 self.announce()
+
+    def set_change_wait(self, key: str, wait: Wait) -> None:
+        with self._changed:
+            if self._change_waits.get(key) != wait:
+                self._change_waits[key] = wait
+                self.announce()
+
+    def end_change_wait(self, task: str) -> None:
+        with self._changed:
+            for key, wait in list(self._change_waits.items()):
+                if wait.task == task:
+                    del self._change_waits[key]
+                    self.announce()
 
     def set_fault(self, key: str, reason: str | None) -> None:
         """Says why an environment could not be checked. A later check, by anyone, ends that."""
         with self._changed:
             before = self._faults.pop(key, None)
             if reason and key in self._entries:
-                self._faults[key] = reason, self._entries[key].checked_at
+                self._faults[key] = _Fault(reason, self._entries[key].checked_at)
             if self._faults.get(key) != before:
                 self.announce()
 
-    def _with_waiting(self, entry: Entry) -> Entry:
-        fix, check = (self._waiting.get((entry.id, what)) for what in ("fix", "check"))
-        if held := fix or check:
-            entry = replace(entry, waiting=held[0], fix_waits=bool(fix), waiting_task=fix[1] if fix else None)
-        fault = self._faults.get(entry.id)
-        return replace(entry, fault=fault[0]) if fault and fault[1] == entry.checked_at else entry
-
-    def set_activity(self, activity: Activity | None) -> None:
+    def set_activity(self, task: str, activity: Activity | None) -> None:
         with self._changed:
-            if activity != self._activity:
-                self._activity = activity
+            before = self._main_activity()
+            if activity:
+                self._activities[task] = activity
+            else:
+                self._activities.pop(task, None)
+            if self._main_activity() != before:
                 self.announce()
 
     def set_stopping(self) -> None:
-        self._stopping = True
-        self.announce()
+        with self._changed:
+            self._stopping = True
+            self._backup_reader.shutdown(wait=False, cancel_futures=True)
+            self.announce()
+
+    def _main_activity(self) -> Activity | None:
+        """A change before a check, and what the user asked for before the rest. Among equals, the newest."""
+
+        def rank(activity: Activity) -> tuple[bool, bool]:
+            return activity.kind in ("fix", "undo"), activity.task is not None
+
+        return max(reversed(self._activities.values()), key=rank, default=None)
+
+    def _whole_entry(self, key: str) -> Entry:
+        entry = self._entries[key]
+        if backups := self._backups.get(key):
+            unchecked = (*entry.unchecked, *backups.unreadable)
+            entry = replace(
+                entry, undo=backups.undo, last_good=backups.last_good, points=backups.points, unchecked=unchecked
+            )
+        if wait := self._change_waits.get(key):
+            entry = replace(entry, waiting=wait.reason, fix_waits=True, waiting_task=wait.task)
+        elif reason := self._check_waits.get(key):
+            entry = replace(entry, waiting=reason)
+        fault = self._faults.get(key)
+        if fault and fault.checked_at == entry.checked_at:
+            entry = replace(entry, fault=fault.reason)
+        return entry
 
     def _state(self, watched: tuple[Entry, ...]) -> State:
         severities = {problem.severity for entry in watched for problem in entry.problems}
-        if self._activity:
+        if self._activities:
             return "checking"
         if self.listed.paused:
             return "paused"
-        is_blind = self.listed.lost or any(entry.fault for entry in watched)
-        return "problem" if "error" in severities else "attention" if severities or is_blind else "healthy"
+        if "error" in severities:
+            return "problem"
+        if severities or self.listed.lost or any(entry.fault for entry in watched):
+            return "attention"
+        return "healthy"
+
+    def _is_ready(self, notice: Notice) -> bool:
+        """A problem's notice waits until its entry shows it."""
+        entry = self._entries.get(notice.environment or "")
+        if entry is None or not notices.is_about_a_problem(notice):
+            return True
+        return bool(entry.problems or entry.notes)
 
     def view(self, after: int | None) -> View:
         with self._changed:
             self._changed.wait_for(lambda: self._revision != after or self._stopping, _LONGEST_WAIT_S)
-            entries = {key: self._with_waiting(entry) for key, entry in self._entries.items()}
-            watched = _told_apart([entries[key] for key in self.listed.watched])
-            found = _told_apart([entries[key] for key in self.listed.found])
-            # A problem's notice waits until its entry shows it.
-            well = {key for key, entry in entries.items() if not (entry.problems or entry.notes)}
-            news = tuple(i for i in notices.pending() if not (notices.is_about_a_problem(i) and i.environment in well))
-            state, paused, fault = self._state(watched), self.listed.paused, LOST if self.listed.lost else None
-            return View(self._revision, state, paused, self._stopping, watched, found, self._activity, news, fault)
+            watched = _told_apart([self._whole_entry(key) for key in self.listed.watched])
+            return View(
+                self._revision,
+                self._state(watched),
+                paused=self.listed.paused,
+                stopping=self._stopping,
+                watched=watched,
+                found=_told_apart([self._whole_entry(key) for key in self.listed.found]),
+                activity=self._main_activity(),
+                notices=tuple(filter(self._is_ready, notices.pending())),
+                fault=LOST if self.listed.lost else None,
+            )

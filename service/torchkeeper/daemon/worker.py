@@ -1,13 +1,20 @@
-"""Does one piece of work at a time, the user's before our own."""
+"""Runs tasks in two lanes.
+
+Automatic tasks run one at a time. What the user asks for starts at once, beside the rest, and waits only for what the
+user has asked for in the same environment.
+"""
 
 import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torchkeeper.errors import Cancelled
+from torchkeeper.protocol.requests import ApplyChange, CheckNow, SavePoint, Scan
 
 log = logging.getLogger(__name__)
 
@@ -17,99 +24,149 @@ class Later(Exception):
 
     def __init__(self, reason: str, seconds: float = 3) -> None:
         super().__init__(reason)
-        self.reason, self.seconds = reason, seconds
+        self.seconds = seconds
 
 
-@dataclass
+class TaskKey(NamedTuple):
+    """Two tasks with the same key do the same."""
+
+    request: CheckNow | ApplyChange | SavePoint | Scan
+    by_user: bool
+
+    @property
+    def environment(self) -> str | None:
+        return None if isinstance(self.request, Scan) else self.request.environment
+
+
+@dataclass(eq=False)
 class Task:
-    key: str  # a task replaces a waiting one with the same key
+    key: TaskKey
     run: Callable[["Task"], None]
-    by_user: bool = False
-    not_before: float = 0.0
-    attempts: int = 0
-    cancelled: threading.Event = field(default_factory=threading.Event)
     id: str = field(default_factory=lambda: os.urandom(6).hex())  # never that of another, even after a restart
     made_at: float = field(default_factory=time.monotonic)
+    not_before: float = 0.0
+    attempts: int = 0
+    is_cancelled: bool = False
+    is_preempted: bool = False  # by a click, during this attempt
 
     def stop_if_cancelled(self) -> None:
-        if self.cancelled.is_set():
+        if self.is_cancelled:
             raise Cancelled
 
 
 class Worker:
     def __init__(self, on_idle: Callable[[], None]) -> None:
+        """`on_idle` is called when a task ends, and no automatic one is running or ready to."""
         self._on_idle = on_idle
-        self._tasks: dict[str, Task] = {}
-        self._running: Task | None = None
+        self._waiting: dict[TaskKey, Task] = {}
+        self._running: list[Task] = []
+        self._clicked: list[str | None] = []  # the environments that have precedence
         self._changed = threading.Condition()
-        self._paused = self._stopping = False
-        self._thread = threading.Thread(target=self._work, name="worker", daemon=True)
-        self._thread.start()
+        self._paused = False
+        self._stopping = False
+        threading.Thread(target=self._dispatch, name="worker", daemon=True).start()
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Task) -> str:
+        """Returns the id of the task that will do it: a second click joins the first."""
         with self._changed:
-            is_second_click = task.by_user and self._running and self._running.key == task.key
-            if not is_second_click:
-                self._tasks[task.key] = task
-                self._changed.notify()
+            if task.key.by_user:
+                for other in (*self._running, *self._waiting.values()):
+                    if other.key == task.key and not other.is_cancelled:
+                        return other.id
+            self._waiting[task.key] = task
+            self._changed.notify_all()
+            return task.id
 
     def set_paused(self, paused: bool) -> None:
         with self._changed:
             self._paused = paused
-            self._changed.notify()
+            self._changed.notify_all()
 
     def cancel(self, wanted: Callable[[Task], bool]) -> list[Task]:
-        """Cancels the running and waiting tasks that match. Returns the waiting tasks that were dropped."""
+        """Cancels the running and waiting tasks that match, and returns them."""
         with self._changed:
-            if self._running and wanted(self._running):
-                self._running.cancelled.set()
-            return [self._tasks.pop(key) for key, task in list(self._tasks.items()) if wanted(task)]
+            cancelled = [task for task in (*self._running, *self._waiting.values()) if wanted(task)]
+            for task in cancelled:
+                task.is_cancelled = True
+            self._waiting = {key: task for key, task in self._waiting.items() if not task.is_cancelled}
+            return cancelled
 
     def stop(self) -> None:
-        """Ends the worker. A change under way is taken back first."""
+        """Ends the worker. A change under way is rolled back first."""
         with self._changed:
             self._stopping = True
             self.cancel(lambda task: True)
-            self._changed.notify()
-        self._thread.join()
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._running)
+
+    @contextmanager
+    def precedence(self, environment: str | None) -> Iterator[None]:
+        """For the work that a click starts. It preempts the automatic task, and keeps others off the environment."""
+        with self._changed:
+            self._clicked.append(environment)
+            if automatic := self._running_automatic():
+                automatic.is_preempted = True
+                if environment and automatic.key.environment == environment:
+                    self._changed.wait_for(lambda: automatic not in self._running)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._clicked.remove(environment)
+                self._changed.notify_all()
+
+    def is_serving_a_click(self) -> bool:
+        return bool(self._clicked)
+
+    def _running_automatic(self) -> Task | None:
+        return next((task for task in self._running if not task.key.by_user), None)
+
+    def _has_free_lane(self, task: Task) -> bool:
+        environment = task.key.environment
+        if task.key.by_user:
+            return not any(other.key.by_user and other.key.environment == environment for other in self._running)
+        return not (self._paused or self._running_automatic() or environment in self._clicked)
 
     def _next(self) -> Task | None:
-        allowed = (task for task in self._tasks.values() if task.by_user or not self._paused)
         now = time.monotonic()
-        return min(allowed, key=lambda task: (max(task.not_before, now), not task.by_user), default=None)
+        allowed = filter(self._has_free_lane, self._waiting.values())
+        return min(allowed, key=lambda task: (max(task.not_before, now), not task.key.by_user), default=None)
 
-    def _take(self) -> Task | None:
+    def _dispatch(self) -> None:
         with self._changed:
             while not self._stopping:
                 task = self._next()
-                if task and task.not_before <= time.monotonic():
-                    self._running = self._tasks.pop(task.key)
-                    return task
-                self._changed.wait(task.not_before - time.monotonic() if task else None)
-        return None
+                if task is None:
+                    self._changed.wait()
+                elif task.not_before > time.monotonic():
+                    self._changed.wait(task.not_before - time.monotonic())
+                else:
+                    task.is_preempted = False
+                    self._running.append(self._waiting.pop(task.key))
+                    threading.Thread(target=self._attempt, args=(task,), name="task", daemon=True).start()
 
     def _attempt(self, task: Task) -> None:
+        retry_s = None
         try:
             task.run(task)
         except Later as later:
-            task.not_before, task.attempts = time.monotonic() + later.seconds, task.attempts + 1
-            with self._changed:
-                if not task.cancelled.is_set():
-                    self._tasks.setdefault(task.key, task)
-        finally:
-            self._running = None
-
-    def _work(self) -> None:
-        while task := self._take():
+            retry_s = later.seconds
+        except Cancelled:
+            log.info("Cancelled: %s", task.key.request)
+        except Exception:
+            log.exception("Failed: %s", task.key.request)
+        with self._changed:
+            self._running.remove(task)
+            if retry_s is not None and not task.is_cancelled:
+                task.not_before = time.monotonic() + retry_s
+                task.attempts += 1
+                self._waiting.setdefault(task.key, task)
+            self._changed.notify_all()
+            upcoming = self._next()
+            is_more_ready = upcoming is not None and upcoming.not_before <= time.monotonic()
+            is_idle = not (is_more_ready or self._running_automatic())
+        if is_idle:
             try:
-                try:
-                    self._attempt(task)
-                finally:
-                    with self._changed:
-                        upcoming = self._next()
-                    if upcoming is None or upcoming.not_before > time.monotonic():
-                        self._on_idle()
-            except Cancelled:
-                log.info("Cancelled: %s", task.key)
+                self._on_idle()
             except Exception:
-                log.exception("Failed: %s", task.key)
+                log.exception("Could not announce the problems")

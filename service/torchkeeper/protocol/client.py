@@ -1,32 +1,42 @@
 """Reaching, starting and stopping the service. Light enough for the tray to import."""
 
+import contextlib
 import time
-from typing import TYPE_CHECKING
+from typing import TypeVar
+
+import psutil
 
 from torchkeeper import codec
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import transport
+from torchkeeper.protocol.messages import View
+from torchkeeper.protocol.requests import GetView, Ping, Refresh, Reply, Request, Running, Stop, Viewed
 from torchkeeper.system import children, paths
 
-if TYPE_CHECKING:
-    from torchkeeper.protocol.messages import View
-
+R = TypeVar("R", bound=Reply)
 _PATIENCE_S = 60
 
 
-def view(after: int | None = None) -> "View":
+def send(request: Request, timeout: float | None = 10) -> transport.Message:
+    """Raises ServiceDown, ServiceSlow, or TorchkeeperError with the reason if the service declines."""
+    return transport.request(timeout=timeout, **codec.to_plain(request))
+
+
+def ask(request: Request, reply: type[R], timeout: float | None = 10) -> R:
+    return codec.from_plain(reply, send(request, timeout))
+
+
+def view(after: int | None = None) -> View:
     """The service's state.
 
     With `after`, blocks until there is something newer. Raises ServiceDown as soon as the service ends.
     """
-    from torchkeeper.protocol.messages import View  # no command needs it, and it takes a while to load
-
-    return codec.from_plain(View, transport.request("view", timeout=10 if after is None else None, after=after)["view"])
+    return ask(GetView(after), Viewed, timeout=10 if after is None else None).view
 
 
 def is_running() -> bool:
     try:
-        transport.request("ping")
+        send(Ping())
     except transport.ServiceDown:
         return False
     except transport.ServiceSlow:
@@ -36,7 +46,8 @@ def is_running() -> bool:
 
 def refresh() -> None:
     """Tells the service, if there is one, to read its files again."""
-    transport.tell("refresh")
+    with contextlib.suppress(TorchkeeperError):
+        send(Refresh(), timeout=2)
 
 
 def start() -> bool:
@@ -44,7 +55,8 @@ def start() -> bool:
     if is_running():
         return False
     command = [paths.own_python(windowless=True), "-m", "torchkeeper", "service"]
-    process, deadline = children.start_detached(command, paths.home()), time.monotonic() + _PATIENCE_S
+    process = children.start_detached(command, paths.home())
+    deadline = time.monotonic() + _PATIENCE_S
     while not is_running():
         if process.poll() is not None:  # it may only have lost the race to another one
             deadline = min(deadline, time.monotonic() + 3)
@@ -56,10 +68,8 @@ def start() -> bool:
 
 def stop() -> bool:
     """Stops the service. Returns once the service has ended; False if none was running."""
-    import psutil
-
     try:
-        process = psutil.Process(transport.request("stop")["pid"])
+        process = psutil.Process(ask(Stop(), Running).pid)
         deadline = time.monotonic() + _PATIENCE_S
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             if time.monotonic() > deadline:

@@ -88,7 +88,8 @@ else:
             self._socket.sendall(data + b"\n")
 
         def receive(self, limit: int, timeout: float | None) -> bytes:
-            started, data = time.monotonic(), bytearray()
+            started = time.monotonic()
+            data = bytearray()
             while not data.endswith(b"\n"):
                 # One deadline for the whole message, or a byte a second would hold a thread for hours.
                 self._socket.settimeout(None if timeout is None else max(started + timeout - time.monotonic(), 1e-6))
@@ -143,15 +144,15 @@ else:
         return _Channel(stream)
 
 
-def request(operation: str, timeout: float | None = 10.0, **arguments: Any) -> Message:
+def request(op: str, timeout: float | None = 10.0, **arguments: Any) -> Message:
     """Asks the service. Raises ServiceDown, ServiceSlow, or TorchkeeperError with its reason if it declines."""
-    return request_to("service", operation, timeout, arguments)
+    return request_to("service", op, timeout, arguments)
 
 
-def request_to(name: str, operation: str, timeout: float | None, arguments: Message) -> Message:
+def request_to(name: str, op: str, timeout: float | None, arguments: Message) -> Message:
     try:
         contact = json.loads((paths.home() / f"{name}.json").read_bytes())
-        message = {"version": VERSION, "token": contact["token"], "op": operation, **arguments}
+        message = {"version": VERSION, "token": contact["token"], "op": op, **arguments}
         raw = json.dumps(message).encode()
         if len(raw) >= MAX_REQUEST_BYTES:  # the service would hang up, which looks as if it were not running
             raise BadInput(f"The request is too long for the service: {len(raw)} bytes, limit {MAX_REQUEST_BYTES}.")
@@ -167,12 +168,6 @@ def request_to(name: str, operation: str, timeout: float | None, arguments: Mess
     if "error" in reply:
         raise TorchkeeperError(reply["error"])
     return reply
-
-
-def tell(operation: str) -> None:
-    """Sends a request that needs no answer, if a service is running."""
-    with contextlib.suppress(TorchkeeperError):
-        request(operation, timeout=2)
 
 
 class Server:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchkeeper.model import Environment, Launch
 from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
-from torchkeeper.protocol import transport
+from torchkeeper.protocol import client
 from torchkeeper.store.settings import Settings
 from torchkeeper.store.settings import load as load_settings
 from torchkeeper.workflows.launch_settings import caller_launch
@@ -39,4 +39,4 @@ def callers_job(
     try:
         yield Job(environment, caller_launch(environment), settings, progress or Progress())
     finally:
-        transport.tell("refresh")
+        client.refresh()

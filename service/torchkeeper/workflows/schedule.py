@@ -13,13 +13,13 @@ from torchkeeper.observe.packages.stamp import stamp
 from torchkeeper.store import history
 from torchkeeper.store.memos import LAST_APP_CHECK, LAST_RUN
 from torchkeeper.store.settings import Settings
-from torchkeeper.system import processes
+from torchkeeper.system import locks, processes
 from torchkeeper.workflows.check import busy_card
-from torchkeeper.workflows.check.probing import expected_card
 from torchkeeper.workflows.launch_settings import app_launch, launch_digest, trigger_of
 
 # A host is often busy just after an install, and only for minutes. The wait doubles with each inconclusive run.
-_FIRST_RETRY, _LATEST_RETRY = timedelta(minutes=10), timedelta(hours=6)
+_FIRST_RETRY = timedelta(minutes=10)
+_LATEST_RETRY = timedelta(hours=6)
 
 
 def age(timestamp: str) -> timedelta:
@@ -46,11 +46,10 @@ def is_app_due(environment: Environment, of_user: Launch | None = None) -> bool:
     return LAST_APP_CHECK.load(environment.id) != app_stamp(environment, app_launch(environment, of_user))
 
 
-def reason_to_wait(environment: Environment, settings: Settings, app: AppWatch | None = None) -> str | None:
+def reason_to_wait(settings: Settings, app: AppWatch) -> str | None:
     """Why the speed test should not start now. An open app is a reason, unless `app` has just seen it idle."""
-    process = app.process if app else activity.app_process(environment)
-    if process and not (app and app.quiet_s()):
-        return f"{activity.describe(process)} is running"
+    if app.process and not app.quiet_s():
+        return f"{activity.describe(app.process)} is running"
     if not settings.benchmark_on_battery and processes.on_battery():
         return "the laptop is on battery"
     return None
@@ -60,5 +59,29 @@ def look_at_card(environment: Environment, ignore_load: bool = False) -> tuple[G
     """The card that would be timed, and the reason to leave it alone."""
     with monitor.observe(ignore_load) as observer:
         facts = replace(history.latest_facts(environment.id) or Facts(), hardware=observer.hardware)
-        card = expected_card(environment, facts) or fact_queries.best_usable_card(facts)
-        return card, busy_card.reason_to_leave(observer, card) if card else None
+        card = fact_queries.torch_card(facts) or fact_queries.best_usable_card(facts)
+        if card is None:
+            return None, None
+        return card, busy_card.reason_to_leave(observer, card)
+
+
+class _Locked(Exception):
+    pass
+
+
+def is_locked(name: str) -> bool:
+    """Whether another process holds this lock, for longer than it takes to ask this same question."""
+
+    def give_up() -> None:
+        raise _Locked
+
+    try:
+        with locks.hold(name, give_up, patience_s=0.05):
+            return False
+    except _Locked:
+        return True
+
+
+def is_another_timing() -> bool:
+    """Whether another process is running a speed test, which heavy work beside it would falsify."""
+    return is_locked("benchmark")

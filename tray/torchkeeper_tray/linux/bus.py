@@ -79,10 +79,8 @@ class Bus:
         """`only` narrows the match rule, so that the bus does not wake this process for others' signals."""
 
         def receive(message: Message) -> None:
-            if message.message_type is MessageType.SIGNAL and (message.interface, message.member) == (
-                interface,
-                member,
-            ):
+            is_signal = message.message_type is MessageType.SIGNAL
+            if is_signal and message.interface == interface and message.member == member:
                 on_signal(message)
 
         self._connection.add_message_handler(receive)

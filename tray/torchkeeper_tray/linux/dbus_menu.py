@@ -35,7 +35,8 @@ def _properties(item: Item, names: Sequence[str] = ()) -> dict[str, Variant]:
 
 class DbusMenu:
     def __init__(self, bus: Bus, perform: Perform) -> None:
-        self._bus, self._perform = bus, perform
+        self._bus = bus
+        self._perform = perform
         self._revision = 1
         self._rows = {ROOT: _Row(Item(), ())}
         self._ids: dict[Hashable, int] = {}
@@ -63,8 +64,10 @@ class DbusMenu:
         bus.serve(self._served)
 
     def show(self, items: tuple[Item, ...]) -> None:
-        old_rows, old_ids = self._rows, self._ids
-        self._rows, self._ids = {}, {}
+        old_rows = self._rows
+        old_ids = self._ids
+        self._rows = {}
+        self._ids = {}
         self._add(ROOT, Item(children=items), old_ids)
         kept = [(number, old_rows[number], row) for number, row in self._rows.items() if number in old_rows]
         relabelled = [[number, _properties(new.item)] for number, old, new in kept if old.item.label != new.item.label]
@@ -89,7 +92,9 @@ class DbusMenu:
 
     def _layout(self, number: int, depth: int, names: Sequence[str]) -> list[Any]:
         row = self._rows[number]
-        below = [Variant("(ia{sv}av)", self._layout(child, depth - 1, names)) for child in row.children if depth != 0]
+        below = []
+        if depth != 0:  # -1 asks for all levels
+            below = [Variant("(ia{sv}av)", self._layout(child, depth - 1, names)) for child in row.children]
         return [number, _properties(row.item, names), below]
 
     def _group_properties(self, numbers: Sequence[int], names: Sequence[str]) -> list[Any]:

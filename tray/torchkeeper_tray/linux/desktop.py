@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 class LinuxDesktop:
     def __init__(self, bus: Bus, icon: Icon, notifier: Notifier) -> None:
-        self._bus, self.icon, self._notifier = bus, icon, notifier
+        self._bus = bus
+        self.icon = icon
+        self._notifier = notifier
 
     async def notify(self, message: Message) -> str | None:
         try:

@@ -17,7 +17,9 @@ PORTAL = Remote(
     "org.freedesktop.portal.Desktop", "/org/freedesktop/portal/desktop", "org.freedesktop.portal.FileChooser"
 )
 PORTAL_VERSION_WITH_FOLDERS = 3
-CHOSEN, CANCELLED = 0, 1  # the portal's responses and the programs' exit statuses alike
+# The portal's responses and the programs' exit statuses alike.
+CHOSEN = 0
+CANCELLED = 1
 
 
 async def _run(title: str, zenity: list[str], kdialog: list[str]) -> str | None:
@@ -75,8 +77,11 @@ async def _pick(bus: Bus, title: str, is_folder: bool) -> Path | None:
         chosen = await _ask_portal(bus, title, is_folder)
     except Unavailable:
         start = f"{Path.home()}/"
-        zenity = ["--file-selection", *["--directory"] * is_folder, f"--filename={start}"]
-        chosen = await _run(title, zenity, ["--getexistingdirectory" if is_folder else "--getopenfilename", start])
+        zenity = ["--file-selection", f"--filename={start}"]
+        if is_folder:
+            chosen = await _run(title, [*zenity, "--directory"], ["--getexistingdirectory", start])
+        else:
+            chosen = await _run(title, zenity, ["--getopenfilename", start])
     return Path(chosen) if chosen else None
 
 

@@ -44,7 +44,8 @@ class StatusNotifierIcon:
         self._register_soon()
 
     def show(self, face: menu.Face) -> None:
-        previous, self._face = self._face, face
+        previous = self._face
+        self._face = face
         self._menu.show(face.menu)
         if face.state != previous.state:
             self._bus.emit(self._served, "NewIcon")

@@ -34,7 +34,8 @@ def _text(text: str) -> str:
 
 class Buttons:
     def __init__(self, perform: Perform) -> None:
-        self._perform, self._lock = perform, threading.Lock()
+        self._perform = perform
+        self._lock = threading.Lock()
         self._by_toast: dict[str, dict[str, Action]] = {}
         self._server = transport.Server(self._on_click, LISTENER)
 
@@ -44,8 +45,12 @@ class Buttons:
     def _on_click(self, request: transport.Message) -> transport.Message:
         token = str(request.get("link"))
         with self._lock:  # one click ends the toast, and with it all its tokens
-            tag = next((tag for tag, actions in self._by_toast.items() if token in actions), None)
-            action = self._by_toast.pop(tag)[token] if tag else None
+            action = None
+            for tag, actions in self._by_toast.items():
+                if token in actions:
+                    action = actions[token]
+                    del self._by_toast[tag]
+                    break
         if action is not None:
             self._perform(action)
         return {"known": action is not None}
@@ -56,11 +61,13 @@ class Buttons:
 
     def toast(self, message: Message) -> tuple[str, str]:
         """Its tag and its XML."""
-        tag, actions = secrets.token_hex(8), dict[str, Action]()
+        tag = secrets.token_hex(8)
+        actions: dict[str, Action] = {}
 
         def link(action: Action | None) -> str:
             token = secrets.token_hex(16)
-            actions.update({token: action} if action else {})
+            if action is not None:
+                actions[token] = action
             return f"{SCHEME}:{token}"
 
         toast = Element("toast", activationType="protocol", launch=link(message.on_click))
@@ -74,5 +81,8 @@ class Buttons:
             SubElement(row, "action", content=_text(label), activationType="protocol", arguments=link(action))
         SubElement(toast, "audio", silent="true")
         with self._lock:
-            self._by_toast = dict([*self._by_toast.items(), (tag, actions)][-_MOST_TOASTS:])
+            self._by_toast[tag] = actions
+            if len(self._by_toast) > _MOST_TOASTS:
+                oldest = next(iter(self._by_toast))
+                del self._by_toast[oldest]
         return tag, tostring(toast, encoding="unicode")

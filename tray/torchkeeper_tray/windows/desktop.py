@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 class WindowsDesktop:
     def __init__(self, icon: WindowsIcon, toasts: "Toasts | Notifier | None") -> None:
-        self.icon, self._toasts = icon, toasts
+        self.icon = icon
+        self._toasts = toasts
 
     async def notify(self, message: Message) -> str | None:
         hint = "\nClick the torchkeeper icon to choose what to do." if message.buttons else ""
@@ -79,7 +80,7 @@ async def _toasts(perform: Perform) -> "Toasts | Notifier | None":
         return None
     if not buttons.is_registered():
         return plain
-    from torchkeeper_tray.windows.toasts import Toasts
+    from torchkeeper_tray.windows.toasts import Toasts  # its winrt does not load on every Windows
 
     return Toasts(perform)
 

@@ -8,15 +8,27 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-OK_CANCEL, QUESTION_ICON, INFORMATION_ICON, IN_FRONT = 0x1, 0x20, 0x40, 0x10000 | 0x40000
+OK_CANCEL = 0x1
+QUESTION_ICON = 0x20
+INFORMATION_ICON = 0x40
+IN_FRONT = 0x10000 | 0x40000
 ANSWER_OK = 1
 
 FILE_OPEN_DIALOG = uuid.UUID("dc1c5a9c-e88a-4dde-a5a1-60f82a20aef7")
 I_FILE_OPEN_DIALOG = uuid.UUID("d57c7288-d4ad-4768-be02-9d969532d960")
 # Places in the method tables of IUnknown, IFileOpenDialog and IShellItem.
-RELEASE, SHOW, SET_OPTIONS, SET_TITLE, GET_RESULT, GET_DISPLAY_NAME = 2, 3, 9, 17, 20, 5
-IN_PROCESS, ONE_THREAD = 1, 2
-PICK_FOLDERS, MUST_EXIST, ON_FILE_SYSTEM, KEEP_WORKING_FOLDER = 0x20, 0x1000, 0x40, 0x8
+RELEASE = 2
+SHOW = 3
+SET_OPTIONS = 9
+SET_TITLE = 17
+GET_RESULT = 20
+GET_DISPLAY_NAME = 5
+IN_PROCESS = 1
+ONE_THREAD = 2
+PICK_FOLDERS = 0x20
+MUST_EXIST = 0x1000
+ON_FILE_SYSTEM = 0x40
+KEEP_WORKING_FOLDER = 0x8
 AS_FILE_SYSTEM_PATH = 0x80058000
 CANCELLED = 0x800704C7
 
@@ -45,7 +57,9 @@ def pick_file(title: str) -> Path | None:
 
 def _pick(title: str, kind: int) -> Path | None:
     com = ctypes.oledll.ole32
-    dialog, item, name = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_wchar_p()
+    dialog = ctypes.c_void_p()
+    item = ctypes.c_void_p()
+    name = ctypes.c_wchar_p()
     com.CoInitializeEx(None, ONE_THREAD)
     try:
         com.CoCreateInstance(

@@ -4,8 +4,11 @@ from typing import Any
 
 from torchkeeper_tray.pystray_icon import PystrayIcon
 
-LEFT_BUTTON_UP, RIGHT_BUTTON_UP, BALLOON_CLICKED = 0x202, 0x205, 0x405
-BALLOON_TITLE_UNITS, BALLOON_TEXT_UNITS = 63, 255
+LEFT_BUTTON_UP = 0x202
+RIGHT_BUTTON_UP = 0x205
+BALLOON_CLICKED = 0x405
+BALLOON_TITLE_UNITS = 63
+BALLOON_TEXT_UNITS = 255
 
 
 def clip(text: str, units: int) -> str:

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 class Toasts:
     def __init__(self, perform: Perform) -> None:
         manager = ToastNotificationManager.get_default()
-        self._notifier, self._history = manager.create_toast_notifier_with_id(_APP), manager.history
+        self._notifier = manager.create_toast_notifier_with_id(_APP)
+        self._history = manager.history
         with suppress(OSError):
             self._history.clear_with_id(_APP)  # an earlier tray's tokens ended with it
         self._buttons = Buttons(perform)
@@ -31,7 +32,8 @@ class Toasts:
             document = XmlDocument()
             document.load_xml(xml)
             toast = ToastNotification(document)
-            toast.tag, toast.group = tag, _GROUP
+            toast.tag = tag
+            toast.group = _GROUP
             self._notifier.show(toast)
         except OSError as error:
             log.warning("Could not show a toast: %r", error)

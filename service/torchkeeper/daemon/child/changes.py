@@ -1,0 +1,145 @@
+"""The one path of every change that a client asks for: plan it, get the user's consent if need be, apply it."""
+
+from contextlib import AbstractContextManager
+
+from torchkeeper import api
+from torchkeeper.daemon import notices, offers, orders
+from torchkeeper.model import Environment, Fix, Plan, digest
+from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.messages import Notice, Offer, Undo
+from torchkeeper.protocol.requests import Preview
+from torchkeeper.store import history
+from torchkeeper.wording import app_line
+from torchkeeper.workflows import status
+from torchkeeper.workflows.job import Job
+
+_MOST_CAUTIONS = 3  # in a notice; its offer has them all
+
+
+class _OtherUpgrade(Exception):
+    """The newest torch is not the one that was shown."""
+
+    def __init__(self, offer: Offer) -> None:
+        self.offer = offer
+
+
+def _checksum(plan: Plan) -> str:
+    return digest(plan.summary, plan.details, plan.cautions)
+
+
+def _offer_of_plan(change: Change, plan: Plan) -> Offer:
+    return Offer(change, plan.summary, "ask", (*plan.cautions, *plan.details), confirmed_plan=_checksum(plan))
+
+
+def _offer_of_upgrade(fix: Fix) -> Offer:
+    return offers.of_fix(Upgrade(digest(fix.summary, fix.steps)), fix)
+
+
+def preview_restore(environment: Environment, point: str | None) -> Preview:
+    return Preview(_offer_of_plan(Restore(point), status.going_back(environment, point)))
+
+
+def preview_upgrade(job: Job) -> Preview:
+    try:
+        return Preview(_offer_of_upgrade(api.upgrade_offer(job)))
+    except api.AlreadySo as already:
+        return Preview(why_none=str(already))
+
+
+def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.PlannedChange]:
+    change = order.request.change
+
+    def require_shown_upgrade(fix: Fix) -> bool:
+        offer = _offer_of_upgrade(fix)
+        if offer.change != change:
+            raise _OtherUpgrade(offer)
+        return True
+
+    match change:
+        case OfferedFix():
+            assert order.shown
+            rule, fix = order.shown
+            return api.plan(job, rule, fix)
+        case Restore(point):
+            return api.plan_restore(job, to=point)
+        case UndoChange(change_id):
+            return api.plan_undo(job, change_id)
+        case SetGuard(on):
+            return api.plan_guard(job, on)
+        case Upgrade():
+            return api.plan_upgrade(job, None, api.PlanOptions(confirm_download=require_shown_upgrade))
+
+
+def _has_consent(order: orders.MakeChange, planned: api.PlannedChange) -> bool:
+    if order.request.confirmed_plan:
+        return order.request.confirmed_plan == _checksum(planned.plan)
+    if isinstance(order.request.change, Restore | UndoChange):  # no offer has named their cautions
+        return not planned.cautions
+    return not planned.has_surprises
+
+
+def _present_change(order: orders.MakeChange) -> Change:
+    """Planning checks again, which can give the same fix new steps and so a new id."""
+    if order.shown:
+        rule, shown = order.shown
+        for change, (finding, fix) in offers.standing(order.environment.id).items():
+            if finding.rule == rule and fix.summary == shown.summary:
+                return change
+    return order.request.change
+
+
+def question(environment: Environment, offer: Offer, cautions: tuple[str, ...] = ()) -> Notice:
+    lines = ["Nothing has changed yet. Before it does:"]
+    lines += [f"{line.rstrip('.')}." for line in cautions[:_MOST_CAUTIONS] or [offer.summary]]
+    if len(cautions) > _MOST_CAUTIONS:
+        lines.append(f"And {len(cautions) - _MOST_CAUTIONS} more.")
+    return Notice("problem", f"{environment.name}: this needs your OK", "\n".join(lines), environment.id, offer)
+
+
+def _news(change: Change) -> str:
+    match change:
+        case SetGuard(on):
+            return "the guard is on" if on else "the guard is off"
+        case Upgrade():
+            return "torch is updated"
+    return "fixed"
+
+
+def _about_outcome(environment: Environment, change: Change, outcome: api.Outcome) -> Notice:
+    summary = outcome.plan.summary
+    if isinstance(change, UndoChange):
+        body = "\n".join((f'"{summary}" was taken back.', *outcome.lines))
+        return Notice("undone", f"{environment.name}: undone", body, environment.id)
+    assert outcome.change_id
+    result = outcome.check.result if outcome.check else None
+    lines = [f"{summary}: done."]
+    if result and result.app and result.app.starts is False:
+        news = "still will not start"
+    else:
+        news = _news(change)
+        lines.append(app_line(result))
+    lines += outcome.lines[:2]
+    if result and result.problems:
+        lines.append(f"Still open: {result.problems[0].title}.")
+    undo = Undo(outcome.change_id, summary)
+    return Notice("fixed", f"{environment.name}: {news}", "\n".join(lines), environment.id, undo=undo)
+
+
+def make(job: Job, order: orders.MakeChange) -> Notice:
+    environment = order.environment
+    change = order.request.change
+    try:
+        with _plan(job, order) as planned:
+            if not _has_consent(order, planned):
+                return question(environment, _offer_of_plan(_present_change(order), planned.plan), planned.cautions)
+            before = history.latest_result(environment.id)
+            notice = _about_outcome(environment, change, api.apply(planned))
+    except _OtherUpgrade as other:
+        return question(environment, other.offer)
+    except api.NothingToFix:
+        return Notice("healthy", f"{environment.name}: nothing to fix", "That problem is gone already.", environment.id)
+    except api.AlreadySo as already:
+        return Notice("healthy", f"{environment.name}: nothing to do", str(already), environment.id)
+    if isinstance(change, OfferedFix):
+        return notices.offering_guard(notice, before)
+    return notice

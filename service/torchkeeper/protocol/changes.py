@@ -1,0 +1,38 @@
+"""The changes that a client can ask for. They hold only ids that the service gave out, never commands or packages."""
+
+from msgspec import Struct
+
+
+class _Change(Struct, frozen=True, tag_field="kind"):
+    """Notices are stored with the change that they offer, so no tag or field may be renamed."""
+
+
+class OfferedFix(_Change, frozen=True, tag="fix"):
+    """A fix that a finding offers. One that is out of date is declined."""
+
+    id: str
+
+
+class Restore(_Change, frozen=True, tag="restore"):
+    """Going back to all packages of a Point, or with no point to the last good torch."""
+
+    point: str | None = None
+
+
+class UndoChange(_Change, frozen=True, tag="undo"):
+    """Taking back the change with this Undo.id, if it is still the last one."""
+
+    id: str
+
+
+class SetGuard(_Change, frozen=True, tag="guard"):
+    on: bool
+
+
+class Upgrade(_Change, frozen=True, tag="upgrade"):
+    """The move to a newer torch that was shown. If there is another by now, the service asks again."""
+
+    id: str
+
+
+Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade

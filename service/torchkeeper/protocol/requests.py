@@ -1,0 +1,164 @@
+"""What a client may ask the service, and the replies.
+
+A request that starts work returns at once with the id of its task. The outcome arrives in a later View, as a Notice
+that carries the same id. `ping`, `stop` and `refresh` keep their form for good: an installer sends them to the
+service of another version.
+"""
+
+from msgspec import Struct
+
+from torchkeeper.protocol.changes import Change
+from torchkeeper.protocol.messages import Offer, View
+
+
+class _Request(Struct, frozen=True, tag_field="op"):
+    pass
+
+
+class Ping(_Request, frozen=True, tag="ping"):
+    """Replies with Running."""
+
+
+class Stop(_Request, frozen=True, tag="stop"):
+    """Replies with Running. The last View has `stopping` set, so that a tray quits and does not start it again."""
+
+
+class Refresh(_Request, frozen=True, tag="refresh"):
+    """Something has changed on disk: the watch list, the history or the settings."""
+
+
+class GetView(_Request, frozen=True, tag="view"):
+    """Replies with Viewed. With `after`, it waits until the revision differs from that."""
+
+    after: int | None = None
+
+
+class MarkShown(_Request, frozen=True, tag="shown"):
+    """These notices are never sent again, to any client.
+
+    So only the client that shows notifications sends this. Any other finds the outcome of its own request by the id
+    of the task, and leaves the notice alone.
+    """
+
+    notices: tuple[int, ...]
+
+
+class CheckNow(_Request, frozen=True, tag="check"):
+    """Replies with Queued."""
+
+    environment: str
+
+
+class ApplyChange(_Request, frozen=True, tag="apply"):
+    """Replies with Queued. A plan with a cost that the user has not seen is not applied: its notice asks first."""
+
+    environment: str
+    change: Change
+    confirmed_plan: str | None = None  # from the Offer that the user agreed to
+    wait: bool = False  # for the app to exit, if it is open
+
+
+class PreviewRestore(_Request, frozen=True, tag="preview-restore"):
+    """Replies with a Preview of all that the Restore with this point would do."""
+
+    environment: str
+    point: str | None = None
+
+
+class PreviewUpgrade(_Request, frozen=True, tag="preview-upgrade"):
+    """Goes online. Replies with a Preview of the newest torch that fits, and of what it would cost."""
+
+    environment: str
+
+
+class SavePoint(_Request, frozen=True, tag="keep"):
+    """Replies with Queued."""
+
+    environment: str
+
+
+class Cancel(_Request, frozen=True, tag="cancel"):
+    """Stops or forgets that task, or with no task every change. What it has changed is rolled back."""
+
+    task: str | None = None
+
+
+class Dismiss(_Request, frozen=True, tag="dismiss"):
+    environment: str
+    rule: str
+
+
+class Accept(_Request, frozen=True, tag="accept"):
+    """Watches environments that were found."""
+
+    environments: tuple[str, ...]
+
+
+class AddFolder(_Request, frozen=True, tag="add"):
+    """Watches the environments in a folder. Replies with Added."""
+
+    path: str
+
+
+class Unwatch(_Request, frozen=True, tag="unwatch"):
+    """It also declines an environment that was only found."""
+
+    environment: str
+
+
+class Scan(_Request, frozen=True, tag="scan"):
+    """Looks for installs. Replies with Queued."""
+
+
+class Pause(_Request, frozen=True, tag="pause"):
+    pass
+
+
+class Resume(_Request, frozen=True, tag="resume"):
+    pass
+
+
+Request = (
+    Ping
+    | Stop
+    | Refresh
+    | GetView
+    | MarkShown
+    | CheckNow
+    | ApplyChange
+    | PreviewRestore
+    | PreviewUpgrade
+    | SavePoint
+    | Cancel
+    | Dismiss
+    | Accept
+    | AddFolder
+    | Unwatch
+    | Scan
+    | Pause
+    | Resume
+)
+
+
+class Running(Struct, frozen=True):
+    pid: int
+
+
+class Viewed(Struct, frozen=True):
+    view: View
+
+
+class Queued(Struct, frozen=True):
+    task: str
+
+
+class Preview(Struct, frozen=True):
+    offer: Offer | None = None
+    why_none: str = ""
+
+
+class Added(Struct, frozen=True):
+    names: tuple[str, ...]
+
+
+Reply = Running | Viewed | Queued | Preview | Added
