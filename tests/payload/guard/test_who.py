@@ -14,8 +14,9 @@ from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.installs import notes
-from torchkeeper.protocol import client, transport
-from torchkeeper.protocol.messages import GUARD_OFF, GUARD_ON
+from torchkeeper.protocol import client
+from torchkeeper.protocol.changes import SetGuard
+from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper.system import paths
 
 BY_MANAGER = "by ComfyUI-Manager for the node Vidéo"
@@ -126,7 +127,7 @@ def test_a_stopped_install_is_notified_once_and_kept_in_the_history(guarded, ser
     assert f"guard stopped an install {BY_MANAGER}, to keep torch 2.9.0+cpu.\nneedy wants torch>=2.10.\n" in notice.body
     assert notes.take_untold_stops() == []
     assert "Stopped by the guard: An install by ComfyUI-Manager" in cli("history", pip.venv).out
-    transport.request("fix", environment=pip.venv.environment.id, fix=GUARD_OFF)
+    client.send(ApplyChange(pip.venv.environment.id, SetGuard(False)))
     assert service.next_notice().title == "ComfyUI: the guard is off"
     assert pip.install("needy").status == 0
 
@@ -152,7 +153,7 @@ def test_with_no_guard_the_service_names_the_installer_that_it_saw_and_offers_th
     notice = service.next_notice()
     assert "torch changed from 2.9.0+cpu to 2.10.0+cpu, installed by the node Vidéo." in notice.body
     assert notice.offers_guard
-    transport.request("fix", environment=venv.environment.id, fix=GUARD_ON)
+    client.send(ApplyChange(venv.environment.id, SetGuard(True)))
     assert service.next_notice().title == "ComfyUI: the guard is on"
     assert (client.view().watched[0].is_guarded, client.view().watched[0].problems) == (True, ())
 

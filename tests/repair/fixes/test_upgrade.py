@@ -11,7 +11,8 @@ from tests.support.running import cli, write_settings
 from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.errors import Refused
-from torchkeeper.protocol import client, transport
+from torchkeeper.protocol import client
+from torchkeeper.protocol.requests import ApplyChange, Preview, PreviewUpgrade
 
 CUDNN = {"2.7.1": "9.5.1.17", "2.10.0": "9.10.2.21", "2.13.0": "9.20.0.48", "2.14.1": "9.24.0.1", "2.99.0": "9.26.0.1"}
 LIBRARY = "flash.pyd" if wheels.WINDOWS else "flash.so"
@@ -188,13 +189,13 @@ def test_the_service_asks_again_if_the_offer_has_changed(cpu_venv, index, servic
     watch_list.watch([cpu_venv.environment])
     service.start().wait_for_checks(cpu_venv, 1)
     key = cpu_venv.environment.id
-    offer = transport.request("upgrade", timeout=90, environment=key)["offer"]
+    offer = client.ask(PreviewUpgrade(key), Preview, timeout=90).offer
     publish(index)
-    transport.request("fix", environment=key, fix=offer["id"])
+    client.send(ApplyChange(key, offer.change))
     asked = service.next_notice()
     assert asked.offer.summary == "Update torch from 2.13.0+cpu to 2.14.1+cpu"
     assert not any(path.endswith(".whl") for path in index.requests)
-    transport.request("fix", environment=key, fix=asked.offer.id)
+    client.send(ApplyChange(key, asked.offer.change))
     assert service.next_notice().title == "studio: torch is updated"
     assert client.view().watched[0].undo.summary == asked.offer.summary
 
