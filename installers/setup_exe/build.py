@@ -34,7 +34,8 @@ def _find_uv(work: Path) -> str | Path:
 
 def _gather(work: Path, folder: Path) -> str:
     """Returns torchkeeper's version."""
-    conda, uv = work / "conda", _find_uv(work)
+    conda = work / "conda"
+    uv = _find_uv(work)
     print(f"Fetching Python {runtime.PYTHON_VERSION} for Windows...", flush=True)
     _conda_install(conda, "--platform", "win-64", f"python={runtime.PYTHON_VERSION}")
     runtime.copy_python(conda, folder)

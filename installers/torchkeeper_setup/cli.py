@@ -43,7 +43,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(options: argparse.Namespace) -> None:
     if options.command == "uninstall":
         program = Program(Path(__file__).absolute().parents[2])
-        uninstall(program, purge=options.purge if options.purge or options.keep_data else None)
+        is_answered = options.purge or options.keep_data
+        uninstall(program, purge=options.purge if is_answered else None)
         return
     stage = partial(staging.from_clone, options.clone) if options.clone else staging.from_bundle
     choices = Choices(options.autostart, not options.no_start, not options.no_modify_path, scan=bool(options.clone))

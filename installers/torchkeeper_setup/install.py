@@ -52,7 +52,8 @@ def _take_back_migration(earlier_backups: set[tuple[Path, int]]) -> None:
 
 
 def _swap(program: Program, start: bool) -> None:
-    was_running, backups = bool(processes.running_from(program.runtime)), _history_backups()
+    was_running = bool(processes.running_from(program.runtime))
+    backups = _history_backups()
     try:
         stop_everything(program)
         if program.runtime.folder.exists():
@@ -112,11 +113,15 @@ def install(program: Program, stage: Callable[[Runtime], None], choices: Choices
     _recover(program)
     is_upgrade = program.runtime.folder.exists()
     version = _replace_runtime(program, stage, choices.start)
+    program.runtime.renew_guards()
     uninstalling = host.register(program, version)
     print(f"{'Upgraded to' if is_upgrade else 'Installed'} torchkeeper {version} in {program.folder}")
     print(f"To uninstall: {uninstalling}")
     if choices.modify_path and (advice := host.add_to_path(program)):
         print(advice)
-    _set_autostart(program.runtime, True if choices.autostart is None and not is_upgrade else choices.autostart)
+    autostart = choices.autostart
+    if autostart is None and not is_upgrade:
+        autostart = True
+    _set_autostart(program.runtime, autostart)
     if choices.start:
         _start(program.runtime, choices.scan)

@@ -63,13 +63,18 @@ class Runtime:
 
     def version(self) -> str:
         """Raises SetupError unless the command line, the service and the tray all import."""
-        modules = "torchkeeper, torchkeeper.cli.main, torchkeeper.daemon.service, torchkeeper_tray.menu"
-        code = f"import {modules}; print(torchkeeper.__version__)"
+        service = "torchkeeper.daemon.service, torchkeeper.daemon.child.main"
+        code = f"import torchkeeper.cli.main, {service}, torchkeeper_tray.menu; print(torchkeeper.__version__)"
         return self.run("-c", code, failure=f"{NAME} does not run in {self.folder}").split()[-1]
 
     def starts_at_login(self) -> bool:
         code = "from torchkeeper.system import autostart; print(autostart.is_enabled())"
         return self.run("-c", code, failure="Cannot read what starts at login").endswith("True")
+
+    def renew_guards(self) -> None:
+        """The guards stand down unless they learn where this version's files are."""
+        code = "from torchkeeper.workflows import guarding; guarding.renew_program_note()"
+        self.run("-c", code, failure="Cannot tell the guards where torchkeeper is")
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from .host import processes
 from .program import WINDOWS, Process, Program, SetupError
 
-_ROUNDS, _PATIENCE_S = 3, 4
+_ROUNDS = 3
+_PATIENCE_S = 4
 
 
 def _lingering(program: Program) -> list[Process]:

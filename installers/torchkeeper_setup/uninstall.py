@@ -27,7 +27,8 @@ def uninstall(program: Program, purge: bool | None) -> None:
     if not program.marker.exists():
         raise SetupError(f"torchkeeper is not installed in {program.folder}.")
     processes.be_the_only_setup()
-    purge = _ask_about_purge() if purge is None else purge
+    if purge is None:
+        purge = _ask_about_purge()
     stop_everything(program)
     if purge:
         try:

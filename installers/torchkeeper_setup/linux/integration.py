@@ -37,7 +37,8 @@ def _is_ours(script: Path) -> bool:
 
 
 def check_room_for(program: Program) -> None:
-    for script in (_commands_folder() / name for name in _COMMANDS):
+    for name in _COMMANDS:
+        script = _commands_folder() / name
         if script.exists() and not _is_ours(script):
             raise SetupError(
                 f"{script} was put there by something else, perhaps pipx or pip. Uninstall that, then try again."
@@ -64,7 +65,8 @@ def _menu_text(program: Program) -> str:
 
 def register(program: Program, version: str) -> str:
     """Returns how to uninstall."""
-    python, uninstaller = shlex.quote(str(program.runtime.python)), program.folder / "uninstall.sh"
+    python = shlex.quote(str(program.runtime.python))
+    uninstaller = program.folder / "uninstall.sh"
     for name, module in _COMMANDS.items():
         _write(_commands_folder() / name, f'{_SCRIPT_START}exec {python} -I -m {module} "$@"\n', 0o755)
     _write(_menu_entry(), _menu_text(program), 0o644)

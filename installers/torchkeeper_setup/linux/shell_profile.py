@@ -29,7 +29,8 @@ def add_line() -> Path:
     if _MARK not in before:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as profile:
-            profile.write(b"\n" if before and not before.endswith(b"\n") else b"")
+            if before and not before.endswith(b"\n"):
+                profile.write(b"\n")
             profile.write((_FISH if shell == "fish" else _POSIX) + _MARK)
     return path
 

@@ -10,13 +10,15 @@ from ..program import Process, Runtime, SetupError
 
 assert sys.platform == "win32"
 
-_QUERY_LIMITED_INFORMATION, _ALREADY_EXISTS = 0x1000, 183
+_QUERY_LIMITED_INFORMATION = 0x1000
+_ALREADY_EXISTS = 183
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel32.OpenProcess.restype = wintypes.HANDLE
 
 
 def _pids() -> list[int]:
-    pids, size = (wintypes.DWORD * 65536)(), wintypes.DWORD()
+    pids = (wintypes.DWORD * 65536)()
+    size = wintypes.DWORD()
     _kernel32.K32EnumProcesses(pids, ctypes.sizeof(pids), ctypes.byref(size))
     return list(pids[: size.value // ctypes.sizeof(wintypes.DWORD)])
 
@@ -25,7 +27,8 @@ def _executable(pid: int) -> Path | None:
     handle = wintypes.HANDLE(_kernel32.OpenProcess(_QUERY_LIMITED_INFORMATION, False, pid))
     if not handle:
         return None
-    name, size = ctypes.create_unicode_buffer(32768), wintypes.DWORD(32768)
+    name = ctypes.create_unicode_buffer(32768)
+    size = wintypes.DWORD(32768)
     is_known = _kernel32.QueryFullProcessImageNameW(handle, 0, name, ctypes.byref(size))
     _kernel32.CloseHandle(handle)
     return Path(name.value) if is_known else None
@@ -33,11 +36,12 @@ def _executable(pid: int) -> Path | None:
 
 def running_from(runtime: Runtime) -> list[Process]:
     folders = (runtime.python.parent, Path(os.path.realpath(runtime.python.parent)))
-    return [
-        Process(pid, is_background=path.name.lower() == "pythonw.exe")
-        for pid in _pids()
-        if pid != os.getpid() and (path := _executable(pid)) and path.parent in folders
-    ]
+    found = []
+    for pid in _pids():
+        path = _executable(pid)
+        if pid != os.getpid() and path and path.parent in folders:
+            found.append(Process(pid, is_background=path.name.lower() == "pythonw.exe"))
+    return found
 
 
 def be_the_only_setup() -> None:

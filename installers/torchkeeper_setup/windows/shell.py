@@ -8,11 +8,20 @@ from pathlib import Path
 assert sys.platform == "win32"
 
 _SHELL_LINK = "00021401-0000-0000-c000-000000000046"
-_I_SHELL_LINK, _I_PERSIST_FILE = "000214f9-0000-0000-c000-000000000046", "0000010b-0000-0000-c000-000000000046"
+_I_SHELL_LINK = "000214f9-0000-0000-c000-000000000046"
+_I_PERSIST_FILE = "0000010b-0000-0000-c000-000000000046"
 # Places in the interfaces' method tables.
-_QUERY_INTERFACE, _RELEASE, _SAVE = 0, 2, 6
-_SET_DESCRIPTION, _SET_WORKING_DIRECTORY, _SET_ARGUMENTS, _SET_ICON_LOCATION, _SET_PATH = 7, 9, 11, 17, 20
-_IN_PROCESS, _PROGRAMS_FOLDER, _CREATE_FOLDER = 1, 2, 0x8000
+_QUERY_INTERFACE = 0
+_RELEASE = 2
+_SAVE = 6
+_SET_DESCRIPTION = 7
+_SET_WORKING_DIRECTORY = 9
+_SET_ARGUMENTS = 11
+_SET_ICON_LOCATION = 17
+_SET_PATH = 20
+_IN_PROCESS = 1
+_PROGRAMS_FOLDER = 2
+_CREATE_FOLDER = 0x8000
 
 
 def start_menu() -> Path:
@@ -32,7 +41,8 @@ def _call(interface: ctypes.c_void_p, method: int, *arguments: object) -> None:
 
 
 def write_shortcut(path: Path, target: Path, arguments: str, icon: Path, description: str) -> None:
-    link, file = ctypes.c_void_p(), ctypes.c_void_p()
+    link = ctypes.c_void_p()
+    file = ctypes.c_void_p()
     ctypes.oledll.ole32.CoInitialize(None)
     ctypes.oledll.ole32.CoCreateInstance(
         _guid(_SHELL_LINK), None, _IN_PROCESS, _guid(_I_SHELL_LINK), ctypes.byref(link)

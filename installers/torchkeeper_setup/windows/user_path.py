@@ -8,7 +8,9 @@ from pathlib import Path
 
 assert sys.platform == "win32"
 
-_EVERY_WINDOW, _SETTING_CHANGED, _ABORT_IF_HUNG = 0xFFFF, 0x1A, 2
+_EVERY_WINDOW = 0xFFFF
+_SETTING_CHANGED = 0x1A
+_ABORT_IF_HUNG = 2
 
 
 def _read() -> tuple[str, int]:
