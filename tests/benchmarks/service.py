@@ -1,28 +1,35 @@
-"""What the service costs while idle, how soon it reacts, and how it scales: python -m tests.benchmarks.service"""
+"""What the service costs while idle, and how soon it reacts: python -m tests.benchmarks.service
+
+One of the environments has this Python's real torch. The memory is read 80 s after the service has checked that one.
+"""
 
 import argparse
-import sys
+import contextlib
 import time
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 import psutil
+import pytest
 
-from tests.benchmarks.scratch import scratch, seconds
+from tests.benchmarks.scratch import real_torch, scratch, seconds
 from tests.support import wheels
 from tests.support.environments import Venv
-from tests.support.running import Service, cli, command, idle_python, wait_until
+from tests.support.running import Service, cli, command, wait_until
 from torchkeeper import codec
 from torchkeeper.api import watch_list
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.protocol import client
+from torchkeeper.protocol.requests import CheckNow
 from torchkeeper.store import database, history
 from torchkeeper.store.memos import LAST_APP_CHECK, LastRun
 from torchkeeper.workflows import schedule
 from torchkeeper.workflows.launch_settings import app_launch
 
 CHECKS_EACH = 20
+REST_S = 80
 
 
 def make_comfyui(app, nodes):
@@ -72,39 +79,73 @@ def reaction(service, venv, wheel):
     return delay
 
 
-def measure(count, nodes, idle_s, bare_mb):
-    with scratch() as folder:
-        venvs, wheel = populate(folder, count, nodes)
+def click(service, venv):
+    """The seconds from "Check now" to its notice, and the CPU time that took."""
+    process = psutil.Process(service.process.pid)
+    service.take_notices()
+    started, used = time.perf_counter(), cpu_seconds(process)
+    client.send(CheckNow(venv.environment.id))
+    view = client.view()
+    while not view.notices:
+        view = client.view(after=view.revision)
+    return time.perf_counter() - started, cpu_seconds(process) - used
+
+
+def peak_of_child(service, venv):
+    """Has the service check a new environment. Returns the peak of its child in MB, without the probes."""
+    process, peak = psutil.Process(service.process.pid), 0
+    watch_list.watch([venv.environment])
+    client.refresh()
+    deadline = time.monotonic() + 900
+    while not any(check.measurement for check in service.checks(venv)) or client.view().activity:
+        assert time.monotonic() < deadline, service.log()
+        for child in process.children():
+            with contextlib.suppress(psutil.Error, OSError, IndexError):
+                if "service-child" in child.cmdline():
+                    peak = max(peak, int(Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0]))
+        time.sleep(0.1)
+    return peak * 1024 / 1e6
+
+
+def measure(count, nodes, idle_s, source):
+    with scratch() as folder, pytest.MonkeyPatch.context() as monkeypatch:
+        venvs, wheel = populate(folder, count - 1, nodes)
+        real = real_torch(folder)
+        if source:
+            monkeypatch.setenv("PYTHONPATH", str(source / "service"))
         service = Service().start()
         try:
             process = psutil.Process(service.process.pid)
-            time.sleep(10 + count / 25)
+            time.sleep(10)
             start_up = cpu_seconds(process)
-            delays = [reaction(service, venv, wheel) for venv in venvs[:3]]
-            time.sleep(6)
+            peak = peak_of_child(service, real)
             before = cpu_seconds(process)
-            time.sleep(idle_s)
-            share, resident = (cpu_seconds(process) - before) / idle_s, process.memory_info().rss / 1e6
+            time.sleep(REST_S)
+            resident = process.memory_info().rss / 1e6
+            time.sleep(idle_s - REST_S)
+            share = (cpu_seconds(process) - before) / idle_s
             gpu_files = [item.path for item in process.memory_maps() if "libcuda" in item.path or "nvidia" in item.path]
+            delays = [reaction(service, venv, wheel) for venv in venvs[:3]]
+            wall, cpu = map(median, zip(*(click(service, venvs[0]) for _ in range(5)), strict=True))
             status = median(seconds(command("status")) for _ in range(5))
         finally:
             service.stop()
-    print(f"{count} environments, {count * CHECKS_EACH} stored checks")
-    print(f"  idle for {idle_s} s: {resident:.1f} MB ({resident / bare_mb:.1f}x a bare Python), {share:.3%} of a core")
+    print(f"{count} environments, {(count - 1) * CHECKS_EACH} stored checks")
+    print(f"  {REST_S} s after a check of a real torch: {resident:.1f} MB; its child took {peak:.1f} MB at most")
+    print(f"  idle for {idle_s} s: {share:.3%} of a core")
     print(f"  GPU libraries loaded: {len(gpu_files)}; start-up took {start_up:.2f} s of CPU")
     print(f"  the check starts {max(delays):.2f} s after pip ends, at worst of 3; status takes {status:.2f} s")
+    print(f'  "Check now" of a stand-in torch takes {wall:.2f} s, and {cpu:.2f} s of CPU (medians of 5)')
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("counts", type=int, nargs="*", default=[50, 500])
-    parser.add_argument("--idle", type=int, default=600, help="seconds; 600 takes in one rescan")
+    parser.add_argument("count", type=int, nargs="?", default=50)
+    parser.add_argument("--idle", type=int, default=600, help=f"seconds, at least {REST_S}; 600 takes in one rescan")
     parser.add_argument("--nodes", type=int, default=0, help="make each a ComfyUI with this many")
+    parser.add_argument("--source", type=Path, metavar="CHECKOUT", help="run the service of this other checkout")
     options = parser.parse_args()
-    with idle_python(sys.executable) as bare:
-        bare_mb = psutil.Process(bare.pid).memory_info().rss / 1e6
-    for count in options.counts:
-        measure(count, options.nodes, options.idle, bare_mb)
+    measure(options.count, options.nodes, max(options.idle, REST_S), options.source)
 
 
 if __name__ == "__main__":
