@@ -17,16 +17,20 @@ from pathlib import Path
 from torchkeeper.system.files import walk_files
 
 # A virus scanner holds a new file, a large DLL for seconds. Failing on the way back would leave a change half made.
-PATIENCE_S, PATIENCE_GOING_BACK_S = (12.0, 45.0) if sys.platform == "win32" else (0.0, 0.0)
+PATIENCE_S = 12.0 if sys.platform == "win32" else 0.0
+PATIENCE_GOING_BACK_S = 45.0 if sys.platform == "win32" else 0.0
 
 
 def rename(source: Path, target: Path, is_going_back: bool = False) -> None:
-    waited_s, pause_s = 0.0, 0.02
-    while waited_s < (PATIENCE_GOING_BACK_S if is_going_back else PATIENCE_S):
+    patience_s = PATIENCE_GOING_BACK_S if is_going_back else PATIENCE_S
+    waited_s = 0.0
+    pause_s = 0.02
+    while waited_s < patience_s:
         with contextlib.suppress(PermissionError):
             return os.replace(source, target)
         time.sleep(pause_s)
-        waited_s, pause_s = waited_s + pause_s, min(pause_s * 3, 1.0)
+        waited_s += pause_s
+        pause_s = min(pause_s * 3, 1.0)
     return os.replace(source, target)
 
 

@@ -206,7 +206,7 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
     theirs = venv.snapshot()
     assert "something else has changed the same files" in cli("history", venv, expect=0).out
     assert venv.snapshot() == theirs
-    assert list(change.old.rglob("version.py"))
+    assert list((change.path / "old").rglob("version.py"))
 
 
 @pytest.mark.wine
@@ -247,7 +247,7 @@ def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cud
     crashing.apply(*arguments)
     opened, closed = steps.index(("rename", "journal.applying")), steps.index(("rename", "journal.applied"))
     moved = [index for index, (name, target) in enumerate(steps) if name == "rename" and "journal" not in target]
-    assert steps.index(("sync_tree", "new")) < opened < steps.index(("sync", "changes")) < moved[0]
+    assert steps.index(("sync_tree", "new")) < steps.index(("sync", "changes")) < opened < moved[0]
     assert moved[-1] < closed - 1
     assert steps[closed - 1][0] == steps[closed + 1][0] == "sync"
 

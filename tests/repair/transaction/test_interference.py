@@ -19,7 +19,7 @@ from torchkeeper.observe.packages import distributions
 from torchkeeper.progress import Progress
 from torchkeeper.repair.restore_points import saved_points
 from torchkeeper.repair.transaction import backups, executor, journal, recovery
-from torchkeeper.system import files, locks, writing
+from torchkeeper.system import locks, writing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
@@ -137,7 +137,7 @@ def test_an_app_that_starts_at_the_last_moment_stops_the_swap(updated, monkeypat
     before, sync_tree = updated.snapshot(), writing.sync_tree
     with ExitStack() as app, pytest.raises(InUse):
         monkeypatch.setattr(
-            files, "sync_tree", lambda f: (sync_tree(f), app.enter_context(idle_python(updated.python)))
+            writing, "sync_tree", lambda f: (sync_tree(f), app.enter_context(idle_python(updated.python)))
         )
         restore(updated)
     assert updated.snapshot() == before
@@ -220,7 +220,7 @@ def test_an_unfinished_change_with_a_damaged_journal_does_not_block_checks(updat
     (change,) = journal.change_folders(updated.environment)
     (change.path / "journal.applying").write_bytes(b"")
     assert "The old files are kept in" in cli("check", updated, expect=0).err
-    assert list(change.old.rglob("version.py"))
+    assert list((change.path / "old").rglob("version.py"))
     assert saved_points.installed_point(updated.environment)
 
 

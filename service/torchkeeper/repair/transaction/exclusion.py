@@ -1,4 +1,4 @@
-"""The care that every rename in an environment takes: no app and no installer is using it, and uv has to wait."""
+"""Excludes others while files are renamed: no app and no installer may be running, and uv has to wait."""
 
 import contextlib
 import os

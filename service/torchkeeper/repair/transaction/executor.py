@@ -1,24 +1,37 @@
-"""The only code that changes an environment's files, and it does so by renames alone.
+"""Opens, applies, commits and undoes a change. Files in the environment and the app are changed by renames alone.
 
-After a crash at any point, recovery ends with the environment wholly new or wholly old. `_swapping` has the renames,
-`_alone` the care that they take, `_recovery` the way back, and `_backups` all deleting.
+After a crash at any point, recovery ends with all roots wholly new or wholly old.
 """
 
 import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchkeeper.errors import RecoveryNeeded, Refused, Unworkable
+from torchkeeper.errors import RecoveryNeeded, RecoveryWaits, Refused
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
-from torchkeeper.model import Environment, Move, Plan
-from torchkeeper.observe.environments import guard_files, layout
+from torchkeeper.model import Environment, Plan, RootName
+from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.packages import distributions
-from torchkeeper.repair.transaction import backups, exclusion, journal, recovery, swapping, untracked
+from torchkeeper.repair.transaction import (
+    backups,
+    exclusion,
+    journal,
+    moves,
+    overtaking,
+    recovery,
+    roots,
+    signatures,
+    swapping,
+    untracked,
+)
 from torchkeeper.repair.transaction.journal import ChangeFolder
+from torchkeeper.repair.transaction.roots import Side
+from torchkeeper.repair.transaction.swapping import Swap
 from torchkeeper.system import files, locks, writing
 from torchkeeper.wording import listing, size
 
@@ -26,18 +39,8 @@ _SPARE_BYTES = 50 * 10**6
 
 
 def refuse_unreachable(environment: Environment, paths: Iterable[str]) -> None:
-    """Refuses paths that a link leads out of the environment, or that no rename can reach from the workspace."""
-    homes = (environment.prefix, Path(os.path.realpath(environment.site_packages)))
-    volume = os.stat(layout.workspace(environment).parent).st_dev
-    for parent in sorted({(environment.prefix / path).parent for path in paths}):
-        folder = Path(os.path.realpath(parent))
-        if not any(map(folder.is_relative_to, homes)):
-            raise Refused(f"{parent} is a link to {folder}, outside this environment, which is not ours to change.")
-        if folder.exists() and folder.stat().st_dev != volume:
-            raise Unworkable(
-                f"{folder} is on another drive than the rest of {environment.name}, so its files cannot be swapped "
-                "safely. Move the whole environment to that drive, and link to it instead."
-            )
+    """Refuses paths from the prefix that no change could move."""
+    roots.refuse_unreachable(environment, roots.env_root(environment), paths)
 
 
 def _packages(environment: Environment) -> dict[str, object]:
@@ -46,65 +49,97 @@ def _packages(environment: Environment) -> dict[str, object]:
 
 
 class Transaction:
-    """One change in the making.
-
-    Planners fill `staging`, a mirror of the prefix, and may use `scratch`. Both are on the environment's volume.
-    """
+    """One change in the making. Planners fill `staging_for` each root that they change, and may use `scratch`."""
 
     def __init__(self, environment: Environment, change: ChangeFolder) -> None:
-        self.environment, self._change, self._packages = environment, change, _packages(environment)
-        self.id, self.staging, self.scratch = change.id, change.new, change.path / "scratch"
-        self.backup = change.old
-        self.site = self.staging / environment.site_packages.relative_to(environment.prefix)
+        self.environment = environment
+        self.id = change.id
+        self._change = change
+        self._sides: dict[RootName, Side] = {}
+        self._opened_ns = time.time_ns()
+        self._packages = _packages(environment)
+        self.staging = self.staging_for("env")
+        self.backup = self._side("env").old
+        self.site = self.staging / moves.relative(environment, environment.site_packages)
         self.site.mkdir(parents=True)
+        self.scratch = change.path / "scratch"  # on the environment's volume
         self.scratch.mkdir()
 
-    def need_space(self, count: int) -> None:
-        free = shutil.disk_usage(self.scratch).free
+    def _side(self, root: RootName) -> Side:
+        """A root's folders are made when it is first used."""
+        if root not in self._sides:
+            side = Side(roots.named(self.environment, root), self.id)
+            if side.root.is_missing():
+                raise Refused(f"{files.ordinary(side.root.live)} is missing. Nothing was changed.")
+            side.create()
+            self._sides[root] = side
+        return self._sides[root]
+
+    def staging_for(self, root: RootName) -> Path:
+        """A mirror of the root, on the root's own volume, for the files that are to arrive."""
+        return self._side(root).new
+
+    def need_space(self, count: int, root: RootName = "env") -> None:
+        free = shutil.disk_usage(self.staging_for(root)).free
         if free < count + _SPARE_BYTES:
             raise Refused(f"This needs {size(count + _SPARE_BYTES)} of free disk space, and there is {size(free)}.")
 
-    def _refuse_if_outdated(self, moves: Iterable[Move]) -> None:
-        prefix = files.extended(self.environment.prefix)
-        is_as_planned = all(os.path.lexists(prefix / move.path) == move.has_old for move in moves)
-        if not is_as_planned or _packages(self.environment) != self._packages:
+    def _is_as_planned(self, swap: Swap) -> bool:
+        if os.path.lexists(swap.live) != swap.move.has_old:
+            return False
+        # An edit of an app's file that the planner did not see would go to the backup, and be pruned with it.
+        return swap.move.root == "env" or not signatures.was_written_since(self._opened_ns, swap.live, "app")
+
+    def _refuse_if_outdated(self, swaps: Sequence[Swap]) -> None:
+        if not all(map(self._is_as_planned, swaps)) or _packages(self.environment) != self._packages:
             raise Refused(f"{self.environment.name} was changed by something else meanwhile. Nothing was changed.")
 
-    def apply(self, plan: Plan) -> None:
-        environment, change = self.environment, self._change
-        refuse_unreachable(environment, (move.path for move in plan.moves))
-        for move in plan.moves:
-            (change.old / move.path).parent.mkdir(parents=True, exist_ok=True)
+    def _make_ready(self, plan: Plan) -> None:
+        for name in sorted({move.root for move in plan.moves}):
+            side = self._side(name)
+            paths = [move.path for move in plan.moves if move.root == name]
+            roots.refuse_unreachable(self.environment, side.root, paths)
+            for path in paths:
+                (side.old / path).parent.mkdir(parents=True, exist_ok=True)
         writing.remove_tree(self.scratch)
-        writing.sync_tree(change.new)
-        with exclusion.holding_off_uv(environment, change):
-            change.begin(journal.before_swap(plan, files.extended(environment.prefix), change.new, self._packages))
-            exclusion.refuse_if_used(environment)
-            self._refuse_if_outdated(plan.moves)
+        for side in self._sides.values():
+            side.sync()
+
+    def apply(self, plan: Plan) -> None:
+        """Swaps the files. They are rolled back unless `commit` follows."""
+        self._make_ready(plan)
+        with exclusion.holding_off_uv(self.environment, self._change):
+            record = journal.before_swap(self.environment, plan, self._sides, self._packages)
+            self._change.begin(record)
+            swaps = swapping.swaps_of(record, self._sides)
+            exclusion.refuse_if_used(self.environment)
+            self._refuse_if_outdated(swaps)
             try:
-                swapping.forward(environment, change, plan.moves)
+                swapping.forward(swaps)
             except BaseException:
-                recovery.take_back(environment, change, is_alone=True)  # nothing can run on half a swap
+                recovery.roll_back(self.environment, self._change, is_exclusive=True)  # nothing can run on half a swap
                 raise
 
     def is_overtaken(self) -> bool:
-        """Whether an installer has replaced some of what was applied."""
-        return bool(swapping.overtaken_packages(self.environment, self._change, self._change.journal()))
+        """Whether someone else has replaced some of what was applied."""
+        record = self._change.journal()
+        swaps = swapping.swaps_of(record, self._sides)
+        return bool(overtaking.find(self.environment, self._sides["env"], record, swaps))
 
     def commit(self) -> None:
         self._change.advance("applied")
 
 
 def _new_change(environment: Environment) -> ChangeFolder:
-    names = [item.id for item in journal.change_folders(environment)]
-    names += [entry.name for entry in files.entries(untracked.root_of(environment))]
+    names = [change.id for change in journal.change_folders(environment)]
+    names += [folder.name for folder in untracked.set_aside_folders(environment)]
     latest = max((int(name[:6]) for name in names if name[:6].isdecimal()), default=0)
-    return ChangeFolder(journal.changes_root(environment) / f"{latest + 1:06}-{secrets.token_hex(2)}")
+    return ChangeFolder(roots.env_root(environment).changes / f"{latest + 1:06}-{secrets.token_hex(2)}")
 
 
 @contextmanager
 def transaction(environment: Environment) -> Iterator[Transaction]:
-    """Opens a change. Unless `commit` is called, it is taken back when the block ends, however it ends."""
+    """Opens a change. Unless `commit` is called, it is rolled back when the block ends, however it ends."""
     change = _new_change(environment)
     try:
         change.path.mkdir(parents=True)
@@ -113,7 +148,7 @@ def transaction(environment: Environment) -> Iterator[Transaction]:
                 yield Transaction(environment, change)
             finally:
                 if change.state() == "applying":
-                    recovery.take_back(environment, change)
+                    recovery.roll_back(environment, change)
     except OSError as error:
         if change.state() != "applied":
             raise Refused(f"Nothing was changed: {recovery.reason(error)}.") from error
@@ -127,58 +162,83 @@ def why_not_undoable(environment: Environment, change: ChangeFolder) -> str | No
         record = change.journal()
     except journal.Unreadable:
         return "its journal is damaged"
+    sides = change.sides(environment, record)
+    if missing := roots.first_missing(sides.values()):
+        return f"{missing} is missing, or its drive is not connected"
     if altered := journal.altered_since(environment, record):
         return f"{listing([Path(path).name for path in altered])} changed since, and undoing would overwrite that"
-    if not all(record.holds_old(path, change.old / path) for path in record.old_seals):
-        return "the backup of the old files has been changed or damaged"
+    for swap in swapping.swaps_of(record, sides):
+        if not swap.side.folder.is_dir() or not signatures.matches(swap.entry.old, swap.old, swap.move.root):
+            return "the backup of the old files has been changed or damaged"
     return None
 
 
-def _undo_or_stay(environment: Environment, change: ChangeFolder, plan: Plan) -> None:
+def _undo_or_stay(environment: Environment, change: ChangeFolder, swaps: Sequence[Swap]) -> None:
     change.advance("undoing")
     try:
-        swapping.back(environment, change, plan.moves)
+        swapping.back(swaps)
         change.advance("undone")
     except (OSError, KeyboardInterrupt):
         try:
-            swapping.forward(environment, change, plan.moves)
+            swapping.forward(swaps)
             change.advance("applied")
         except OSError:
-            recovery.take_back(environment, change, is_alone=True)
+            recovery.roll_back(environment, change, is_exclusive=True)
         else:
             raise
 
 
 def undo(environment: Environment, change: ChangeFolder) -> None:
-    plan = change.journal().plan
+    record = change.journal()
     try:
-        with locks.attempt(change.lock) as ours, exclusion.holding_off_uv(environment, change):
+        with locks.attempt(change.lock) as is_ours, exclusion.holding_off_uv(environment, change):
             exclusion.refuse_if_used(environment)  # an installer's half-done work would give a misleading reason
-            if reason := why_not_undoable(environment, change) if ours else "another torchkeeper is working on it":
-                raise Refused(f'Cannot undo "{plan.summary}": {reason}.')
+            reason = why_not_undoable(environment, change) if is_ours else "another torchkeeper is working on it"
+            if reason:
+                raise Refused(f'Cannot undo "{record.plan.summary}": {reason}.')
             exclusion.refuse_if_used(environment)
-            _undo_or_stay(environment, change, plan)
+            _undo_or_stay(environment, change, swapping.swaps_of(record, change.sides(environment, record)))
     except OSError as error:
         raise Refused(f"Nothing was undone: {recovery.reason(error)}.") from error
     with contextlib.suppress(KeyboardInterrupt):  # it is undone, and the next command clears away the rest
         backups.discard(environment, change)
 
 
+def _remove_startup_file(environment: Environment, place: Path, label: str) -> None:
+    """Removes a file or folder that we put among the packages. If it was edited, it is set aside under `label`."""
+    root = roots.env_root(environment)
+    edited = untracked.find(environment, root.live, [moves.relative(environment, place)])
+    untracked.set_aside(root.live, edited, root.set_aside / label)
+    if place.is_dir():
+        writing.remove_tree(place)
+    else:
+        place.unlink(missing_ok=True)
+
+
+def _discard_or_raise(environment: Environment, change: ChangeFolder) -> None:
+    backups.discard(environment, change)
+    if change.state() is None:
+        return
+    with contextlib.suppress(journal.Unreadable):
+        if missing := roots.first_missing(change.sides(environment, change.journal()).values()):
+            raise RecoveryWaits(f"{missing} holds a backup, and is missing. Connect its drive, and try again.")
+    raise RecoveryNeeded(f"{files.ordinary(change.path)} could not be cleared, and may hold files of yours.")
+
+
 def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
-    """Removes all that torchkeeper keeps in an environment. Fixes to its packages and what is set aside stay."""
+    """Removes all that torchkeeper keeps in an environment and its app. Fixes and what is set aside stay."""
     recovery.recover(environment)
-    prefix, hook = files.extended(environment.prefix), environment.site_packages / HOOK_NAME
-    for place in (*guard_files.places(environment), *[hook] * (not keep_defaults)):
-        edited = untracked.find(environment, prefix, [place.relative_to(environment.prefix).as_posix()])
-        untracked.set_aside(environment, "defaults" if place == hook else "guard", prefix, edited)
-        writing.remove_tree(place) if place.is_dir() else place.unlink(missing_ok=True)
+    for place in guard_files.places(environment):
+        _remove_startup_file(environment, place, "guard")
+    if not keep_defaults:
+        _remove_startup_file(environment, environment.site_packages / HOOK_NAME, "defaults")
     for change in journal.change_folders(environment):
-        backups.discard(environment, change)
-        if change.state():
-            raise RecoveryNeeded(f"{files.ordinary(change.path)} could not be cleared, and may hold files of yours.")
-    workspace, spared = files.extended(layout.workspace(environment)), bool(untracked.kept(environment))
-    for entry in files.entries(workspace):
-        if not (spared and Path(entry.path) == untracked.root_of(environment)):
+        _discard_or_raise(environment, change)
+    # Only this workspace is emptied: the app's may hold the changes of a second environment.
+    root = roots.env_root(environment)
+    has_set_aside = any(files.walk_files(root.set_aside))
+    for entry in files.entries(root.workspace):
+        if not (has_set_aside and Path(entry.path) == root.set_aside):
             writing.remove_tree(Path(entry.path))
     with contextlib.suppress(OSError):
-        workspace.rmdir()
+        root.workspace.rmdir()

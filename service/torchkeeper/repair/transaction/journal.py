@@ -1,120 +1,124 @@
-"""A change's folder: its journal, the files that arrive (new/) and the files that leave (old/).
+"""The record of a change: its plan, its roots, and the signatures of the files that it moves.
 
-The journal's file name is its state. A state changes by a rename, which needs no disk space and cannot half happen.
+There is one journal, in the change's folder in the environment. Its file name is its state. A state changes by a
+rename, which needs no disk space and cannot half happen.
 """
 
 import contextlib
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from torchkeeper import codec, secrets
 from torchkeeper.errors import RecoveryNeeded
-from torchkeeper.model import Environment, Plan, digest
-from torchkeeper.observe.environments import layout
+from torchkeeper.model import Environment, Plan, RootName
+from torchkeeper.repair.transaction import roots, signatures
+from torchkeeper.repair.transaction.roots import Root, Side
+from torchkeeper.repair.transaction.signatures import Signature
 from torchkeeper.system import files, writing
 from torchkeeper.wording import now
 
-FORMAT = 1
-# applying and undoing are unfinished; recovery takes both to undone, or to overtaken if an installer came first.
+FORMAT = 2
+# applying and undoing are unfinished; recovery takes both to undone, or to overtaken if someone else came first.
 State = Literal["applying", "applied", "undoing", "undone", "overtaken"]
-_SMALL_BYTES = 4_000_000
+
+seal = signatures.times
 
 
 class Unreadable(RecoveryNeeded):
     """A journal is damaged."""
 
 
-def _seals(path: Path) -> tuple[str, str]:
-    """Two hashes of a file or folder: one with its times of change, and one that a copy to another disk keeps.
+@dataclass(frozen=True)
+class Entry:
+    """What one move found at its path, and what it left there."""
 
-    Python adds bytecode by itself, so both leave that out. Hashing every library would take longer than a fix, so the
-    second reads only lone files and packages' records, which hold the hashes of the rest.
-    """
-    if not os.path.lexists(path):
-        return "absent", "absent"
-    is_folder = os.path.isdir(path) and not os.path.islink(path)
-    found = [(name, entry.path) for name, entry in files.walk_files(path)] if is_folder else [("", str(path))]
-    statuses = sorted((name, file, os.lstat(file)) for name, file in found if not name.endswith(".pyc"))
-    is_read = not is_folder or path.suffix == ".dist-info"
-    contents = [
-        (name, status.st_size, is_read and status.st_size < _SMALL_BYTES and files.checksum(file))
-        for name, file, status in statuses
-    ]
-    return digest([(name, status.st_size, status.st_mtime_ns) for name, _, status in statuses]), digest(contents)
-
-
-def seal(path: Path) -> str:
-    """A hash that shows whether a file or folder was altered: of names, sizes and times, which a rename keeps."""
-    return _seals(path)[0]
+    root: RootName
+    path: str
+    old: Signature
+    new: Signature
 
 
 @dataclass(frozen=True)
 class Journal:
     at: str
     plan: Plan
-    new_seals: dict[str, str]  # by path from the prefix: what the change left there
-    old_seals: dict[str, str]  # what it moved to old/
+    places: dict[RootName, str]  # where each root of the change is; see roots.place_of
+    entries: tuple[Entry, ...]  # one for each of the plan's moves, in the same order
+    dependencies: dict[str, Signature]  # of the plan's `depends_on`
+    packages_before: tuple[str, ...]  # the metadata folders that were there
     format: int = FORMAT
-    new_contents: dict[str, str] = field(default_factory=dict)  # the same without times, for a copied environment
-    old_contents: dict[str, str] = field(default_factory=dict)
-    packages_before: tuple[str, ...] = ()  # the metadata folders that were there
 
-    def holds_new(self, path: str, place: Path) -> bool:
-        """Whether `place` has what the change left at `path`."""
-        timed, content = _seals(place)
-        return timed == self.new_seals.get(path) or content == self.new_contents.get(path)
+    def roots(self, environment: Environment) -> dict[RootName, Root]:
+        return {name: roots.at_place(environment, name, place) for name, place in self.places.items()}
 
-    def holds_old(self, path: str, place: Path) -> bool:
-        timed, content = _seals(place)
-        return timed == self.old_seals.get(path) or content == self.old_contents.get(path)
 
-    def handled(self, new: Path) -> list[str]:
-        """The paths in new/ that someone may have written to while they were in the environment."""
-        paths = (move.path for move in self.plan.moves if os.path.lexists(new / move.path))
-        return [path for path in paths if seal(new / path) != self.new_seals.get(path)]
+def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 knew only the prefix, and had a table by path for each hash. Release 0.1 wrote only the two of times."""
+
+    def signature(which: str, path: str) -> dict[str, str | None]:
+        return {"times": data[f"{which}_seals"][path], "checksum": dict(data.get(f"{which}_contents", {})).get(path)}
+
+    paths = [move["path"] for move in data["plan"]["moves"]]
+    return {
+        "at": data["at"],
+        "plan": data["plan"],
+        "places": {"env": "."},
+        "entries": [{"root": "env", "path": p, "old": signature("old", p), "new": signature("new", p)} for p in paths],
+        "dependencies": {path: signature("new", path) for path in data["plan"].get("depends_on", ())},
+        "packages_before": data.get("packages_before", ()),
+    }
+
+
+def _parse(data: dict[str, Any]) -> Journal:
+    record = codec.from_plain(Journal, _from_format_1(data) if data["format"] == 1 else data)
+    listed = [(entry.root, entry.path) for entry in record.entries]
+    if listed != [(move.root, move.path) for move in record.plan.moves]:
+        raise ValueError("its entries are not those of its plan")
+    if "env" not in record.places or not all(root in record.places for root, _ in listed):
+        raise ValueError("it does not say where its files are")
+    if not all(roots.is_below_root(path) for _, path in listed):
+        raise ValueError("it names a file outside the environment")
+    return record
 
 
 def _without_secrets(plan: Plan) -> Plan:
-    hide = secrets.hide
     return replace(
         plan,
-        summary=hide(plan.summary),
-        details=tuple(map(hide, plan.details)),
-        cautions=tuple(map(hide, plan.cautions)),
+        summary=secrets.hide(plan.summary),
+        details=tuple(map(secrets.hide, plan.details)),
+        cautions=tuple(map(secrets.hide, plan.cautions)),
     )
 
 
-def before_swap(plan: Plan, prefix: Path, staging: Path, packages: Iterable[str]) -> Journal:
-    new = {move.path: _seals(staging / move.path) for move in plan.moves}
-    new |= {path: _seals(prefix / path) for path in plan.depends_on}
-    old = {move.path: _seals(prefix / move.path) for move in plan.moves}
-    new_seals, new_contents, old_seals, old_contents = (
-        {path: pair[which] for path, pair in pairs.items()} for pairs in (new, old) for which in (0, 1)
-    )
+def before_swap(
+    environment: Environment, plan: Plan, sides: Mapping[RootName, Side], packages: Iterable[str]
+) -> Journal:
+    entries = []
+    for move in plan.moves:
+        side = sides[move.root]
+        old = signatures.of(side.root.live / move.path, move.root)
+        new = signatures.of(side.new / move.path, move.root)
+        entries.append(Entry(move.root, move.path, old, new))
+    dependencies = {path: signatures.of(sides["env"].root.live / path, "env") for path in plan.depends_on}
+    places = {name: roots.place_of(environment, side.root) for name, side in sides.items()}
     plan = _without_secrets(plan)
     plan = replace(plan, details=tuple(line.partition("=")[0] for line in plan.details))  # a default can be a secret
-    return Journal(now(), plan, new_seals, old_seals, FORMAT, new_contents, old_contents, tuple(packages))
+    return Journal(now(), plan, places, tuple(entries), dependencies, tuple(packages))
 
 
 @dataclass(frozen=True)
 class ChangeFolder:
+    """A change's folder in the environment."""
+
     path: Path
 
     @property
     def id(self) -> str:
         return self.path.name
-
-    @property
-    def new(self) -> Path:
-        return self.path / "new"
-
-    @property
-    def old(self) -> Path:
-        return self.path / "old"
 
     @property
     def lock(self) -> Path:
@@ -125,14 +129,10 @@ class ChangeFolder:
         """Exists while uv's lock file in the environment is one that this change made."""
         return self.path / "made-lock"
 
-    @property
-    def in_the_way(self) -> Path:
-        """For what someone put in the place of the old files, while they were out."""
-        return self.path / "in-the-way"
-
-    def displaced(self) -> list[Path]:
-        """The mirrors of the prefix in `in_the_way`."""
-        return [Path(entry.path) for entry in files.entries(self.in_the_way)]
+    def sides(self, environment: Environment, record: Journal | None) -> dict[RootName, Side]:
+        """Its folders in each root. Without a journal, those that it may have."""
+        found = record.roots(environment) if record else roots.of_environment(environment)
+        return {name: Side(root, self.id) for name, root in found.items()}
 
     def _journal_path(self, state: State | None) -> Path:
         return self.path / f"journal.{state}"
@@ -141,10 +141,8 @@ class ChangeFolder:
         """None while it is still being staged."""
         return next((state for state in get_args(State) if os.path.exists(self._journal_path(state))), None)
 
-    def begin(self, journal: Journal) -> None:
-        writing.write_atomically(self._journal_path("applying"), codec.dumps(journal))
-        for folder in (self.path.parent, self.path.parent.parent):
-            writing.sync(folder)
+    def begin(self, record: Journal) -> None:
+        writing.write_atomically(self._journal_path("applying"), codec.dumps(record))
 
     def advance(self, state: State) -> None:
         writing.rename(self._journal_path(self.state()), self._journal_path(state))
@@ -156,31 +154,30 @@ class ChangeFolder:
             data = json.loads(path.read_bytes())
             if data["format"] > FORMAT:
                 raise RecoveryNeeded(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
-            journal = codec.from_plain(Journal, data)
-            if any(Path(move.path).anchor or ".." in Path(move.path).parts for move in journal.plan.moves):
-                raise ValueError("it names a file outside the environment")
+            return _parse(data)
         except (OSError, ValueError, KeyError, TypeError) as error:
             kind = RecoveryNeeded if isinstance(error, OSError) else Unreadable  # an OSError may pass
-            where, backup = files.ordinary(path), files.ordinary(self.old)
-            raise kind(f"Cannot read {where} ({error}). The old files are kept in {backup}.") from error
-        return journal
+            backup = files.ordinary(self.path / "old")
+            raise kind(f"Cannot read {files.ordinary(path)} ({error}). The old files are kept in {backup}.") from error
 
     def blank_secrets(self) -> None:
         """Earlier releases wrote the plan as it was. The caller holds the environment's lock."""
         with contextlib.suppress(RecoveryNeeded, OSError):
-            journal = self.journal()
-            if (plan := _without_secrets(journal.plan)) != journal.plan:
-                writing.write_atomically(self._journal_path(self.state()), codec.dumps(replace(journal, plan=plan)))
-
-
-def changes_root(environment: Environment) -> Path:
-    return files.extended(layout.workspace(environment) / "changes")
+            plan = self.journal().plan
+            blanked = _without_secrets(plan)
+            if blanked != plan:
+                # The stored JSON is edited, so that its format and any keys unknown here stay.
+                path = self._journal_path(self.state())
+                data = json.loads(path.read_bytes())
+                data["plan"].update(summary=blanked.summary, details=blanked.details, cautions=blanked.cautions)
+                writing.write_atomically(path, codec.dumps(data))
 
 
 def change_folders(environment: Environment) -> list[ChangeFolder]:
     """The environment's changes, oldest first."""
-    names = sorted(entry.name for entry in files.entries(changes_root(environment)) if entry.is_dir())
-    return [ChangeFolder(changes_root(environment) / name) for name in names]
+    changes = roots.env_root(environment).changes
+    names = sorted(entry.name for entry in files.entries(changes) if entry.is_dir())
+    return [ChangeFolder(changes / name) for name in names]
 
 
 def applied(environment: Environment) -> list[ChangeFolder]:
@@ -189,15 +186,24 @@ def applied(environment: Environment) -> list[ChangeFolder]:
 
 def readable(environment: Environment) -> tuple[list[Journal], list[str]]:
     """The journals of the applied changes, oldest first, and the folders of those that cannot be read."""
-    journals, lost = [], []
+    journals = []
+    unreadable = []
     for change in applied(environment):
         try:
             journals.append(change.journal())
         except RecoveryNeeded:
-            lost += [files.ordinary(change.path)] * (change.state() == "applied")  # else it was undone just now
-    return journals, lost
+            if change.state() == "applied":  # else it was undone just now
+                unreadable.append(files.ordinary(change.path))
+    return journals, unreadable
 
 
-def altered_since(environment: Environment, journal: Journal) -> list[str]:
-    prefix = files.extended(environment.prefix)
-    return [path for path in journal.new_seals if not journal.holds_new(path, prefix / path)]
+def altered_since(environment: Environment, record: Journal) -> list[str]:
+    """The paths that do not hold what the change left there."""
+    found = record.roots(environment)
+    expected = [(entry.root, entry.path, entry.new) for entry in record.entries]
+    expected += [("env", path, signature) for path, signature in record.dependencies.items()]
+    altered = []
+    for root, path, signature in expected:
+        if not signatures.matches(signature, found[root].live / path, root):
+            altered.append(path)
+    return altered

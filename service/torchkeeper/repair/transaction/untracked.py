@@ -8,11 +8,11 @@ from pathlib import Path
 
 from torchkeeper.knowledge.own_startup_files import GUARD_NAME, HOOK_NAME
 from torchkeeper.model import Environment, SetAside
-from torchkeeper.observe.environments import guard_files, layout
+from torchkeeper.observe.environments import guard_files
 from torchkeeper.observe.packages import distributions
 from torchkeeper.observe.packages.distributions import Distribution, Listed, is_bytecode, is_metadata
 from torchkeeper.repair.prepared import Prepared
-from torchkeeper.repair.transaction import moves
+from torchkeeper.repair.transaction import moves, roots
 from torchkeeper.system import files, writing
 from torchkeeper.wording import listing
 
@@ -36,7 +36,7 @@ def as_installed(prefix: Path, root: Path, paths: Iterable[str]) -> dict[str, Li
     return listed
 
 
-def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
+def _is_untracked(file: str, entry: Listed | None, is_thorough: bool) -> bool:
     status = os.lstat(file)
     if file.endswith(HOOK_NAME):  # ours, unless lines were added to its three
         return len(files.read_text(Path(file)).strip().splitlines()) > 3
@@ -52,8 +52,10 @@ def _is_stray(file: str, entry: Listed | None, is_thorough: bool) -> bool:
 def of_packages(environment: Environment, root: Path, paths: Collection[str]) -> set[str]:
     """Those of these files below `root` that are just what an installed package brought, as two OpenCVs share one."""
     found: set[str] = set()
+    if not paths:
+        return found
     site = moves.relative(environment, environment.site_packages)
-    for package in distributions.in_folder(environment.site_packages) if paths else ():
+    for package in distributions.in_folder(environment.site_packages):
         listed = package.listed()
         for path in paths:
             entry = listed.get(path.removeprefix(f"{site}/"))
@@ -63,19 +65,21 @@ def of_packages(environment: Environment, root: Path, paths: Collection[str]) ->
 
 
 def find(environment: Environment, root: Path, paths: Iterable[str], is_thorough: bool = False) -> list[str]:
-    """The strays in these files and folders below `root`, which is the prefix or a mirror of it.
+    """The untracked files among these files and folders below `root`, which is the prefix or a mirror of it.
 
     Unless `is_thorough`, a file of the right size is read only if it is newer than its record.
     """
     found = list(files_in(root, paths))
     listed = as_installed(environment.prefix, root, found)
-    strays = {
-        path
-        for path in found
-        if not (is_metadata(path) or is_bytecode(path)) or (path.endswith("/METADATA") and path in listed)
-        if _is_stray(os.path.join(root, os.path.normpath(path)), listed.get(path), is_thorough)
-    }
-    return sorted(strays - of_packages(environment, root, strays & listed.keys()))
+    untracked = set()
+    for path in found:
+        # Tools write bytecode and metadata as they please, but people edit METADATA to loosen a requirement.
+        is_editable_metadata = path.endswith("/METADATA") and path in listed
+        if (is_metadata(path) or is_bytecode(path)) and not is_editable_metadata:
+            continue
+        if _is_untracked(os.path.join(root, os.path.normpath(path)), listed.get(path), is_thorough):
+            untracked.add(path)
+    return sorted(untracked - of_packages(environment, root, untracked & listed.keys()))
 
 
 def names(paths: Iterable[str]) -> str:
@@ -84,37 +88,43 @@ def names(paths: Iterable[str]) -> str:
 
 def with_untracked(prepared: Prepared, environment: Environment, leaving: Iterable[str], arriving: Path) -> Prepared:
     """Names the user's own files among those leaving, unless the mirror `arriving` brings them back."""
-    prefix, plan = files.extended(environment.prefix), prepared.plan
-    strays = tuple(
-        path for path in find(environment, prefix, leaving) if not files.is_same_file(prefix, arriving, path)
-    )
-    if not strays:
+    prefix = files.extended(environment.prefix)
+    found = tuple(path for path in find(environment, prefix, leaving) if not files.is_same_file(prefix, arriving, path))
+    if not found:
         return prepared
-    line = f"Move to the backup, as added or edited by hand: {names(strays)}"
-    return replace(prepared, plan=replace(plan, details=(*plan.details, line)), untracked=strays)
+    line = f"Move to the backup, as added or edited by hand: {names(found)}"
+    plan = replace(prepared.plan, details=(*prepared.plan.details, line))
+    return replace(prepared, plan=plan, untracked=found)
 
 
-def root_of(environment: Environment) -> Path:
-    return files.extended(layout.workspace(environment) / "set-aside")
-
-
-def set_aside(environment: Environment, change_id: str, root: Path, paths: Iterable[str]) -> None:
+def set_aside(source: Path, paths: Iterable[str], folder: Path) -> None:
+    """Moves these files below `source` into `folder`, and overwrites nothing there."""
     for path in paths:
-        target = root_of(environment) / change_id / path
+        target = folder / path
         while os.path.lexists(target):
             target = target.with_name(f"{target.name}.other")
         target.parent.mkdir(parents=True, exist_ok=True)
-        writing.rename(root / path, target)
+        writing.rename(source / path, target)
+
+
+def set_aside_folders(environment: Environment) -> list[Path]:
+    """Those of all roots, oldest first. Each has the name of the change that filled it."""
+    found = []
+    for root in roots.of_environment(environment).values():
+        found += [Path(entry.path) for entry in files.entries(root.set_aside)]
+    return sorted(found, key=lambda folder: folder.name)
 
 
 def kept(environment: Environment) -> tuple[SetAside, ...]:
     """What is set aside, oldest first. It is read from the disk, so no crash or full history can hide it."""
-    folders = sorted(entry.path for entry in files.entries(root_of(environment)))
-    found = (SetAside(Path(files.ordinary(f)), tuple(sorted(name for name, _ in files.walk_files(f)))) for f in folders)
-    return tuple(item for item in found if item.files)
+    found = []
+    for folder in set_aside_folders(environment):
+        if paths := sorted(name for name, _ in files.walk_files(folder)):
+            found.append(SetAside(Path(files.ordinary(folder)), tuple(paths)))
+    return tuple(found)
 
 
 def told(environment: Environment, change_id: str) -> tuple[str, ...]:
-    """The sentence on what a change has set aside, if it has."""
-    own = (item for item in kept(environment) if item.folder.name == change_id)
+    """A sentence for each root in which a change has set files aside."""
+    own = [item for item in kept(environment) if item.folder.name == change_id]
     return tuple(f"Added or edited by hand, and set aside in {item.folder}: {names(item.files)}." for item in own)
