@@ -10,13 +10,17 @@ class AfterTheSwap(Progress):
     """Runs `action` once the files have moved, just before the check that follows reads them or runs torch."""
 
     def __init__(self, action, at="running torch"):
-        self._action, self._at, self._has_swapped = action, at, False
+        self._action = action
+        self._at = at
+        self._has_swapped = False
 
     def say(self, text, fraction=None):
         if self._has_swapped and self._action and text.startswith(self._at):
-            action, self._action = self._action, None
+            action = self._action
+            self._action = None
             action()
-        self._has_swapped |= text == "swapping the files"
+        if text == "swapping the files":
+            self._has_swapped = True
 
 
 def restore(venv, meanwhile=None):

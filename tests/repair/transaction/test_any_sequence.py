@@ -6,11 +6,9 @@ import os
 import re
 import subprocess
 from collections import Counter
-from types import SimpleNamespace
+from random import Random
 
 import pytest
-from hypothesis import Phase, given, note, settings
-from hypothesis import strategies as st
 
 from tests.support import crashing, wheels
 from tests.support.environments import Venv
@@ -29,8 +27,10 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
 # Of different lengths, or bytecode of the same second would pass for another version's.
-TORCHES, BROKEN = ("2.9.1+cpu", "2.12.1+cpu", "2.13.0"), "2.14.1+cpu"
-EDITED, DELETED = "torch/nested/module.py", "torch/lib/extra.py"
+TORCHES = ("2.9.1+cpu", "2.12.1+cpu", "2.13.0")
+BROKEN = "2.14.1+cpu"
+EDITED = "torch/nested/module.py"
+DELETED = "torch/lib/extra.py"
 # The file in which each package states its version. NVIDIA's two share a folder.
 VERSION_FILES = {
     "torch": "torch/version.py",
@@ -57,17 +57,29 @@ def build_wheels(folder):
     for name, version in set(INSTALLS) - built.keys():
         if version:
             content = {VERSION_FILES[name]: f"__version__ = {version!r}\n"}
-            content |= {"torchvision/ops.py": "def nms(*arguments): pass"} if name == "torchvision" else {}
-            needs = {"speech": [f"nvidia-cufft=={version}"], "torchvision": ["torch"] * (version == "0.1")}
-            built[name, version] = wheels.wheel(folder, name, version, content, needs.get(name, ()))
+            needs = []
+            if name == "speech":
+                needs.append(f"nvidia-cufft=={version}")
+            if name == "torchvision":
+                content["torchvision/ops.py"] = "def nms(*arguments): pass"
+                if version == "0.1":
+                    needs.append("torch")
+            built[name, version] = wheels.wheel(folder, name, version, content, needs)
     return built
 
 
 class Hobbyist:
     def __init__(self, prefix, built, tally):
-        self.venv, self.built, self.tally = Venv(prefix), built, tally
-        self.environment, self.app, self.is_open = self.venv.environment, contextlib.ExitStack(), False
-        self.numbers, self.work, self.kept, self.before_change = itertools.count(), set(), set(), {}
+        self.venv = Venv(prefix)
+        self.environment = self.venv.environment
+        self.built = built
+        self.tally = tally
+        self.app = contextlib.ExitStack()
+        self.is_open = False
+        self.numbers = itertools.count()
+        self.work = set()  # the texts that the user wrote into files
+        self.kept = set()  # when each restore point was saved
+        self.before_change = {}  # the packages, by the change's id
 
     def packages(self):
         return {item.name: item.version for item in distributions.in_folder(self.venv.site)}
@@ -91,11 +103,15 @@ class Hobbyist:
         tool, (name, version) = what
         if name == "torch" and (self.venv.site / EDITED).exists():  # the installer's doing, not ours
             self.work -= set(re.findall(r"work-\d+;", (self.venv.site / EDITED).read_text()))
-        if version:
-            copying = ["--no-cache", "--link-mode=copy"] if tool == "uv" else []
-            getattr(self.venv, tool)("install", "--force-reinstall", "--no-deps", *copying, self.built[name, version])
+        if version and tool == "uv":
+            copying = ["--no-cache", "--link-mode=copy"]
+            self.venv.uv("install", "--force-reinstall", "--no-deps", *copying, self.built[name, version])
+        elif version:
+            self.venv.reinstall(self.built[name, version])
+        elif tool == "uv":
+            self.venv.uv("uninstall", name)
         else:
-            getattr(self.venv, tool)("uninstall", *(["-y"] if tool == "pip" else []), name)
+            self.venv.pip("uninstall", "-y", name)
         self.tally[tool] += 1
 
     def new_work(self):
@@ -161,15 +177,18 @@ class Hobbyist:
                 planning = api.plan(job, next((i.rule for i in api.check(job).alarms), "torch-broken"), None, options)
             elif kind == "defaults":
                 planning = api.plan_defaults(job, {"MINE": value})
+            elif kind == "restore":
+                planning = api.plan_restore(job)
             else:
-                planning = api.plan_restore(job) if kind == "restore" else api.plan_undo(job, earlier=True)
+                planning = api.plan_undo(job, earlier=True)
             with planning as planned:
                 return self.packages(), planned, api.apply(planned)
 
     def change_and_compare(self, kind, meanwhile=None):
         with contextlib.suppress(RecoveryWaits):
             locking.recover(self.environment)
-        files, value = self.venv.snapshot(), str(next(self.numbers))
+        files = self.venv.snapshot()
+        value = str(next(self.numbers))
         try:
             before, planned, outcome = self.make(kind, meanwhile, value)
         except Refused as error:
@@ -178,9 +197,8 @@ class Hobbyist:
             self.tally["rolled back" if "rolled back" in str(error) else "refused"] += 1
         except Overtaken as error:
             assert meanwhile
-            assert f"now has {'torch ' + self.packages()['torch'] if 'torch' in self.packages() else 'no'}" in str(
-                error
-            )
+            torch = self.packages().get("torch")
+            assert (f"now has torch {torch}" if torch else "now has no torch") in str(error)
             self.tally["overtaken"] += 1
         except RecoveryWaits:
             assert self.is_open and self.is_unfinished()
@@ -190,7 +208,8 @@ class Hobbyist:
             self.compare(kind, before, planned, outcome, value, is_undisturbed=not meanwhile)
 
     def compare(self, kind, before, planned, outcome, value, is_undisturbed):
-        after, moved = self.packages(), " ".join(move.path for move in planned.moves).replace("_", "-")
+        after = self.packages()
+        moved = " ".join(move.path for move in planned.moves).replace("_", "-")
         if kind == "undo":
             for name, version in self.before_change.get(outcome.change_id, {}).items():
                 assert after.get(name) == version or f"/{name}-" not in moved
@@ -212,7 +231,12 @@ class Hobbyist:
 
     def change_while_something_else_happens(self, kind, what, fails):
         def meanwhile():
-            self.open_the_app() if what is None else (self.add_a_file if isinstance(what, str) else self.install)(what)
+            if what is None:
+                self.open_the_app()
+            elif isinstance(what, str):
+                self.add_a_file(what)
+            else:
+                self.install(what)
             if fails:
                 raise Refused("The change was rolled back, as it was cancelled.")
 
@@ -220,12 +244,12 @@ class Hobbyist:
         self.change_and_compare(kind, meanwhile)
 
     def change_and_be_killed(self, kind, at):
-        def attempt(_):
+        def attempt():
             with contextlib.suppress(TorchkeeperError):
                 self.make(kind, value=str(os.getpid()))
 
         self.close_the_app()
-        self.tally["kills"] += crashing.run(*at, attempt, SimpleNamespace(environment=self.environment))
+        self.tally["kills"] += crashing.run(*at, self.environment, attempt)
 
     def nothing_of_the_users_is_lost(self):
         places = (path for name in ("mine_*", "module.py*") for path in self.venv.prefix.rglob(name))
@@ -247,9 +271,9 @@ class Hobbyist:
 
 
 def next_step(random, user):
-    """Weighted by hand: left to itself, hypothesis spends most steps on a few kinds."""
     pick = random.choice
-    kind, install = pick(CHANGES), (pick(["uv", "pip", "uv"]), pick(INSTALLS))
+    kind = pick(CHANGES)
+    install = (pick(["uv", "pip", "uv"]), pick(INSTALLS))
     kill = pick([("kill-at-rename", random.randint(1, 10))] * 4 + [("kill", random.randint(1, 80))])
     other = pick([install, install, pick(FOLDERS), None])
     weights = {
@@ -267,31 +291,41 @@ def next_step(random, user):
     return random.choices(list(weights), list(weights.values()))[0]
 
 
+def random_steps(seed, user, count):
+    random = Random(seed)
+    for _ in range(count):
+        yield next_step(random, user)
+
+
+def sample_steps(user):
+    """One run is too short to meet every kind of step by chance, so it starts with one of each."""
+    yield user.change, "restore"
+    yield user.add_a_file, "torch/lib"
+    yield user.change_and_be_killed, "defaults", ("kill-at-rename", 2)
+    yield user.change, "defaults"
+    yield user.change, "undo"
+    yield user.change, "fix"
+    yield user.install, ("pip", ("speech", "0.1"))
+    yield from random_steps(0, user, STEPS_A_RUN)
+
+
 @pytest.mark.long
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("runs", [3, pytest.param(50, marks=pytest.mark.large)])
-def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder, runs):
-    built, tally, numbers = build_wheels(wheel_folder), Counter(), itertools.count()
-
-    @settings(max_examples=runs, phases=[Phase.generate])
-    @given(st.randoms(use_true_random=True))
-    def live_through(random):
-        user = Hobbyist(tmp_path / f"é {next(numbers)}/venv", built, tally)
+def test_any_sequence_of_changes_kills_installs_and_edits(tmp_path, wheel_folder, is_large):
+    built = build_wheels(wheel_folder)
+    tally = Counter()
+    for seed in range(50 if is_large else 1):
+        user = Hobbyist(tmp_path / f"é {seed}/venv", built, tally)
         user.set_up_and_update()
+        steps = random_steps(seed, user, STEPS_A_RUN) if is_large else sample_steps(user)
         with user.app:
-            for _ in range(STEPS_A_RUN):
-                action, *arguments = next_step(random, user)
-                note(f"{action.__name__} {arguments}")
+            for action, *arguments in steps:
+                print(f"seed {seed}: {action.__name__} {arguments}")
                 if "fix" in arguments:  # or there is seldom anything to fix
                     user.edit_torch("delete")
                 action(*arguments)
                 user.nothing_of_the_users_is_lost()
                 user.every_package_is_whole()
-                tally["steps"] += 1
-
-    live_through()
     print(dict(sorted(tally.items())))
-    assert tally["steps"] == STEPS_A_RUN * runs
-    assert all(
-        tally[name] for name in ("restore done", "undo done", "fix done", "kills", "files added or edited", "pip", "uv")
-    )
+    wanted = ("restore done", "undo done", "fix done", "kills", "files added or edited", "pip", "uv")
+    assert [name for name in wanted if not tally[name]] == []

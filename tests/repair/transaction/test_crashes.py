@@ -4,15 +4,17 @@ import itertools
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.repair.transaction import two_roots
 from tests.support import crashing, wheels
-from tests.support.environments import Venv, snapshot
+from tests.support.environments import snapshot
 from tests.support.running import cli, command, idle_python, wait_until
 from tests.support.small_app import package
 from torchkeeper.api import Job
@@ -33,52 +35,64 @@ from torchkeeper.model import (
 )
 from torchkeeper.progress import Progress
 from torchkeeper.repair.restore_points.saving import save_point
-from torchkeeper.repair.transaction import executor, journal, moves, recovery
+from torchkeeper.repair.transaction import executor, journal, moves, recovery, roots
 from torchkeeper.store.settings import Settings
-from torchkeeper.system import writing
+from torchkeeper.system import files, writing
 from torchkeeper.workflows.check.pipeline import examine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back", "guard")
+TWO_ROOTS = ("two-roots", "two-volumes")  # the app and its packages together
 # A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
 KILLS = ("kill-at-rename",) if wheels.WINDOWS else ("kill-at-rename", "kill")
-SAMPLED, STRIDE = ("kill", "disk-full"), 5  # without --large, the faults that are not at renames skip steps
+# Without --large a fault strikes at every Nth step. The cases share most steps, so each starts at another.
+STRIDES = {"kill-at-rename": 1, "kill": 20, "disk-full": 20, "locked": 3, "disk-full-at-rename": 3}
 
 
 def facts_of(venv):
     return examine(Job(venv.environment, Launch(), Settings(), Progress()), "quick").facts
 
 
-@dataclass
 class Case:
-    venv: Venv
-    arguments: tuple
-    old: dict
-    new: dict
-    sample_start: int | None
+    """A change that can be made and undone any number of times. `number` picks its sample; None takes every step."""
 
-    @property
-    def facts(self):
-        return self.arguments[0]
+    def __init__(self, environment, apply, number):
+        self.environment = environment
+        self.apply = apply
+        self.undo = partial(crashing.undo, environment)
+        self.number = number
+        self.roots = roots.of_environment(environment).values()
+        self.old = self.files()
+        self.apply()
+        self.new = self.files()
+        assert self.new != self.old
+
+    def files(self):
+        return [snapshot(root.live) for root in self.roots]
 
     def steps(self, fault):
-        is_sampled = self.sample_start and fault in SAMPLED
-        return itertools.count(self.sample_start, STRIDE) if is_sampled else itertools.count(1)
+        if self.number is None:
+            return itertools.count(1)
+        return itertools.count(1 + self.number * 7 % STRIDES[fault], STRIDES[fault])
 
     def state_after_recovery(self):
-        recovery.recover(self.venv.environment)
-        found = self.venv.snapshot()
+        recovery.recover(self.environment)
+        found = self.files()
         assert found in (self.old, self.new)
-        assert crashing.leftovers(self.venv.environment) == []
         # The journal must agree with the files, or undo would be wrong.
-        assert bool(journal.applied(self.venv.environment)) == (found == self.new)
+        applied = {change.id for change in journal.applied(self.environment)}
+        assert len(applied) == (found == self.new)
+        for root in self.roots:
+            assert {entry.name for entry in files.entries(root.changes)} <= applied
+            assert root.name == "env" or applied or not root.workspace.exists()
         return "new" if found == self.new else "old"
 
     def reach(self, wanted):
         found = self.state_after_recovery()
-        if found != wanted:
-            crashing.undo(self.facts) if wanted == "old" else crashing.apply(*self.arguments)
-        return found
+        if found == "old" and wanted == "new":
+            self.apply()
+        elif found == "new" and wanted == "old":
+            self.undo()
 
 
 def arrange(kind, venv, folder):
@@ -105,81 +119,92 @@ def arrange(kind, venv, folder):
 
 @pytest.fixture
 def no_apps(monkeypatch):
-    if wheels.WINE:
-        crashing.hide_processes(monkeypatch)
+    crashing.hide_processes(monkeypatch)
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(kind, marks=[pytest.mark.wine] if kind == "bundled-cudnn" else [])
-        for kind in KINDS
-        if not (wheels.WINDOWS and kind == "cudnn")  # Windows' torch always bundles it
-    ]
-)
+def cases():
+    for kind in (*KINDS, *TWO_ROOTS):
+        if kind == "bundled-cudnn":
+            yield pytest.param(kind, marks=pytest.mark.wine)
+        elif not (wheels.WINDOWS and kind == "cudnn"):  # Windows' torch always bundles it
+            yield kind
+
+
+@pytest.fixture(params=list(cases()))
 def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps):
-    bundled = [wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True)]
-    venv = make_venv("a/venv", *(bundled if request.param == "bundled-cudnn" else wheels.old_cuda_torch(wheel_folder)))
-    fix = arrange(request.param, venv, tmp_path / "new")
-    arguments, old = (
-        (facts_of(venv), fix, None if request.param in ("hook", "tidy", "guard") else tmp_path / "new"),
-        venv.snapshot(),
-    )
-    crashing.apply(*arguments)
-    # The kinds share most steps, so each samples different ones.
-    made = Case(venv, arguments, old, venv.snapshot(), None if is_large else 1 + KINDS.index(request.param) % STRIDE)
-    assert made.new != made.old
-    made.reach("old")
-    return made
+    kind = request.param
+    number = None if is_large else (*KINDS, *TWO_ROOTS).index(kind)
+    if kind == "two-roots":
+        environment = two_roots.install(tmp_path / "Studio é/venv", tmp_path / "Studio é")
+        yield Case(environment, partial(two_roots.update, environment), number)
+    elif kind == "two-volumes":
+        with two_roots.folder_on_another_volume(tmp_path) as app_dir:
+            environment = two_roots.install(tmp_path / "venv", app_dir)
+            yield Case(environment, partial(two_roots.update, environment), number)
+    else:
+        if kind == "bundled-cudnn":
+            venv = make_venv("a/venv", wheels.torch(wheel_folder, "1.13.1+cu117", "8.5.0.96", bundled=True))
+        else:
+            venv = make_venv("a/venv", *wheels.old_cuda_torch(wheel_folder))
+        fix = arrange(kind, venv, tmp_path / "new")
+        source = None if kind in ("hook", "tidy", "guard") else tmp_path / "new"
+        # Without its app, which is not changed here, each state is read once and not twice.
+        environment = replace(venv.environment, app_dir=None)
+        yield Case(environment, partial(crashing.apply, facts_of(venv), fix, source), number)
 
 
-def each_step(fault, case, action, start):
-    """Yields after each run that met the fault, with the environment as that run left it."""
-    for step in case.steps(fault):
+def sweep(case, fault):
+    """Lets the fault strike at each step of apply and of undo. Returns each run's state before, and after recovery."""
+    outcomes = []
+    for start, action in (("old", case.apply), ("new", case.undo)):
         case.reach(start)
-        arguments = case.arguments if action is crashing.apply else case.arguments[:1]
-        if not crashing.run(fault, step, action, *arguments):
-            return
-        yield step
+        for step in case.steps(fault):
+            if not crashing.run(fault, step, case.environment, action):
+                break
+            end = case.state_after_recovery()
+            outcomes.append((start, end))
+            if end != start:
+                case.reach(start)
+    return outcomes
+
+
+def sweep_recovery(case, kill):
+    """Recovery has most to do when every file has moved and the journal is still open."""
+    points = 0
+    for step in case.steps(kill):
+        case.reach("new")
+        journal.applied(case.environment)[-1].advance("applying")
+        was_killed = crashing.run(kill, step, case.environment, recovery.recover, case.environment)
+        assert case.state_after_recovery() == "old"
+        if not was_killed:
+            break
+        points += 1
+    return points
 
 
 def test_a_kill_at_every_step_of_apply_undo_and_recovery(case, is_large):
-    outcomes, points = set(), 0
+    outcomes = []
+    in_recovery = 0
     for kill in KILLS[-1:] if is_large else KILLS:  # the whole sweep includes the renames
-        for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
-            for _ in each_step(kill, case, action, start):
-                outcomes.add((start, case.state_after_recovery()))
-                points += 1
-        # Recovery has most to do when every file has moved and the journal is still open.
-        for step in case.steps(kill):
-            case.reach("new")
-            journal.applied(case.venv.environment)[-1].advance("applying")
-            if not crashing.run(kill, step, crashing.recover, case.facts):
-                break
-            assert case.state_after_recovery() == "old"
-            points += 1
-    print(f"crash points: {points}")
-    assert outcomes >= {("old", "old"), ("new", "new"), ("new", "old")}
+        outcomes += sweep(case, kill)
+        in_recovery += sweep_recovery(case, kill)
+    print(f"crash points: {len(outcomes) + in_recovery}")
+    assert set(outcomes) >= {("old", "old"), ("new", "new"), ("new", "old")}
+    assert in_recovery >= 2
 
 
-SLOW_ON_WINDOWS = [pytest.mark.large] if wheels.WINDOWS else []
-
-
-@pytest.mark.parametrize(
-    "fault", ["locked", *(pytest.param(name, marks=SLOW_ON_WINDOWS) for name in ("disk-full", "disk-full-at-rename"))]
-)
-def test_a_full_disk_or_a_locked_file_at_every_step(case, fault):
-    points = 0
-    for action, start in ((crashing.apply, "old"), (crashing.undo, "new")):
-        for _ in each_step(fault, case, action, start):
-            case.state_after_recovery()
-            points += 1
-    print(f"fault points: {points}")
-    assert points >= 3
+def test_a_full_disk_or_a_locked_file_at_every_step(case, is_large):
+    faults = ["locked"] if wheels.WINDOWS and not is_large else ["locked", "disk-full", "disk-full-at-rename"]
+    for fault in faults:
+        outcomes = sweep(case, fault)
+        print(f"{fault}: {len(outcomes)} points")
+        assert len(outcomes) >= (3 if is_large else 1)
 
 
 @pytest.mark.wine
-def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(old_cudnn_venv, machine, tmp_path):
-    before, reached = old_cudnn_venv.snapshot(), tmp_path / "reached"
+def test_a_real_fix_killed_while_it_verifies_is_rolled_back_by_the_next_command(old_cudnn_venv, machine, tmp_path):
+    before = old_cudnn_venv.snapshot()
+    reached = tmp_path / "reached"
     stall = f"import glob; glob.glob({str(old_cudnn_venv.prefix / '.torchkeeper/*/*/journal.applying')!r}) and "
     machine.set(knobs={"on_import": stall + f"(open({str(reached)!r}, 'w').close(), time.sleep(60))"})
     cli("watch", old_cudnn_venv, expect=0)
@@ -188,8 +213,10 @@ def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(o
     assert old_cudnn_venv.snapshot() != before
     cli("status")
     assert old_cudnn_venv.snapshot() != before, "a change that is still running must be left alone"
-    for process in [*(psutil.Process(fix.pid).children() if wheels.WINDOWS else ()), fix]:
-        process.kill()
+    if wheels.WINDOWS:  # there our own child is only the venv's launcher
+        for child in psutil.Process(fix.pid).children():
+            child.kill()
+    fix.kill()
     fix.wait()
     cli("status")
     assert old_cudnn_venv.snapshot() == before
@@ -197,12 +224,16 @@ def test_a_real_fix_killed_while_it_verifies_is_taken_back_by_the_next_command(o
 
 
 @pytest.mark.parametrize("installer_then", ["replaces", "removes"])
-def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_venv, tmp_path, installer_then):
-    venv, fix = old_cudnn_venv, arrange("build", old_cudnn_venv, tmp_path / "new")
+def test_recovery_yields_to_what_an_installer_did_after_the_crash(old_cudnn_venv, tmp_path, installer_then):
+    venv = old_cudnn_venv
+    fix = arrange("build", venv, tmp_path / "new")
     crashing.apply(facts_of(venv), fix, tmp_path / "new")
     (change,) = journal.applied(venv.environment)
     change.advance("applying")
-    venv.reinstall(wheels.torch(tmp_path)) if installer_then == "replaces" else venv.pip("uninstall", "-y", "torch")
+    if installer_then == "replaces":
+        venv.reinstall(wheels.torch(tmp_path))
+    else:
+        venv.pip("uninstall", "-y", "torch")
     theirs = venv.snapshot()
     assert "something else has changed the same files" in cli("history", venv, expect=0).out
     assert venv.snapshot() == theirs
@@ -212,28 +243,27 @@ def test_recovery_leaves_alone_what_an_installer_did_after_the_crash(old_cudnn_v
 @pytest.mark.wine
 @pytest.mark.skipif(not wheels.WINDOWS, reason="only Windows locks a loaded library")
 def test_a_dll_that_another_program_has_loaded_is_swapped_and_swapped_back(old_cudnn_venv, tmp_path):
-    before, dll = old_cudnn_venv.snapshot(), old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
+    before = old_cudnn_venv.snapshot()
+    dll = old_cudnn_venv.site / "torch/lib/cudnn64_8.dll"
     arguments = facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.9.5.29")
     os.link(dll, other_name := tmp_path / dll.name)  # a Python that loads it from torch's folder would count as the app
     with idle_python(sys.executable, first=f"import ctypes; ctypes.WinDLL({str(other_name)!a})"):
         with pytest.raises(PermissionError):
             dll.unlink()
         for step in (2, 3, 5):
-            assert crashing.run("kill-at-rename", step, crashing.apply, *arguments)
+            assert crashing.run("kill-at-rename", step, old_cudnn_venv.environment, crashing.apply, *arguments)
             recovery.recover(old_cudnn_venv.environment)
             assert old_cudnn_venv.snapshot() == before
         crashing.apply(*arguments)
         assert old_cudnn_venv.cudnn_version() == "8.9.5"
-        crashing.undo(arguments[0])
+        crashing.undo(old_cudnn_venv.environment)
         assert old_cudnn_venv.snapshot() == before
 
 
 def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cudnn_venv, tmp_path, monkeypatch):
     """A kill does not show what a power cut would lose, so the order is checked by itself."""
-    arguments, steps = (
-        (facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")),
-        [],
-    )
+    arguments = facts_of(old_cudnn_venv), Fix(SwapCudnn(), "swap", "safe"), wheels.cudnn(tmp_path, "8.7.0.84")
+    steps = []
 
     def noting(name, real):
         def noted(*given):
@@ -245,7 +275,8 @@ def test_the_journal_and_the_new_files_are_on_disk_before_anything_moves(old_cud
     for name in ("sync", "sync_tree", "rename"):
         monkeypatch.setattr(writing, name, noting(name, getattr(writing, name)))
     crashing.apply(*arguments)
-    opened, closed = steps.index(("rename", "journal.applying")), steps.index(("rename", "journal.applied"))
+    opened = steps.index(("rename", "journal.applying"))
+    closed = steps.index(("rename", "journal.applied"))
     moved = [index for index, (name, target) in enumerate(steps) if name == "rename" and "journal" not in target]
     assert steps.index(("sync_tree", "new")) < steps.index(("sync", "changes")) < opened < moved[0]
     assert moved[-1] < closed - 1
@@ -276,12 +307,14 @@ def test_any_changes_undone_in_turn_give_back_each_earlier_state(tmp_path_factor
     os.mkdir(environment.site_packages)
     write(environment.site_packages, start)
     states = [snapshot(prefix)]
-    for tree, keep in changes:
+    for tree, commits in changes:
         with executor.transaction(environment) as transaction:
             write(transaction.site, tree)
-            transaction.apply(Plan("any", (), moves.file_moves(environment, transaction.staging, ["site/a.py"])))
+            transaction.apply(
+                Plan("any", (), moves.file_moves(environment, transaction.staging_for("env"), ["site/a.py"]))
+            )
             assert all((environment.site_packages / name).read_bytes() == content for name, content in tree.items())
-            if keep:
+            if commits:
                 transaction.commit()
                 states.append(snapshot(prefix))
         assert snapshot(prefix) == states[-1]

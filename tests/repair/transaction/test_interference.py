@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +25,8 @@ from torchkeeper.system import locks, writing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 linux_only = pytest.mark.skipif(wheels.WINDOWS, reason="Linux only")
-OLD, NEW = "2.13.0+cpu", "2.14.1+cpu"
+OLD = "2.13.0+cpu"
+NEW = "2.14.1+cpu"
 
 
 def set_aside(venv):
@@ -83,7 +86,10 @@ def test_a_package_installed_into_a_shared_folder_after_a_crash_goes_on_working(
 
 @linux_only
 @pytest.mark.parametrize("installed", ["xformers", "nvidia-dali"])
-def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(make_venv, wheel_folder, installed):
+def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(
+    make_venv, wheel_folder, tmp_path, monkeypatch, installed
+):
+    crashing.hide_processes(monkeypatch)
     places = {"xformers": "xformers/v.py", "nvidia-dali": "nvidia/dali/v.py", "nvidia-cufft": "nvidia/cufft/v.py"}
 
     def package(name, version):
@@ -92,13 +98,17 @@ def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(m
     def stack(torch, version):
         return wheels.torch(wheel_folder, torch), *(package(name, version) for name in places)
 
+    venv = make_venv("a/venv", *stack(OLD, "1.0"))
+    api.keep(venv)
+    venv.uv("install", "--no-deps", *stack(NEW, "2.0"))
+    shutil.copytree(venv.prefix, tmp_path / "updated", symlinks=True, copy_function=os.link)
+    later = package(installed, "3.0")
     for step in itertools.count(1):
-        venv = make_venv(f"{step}/venv", *stack(OLD, "1.0"))
-        api.keep(venv)
-        venv.uv("install", "--no-deps", *stack(NEW, "2.0"))
-        if not crashing.run("kill-at-rename", step, interrupt_restore, venv):
+        shutil.rmtree(venv.prefix)
+        shutil.copytree(tmp_path / "updated", venv.prefix, symlinks=True, copy_function=os.link)
+        if not crashing.run("kill-at-rename", step, venv.environment, interrupt_restore, venv):
             break
-        venv.uv("install", "--no-deps", package(installed, "3.0"))
+        venv.uv("install", "--no-deps", later)
         recovery.recover(venv.environment)
         listed = distributions.in_folder(venv.site)
         found = {name: (venv.site / place).read_text() for name, place in places.items()}
@@ -134,7 +144,8 @@ def test_a_rollback_waits_for_an_app_that_started_meanwhile(updated, machine):
 
 
 def test_an_app_that_starts_at_the_last_moment_stops_the_swap(updated, monkeypatch):
-    before, sync_tree = updated.snapshot(), writing.sync_tree
+    before = updated.snapshot()
+    sync_tree = writing.sync_tree
     with ExitStack() as app, pytest.raises(InUse):
         monkeypatch.setattr(
             writing, "sync_tree", lambda f: (sync_tree(f), app.enter_context(idle_python(updated.python)))
@@ -145,7 +156,9 @@ def test_an_app_that_starts_at_the_last_moment_stops_the_swap(updated, monkeypat
 
 @linux_only
 def test_real_uv_waits_until_the_renames_are_over(updated, wheel_folder, monkeypatch):
-    wheel, rename, started = wheels.torch(wheel_folder, "2.12.1+cpu"), writing.rename, []
+    wheel = wheels.torch(wheel_folder, "2.12.1+cpu")
+    rename = writing.rename
+    started = []
 
     def rename_beside_uv(source, target, *how):
         if not started and source == updated.site / "torch":
@@ -194,7 +207,9 @@ def test_two_restores_that_wait_for_the_app_go_back_one_point(updated, wheel_fol
         waiting = command("restore", updated, "--yes", "--wait")
         both = [subprocess.Popen(waiting, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) for _ in range(2)]
         assert all(b"Waiting for" in line for line in pool.map(lambda process: process.stderr.readline(), both))
-    assert sorted((process.communicate(), process.returncode)[1] for process in both) == [0, 1]
+    for process in both:
+        process.communicate()
+    assert sorted(process.returncode for process in both) == [0, 1]
     assert updated.torch_version() == NEW
 
 
@@ -234,7 +249,8 @@ def test_an_unfinished_change_with_a_damaged_journal_does_not_block_checks(updat
 def test_purge_leaves_and_names_the_defaults_that_torch_needs(make_venv, wheel_folder, knobs, reason):
     venv = make_venv("a/venv", wheels.torch(wheel_folder, **knobs))
     cli("defaults", venv, "NEEDED=1", "--yes", expect=0)
-    before, said = venv.snapshot(), cli("purge", "--yes", expect=0).out
+    before = venv.snapshot()
+    said = cli("purge", "--yes", expect=0).out
     assert "keeps its defaults: NEEDED=1" in said
     assert reason in said
     assert venv.snapshot() == before
