@@ -56,8 +56,12 @@ def sentence(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("us", 1e-6)
-    value = seconds / scale
+    if seconds >= 1:
+        value, unit = seconds, "s"
+    elif seconds >= 1e-3:
+        value, unit = seconds / 1e-3, "ms"
+    else:
+        value, unit = seconds / 1e-6, "us"
     return f"{value:.0f} {unit}" if value >= 100 else f"{value:.1f} {unit}"
 
 
@@ -77,8 +81,14 @@ def counted(count: int, noun: str) -> str:
 
 
 def listing(items: Sequence[str], most: int = 3) -> str:
-    shown = [*items[:most], f"{len(items) - most} more"] if len(items) > most else list(items)
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+    shown = list(items[:most])
+    if len(items) > most:
+        shown.append(f"{len(items) - most} more")
+    return " and ".join(nonempty(", ".join(shown[:-1]), *shown[-1:]))
+
+
+def nonempty(*lines: str | None) -> tuple[str, ...]:
+    return tuple(line for line in lines if line)
 
 
 def one_line(text: str, most: int = 300) -> str:
@@ -100,23 +110,30 @@ def felt_line(shift: Shift, compared_to: str | None = None) -> str:
 
     Such as: Flux-like steps take 1.6x as long. `compared_to` would follow "as" or "than".
     """
-    label, factor = sentence(kernel_label(shift.kernel)), max(shift.ratio, 1 / shift.ratio)
-    amount, than = (f"{factor:.1f}x" if factor >= 1.25 else f"{factor - 1:.0%}"), "than"
+    label = sentence(kernel_label(shift.kernel))
+    factor = max(shift.ratio, 1 / shift.ratio)
+    amount = f"{factor:.1f}x" if factor >= 1.25 else f"{factor - 1:.0%}"
     if not is_block(shift.kernel):
-        line, than = f"{label} is {factor:.1f}x {'slower' if shift.ratio >= 1 else 'faster'}", "here than"
+        line = f"{label} is {factor:.1f}x {'slower' if shift.ratio >= 1 else 'faster'}"
+        link = "here than"
     elif shift.ratio < 1:
         line = f"{label} are {amount} faster"
+        link = "than"
     elif factor < 1.25:
         line = f"{label} take {amount} longer"
+        link = "than"
     else:
-        line, than = f"{label} take {amount} as long", "as"
-    return f"{line} {than} {compared_to}" if compared_to else line
+        line = f"{label} take {amount} as long"
+        link = "as"
+    return f"{line} {link} {compared_to}" if compared_to else line
 
 
 def hook_lines(hook: Hook) -> list[str]:
     lines = [f"{name}={value}" for name, value in hook.defaults.items()]
     lines += [f"{name} is ignored" for name in hook.dropped if name not in hook.defaults]
-    return lines + ["preload: torch's own NVIDIA libraries load first"] * hook.preload
+    if hook.preload:
+        lines.append("preload: torch's own NVIDIA libraries load first")
+    return lines
 
 
 def rated_speed(result: Result | None) -> str | None:
@@ -157,13 +174,18 @@ def app_line(result: Result | None) -> str:
     app = result.app if result else None
     if app is None:
         return "The app was not tested."
-    loading = f"{counted(app.loading, app.noun)} load{'s' * (app.loading == 1)}"
-    failing = f"{listing([one_line(name, 60) for name in app.failing])} {'do' if app.failing[1:] else 'does'} not load"
-    unsure = f"{listing(list(app.unsure))} {'were' if len(app.unsure) > 1 else 'was'} not fully tried"
-    rest = [line for line, is_so in ((loading, app.loading), (failing, app.failing), (unsure, app.unsure)) if is_so]
     if app.starts is None:
-        return " ".join([f"{app.name or 'The app'} was not tested.", *(f"{line}." for line in rest)])
-    return " ".join([f"{app.name} will {'start' if app.starts else 'not start'}.", *(f"{line}." for line in rest)])
+        sentences = [f"{app.name or 'The app'} was not tested."]
+    else:
+        sentences = [f"{app.name} will {'start' if app.starts else 'not start'}."]
+    if app.loading:
+        sentences.append(f"{counted(app.loading, app.noun)} {'loads' if app.loading == 1 else 'load'}.")
+    if app.failing:
+        names = listing([one_line(name, 60) for name in app.failing])
+        sentences.append(f"{names} {'do' if len(app.failing) > 1 else 'does'} not load.")
+    if app.unsure:
+        sentences.append(f"{listing(list(app.unsure))} {'were' if len(app.unsure) > 1 else 'was'} not fully tried.")
+    return " ".join(sentences)
 
 
 def no_problem(result: Result) -> str:
@@ -187,16 +209,16 @@ def holds_error(result: Result) -> bool:
     return bool(result.failed_rules) or any(PASTED_ERROR in finding.parts for finding in result.findings)
 
 
-def pasted_verdict(result: Result) -> str:
-    """For a pasted text that raises no alarm."""
+def pasted_verdict(result: Result, subject: str = "it") -> str:
+    """For a pasted text that raises no alarm. `subject` is what to call the text."""
     rules = {finding.rule for finding in result.findings if PASTED_ERROR in finding.parts}
     if result.failed_rules:
-        return "it could not all be judged"
+        return f"{subject} could not all be judged"
     if not rules:
         return "no problem shows in this text"
     if rules <= set(NOT_THE_ENVIRONMENT):
-        return "it shows an error, but the Python packages and the driver are not at fault"
-    return "it shows an error, but no certain fault in the Python packages or the driver"
+        return f"{subject} shows an error, but the Python packages and the driver are not at fault"
+    return f"{subject} shows an error, but no certain fault in the Python packages or the driver"
 
 
 def saved_lines(point: RestorePoint) -> tuple[str, str]:
@@ -211,8 +233,10 @@ def saved_lines(point: RestorePoint) -> tuple[str, str]:
 
 def point_differences(point: RestorePoint) -> str:
     """How a restore point differs from what is installed."""
-    stack_only = "" if point.others is not None else " (it holds only torch's stack)"
-    return (f"has {listing(point.differences, 4)}" if point.differences else "the same versions as now") + stack_only
+    line = f"has {listing(point.differences, 4)}" if point.differences else "the same versions as now"
+    if point.others is None:
+        line += " (it holds only torch's stack)"
+    return line
 
 
 def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:
@@ -223,11 +247,15 @@ def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:
 
 
 def change_line(change: Change) -> str:
-    name, before, after = change.name, change.before, change.after
+    name = change.name
+    before = change.before
+    after = change.after
     if change.kind == "variable":
         return f"{name} is no longer set" if after is None else f"{name} was set to {after or 'nothing'}"
     if change.kind == "startup-file":
-        return f"the start-up file {name} was {'removed' if after is None else 'changed' if before else 'added'}"
+        if after is None:
+            return f"the start-up file {name} was removed"
+        return f"the start-up file {name} was {'changed' if before else 'added'}"
     if change.kind == "library":
         return f"{name} is no longer loaded" if after is None else f"{name} now loads from {after}"
     if change.kind == "hook":
@@ -235,7 +263,8 @@ def change_line(change: Change) -> str:
     by = f" {change.by}" if change.by else ""
     if before is None or after is None:
         return f"{name} {after} was installed{by}" if after else f"{name} was removed{by}"
-    return f"{name} changed from {before} to {after}{by and f', installed{by}'}"
+    line = f"{name} changed from {before} to {after}"
+    return f"{line}, installed{by}" if by else line
 
 
 def origin_line(name: str, version: str | None, origin: Origin) -> str:

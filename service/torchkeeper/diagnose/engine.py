@@ -5,20 +5,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from torchkeeper.diagnose.installed_by import with_installers
 from torchkeeper.diagnose.offers.ranking import with_offers
 from torchkeeper.diagnose.rules.app.causes import with_causes
 from torchkeeper.diagnose.rules.install import fix_reverted
-from torchkeeper.diagnose.rules.outcome import PASS, RANK, UNKNOWN, Judgement, Measured
 from torchkeeper.diagnose.rules.registry import RULES
+from torchkeeper.diagnose.rules.rule import SEVERITY_ORDER, UNKNOWN, Judgement, Measured, Rule
 from torchkeeper.diagnose.speed import felt
-from torchkeeper.model import (
-    Facts,
-    Finding,
-    OfferContext,
-)
+from torchkeeper.model import Facts, Finding, OfferContext
 from torchkeeper.wording import felt_line, is_block, shift_line
 
 log = logging.getLogger(__name__)
@@ -36,19 +31,19 @@ class Diagnosis:
 
 
 def by_severity(findings: list[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(findings, key=lambda finding: (finding.dismissed, RANK[finding.severity])))
+    return tuple(sorted(findings, key=lambda finding: (finding.dismissed, SEVERITY_ORDER[finding.severity])))
 
 
 def _with_measured(cause: Finding, facts: Facts, measured: Callable[[Facts, Finding], Measured]) -> Finding:
     """Adds a symptom's timings to the finding that explains it, with what the user will feel first."""
     slower, blocks = measured(facts, cause)
-    feels = [f"{felt_line(shift)}." for shift in felt.felt(slower, blocks)[:2]]
+    noticed = [f"{felt_line(shift)}." for shift in felt.felt(slower, blocks)[:2]]
     kernels = (f"Measured: {shift_line(shift)}" for shift in slower if not is_block(shift.kernel))
-    return replace(cause, effect=" ".join([*feels, cause.effect]), evidence=(*cause.evidence, *kernels))
+    return replace(cause, effect=" ".join([*noticed, cause.effect]), evidence=(*cause.evidence, *kernels))
 
 
 @contextmanager
-def _logging_failure(rule: str, errors: dict[str, Exception]) -> Iterator[None]:
+def recording_failure(rule: str, errors: dict[str, Exception]) -> Iterator[None]:
     """A rule that raises is logged and unknown, so the user still gets the others' answers."""
     try:
         yield
@@ -58,48 +53,45 @@ def _logging_failure(rule: str, errors: dict[str, Exception]) -> Iterator[None]:
         errors[rule] = error
 
 
-def _outcome(rule: str, ask: Callable[[], Judgement | None], errors: dict[str, Exception]) -> Judgement:
-    with _logging_failure(rule, errors):
-        return ask() or PASS
+def _run(rule: Rule, facts: Facts, errors: dict[str, Exception]) -> Judgement:
+    with recording_failure(rule.name, errors):
+        return rule.judge(facts)
     return UNKNOWN
 
 
 def judge(facts: Facts) -> Diagnosis:
     """The findings in the rules' order, each with only the fixes that its rule named."""
-    findings: list[Finding] = []
+    findings: dict[str, Finding] = {}  # by rule
     unknown = []
     errors: dict[str, Exception] = {}
-    causes: dict[str, int] = {}  # rule -> the finding that already explains it
+    covered_by: dict[str, str] = {}  # rule -> the earlier rule whose finding explains it
     for rule in RULES:
-        outcome = _outcome(rule.name, partial(rule.judge, facts), errors)
-        if outcome is UNKNOWN:
+        judgement = _run(rule, facts, errors)
+        if judgement is UNKNOWN:
             unknown.append(rule.name)
-        if not isinstance(outcome, Finding):
+        if not isinstance(judgement, Finding):
             continue
-        cause = causes.get(rule.name, len(findings))
-        if outcome.severity != "info" or rule.covers_as_note:
-            causes = dict.fromkeys(outcome.covers, cause) | causes
-        if cause == len(findings):
-            findings.append(replace(outcome, rule=rule.name))
+        cause = covered_by.get(rule.name)
+        if cause is None:
+            findings[rule.name] = replace(judgement, rule=rule.name)
         elif rule.measured and findings[cause].severity != "info":
-            fuller = _outcome(rule.name, partial(_with_measured, findings[cause], facts, rule.measured), errors)
-            findings[cause] = fuller if isinstance(fuller, Finding) else findings[cause]
-    if facts.pasted:
-        from torchkeeper.diagnose.rules.errors.findings import with_pasted_errors  # no check needs it
-
-        with _logging_failure("unexplained-error", errors):
-            findings = with_pasted_errors(facts, findings)
-    return Diagnosis(tuple(findings), tuple(unknown), errors)
+            with recording_failure(rule.name, errors):
+                findings[cause] = _with_measured(findings[cause], facts, rule.measured)
+        if judgement.severity != "info" or rule.covers_as_note:
+            for symptom in judgement.covers:
+                covered_by.setdefault(symptom, cause or rule.name)
+    return Diagnosis(tuple(findings.values()), tuple(unknown), errors)
 
 
 def attach_offers(facts: Facts, context: OfferContext, judged: Diagnosis) -> Diagnosis:
     """Settles each finding's fixes. The worst finding comes first."""
-    restorable, errors = {rule.name for rule in RULES if rule.restorable}, dict(judged.errors)
+    restorable = {rule.name for rule in RULES if rule.restorable}
+    errors = dict(judged.errors)
     explained = with_installers(facts, with_causes(facts, judged.findings), restorable)
     findings = [with_offers(facts, context, item, item.rule in restorable) for item in explained]
-    reverted = _outcome(fix_reverted.NAME, partial(fix_reverted.judge, facts, findings), errors)
-    if isinstance(reverted, Finding):
-        findings.insert(0, reverted)
+    with recording_failure(fix_reverted.NAME, errors):
+        if reverted := fix_reverted.judge(facts, findings):
+            findings.insert(0, reverted)
     return Diagnosis(by_severity(findings), tuple(dict.fromkeys((*judged.unknown, *errors))), errors)
 
 

@@ -5,18 +5,25 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from torchkeeper.diagnose.rules.install import torch_replaced
+from torchkeeper.diagnose.rules.speed import slowdown
+from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import origin_line
 
 
 def _suspects(facts: Facts, finding: Finding, is_restorable: bool) -> list[str]:
-    parts = [part for part in (facts.app_check.parts if facts.app_check else ()) if part.id in finding.parts]
-    culprits = [name for part in parts for name in part.culprits[:1]]
+    """The packages that may be behind a finding, the likeliest first."""
+    culprits = [
+        part.culprits[0] for part in fact_queries.app_parts(facts) if part.id in finding.parts and part.culprits
+    ]
     if not is_restorable:
         return culprits
-    words = re.findall(r"[\w-]+", finding.title.lower())
-    return [*filter(in_stack, words), *culprits, *([] if finding.rule == "slowdown" else ["torch"])]
+    in_title = [word for word in re.findall(r"[\w-]+", finding.title.lower()) if in_stack(word)]
+    suspects = in_title + culprits
+    if finding.rule != slowdown.RULE.name:
+        suspects.append("torch")
+    return suspects
 
 
 def _with_origin(facts: Facts, finding: Finding, is_restorable: bool) -> Finding:

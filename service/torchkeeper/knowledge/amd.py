@@ -2,12 +2,11 @@
 
 import re
 
-from torchkeeper.knowledge.apps import comfyui, profile_of
+from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.apps.profile import HAS_MIOPEN_SWITCH, MIOPEN_OFF
 from torchkeeper.knowledge.tables import numbers, table
 from torchkeeper.model import Facts, TorchBuild
 
-MIOPEN_SWITCH = comfyui.MIOPEN_SWITCH
 FAST_DEFAULTS = {"MIOPEN_FIND_MODE": "FAST", "PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
 
 
@@ -62,8 +61,8 @@ def prefers_nhwc(torch: TorchBuild) -> bool:
 
     torch 2.9 and 2.10 default to channels-last from ROCm 7 on. The build's own header outranks that.
     """
-    rocm = numbers(torch.hip)
-    by_default = (
-        torch.nhwc_default if torch.nhwc_default is not None else numbers(torch.version)[:2] in ((2, 9), (2, 10))
-    )
-    return by_default and rocm >= (7,)
+    if numbers(torch.hip) < (7,):
+        return False
+    if torch.nhwc_default is not None:
+        return torch.nhwc_default
+    return numbers(torch.version)[:2] in ((2, 9), (2, 10))

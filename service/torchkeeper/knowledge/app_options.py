@@ -24,9 +24,9 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
         if name in READERS:
             options += READERS[name](following)
         elif name in OF_PATHS:  # the bare name stays even where a launcher's variable hides the path
-            paths = takewhile(
-                lambda word: word and not word.startswith("-"), following[: None if name in _OF_MANY else 1]
-            )
+            if name not in _OF_MANY:
+                following = following[:1]
+            paths = takewhile(lambda word: word and not word.startswith("-"), following)
             options += [name, *(f"{name}={path}" for path in paths)]
         elif name in _OF_LOADING or name in _OF_SETUP:
             options.append(name)

@@ -24,7 +24,8 @@ def parse_arch_list(text: str) -> tuple[str, ...]:
 
 
 def _runs(entry: re.Match[str], card: Capability) -> bool:
-    built, suffix = (int(entry[2]), int(entry[3])), entry[4]
+    built = (int(entry[2]), int(entry[3]))
+    suffix = entry[4]
     if suffix == "a" or (entry[1] == "sm" and built in _JETSON):
         return card == built
     if entry[1] == "sm" or suffix == "f":
@@ -41,12 +42,16 @@ def coverage(archs: Iterable[str], card: Capability) -> Coverage | None:
     if not entries:
         return None
     kinds = {entry[1] for entry in entries if _runs(entry, card)}
-    return "native" if "sm" in kinds else "ptx" if kinds else "none"
+    if "sm" in kinds:
+        return "native"
+    return "ptx" if kinds else "none"
 
 
 def driver_floor(cuda: str, platform: Platform | None) -> str | None:
     floors = table("nvidia")["driver_floor"].get(cuda.partition(".")[0])
-    return None if floors is None else str(floors[platform] if platform else min(floors.values(), key=numbers))
+    if floors is None:
+        return None
+    return str(floors[platform] if platform else min(floors.values(), key=numbers))
 
 
 def driver_runs(cuda: str, hardware: Hardware, platform: Platform | None) -> bool | None:
@@ -56,5 +61,6 @@ def driver_runs(cuda: str, hardware: Hardware, platform: Platform | None) -> boo
     """
     if numbers(hardware.driver_cuda) and numbers(cuda):
         return numbers(hardware.driver_cuda)[0] >= numbers(cuda)[0]
-    floor, driver = driver_floor(cuda, platform), numbers(hardware.driver)
+    floor = driver_floor(cuda, platform)
+    driver = numbers(hardware.driver)
     return driver >= numbers(floor)[: len(driver)] if floor and driver else None

@@ -40,8 +40,14 @@ def capability_of(name: str) -> Capability | None:
 
 def from_name(name: str) -> Gpu | None:
     """What a card's name tells. None when not even the maker can be told."""
-    words, capability, gfx = _words(name), capability_of(name), amd.gfx_from_name(name[:200])
-    vendor = _named_vendor(words) or ("amd" if gfx else "nvidia" if capability else None)
+    words = _words(name)
+    capability = capability_of(name)
+    gfx = amd.gfx_from_name(name[:200])
+    vendor = _named_vendor(words)
+    if vendor is None and gfx:
+        vendor = "amd"
+    elif vendor is None and capability:
+        vendor = "nvidia"
     if vendor == "nvidia":
         return Gpu(vendor, name, capability)
     if vendor == "amd":

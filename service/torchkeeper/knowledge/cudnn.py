@@ -60,7 +60,8 @@ def has_dropped(version: str, capability: Capability) -> bool:
 
 def objection(version: str, needs: Needs) -> str | None:
     """Why this cuDNN cannot be used, if there is a reason."""
-    name, compiled = f"cuDNN {short(version)}", short(needs.compiled)
+    name = f"cuDNN {short(version)}"
+    compiled = short(needs.compiled)
     if numbers(version)[:1] != numbers(compiled)[:1]:
         return f"{name} is another major version than the {compiled} this torch was built against"
     if not torch_accepts(version, compiled):
@@ -79,10 +80,13 @@ def candidates(needs: Needs) -> list[str]:
     family = known["cuda"].get(str(needs.cuda_major))
     if family is None:
         return []
-    linux_v8 = [version for version in known["v8"] if version not in known["windows_only"]]
+    if needs.platform == "windows":
+        v8 = family.get("windows_v8", [])
+    else:
+        v8 = [version for version in known["v8"] if version not in known["windows_only"]]
     return [
         version
-        for version in (family.get("windows_v8", []) if needs.platform == "windows" else linux_v8) + known["v9"]
+        for version in v8 + known["v9"]
         if numbers(family["first"]) <= numbers(version) <= numbers(family.get("last", version))
         and version not in family.get("missing", ())
         and objection(version, needs) is None

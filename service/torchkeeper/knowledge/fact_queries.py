@@ -11,7 +11,7 @@ from torchkeeper.knowledge import amd, amd_builds, cudnn, releases, signatures
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.apps.settings import VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers, variant_of
-from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
+from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Part, Vendor
 from torchkeeper.wording import one_line
 
 VENDOR_OF: dict[Backend | None, Vendor] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
@@ -27,8 +27,11 @@ def torch_variant(facts: Facts) -> str:
     torch = facts.fingerprint.torch
     if torch is None:
         return ""
-    from_files = releases.cuda_variant(torch.cuda) if torch.cuda else "cpu" if torch.backend == "cpu" else ""
-    return variant_of(torch.version) or from_files
+    if variant := variant_of(torch.version):
+        return variant
+    if torch.cuda:
+        return releases.cuda_variant(torch.cuda)
+    return "cpu" if torch.backend == "cpu" else ""
 
 
 def torch_name(facts: Facts) -> str:
@@ -41,6 +44,10 @@ def after_hook(variables: Mapping[str, str], hook: Hook) -> dict[str, str]:
     return {**hook.defaults, **{name: value for name, value in variables.items() if name not in hook.dropped}}
 
 
+def app_parts(facts: Facts) -> tuple[Part, ...]:
+    return facts.app_check.parts if facts.app_check else ()
+
+
 def app_traits(facts: Facts) -> tuple[str, ...]:
     """An app whose code was not read is taken for its newest version."""
     return tuple(profile_of(facts.app).traits) if facts.app_traits is None else facts.app_traits
@@ -48,7 +55,8 @@ def app_traits(facts: Facts) -> tuple[str, ...]:
 
 def own_settings(facts: Facts) -> OwnSettings:
     """What the app's own code sets up before it imports torch."""
-    torch, given = facts.fingerprint.torch, after_hook(facts.launch.variables, facts.fingerprint.hook)
+    torch = facts.fingerprint.torch
+    given = after_hook(facts.launch.variables, facts.fingerprint.hook)
     if torch is None:
         return OwnSettings()
     own = cards(facts, VENDOR_OF[torch.backend]) if torch.backend in VENDOR_OF else []
@@ -57,7 +65,8 @@ def own_settings(facts: Facts) -> OwnSettings:
 
 
 def is_set_by_app(facts: Facts, name: str) -> bool:
-    own, given = own_settings(facts), after_hook(facts.launch.variables, facts.fingerprint.hook)
+    own = own_settings(facts)
+    given = after_hook(facts.launch.variables, facts.fingerprint.hook)
     return name in own.sets or (name in own.defaults and name not in given)
 
 
@@ -85,7 +94,9 @@ def source_of(facts: Facts, name: str) -> str | None:
 
 
 def cards(facts: Facts, vendor: Vendor | None = None) -> list[Gpu]:
-    return [gpu for gpu in (facts.hardware.gpus if facts.hardware else ()) if vendor in (None, gpu.vendor)]
+    if facts.hardware is None:
+        return []
+    return [gpu for gpu in facts.hardware.gpus if vendor in (None, gpu.vendor)]
 
 
 def is_usable(gpu: Gpu) -> bool:
@@ -128,7 +139,8 @@ def torch_card(facts: Facts) -> Gpu | None:
     vendor = VENDOR_OF.get(backend(facts))
     if vendor is None:
         return None
-    own, seen = cards(facts, vendor), facts.probe.device if facts.probe else None
+    own = cards(facts, vendor)
+    seen = facts.probe.device if facts.probe else None
     if vendor == "amd" and own:
         return _amd_card(facts, own)
     if seen:
@@ -162,7 +174,8 @@ def foreign_libraries(facts: Facts) -> list[Path]:
     Some cuDNN releases ask for their parts by full version, and get them from the system if it has that very release.
     That is the same code, so whatever is wrong with it is wrong with the environment's own files.
     """
-    own, loaded = facts.fingerprint.cudnn, facts.probe.libraries if facts.probe else ()
+    own = facts.fingerprint.cudnn
+    loaded = facts.probe.libraries if facts.probe else ()
     same_release = f"libcudnn*.so.{cudnn.short(own.version)}" if own and own.version else None
     others = (path for path in loaded if path not in facts.fingerprint.libraries)
     return [path for path in others if not (same_release and path.match(same_release))]
@@ -170,8 +183,11 @@ def foreign_libraries(facts: Facts) -> list[Path]:
 
 def power_limit_w(facts: Facts) -> int | None:
     """The card's power limit. Under load if it was read then, since a laptop's limit moves."""
-    load, card = facts.measurement.load if facts.measurement else None, torch_card(facts)
-    return (load.power_limit_w if load else None) or (card.power_limit_w if card else None)
+    load = facts.measurement.load if facts.measurement else None
+    card = torch_card(facts)
+    if load and load.power_limit_w:
+        return load.power_limit_w
+    return card.power_limit_w if card else None
 
 
 def cudnn_compiled(facts: Facts) -> str | None:
@@ -181,7 +197,8 @@ def cudnn_compiled(facts: Facts) -> str | None:
 
 
 def cudnn_needs(facts: Facts) -> cudnn.Needs | None:
-    torch, compiled = facts.fingerprint.torch, cudnn_compiled(facts) or cudnn_version(facts)
+    torch = facts.fingerprint.torch
+    compiled = cudnn_compiled(facts) or cudnn_version(facts)
     if torch is None or not numbers(torch.cuda) or compiled is None:
         return None
     card = torch_card(facts)
@@ -192,24 +209,32 @@ def cudnn_needs(facts: Facts) -> cudnn.Needs | None:
 def core_failures(facts: Facts) -> list[Failure]:
     """Failures of torch itself, as opposed to those of a companion or an optional extra."""
     core = ("start", "import", "cudnn", "device", "kernel")
-    return [failure for failure in (facts.probe.failures if facts.probe else ()) if failure.step.startswith(core)]
+    if facts.probe is None:
+        return []
+    return [failure for failure in facts.probe.failures if failure.step.startswith(core)]
 
 
 def is_short_of_memory(failure: Failure) -> bool:
     return bool(re.search(_SHORT_OF_MEMORY, failure.message))
 
 
-def _said(facts: Facts) -> str:
+def _all_messages(facts: Facts) -> str:
+    """torch's own errors and warnings, and the pasted text."""
     messages = [failure.message for failure in core_failures(facts)]
-    return "\n".join([*messages, *(facts.probe.warnings if facts.probe else ()), facts.log])
+    if facts.probe:
+        messages += facts.probe.warnings
+    return "\n".join([*messages, facts.log])
 
 
 def known_line(facts: Facts, rule: str, about: str = "") -> str | None:
     """The first line that has one of the rule's rows in signatures.toml."""
-    text = _said(facts).lower()
-    pattern = signatures.pattern_of(rule, about) if text else None  # a healthy check need not read the table
-    is_possible = pattern and signatures.may_match(pattern, text)
-    return _line_with(facts, signatures.compiled(pattern)) if pattern and is_possible else None
+    text = _all_messages(facts).lower()
+    if not text:
+        return None  # a healthy check need not read the table
+    pattern = signatures.pattern_of(rule, about)
+    if not signatures.may_match(pattern, text):
+        return None
+    return _line_with(facts, signatures.compiled(pattern))
 
 
 def error_line(facts: Facts, pattern: str) -> str | None:
@@ -221,7 +246,7 @@ def error_line(facts: Facts, pattern: str) -> str | None:
 
 
 def _line_with(facts: Facts, pattern: re.Pattern[str]) -> str | None:
-    text = _said(facts)
+    text = _all_messages(facts)
     found = pattern.search(text)
     if found is None:
         return None

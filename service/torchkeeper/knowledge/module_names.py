@@ -79,14 +79,33 @@ _ONLY_NAMED = {
     "llama_cpp": "llama-cpp-python",
 }
 BUILT_FOR_ONE_TORCH = (
-    *("torchvision", "torchaudio", "torchcodec", "torchao", "xformers", "flash-attn", "sageattention", "nunchaku"),
-    *("mmcv", "torch-tensorrt", "exllamav2", "torch-directml"),
+    "torchvision",
+    "torchaudio",
+    "torchcodec",
+    "torchao",
+    "xformers",
+    "flash-attn",
+    "sageattention",
+    "nunchaku",
+    "mmcv",
+    "torch-tensorrt",
+    "exllamav2",
+    "torch-directml",
 )
 # Python names what was called wrongly, but not where it is from.
 CALLED = (
-    *("accelerate.Accelerator", "insightface.app.FaceAnalysis", "ultralytics.YOLO", "peft.LoraConfig"),
-    *("huggingface_hub.hf_hub_download", "huggingface_hub.snapshot_download", "transformers.BitsAndBytesConfig"),
-    *("transformers.TrainingArguments", "gradio.Blocks", "gradio.Textbox", "gradio.Dropdown", "gradio.Gallery"),
+    "accelerate.Accelerator",
+    "insightface.app.FaceAnalysis",
+    "ultralytics.YOLO",
+    "peft.LoraConfig",
+    "huggingface_hub.hf_hub_download",
+    "huggingface_hub.snapshot_download",
+    "transformers.BitsAndBytesConfig",
+    "transformers.TrainingArguments",
+    "gradio.Blocks",
+    "gradio.Textbox",
+    "gradio.Dropdown",
+    "gradio.Gallery",
 )
 SHORT_NAMES = {"gr": "gradio", "np": "numpy"}
 # What programs call their own folders and files.
@@ -110,8 +129,10 @@ def stand_ins(name: str) -> tuple[str, ...]:
 def package_of(module: str) -> str | None:
     """The package that is known to provide a module, or the module above it."""
     parts = module.split(".")
-    names = (".".join(parts[:count]) for count in (2, 1))
-    return next(filter(None, (PACKAGE_OF.get(name) or _ONLY_NAMED.get(name) for name in names)), None)
+    for name in (".".join(parts[:2]), parts[0]):
+        if package := PACKAGE_OF.get(name) or _ONLY_NAMED.get(name):
+            return package
+    return None
 
 
 def package_name(text: str) -> str | None:
@@ -125,7 +146,9 @@ def known_package(text: str) -> str | None:
     """The package that someone means by its own name or by its module's."""
     name = package_name(text) or ""
     is_known = name in PACKAGE_OF.values() or name in _ONLY_NAMED.values() or len(stand_ins(name)) > 1
-    return name if is_known else package_of(text) or package_of(name.replace("-", "_"))
+    if is_known:
+        return name
+    return package_of(text) or package_of(name.replace("-", "_"))
 
 
 def is_generic(module: str) -> bool:

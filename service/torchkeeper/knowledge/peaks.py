@@ -66,7 +66,8 @@ def peak_of(vendor: Vendor, device: Device) -> Peak | str:
         return _nvidia(device)
     keys = [device.gfx] if vendor == "amd" else re.findall(r"\b[AB]\d{3}\b", device.name)
     for row in table("peaks")[vendor]:
-        for units, clock_mhz, gigabytes in (card for key in keys for card in row["cards"].get(key, ())):
+        cards = [card for key in keys for card in row["cards"].get(key, ())]
+        for units, clock_mhz, gigabytes in cards:
             # RDNA counts its units in pairs. No card has only half of its chip, so either count tells which it is.
             if vendor == "intel" or device.units in (units, units / 2):
                 return _peak(vendor, row, units, clock_mhz, gigabytes * 1e9)

@@ -32,8 +32,10 @@ def cuda_variant(cuda: str) -> str:
 
 def is_default_build(build: str, platform: Platform | None) -> bool:
     """Whether a plain `pip install torch==VERSION` gives this variant."""
+    if platform == "windows":
+        return variant_of(build) == "cpu"
     release = release_of(build)
-    return variant_of(build) == ("cpu" if platform == "windows" else release["default"] if release else None)
+    return release is not None and variant_of(build) == release["default"]
 
 
 def is_on_index(variant: str) -> bool:
@@ -47,14 +49,17 @@ def is_published(variant: str) -> bool:
 
 def is_other_kind(name: str, version: str, backend: Backend | None, cuda: str | None) -> bool:
     """Whether the variant of this companion keeps it from working with a torch of that back end and CUDA."""
-    own_backend, own_cuda = backend_of(variant_of(version)), cuda_of(variant_of(version))
+    own_backend = backend_of(variant_of(version))
+    own_cuda = cuda_of(variant_of(version))
     if own_backend is None or backend is None or (own_backend == "cpu" and name != "torchvision"):
+        return False
+    if own_backend != backend:
+        return True
+    if not (own_cuda and cuda):
         return False
     # Before 2.11.1, torchaudio refuses even another minor version of CUDA.
     compared = 2 if name == "torchaudio" and numbers(version) < (2, 11, 1) else 1
-    return own_backend != backend or bool(
-        own_cuda and cuda and numbers(own_cuda)[:compared] != numbers(cuda)[:compared]
-    )
+    return numbers(own_cuda)[:compared] != numbers(cuda)[:compared]
 
 
 def index_for(variant: str, base: str = "") -> str:
@@ -81,7 +86,10 @@ def shipped_archs(version: str, variant: str, platform: Platform | None) -> tupl
     minor = numbers(version)[:2]
     for row in table("releases")["kernels"]:
         if variant in row["variants"] and minor <= numbers(row.get("until", dotted(minor))):
-            return (*(f"sm_{sm}" for sm in row["sm"]), *(row.get("windows", ()) if platform != "linux" else ()))
+            archs = [f"sm_{sm}" for sm in row["sm"]]
+            if platform != "linux":
+                archs += row.get("windows", ())
+            return tuple(archs)
     return None
 
 
@@ -96,15 +104,17 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
     """The releases of a companion made for this torch: "" for "the newest", None if that is not known."""
     major, minor, patch = (*numbers(torch_version), 0, 0, 0)[:3]
     release = release_of(torch_version)
+    # The patch numbers run together, except that torch 2.0.x goes with 0.15.(x+1) and 2.0.(x+1).
+    own_patch = patch + 1 if minor == 0 else patch
     if name == "torchvision":
-        # The patch numbers run together, except that torch 2.0.x goes with 0.15.(x+1).
-        vision = f"==0.{minor + 1}.{patch}" if major == 1 else f"==0.{minor + 15}.{patch + (minor == 0)}"
-        return ">=0.29.1" if (major, minor, patch) > (2, 14, 0) else vision
+        if (major, minor, patch) > (2, 14, 0):
+            return ">=0.29.1"
+        return f"==0.{minor + 1}.{patch}" if major == 1 else f"==0.{minor + 15}.{own_patch}"
     if name == "torchaudio":
         if (major, minor) >= (2, 11):
             # 2.11.1 says that it takes torch 2.11, but needs a function that torch has only from 2.13 on.
             return ">=2.11" if (major, minor) >= (2, 13) else "==2.11.0"
-        return f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{patch + (minor == 0)}"
+        return f"==0.{minor}.{patch}" if major == 1 else f"==2.{minor}.{own_patch}"
     if name == "torchcodec":
         return ">=0.12" if (major, minor) > (2, 11) else _TORCHCODEC.get((major, minor))
     if name == "torch-tensorrt":
@@ -112,9 +122,11 @@ def companion_specifier(name: str, torch_version: str) -> str | None:
     if name in ("triton", "triton-windows"):
         return f"=={release['triton']}.*" if release and "triton" in release else None
     if name == "xformers":
+        if (major, minor) >= (2, 11):
+            # 0.0.36 takes its attention from mslk, of which the default index has only an empty wheel.
+            return ">=0.0.35,<0.0.36"
         exact = table("releases")["releases"].get(f"{major}.{minor}.{patch}", {}).get("xformers")
-        # 0.0.36 takes its attention from mslk, of which the default index has only an empty wheel.
-        return ">=0.0.35,<0.0.36" if (major, minor) >= (2, 11) else f"=={exact}" if exact else None
+        return f"=={exact}" if exact else None
     return "" if name == "bitsandbytes" else None
 
 
@@ -143,7 +155,8 @@ def amds_builds(current: str, gpu: Gpu, platform: Platform, python: str | None) 
     if gpu.vendor != "amd" or platform != "windows" or not amd.first_rocm(gpu.gfx or ""):
         return []
     builds: list[str] = [build for build in table("amd")["builds"] if python is None or _runs_on(build, python)]
-    return sorted(builds, key=lambda build: abs(numbers(build)[1] - (*numbers(current), 0, 0)[1]))
+    current_minor = (*numbers(current), 0, 0)[1]
+    return sorted(builds, key=lambda build: abs(numbers(build)[1] - current_minor))
 
 
 def _runs_on(version: str, python: str) -> bool:

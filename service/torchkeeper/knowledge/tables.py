@@ -11,6 +11,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+# Others take tomllib from here, so that the choice above is made once. mypy wants that declared.
 __all__ = ["dotted", "numbers", "table", "tomllib", "variant_of"]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchkeeper.diagnose.engine import Diagnosis, diagnose
+from torchkeeper.diagnose.pasted_text import diagnose_pasted
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Check, Environment, Facts, Result
@@ -25,11 +26,11 @@ _WHAT_TO_PASTE = (
 def _check(facts: Facts, diagnosis: Diagnosis, *notes: str) -> Check:
     torch = facts.fingerprint.torch
     result = Result(
-        None,
-        now(),
-        "quick",
-        torch if torch and torch.version else None,
-        fact_queries.cudnn_version(facts),
+        environment=None,
+        checked_at=now(),
+        depth="quick",
+        torch=torch if torch and torch.version else None,
+        cudnn=fact_queries.cudnn_version(facts),
         findings=diagnosis.findings,
         unknown=diagnosis.unknown,
         notes=(*notes, *diagnosis.notes),
@@ -62,15 +63,21 @@ def _is_named(folder: Path | None, text: str) -> bool:
         return False
     parts = map(re.escape, re.split(r"[\\/]", str(folder).rstrip("\\/")))
     pattern = r"(?<![\w.-])" + r"[\\/]{1,2}".join(parts) + r"(?:[\\/\"']|$)"
-    return re.search(pattern, text, re.MULTILINE | (re.IGNORECASE if folder.drive else 0)) is not None
+    flags = re.MULTILINE
+    if folder.drive:  # Windows
+        flags |= re.IGNORECASE
+    return re.search(pattern, text, flags) is not None
 
 
 def named_in(checks: Sequence[Check], environments: Iterable[Environment]) -> list[Environment]:
     """The environments that the text's paths lie in. The app's folder decides only if no path shows the Python."""
-    text, listed = "\n".join(check.facts.log for check in checks), list(environments)
+    text = "\n".join(check.facts.log for check in checks)
+    listed = list(environments)
     if named := [item for item in listed if _is_named(item.prefix, text)]:
         return named
-    return [] if "-packages" in text else [item for item in listed if _is_named(item.app_dir, text)]
+    if "-packages" in text:
+        return []
+    return [item for item in listed if _is_named(item.app_dir, text)]
 
 
 def explain_all(raw: bytes) -> list[Check]:
@@ -85,7 +92,11 @@ def explain_all(raw: bytes) -> list[Check]:
     if len(reported) + len(parts) > _MOST_ENVIRONMENTS:
         raise BadInput(f"The text describes more than {_MOST_ENVIRONMENTS} environments. Give it fewer at a time.")
     checks = [_from_report(name, facts) for name, facts in reported]
-    checks += filter(_says_something, (_check(facts, diagnose(facts)) for facts in map(reader.read_facts, parts)))
+    for part in parts:
+        facts = reader.read_facts(part)
+        check = _check(facts, diagnose_pasted(facts))
+        if _says_something(check):
+            checks.append(check)
     if not checks:
         raise BadInput(f"Nothing in the text was recognised: no torch, card or known error. {_WHAT_TO_PASTE}")
     return checks

@@ -95,7 +95,11 @@ def machine(
     load=None,
     **files,
 ):
-    gpus = (*([_card(*first_gpu)] if first_gpu else []), *([_card(gpu, capability, gfx)] if gpu else []))
+    gpus = []
+    if first_gpu:
+        gpus.append(_card(*first_gpu))
+    if gpu:
+        gpus.append(_card(gpu, capability, gfx))
     is_nvidia = any(card.vendor == "nvidia" for card in gpus)
     build = _build(torch, os, archs) if torch else None
     shipped = releases.shipped_cudnn(torch, variant_of(torch)) if torch else None
@@ -111,7 +115,7 @@ def machine(
         **files,
     )
     launch = Launch(variables or {}, dict.fromkeys(variables or {}, "run.sh, line 3"), app_options=tuple(options))
-    hardware = Hardware(gpus, driver if is_nvidia else None, driver_error=driver_error)
+    hardware = Hardware(tuple(gpus), driver if is_nvidia else None, driver_error=driver_error)
     facts = Facts(fingerprint, os, python, app, ENVIRONMENT, launch, hardware)
     if not run or build is None:
         return facts

@@ -36,8 +36,10 @@ def explained(reported, more=""):
     ]
     lines += [f"{name}=={version}" for name, version in reported.get("packages", {}).items()]
     lines += [f"export {name}={value}" for name, value in reported.get("variables", {}).items()]
-    lines += [str(reported["archs"].split())] if "archs" in reported else []
-    lines += [f"CuDNN {reported['cudnn']}"] if "cudnn" in reported else []
+    if "archs" in reported:
+        lines.append(str(reported["archs"].split()))
+    if "cudnn" in reported:
+        lines.append(f"CuDNN {reported['cudnn']}")
     try:
         return explain_all("\n".join([*lines, more, reported.get("error", "")]).encode())[0].result.findings
     except BadInput:

@@ -162,7 +162,8 @@ def test_the_only_fix_gives_way_to_steps_when_it_fails_and_comes_back_with_other
 def test_a_switch_that_costs_speed_is_a_note_with_steps(app, command, noted):
     options = parse_shell(f"python main.py {command}\n", {}).app_options
     findings = diagnose(machine(app=app, options=options)).findings
-    assert [item.title for item in findings] == [f"The app starts with {noted}, which can cost speed"] * bool(noted)
+    expected = [f"The app starts with {noted}, which can cost speed"] if noted else []
+    assert [item.title for item in findings] == expected
     assert all((item.severity, [fix.safety for fix in item.fixes]) == ("info", ["manual"]) for item in findings)
     assert "secret" not in repr(options)
 
@@ -212,7 +213,7 @@ def test_each_rule_lies_in_the_folder_of_its_section_in_the_docs():
         for section in page.partition("## Rules")[2].partition("\n## ")[0].split("\n### ")[1:]
         for name in re.findall(r"^\| `([a-z-]+)` \|", section, re.M)
     }
-    files = [p for p in Path(rules.__file__).parent.glob("*/[a-z]*.py") if p.stem not in ("causes", "telling")]
+    files = [p for p in Path(rules.__file__).parent.glob("*/[a-z]*.py") if p.stem not in ("causes", "load_failures")]
     files = [path for path in files if path.parent.name != "errors"]  # those are by kind, not by rule
     assert {f"{path.parent.name}/{path.name}" for path in files} == documented
 

@@ -232,4 +232,4 @@ def test_a_power_limit_counts_only_if_it_fell_enough_to_explain_the_slowdown(bef
     old, new = (timed(*RTX_4090, load=Load(power_limit_w=watts)) for watts in (before, after))
     slower = [Shift("attention", 1, slowdown)] if slowdown else []
     changes = attribution.changes_since(attribution.state_of(old), new, slower)
-    assert [change.kind for change in changes] == ["power-limit"] * counts
+    assert [change.kind for change in changes] == (["power-limit"] if counts else [])

@@ -29,7 +29,8 @@ def announced(fix: Fix) -> Fix:
 def _arriving(action: Action) -> dict[str, str]:
     """The packages that an action installs, with their exact versions where it names them."""
     if isinstance(action, ChangePackages | InstallMissing | InstallEarlier):
-        return {name: version for name, _, version in (pin.partition("==") for pin in action.install)}
+        pins = [pin.partition("==") for pin in action.install]
+        return {name: version for name, _, version in pins}
     return {}
 
 
@@ -38,8 +39,10 @@ def with_notice(facts: Facts, fix: Fix) -> Fix:
     if fix.runs_code or fix.safety == "manual":
         return fix
     arriving = _arriving(fix.action)
-    builds = fix.action.builds if isinstance(fix.action, InstallBuild | UpgradeTorch) else (arriving.get("torch", ""),)
-    variants = set(map(variant_of, builds))
+    if isinstance(fix.action, InstallBuild | UpgradeTorch):
+        variants = {variant_of(build) for build in fix.action.builds}
+    else:
+        variants = {variant_of(arriving.get("torch", ""))}
     if SOURCE_PACKAGE in facts.fingerprint.packages:
         variants.discard(fact_queries.torch_variant(facts))
     is_needed = SOURCE_PACKAGE in arriving or any(map(needs_source_package, variants))

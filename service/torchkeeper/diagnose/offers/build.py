@@ -7,13 +7,7 @@ from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.knowledge import amd_builds, fact_queries, releases
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.tables import variant_of
-from torchkeeper.model import (
-    Facts,
-    Fix,
-    Gpu,
-    Hardware,
-    InstallBuild,
-)
+from torchkeeper.model import Facts, Fix, Gpu, Hardware, InstallBuild
 
 _BUILDS_TO_TRY = 12
 
@@ -67,11 +61,10 @@ def build_command(facts: Facts, build: str) -> str:
     companions: list[str] = [name for name in ("torchvision", "torchaudio") if name in facts.fingerprint.packages]
     if facts.app and facts.is_from_log and not companions:  # a start-up log lists no packages
         companions = list(profile_of(facts.app).companions)
-    chips = fact_queries.amd_chips(facts) if amd_builds.is_amds(variant_of(build)) else []
-    extras = f"[{','.join(f'device-{chip}' for chip in chips)}]" if chips else ""
-    wanted = [
-        f"torch{extras}=={build}",
-    ]
+    extras = ""
+    if amd_builds.is_amds(variant_of(build)) and (chips := fact_queries.amd_chips(facts)):
+        extras = "[" + ",".join(f"device-{chip}" for chip in chips) + "]"
+    wanted = [f"torch{extras}=={build}"]
     wanted += [name + extras if name == "torchvision" else name for name in companions]
     return pip_command(facts, "install", "--upgrade", *wanted, *index_options(facts, variant_of(build)))
 

@@ -13,11 +13,19 @@ def setting_line(facts: Facts, name: str, value: str) -> str:
     return f"{'set' if facts.platform == 'windows' else 'export'} {name}={value}"
 
 
+def _python(facts: Facts) -> str:
+    if facts.environment:
+        return str(facts.environment.python)
+    if facts.pasted and facts.pasted.python:
+        return facts.pasted.python
+    return "python"
+
+
 def pip_command(facts: Facts, *arguments: str) -> str:
     """A line to paste into cmd.exe or a Unix shell."""
-    python = str(facts.environment.python) if facts.environment else facts.pasted and facts.pasted.python
-    words = [python or "python", "-m", "pip", *arguments]
-    if facts.platform == "windows" or (facts.pasted and "\\" in (python or "")):
+    python = _python(facts)
+    words = [python, "-m", "pip", *arguments]
+    if facts.platform == "windows" or (facts.pasted and "\\" in python):
         return " ".join(word if re.fullmatch(r"[\w.:/\\+=-]+", word) else f'"{word}"' for word in words)
     return shlex.join(words)
 
@@ -35,7 +43,10 @@ def conda_command(facts: Facts, verb: str) -> str | None:
 
 def conda_install(facts: Facts, pins: tuple[str, ...]) -> str | None:
     start = _conda(facts, "install")
-    return start and " ".join((start, *(f'"{pin}"' for pin in pins if re.fullmatch(r"[\w.=+!-]+", pin))))
+    if start is None:
+        return None
+    quoted = [f'"{pin}"' for pin in pins if re.fullmatch(r"[\w.=+!-]+", pin)]
+    return " ".join([start, *quoted])
 
 
 def _conda(facts: Facts, verb: str) -> str | None:
@@ -53,11 +64,13 @@ def run_these(facts: Facts, *commands: str) -> tuple[str, ...]:
     """The commands, after the line that says how to run them."""
     if facts.pasted is None:
         return ("With the app closed, and the rights to change that folder, run:", *commands)
-    where = " in the Command Prompt" if commands[0].startswith('"') else ""  # PowerShell takes that for text
+    where = ""
     if facts.pasted.python is None:
         where = " with the app's own Python (activate its venv first)"
     elif facts.pasted.python.startswith("python_embeded"):
         where = " in the folder that holds python_embeded"
+    elif commands[0].startswith('"'):  # PowerShell takes that for text
+        where = " in the Command Prompt"
     return (f"Close the app, and run{where}:", *commands)
 
 

@@ -5,17 +5,14 @@ from torchkeeper.diagnose.offers.build import right_build
 from torchkeeper.diagnose.offers.commands import conda_command, pip_command, with_conda, with_pip
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import (
-    ChangePackages,
-    Facts,
-    Fix,
-    SwapCudnn,
-)
+from torchkeeper.model import ChangePackages, Facts, Fix, SwapCudnn
 
 
 def swap_cudnn(facts: Facts, minimum: str | None = None) -> Fix:
-    needs, present = fact_queries.cudnn_needs(facts), facts.fingerprint.cudnn
-    fitting = [v for v in (cudnn.candidates(needs) if needs else []) if numbers(v) >= numbers(minimum)]
+    needs = fact_queries.cudnn_needs(facts)
+    present = facts.fingerprint.cudnn
+    candidates = cudnn.candidates(needs) if needs else []
+    fitting = [version for version in candidates if numbers(version) >= numbers(minimum)]
     if needs is None or not fitting or (present and present.layout == "static"):
         return right_build(facts, fact_queries.torch_card(facts))
     version = cudnn.short(fitting[0])
@@ -47,7 +44,8 @@ def _cudnn_copy_step(facts: Facts) -> list[str]:
 
 
 def by_hand(facts: Facts, fix: Fix, action: SwapCudnn) -> Fix:
-    torch, needs = facts.fingerprint.torch, fact_queries.cudnn_needs(facts)
+    torch = facts.fingerprint.torch
+    needs = fact_queries.cudnn_needs(facts)
     oldest = action.minimum or (needs.compiled if needs else "")
     if conda := conda_command(facts, "install"):
         return with_conda(fix, f'{conda} "cudnn>={oldest}"')

@@ -1,9 +1,6 @@
 """Steps that only the user can take."""
 
-from torchkeeper.model import (
-    Fix,
-    ManualSteps,
-)
+from torchkeeper.model import Fix, ManualSteps
 
 
 def manual(summary: str, *steps: str) -> Fix:

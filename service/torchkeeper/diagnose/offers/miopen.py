@@ -18,11 +18,13 @@ def miopen_trial(summary: str) -> Fix:
 
 def miopen_arms(facts: Facts) -> list[Arm]:
     """The MIOpen settings that are worth timing. A value that the user has set stays as it is in every arm."""
-    card, variables = fact_queries.torch_card(facts), fact_queries.variables(facts)
-    switch = {name: "1"} if (name := amd.miopen_switch_of_app(facts, card.gfx if card else None)) else {}
+    card = fact_queries.torch_card(facts)
+    variables = fact_queries.variables(facts)
+    switch_name = amd.miopen_switch_of_app(facts, card.gfx if card else None)
+    switch = {switch_name: "1"} if switch_name else {}
     plain_layout = {"PYTORCH_MIOPEN_SUGGEST_NHWC": "0"}
     candidates = {"with MIOpen's quick search": amd.FAST_DEFAULTS, "with MIOpen's full search": plain_layout}
-    arms = {}
+    arms = {}  # by their variables, so that no setting is timed twice
     for label, values in candidates.items():
         unset = {name: value for name, value in (switch | values).items() if name not in variables}
         if unset:

@@ -4,22 +4,20 @@ from collections.abc import Iterable
 
 from torchkeeper.diagnose.offers.commands import pip_command, with_pip
 from torchkeeper.knowledge.stack import in_stack
-from torchkeeper.model import (
-    Facts,
-    Fix,
-    InstallMissing,
-    Unmet,
-)
+from torchkeeper.model import Facts, Fix, InstallMissing, Unmet
 from torchkeeper.wording import listing
 
 
 def is_installable(item: Unmet) -> bool:
-    is_held = item.name == "torch" or (in_stack(item.name) and item.name != "numpy" and item.installed is not None)
-    return not (item.has_address or is_held)
+    """torch's stack stays as it is, except for NumPy and for the companions that are absent."""
+    if item.has_address or item.name == "torch":
+        return False
+    return item.name == "numpy" or item.installed is None or not in_stack(item.name)
 
 
 def install_missing(wanted: Iterable[str], parts: Iterable[str], unused: Iterable[str], of: str | None = None) -> Fix:
-    install, notes = tuple(dict.fromkeys(wanted)), tuple(dict.fromkeys(unused))
+    install = tuple(dict.fromkeys(wanted))
+    notes = tuple(dict.fromkeys(unused))
     needs = "they need" if len(install) > 1 else "it needs"
     steps = (f"Download and install {listing(install, 20)}, with what {needs}. torch stays as it is.", *notes)
     summary = f"Install what {of} is missing" if of else "Install what is missing"

@@ -13,12 +13,7 @@ from torchkeeper.diagnose.offers.commands import (
 )
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.knowledge import fact_queries, releases
-from torchkeeper.model import (
-    ChangePackages,
-    ClearRecords,
-    Facts,
-    Fix,
-)
+from torchkeeper.model import ChangePackages, ClearRecords, Facts, Fix
 from torchkeeper.wording import listing
 
 

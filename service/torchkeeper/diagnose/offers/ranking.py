@@ -6,6 +6,7 @@ from torchkeeper.diagnose.offers import amd_source
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import ask_for_help
 from torchkeeper.diagnose.offers.restore import last_good_torch
+from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix, InstallMissing, OfferContext, Restore
 
 _AGAIN = "Try again: "
@@ -33,6 +34,7 @@ def with_plain_summary(fix: Fix) -> Fix:
 
 
 def _within_reach(facts: Facts, fix: Fix) -> Fix:
+    """The fix, or steps to take by hand where torchkeeper may not change the files."""
     if facts.environment is None or (facts.fingerprint.owner and fix.action.changes_packages):
         return as_manual(facts, fix)
     return amd_source.with_notice(facts, fix)
@@ -42,8 +44,7 @@ def _is_new_need(facts: Facts, finding: Finding) -> bool:
     """Whether an update asks for a package that was never there, so that no way back can supply it."""
     if not finding.fixes or not isinstance(finding.fixes[0].action, InstallMissing) or REQUIREMENTS in finding.parts:
         return False
-    parts = facts.app_check.parts if facts.app_check else ()
-    return not any(part.culprits for part in parts if part.id in finding.parts)
+    return not any(part.culprits for part in fact_queries.app_parts(facts) if part.id in finding.parts)
 
 
 def with_offers(facts: Facts, context: OfferContext, finding: Finding, is_restorable: bool) -> Finding:

@@ -6,9 +6,8 @@ from torchkeeper.model import Facts
 
 def is_declined(facts: Facts) -> bool:
     """The app was told to use the CPU, or uses DirectML, which runs on a CPU build."""
-    return (
-        bool(app_options.OTHER_DEVICE & set(facts.launch.app_options)) or "torch-directml" in facts.fingerprint.packages
-    )
+    has_option = not app_options.OTHER_DEVICE.isdisjoint(facts.launch.app_options)
+    return has_option or "torch-directml" in facts.fingerprint.packages
 
 
 def is_available(facts: Facts) -> bool | None:
@@ -17,4 +16,6 @@ def is_available(facts: Facts) -> bool | None:
         return facts.probe.gpu_available
     if fact_queries.error_line(facts, r'CUDA[ _]available"?: "?False') and fact_queries.backend(facts) != "xpu":
         return False
-    return True if fact_queries.error_line(facts, r'(CUDA|XPU)[ _]available"?: "?True|Device: (cuda|xpu):\d') else None
+    if fact_queries.error_line(facts, r'(CUDA|XPU)[ _]available"?: "?True|Device: (cuda|xpu):\d'):
+        return True
+    return None

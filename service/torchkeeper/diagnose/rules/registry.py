@@ -1,9 +1,12 @@
-"""Every rule, causes before their symptoms: a finding can only cover those of later rules."""
+"""Every rule, causes before their symptoms: a finding can only cover those of later rules.
+
+A rule is a module with a `RULE`, and a line here.
+"""
 
 from importlib import import_module
 
 from torchkeeper.diagnose.rules.install import fix_reverted
-from torchkeeper.diagnose.rules.outcome import Rule
+from torchkeeper.diagnose.rules.rule import Rule
 
 _MODULES = (
     "install.python_changed",

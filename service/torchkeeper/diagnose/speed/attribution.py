@@ -15,11 +15,16 @@ _DYNAMIC_BOOST_W = 25  # how far a laptop moves its limit by itself
 
 
 def state_of(facts: Facts) -> State:
-    fingerprint, hardware, watts = facts.fingerprint, facts.hardware, fact_queries.power_limit_w(facts)
+    fingerprint = facts.fingerprint
+    hardware = facts.hardware
+    watts = fact_queries.power_limit_w(facts)
     cudnn = fact_queries.cudnn_version(facts)
     drivers = {"the NVIDIA driver": hardware.driver, "the AMD driver": hardware.amd_driver} if hardware else {}
+    packages = dict(fingerprint.packages)
+    if fingerprint.torch:
+        packages["torch"] = fingerprint.torch.version
     state = {
-        "package": fingerprint.packages | ({"torch": fingerprint.torch.version} if fingerprint.torch else {}),
+        "package": packages,
         "cudnn": {"cuDNN": cudnn} if cudnn else {},
         "driver": {name: version for name, version in drivers.items() if version},
         "power-limit": {"the card's power limit": f"{watts} W"} if watts else {},
@@ -38,13 +43,16 @@ def state_of(facts: Facts) -> State:
 
 
 def _rank(change: Change, changes: Sequence[Change], facts: Facts, slower: Sequence[Shift]) -> int:
+    """How likely a change is to be the cause: 0 is the likeliest."""
     if change.kind == "package":
         # A new start-up file runs in every process, so its package is behind any variable that appeared with it.
         owners = facts.fingerprint.startup_owners
         if any(item.kind == "startup-file" and owners.get(item.name) == change.name for item in changes):
-            unexplained = (c for c in changes if c.kind == "variable" and c.name not in facts.launch.variables)
-            return 0 if any(unexplained) else 6
-        return 3 if change.name == "torch" else 7 if in_stack(change.name) else 9
+            variables = [item.name for item in changes if item.kind == "variable"]
+            return 0 if any(name not in facts.launch.variables for name in variables) else 6
+        if change.name == "torch":
+            return 3
+        return 7 if in_stack(change.name) else 9
     if change.kind == "cudnn":
         return 4 if not slower or any(shift.kernel.startswith(("conv", "attention")) for shift in slower) else 8
     if change.kind == "variable" and (change.after is None or change.name.startswith("LD_")):
@@ -58,7 +66,8 @@ def _counts(change: Change, slower: Sequence[Shift]) -> bool:
         return True
     if not (numbers(change.before) and numbers(change.after)):
         return False
-    before, after = numbers(change.before)[0], numbers(change.after)[0]
+    before = numbers(change.before)[0]
+    after = numbers(change.after)[0]
     if not slower:
         return abs(before - after) > _DYNAMIC_BOOST_W
     return before > after and 1.1 * before / after >= max(shift.ratio for shift in slower)
@@ -71,12 +80,12 @@ def _with_origin(change: Change, facts: Facts) -> Change:
 
 def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> tuple[Change, ...]:
     after = state_of(facts)
-    changes = [
-        Change(kind, name, before[kind].get(name), after[kind].get(name))
-        for kind in get_args(get_type_hints(Change)["kind"])
-        if kind in before and kind in after
-        for name in sorted(before[kind].keys() | after[kind].keys())
-        if before[kind].get(name) != after[kind].get(name)
-    ]
-    changes = [_with_origin(change, facts) for change in changes if _counts(change, slower)]
+    changes = []
+    for kind in get_args(get_type_hints(Change)["kind"]):
+        if kind not in before or kind not in after:
+            continue
+        for name in sorted(before[kind].keys() | after[kind].keys()):
+            change = Change(kind, name, before[kind].get(name), after[kind].get(name))
+            if change.before != change.after and _counts(change, slower):
+                changes.append(_with_origin(change, facts))
     return tuple(sorted(changes, key=lambda change: _rank(change, changes, facts, slower)))

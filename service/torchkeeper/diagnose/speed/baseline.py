@@ -30,4 +30,6 @@ def advanced(
     # Earlier releases did not note the CPU's part, without which a block is held to a wide margin.
     renewed |= {name for name in runs if is_block(name) and any(run.host_s is None for run in runs[name])}
     kept = {name: runs[name] for name in runs if name not in renewed}
-    return kept | {name: (*kept.get(name, ()), *new)[:RUNS] for name, new in as_runs(measurement).items()}
+    for name, new in as_runs(measurement).items():
+        kept[name] = (*kept.get(name, ()), *new)[:RUNS]
+    return kept

@@ -18,14 +18,14 @@ def _size(shift: Shift) -> float:
 
 def felt(moved: Sequence[Shift], blocks: Sequence[Shift]) -> list[Shift]:
     """The blocks that moved, by themselves or along with a kernel of theirs. The largest change comes first."""
-    along = {
-        block.kernel: block
-        for shift in moved
-        for block in blocks
-        if block.kernel in _USED_BY.get(shift.kernel, ())
-        if (block.ratio > 1) == (shift.ratio > 1) and _size(block) >= math.log(NOTICEABLE)
-    }
-    found = along | {shift.kernel: shift for shift in moved if is_block(shift.kernel)}
+    found = {}
+    for shift in moved:
+        for block in blocks:
+            uses_kernel = block.kernel in _USED_BY.get(shift.kernel, ())
+            is_same_way = (block.ratio > 1) == (shift.ratio > 1)
+            if uses_kernel and is_same_way and _size(block) >= math.log(NOTICEABLE):
+                found[block.kernel] = block
+    found |= {shift.kernel: shift for shift in moved if is_block(shift.kernel)}
     return sorted(found.values(), key=_size, reverse=True)
 
 

@@ -1,4 +1,4 @@
-"""Judges one measurement with no history: against the card's rated speed, and one part against another."""
+"""Judges one measurement with no history: against the card's rated speed, and one workload against another."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Comparison, Facts, Kernel, Load, Measurement, Rating, Trial
 from torchkeeper.wording import listing
 
-Part = Literal["matrix maths", "memory", "convolution", "attention"]
+Workload = Literal["matrix maths", "memory", "convolution", "attention"]
 _KERNELS = {"matrix maths": "matmul", "memory": "copy", "convolution": "conv", "attention": "attention"}
 
 _FAR_BELOW = 0.6  # of the least that a healthy card of the class reaches
@@ -21,13 +21,15 @@ _STUCK = 0.3  # of the rated clock. No power limit holds a card this low
 _ATTENTION_FAR_BELOW = 0.5  # the published figures are for flash attention, and Windows builds use a slower kind
 _IMPOSSIBLE = 2.5  # of the peak: laptops run far above their listed clock, and fp16 sums double a GeForce's rate
 # Over the matmul's rate. An H100's convolution reaches 0.54, and 0.17 without cuDNN; its attention 0.59, and 0.015.
-_ODD_CONVOLUTION, _ODD_ATTENTION, _ODD_UNFUSED_ATTENTION = 0.35, 0.12, 0.3
+_ODD_CONVOLUTION = 0.35
+_ODD_ATTENTION = 0.12
+_ODD_UNFUSED_ATTENTION = 0.3
 _PEER_RATIO = 2.0  # two torch versions may honestly differ by less
 
 
 @dataclass(frozen=True)
 class Shortfall:
-    part: Part
+    part: Workload
     evidence: str
     is_certain: bool  # else it is only a suspicion, until a trial bears it out
     cause: str | None = None
@@ -57,16 +59,16 @@ def _flops(measurement: Measurement, name: str) -> float | None:
 
 def _matmul_flops(measurement: Measurement) -> float | None:
     """The measured FLOP/s of matrix maths. At side 4096 only, since smaller matrices read low."""
-    at_full_size = (
-        name
-        for name in ("matmul-large", "matmul-fp16")
-        if name in measurement.kernels and (measurement.kernels[name].flops or 0) >= 2 * 4096**3
-    )
-    return _flops(measurement, next(at_full_size, ""))
+    for name in ("matmul-large", "matmul-fp16"):
+        kernel = measurement.kernels.get(name)
+        if kernel and (kernel.flops or 0) >= 2 * 4096**3:
+            return _flops(measurement, name)
+    return None
 
 
 def _peak(facts: Facts) -> Peak | str:
-    device, card = facts.probe.device if facts.probe else None, fact_queries.torch_card(facts)
+    device = facts.probe.device if facts.probe else None
+    card = fact_queries.torch_card(facts)
     if device is None or card is None:
         return "torch did not describe it"
     if "HSA_OVERRIDE_GFX_VERSION" in fact_queries.variables(facts):
@@ -79,7 +81,8 @@ def _is_portable(facts: Facts, measurement: Measurement) -> bool:
 
     A battery may be a mouse's, so it counts only if the name cannot tell: before the RTX 30s, or with no model.
     """
-    card, name = fact_queries.torch_card(facts), measurement.device
+    card = fact_queries.torch_card(facts)
+    name = measurement.device
     is_ambiguous = card.capability < (8, 0) if card and card.capability else not re.search(r"\d{3}", name)
     return peaks.is_mobile(name) or bool(is_ambiguous and facts.hardware and facts.hardware.has_battery)
 
@@ -98,7 +101,9 @@ def _is_held_back(facts: Facts, measurement: Measurement, peak: Peak) -> bool:
 
 
 def _judge_matmul(facts: Facts, measurement: Measurement, peak: Peak, flops: float) -> Assessment:
-    share, least, load = flops / peak.flops, peak.healthy * _FAR_BELOW, measurement.load or Load()
+    share = flops / peak.flops
+    least = peak.healthy * _FAR_BELOW
+    load = measurement.load or Load()
     if share >= peak.healthy:
         return Assessment(share, ", which is normal for such a card" if share < 0.9 else "")
     pace = (load.clock_mhz or 0) / peak.clock_mhz  # 0 if the clock was not read
@@ -129,32 +134,43 @@ def _memory(facts: Facts, measurement: Measurement, peak: Peak) -> Shortfall | N
     return Shortfall("memory", evidence, bool(peak.healthy_copy) and not _is_held_back(facts, measurement, peak))
 
 
-def _against_matmul(part: Part, ratio: float) -> str:
-    return f"{part.capitalize()} runs at {ratio:.0%} of the rate of matrix maths on the same card."
+def _against_matmul(workload: Workload, ratio: float) -> str:
+    return f"{workload.capitalize()} runs at {ratio:.0%} of the rate of matrix maths on the same card."
 
 
 def _has_old_cudnn(facts: Facts) -> bool:
-    card, version = fact_queries.torch_card(facts), fact_queries.cudnn_version(facts)
+    card = fact_queries.torch_card(facts)
+    version = fact_queries.cudnn_version(facts)
     return bool(card and card.capability and version and cudnn.is_too_old_for(version, card.capability))
 
 
+def _sped_up(workload: Workload, trial: Trial) -> bool:
+    return any(shift.kernel.startswith(_KERNELS[workload]) for shift in trial.faster)
+
+
 def _convolution(facts: Facts, measurement: Measurement, matmul: float | None) -> Shortfall | None:
-    flops, is_off = _flops(measurement, "conv2d-vae"), facts.probe is not None and facts.probe.cudnn_enabled is False
+    flops = _flops(measurement, "conv2d-vae")
+    is_off = facts.probe is not None and facts.probe.cudnn_enabled is False
     if is_off and fact_queries.backend(facts) != "cuda":
         return None  # MIOpen is off on purpose, and miopen-disabled times that
-    cause = "cuDNN is turned off" if is_off else "cuDNN is too old for the card" if _has_old_cudnn(facts) else None
+    cause = None
+    if is_off:
+        cause = "cuDNN is turned off"
+    elif _has_old_cudnn(facts):
+        cause = "cuDNN is too old for the card"
     if flops and matmul and flops / matmul < _ODD_CONVOLUTION:
         return Shortfall("convolution", _against_matmul("convolution", flops / matmul), cause is not None, cause)
     if not is_off:
         return None
     # Where matrix maths is slower than on an H100, doing without cuDNN barely shows in the ratio.
     with_it = (trial for trial in facts.trials if trial.arm.cudnn and not trial.inconclusive)
-    is_no_loss = any(not any(shift.kernel.startswith("conv") for shift in trial.faster) for trial in with_it)
-    return Shortfall("convolution", "torch.backends.cudnn.enabled is False.", not is_no_loss, cause)
+    is_certain = all(_sped_up("convolution", trial) for trial in with_it)
+    return Shortfall("convolution", "torch.backends.cudnn.enabled is False.", is_certain, cause)
 
 
 def _attention(facts: Facts, measurement: Measurement, peak: Peak | None, matmul: float | None) -> Shortfall | None:
-    torch, kernel = facts.fingerprint.torch, measurement.kernels.get("attention")
+    torch = facts.fingerprint.torch
+    kernel = measurement.kernels.get("attention")
     if kernel is None or torch is None or numbers(torch.version) < (2,) or (peak and not peak.has_fused_attention):
         return None  # apps bring their own attention there
     is_off = facts.probe is not None and facts.probe.attention_enabled is False
@@ -163,7 +179,8 @@ def _attention(facts: Facts, measurement: Measurement, peak: Peak | None, matmul
     cause = f"fast attention is {'turned off' if is_off else 'not available'}" if is_unfused else None
     flops = _flops(measurement, "attention")
     if flops and matmul and peak:
-        ratio, evidence = flops / matmul, _against_matmul("attention", flops / matmul)
+        ratio = flops / matmul
+        evidence = _against_matmul("attention", flops / matmul)
         if peak.healthy_attention and ratio < peak.healthy_attention * _ATTENTION_FAR_BELOW:
             return Shortfall("attention", f"{evidence} Such cards reach {peak.healthy_attention:.0%}.", True, cause)
         if ratio < (_ODD_UNFUSED_ATTENTION if is_unfused else _ODD_ATTENTION):
@@ -177,8 +194,11 @@ def assess(facts: Facts) -> Assessment:
         return Assessment(unknown=measurement.inconclusive if measurement else "it was not timed")
     if not measurement.on_gpu:
         return Assessment(unknown="torchkeeper rates only graphics cards")
-    found, flops = _peak(facts), _matmul_flops(measurement)
-    peak, matmul, memory = None, None, None
+    found = _peak(facts)
+    flops = _matmul_flops(measurement)
+    peak = None
+    matmul = None
+    memory = None
     if isinstance(found, str):
         assessment = Assessment(unknown=found)
     elif flops is None:
@@ -186,7 +206,8 @@ def assess(facts: Facts) -> Assessment:
     elif flops > found.flops * _IMPOSSIBLE:
         assessment = Assessment(unknown=f"it timed at {flops / found.flops:.0%} of its rated speed, which cannot be")
     else:
-        peak, assessment = found, _judge_matmul(facts, measurement, found, flops)
+        peak = found
+        assessment = _judge_matmul(facts, measurement, found, flops)
         if not peaks.is_slow_at_fp16(measurement.device):  # there it is fp32, and the others are fp16
             matmul = min(flops, peak.flops * 1.15)  # fp16 sums would double it, and nothing else
         memory = _memory(facts, measurement, peak)
@@ -201,7 +222,7 @@ def best_trial(facts: Facts) -> Trial | None:
 
 
 def is_explained_by(shortfall: Shortfall, trial: Trial | None) -> bool:
-    return trial is not None and any(shift.kernel.startswith(_KERNELS[shortfall.part]) for shift in trial.faster)
+    return trial is not None and _sped_up(shortfall.part, trial)
 
 
 def is_worth_it(trial: Trial, assessment: Assessment) -> bool:
@@ -216,15 +237,19 @@ def is_far_behind(facts: Facts, peer: Comparison) -> bool:
 
 
 def rate(facts: Facts) -> Rating:
-    assessment, trial, measurement = assess(facts), best_trial(facts), facts.measurement
-    name = "card" if measurement is None else short_name(measurement.device) if measurement.on_gpu else "CPU"
+    assessment = assess(facts)
+    trial = best_trial(facts)
+    measurement = facts.measurement
+    name = "card"
+    if measurement:
+        name = short_name(measurement.device) if measurement.on_gpu else "CPU"
     share = None if assessment.share is None else round(assessment.share, 3)
     runs_at = f"This {name} runs at {assessment.share or 0:.0%} of its rated speed"
     slow: list[str] = [item.part for item in assessment.shortfalls if item.is_certain or is_explained_by(item, trial)]
     if "matrix maths" in slow:
         return Rating("slow", f"{runs_at}, far below other cards of its kind.", share)
     if slow:
-        return Rating("slow", f"On this {name}, {listing(slow)} {'are' if slow[1:] else 'is'} too slow.", share)
+        return Rating("slow", f"On this {name}, {listing(slow)} {'are' if len(slow) > 1 else 'is'} too slow.", share)
     if measurement and measurement.on_gpu and trial and is_worth_it(trial, assessment):
         return Rating("slow", f"This {name} is faster {trial.arm.label}.", share)
     if facts.peer and is_far_behind(facts, facts.peer):

@@ -33,7 +33,8 @@ def thresholds(measurement: Measurement) -> Thresholds:
 
 def chance_of_no_shift(smaller: Sequence[float], larger: Sequence[float]) -> float:
     """The one-sided p-value of the Mann-Whitney U test, by its normal approximation. Ties count half."""
-    ordered, pairs = sorted(smaller), len(smaller) * len(larger)
+    ordered = sorted(smaller)
+    pairs = len(smaller) * len(larger)
     if not pairs:
         return 1.0
     wins = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in larger) / 2
@@ -72,7 +73,8 @@ def _own_ratio(before: Sequence[Kernel], after: Sequence[Kernel]) -> float:
     The card waits for a block's first small operations. A program on the other half of the same core slows those
     without ever stalling our thread.
     """
-    host_before, host_after = (median(run.host_s or 0.0 for run in runs) for runs in (before, after))
+    host_before = median(run.host_s or 0.0 for run in before)
+    host_after = median(run.host_s or 0.0 for run in after)
     return (level(after) - max(host_after - host_before, 0.0)) / max(level(before), 1e-12)
 
 
@@ -90,7 +92,8 @@ def _slower(before: Runs, after: Runs, limits: Thresholds) -> list[str]:
         if is_block(name) and name not in on_host:
             ratio = _own_ratio(before[name], after[name])
         stands_out = ratio >= max(least, limits.together) or ratio / drift >= least
-        old, new = ([sample for run in side[name] for sample in run.samples] for side in (before, after))
+        old = [sample for run in before[name] for sample in run.samples]
+        new = [sample for run in after[name] for sample in run.samples]
         if stands_out and chance_of_no_shift(old, new) < _SIGNIFICANCE:
             found.append(name)
     return found
@@ -103,19 +106,24 @@ def as_runs(*measurements: Measurement) -> dict[str, tuple[Kernel, ...]]:
 
 def shifts(reference: Runs, *measurements: Measurement) -> tuple[tuple[Shift, ...], tuple[Shift, ...]]:
     """The kernels that are slower, and those that are faster, in every one of the measurements."""
-    limits, pooled = thresholds(measurements[0]), as_runs(*measurements)
+    limits = thresholds(measurements[0])
+    pooled = as_runs(*measurements)
     slower = set.intersection(*(set(_slower(reference, as_runs(item), limits)) for item in measurements))
     faster = set.intersection(*(set(_slower(as_runs(item), reference, limits)) for item in measurements))
     moved = [Shift(name, level(reference[name]), level(pooled[name])) for name in sorted(slower | faster)]
     moved.sort(key=lambda shift: -abs(math.log(shift.ratio)))
-    losses, gains = (tuple(item for item in moved if item.kernel in names) for names in (slower, faster))
+    losses = tuple(shift for shift in moved if shift.kernel in slower)
+    gains = tuple(shift for shift in moved if shift.kernel in faster)
     return losses, gains
 
 
 def block_shifts(reference: Runs, *measurements: Measurement) -> tuple[Shift, ...]:
     """Each block's least change over the measurements. None on the CPU, where a few percent cannot be told."""
-    pooled, found = as_runs(*measurements), []
-    for name in (name for name in pooled if is_block(name) and reference.get(name) and measurements[0].on_gpu):
+    pooled = as_runs(*measurements)
+    found = []
+    for name in pooled:
+        if not (is_block(name) and reference.get(name) and measurements[0].on_gpu):
+            continue
         before = level(reference[name])
         after = min((run.median_s for run in pooled[name]), key=lambda seconds: abs(seconds - before))
         waits = [run.bound == "host" for run in (*reference[name], *pooled[name])]

@@ -2,7 +2,7 @@
 
 Sources: its main.py at 005f17b, cuda_malloc.py at 258585e, comfy/cli_args.py, comfy/model_management.py at 0107981,
 its nodes.py, utils/extra_config.py and app/frontend_management.py at a125cd8 and 783545f,
- and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
+and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
 """
 
 from collections.abc import Iterable
@@ -26,22 +26,40 @@ from torchkeeper.knowledge.apps.settings import ALLOCATOR, VISIBLE_CUDA, VISIBLE
 from torchkeeper.knowledge.tables import numbers
 
 MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
-VIDEO_WORKAROUND, VIDEO_WORKAROUND_IN_LOG = "video-workaround", "working around nvidia conv3d memory bug"
-_ONLY_CARD, _FIRST_CARD = "--cuda-device", "--default-device"
-_WHITELIST, _WITH_MANAGER = "--whitelist-custom-nodes", ("--enable-manager", "--enable-manager-legacy-ui")
-_ALLOCATOR_ON, _ALLOCATOR_OFF = "--cuda-malloc", "--disable-cuda-malloc"
+VIDEO_WORKAROUND = "video-workaround"
+VIDEO_WORKAROUND_IN_LOG = "working around nvidia conv3d memory bug"
+_ONLY_CARD = "--cuda-device"
+_FIRST_CARD = "--default-device"
+_WHITELIST = "--whitelist-custom-nodes"
+_WITH_MANAGER = ("--enable-manager", "--enable-manager-legacy-ui")
+_ALLOCATOR_ON = "--cuda-malloc"
+_ALLOCATOR_OFF = "--disable-cuda-malloc"
 _MEMORY_CODE = "comfy/model_management.py"
 _OLDER_CHIPS = (
-    *("gfx803", "gfx900", "gfx906", "gfx1010", "gfx1011", "gfx1012", "gfx1030", "gfx1031", "gfx1032"),
-    *("gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+    "gfx803",
+    "gfx900",
+    "gfx906",
+    "gfx1010",
+    "gfx1011",
+    "gfx1012",
+    "gfx1030",
+    "gfx1031",
+    "gfx1032",
+    "gfx1033",
+    "gfx1034",
+    "gfx1035",
+    "gfx1036",
 )
-_FAST, _AUTOTUNE = "--fast", "--fast=autotune"
+_FAST = "--fast"
+_AUTOTUNE = "--fast=autotune"
 
 
 def _read_fast(following: Iterable[str]) -> tuple[str, ...]:
     """With no feature named, --fast turns them all on."""
     named = list(takewhile(lambda word: word[:1].isalpha(), following))
-    return (_FAST,) if not named else (_AUTOTUNE,) if "autotune" in named else ()
+    if not named:
+        return (_FAST,)
+    return (_AUTOTUNE,) if "autotune" in named else ()
 
 
 def _read_whitelist(following: Iterable[str]) -> tuple[str, ...]:
@@ -65,12 +83,12 @@ def _own_settings(setup: Setup) -> OwnSettings:
     advice = f"Add {_ALLOCATOR_OFF} to ComfyUI's launch options"
     advice += f", in place of {_ALLOCATOR_ON}." if _ALLOCATOR_ON in setup.options else "."
     return OwnSettings(
-        {VISIBLE_CUDA: str(setup.first_discrete)} if skips_igpu else {},
-        {"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1", **chosen},
-        {ALLOCATOR: "expandable_segments:True"} if "no-expandable-segments" in setup.traits else {},
-        f"{option} {value}" if chosen else None,
-        VISIBLE_CUDA if skips_igpu else None,
-        advice if _uses_async_allocator(setup) else None,
+        defaults={VISIBLE_CUDA: str(setup.first_discrete)} if skips_igpu else {},
+        sets={"TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1", **chosen},
+        strips={ALLOCATOR: "expandable_segments:True"} if "no-expandable-segments" in setup.traits else {},
+        card_option=f"{option} {value}" if chosen else None,
+        asks_torch_for=VISIBLE_CUDA if skips_igpu else None,
+        allocator_advice=advice if _uses_async_allocator(setup) else None,
     )
 
 
@@ -80,7 +98,12 @@ APP = App(
     markers=(("main.py", "comfy"), ("ComfyUI/main.py",), ("custom_nodes", "models")),
     entry_scripts=("main.py",),
     environment_folders=(
-        *("python_embeded", "python_standalone", "python_env", "env", "ComfyUI/.venv", "ComfyUI/venv"),
+        "python_embeded",
+        "python_standalone",
+        "python_env",
+        "env",
+        "ComfyUI/.venv",
+        "ComfyUI/venv",
         "dlbackend/comfy/python_embeded",
     ),
     portable_layout=("main.py", "../python_embeded"),
@@ -143,8 +166,20 @@ APP = App(
         "main.py",
         folders=("", "ComfyUI"),
         modules=(
-            *("app", "comfy", "comfy_api", "comfy_api_nodes", "comfy_config", "comfy_execution", "comfy_extras"),
-            *("comfyui_version", "execution", "folder_paths", "latent_preview", "node_helpers", "nodes", "server"),
+            "app",
+            "comfy",
+            "comfy_api",
+            "comfy_api_nodes",
+            "comfy_config",
+            "comfy_execution",
+            "comfy_extras",
+            "comfyui_version",
+            "execution",
+            "folder_paths",
+            "latent_preview",
+            "node_helpers",
+            "nodes",
+            "server",
         ),
         other_modules=("api_server", "cuda_malloc", "middleware", "protocol", "utils"),
         late_imports=(

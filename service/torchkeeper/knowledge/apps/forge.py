@@ -18,7 +18,8 @@ from torchkeeper.knowledge.apps.profile import (
 from torchkeeper.knowledge.apps.settings import VISIBLE_CUDA, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers
 
-_CARD_OPTION, _ALLOCATOR_ON = "--gpu-device-id", "--cuda-malloc"
+_CARD_OPTION = "--gpu-device-id"
+_ALLOCATOR_ON = "--cuda-malloc"
 
 
 def _own_settings(setup: Setup) -> OwnSettings:
@@ -26,7 +27,7 @@ def _own_settings(setup: Setup) -> OwnSettings:
     is_async = _ALLOCATOR_ON in setup.options and numbers(setup.torch.version) >= (2,) and not setup.has_old_card
     return OwnSettings(
         sets={VISIBLE_CUDA: card} if card else {},
-        card_option=card and f"{_CARD_OPTION} {card}",
+        card_option=f"{_CARD_OPTION} {card}" if card else None,
         allocator_advice=f"Take {_ALLOCATOR_ON} out of Forge's launch options." if is_async else None,
     )
 

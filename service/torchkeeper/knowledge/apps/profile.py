@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from torchkeeper.knowledge.apps.settings import ChipSetting, OwnSettings, Setup
 
 # Traits that rules ask about. One that is named after an AMD chip says that MIOpen stays on for that chip.
-MIOPEN_OFF, HAS_MIOPEN_SWITCH = "miopen-off", "miopen-switch"
+MIOPEN_OFF = "miopen-off"
+HAS_MIOPEN_SWITCH = "miopen-switch"
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,9 @@ def _own_settings(setup: Setup) -> OwnSettings:
         return own
     defaults = {"MIOPEN_FIND_MODE": "2", "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": "1"}
     number = int(own.card_option.split()[1]) if own.card_option else setup.first_discrete
-    chips = [card.gfx or "" for card in setup.cards[number : number + 1] if setup.platform != "windows"]
-    defaults |= next((setting.variables for setting in _OVERRIDES if setting.fits(chips)), {})
+    if setup.platform != "windows":
+        chips = [card.gfx or "" for card in setup.cards[number : number + 1]]
+        defaults |= next((setting.variables for setting in _OVERRIDES if setting.fits(chips)), {})
     if own.card_option or len(setup.cards) < 2:
         return replace(own, defaults=defaults)
     asked = VISIBLE_HIP if setup.platform == "windows" else None
@@ -54,14 +55,26 @@ APP = App(
             replace(a1111.CODE.nodes[-1], off_by=("all", "user", "--safe"), moved_by="--extensions-dir"),
         ),
         always_off=(
-            *("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "a1111-sd-webui-lycoris", "Lora"),
-            *("sd-webui-animatediff", "stable-diffusion-webui-rembg", "sd-extension-framepack"),
-            *("sd-extension-nudenet", "sd-extension-promptgen"),
+            "sd-webui-controlnet",
+            "multidiffusion-upscaler-for-automatic1111",
+            "a1111-sd-webui-lycoris",
+            "Lora",
+            "sd-webui-animatediff",
+            "stable-diffusion-webui-rembg",
+            "sd-extension-framepack",
+            "sd-extension-nudenet",
+            "sd-extension-promptgen",
         ),
         settings_option="--config",
         launcher_provides=(
-            *("torch", "torchvision", "gradio", "transformers", "diffusers", "compel"),
-            *("onnx", "onnxruntime"),
+            "torch",
+            "torchvision",
+            "gradio",
+            "transformers",
+            "diffusers",
+            "compel",
+            "onnx",
+            "onnxruntime",
         ),
         skips_installing=("--skip-all", "--skip-requirements"),
     ),

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from torchkeeper.model import Gpu, Platform, TorchBuild
 
-VISIBLE_CUDA, VISIBLE_HIP = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
+VISIBLE_CUDA = "CUDA_VISIBLE_DEVICES"
+VISIBLE_HIP = "HIP_VISIBLE_DEVICES"
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 # ComfyUI and Forge keep the asynchronous allocator off on these: Maxwell cards, and two GTX 16 cards.

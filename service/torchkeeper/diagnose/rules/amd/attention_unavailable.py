@@ -2,7 +2,8 @@
 
 from torchkeeper.diagnose.offers.hook import set_defaults
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, slow_start_in
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import slow_start_in
 from torchkeeper.diagnose.speed import rating
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
@@ -21,7 +22,8 @@ def judge(facts: Facts) -> Judgement:
     if card is None or not (tried or line):
         return UNKNOWN
     chip_wheels = [name for name in facts.fingerprint.packages if name.startswith("amd-torch-device-gfx")]
-    if len(chip_wheels) == 1:
+    lacks_family_wheel = len(chip_wheels) == 1
+    if lacks_family_wheel:
         fix = manual(
             "Add AMD's wheel for your chip family",
             f"{chip_wheels[0]} is installed without its family's wheel, such as amd-torch-device-gfx11.",
@@ -32,8 +34,9 @@ def judge(facts: Facts) -> Judgement:
     else:
         fix = manual("Update torch", "Newer ROCm builds of torch have fast attention for more cards.")
     is_measured = any(item.part == "attention" and item.is_certain for item in rating.assess(facts).shortfalls)
+    has_sure_fix = lacks_family_wheel or fix.safety != "manual"
     return Finding(
-        "info" if fix.safety == "manual" and len(chip_wheels) != 1 and not is_measured else "warning",
+        "warning" if has_sure_fix or is_measured else "info",
         f"Fast attention does not work on your {card.name}",
         "Models are slower and need much more video memory.",
         (line or "Flash and memory-efficient attention both failed when they were tried.",),

@@ -1,7 +1,8 @@
 """torch prefers hipBLASLt on a card that it does not serve."""
 
 from torchkeeper.diagnose.offers.hook import set_defaults
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 

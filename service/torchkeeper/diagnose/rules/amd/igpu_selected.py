@@ -2,7 +2,8 @@
 
 from torchkeeper.diagnose.offers.hook import set_defaults
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import amd, fact_queries
 from torchkeeper.model import Facts, Finding
 
@@ -10,7 +11,8 @@ from torchkeeper.model import Facts, Finding
 def judge(facts: Facts) -> Judgement:
     if fact_queries.backend(facts) != "rocm":
         return PASS if fact_queries.backend(facts) else UNKNOWN
-    gpus, variables = fact_queries.cards(facts, "amd"), fact_queries.variables(facts)
+    gpus = fact_queries.cards(facts, "amd")
+    variables = fact_queries.variables(facts)
     discrete = next(
         (index for index, gpu in enumerate(gpus) if not gpu.integrated and fact_queries.is_usable(gpu)), None
     )

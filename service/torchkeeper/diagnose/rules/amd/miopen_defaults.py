@@ -1,8 +1,10 @@
 """MIOpen's default settings are slow with this build."""
 
 from torchkeeper.diagnose.offers.miopen import miopen_trial
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, slow_start_in
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import slow_start_in
 from torchkeeper.knowledge import amd, fact_queries
+from torchkeeper.knowledge.apps.comfyui import MIOPEN_SWITCH
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import duration
 
@@ -10,12 +12,14 @@ _LONG_SEARCH_S = 10.0
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, card, variables = facts.fingerprint.torch, fact_queries.torch_card(facts), fact_queries.variables(facts)
+    torch = facts.fingerprint.torch
+    card = fact_queries.torch_card(facts)
+    variables = fact_queries.variables(facts)
     if torch is None or torch.backend != "rocm":
         return PASS if fact_queries.backend(facts) else UNKNOWN
     if card is None or card.gfx is None or fact_queries.may_be_set(facts, "PYTORCH_MIOPEN_SUGGEST_NHWC"):
         return UNKNOWN
-    is_off = amd.app_disables_miopen(facts, card.gfx) and variables.get(amd.MIOPEN_SWITCH, "1") != "1"
+    is_off = amd.app_disables_miopen(facts, card.gfx) and variables.get(MIOPEN_SWITCH, "1") != "1"
     if is_off or "PYTORCH_MIOPEN_SUGGEST_NHWC" in variables:
         return PASS
     kernels = facts.measurement.kernels if facts.measurement else {}

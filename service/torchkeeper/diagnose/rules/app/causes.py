@@ -9,8 +9,17 @@ from torchkeeper.model import Facts, Finding, Part
 
 # Findings about torch's stack that make an import fail.
 _OF_THE_STACK = (
-    *("python-changed", "nvidia-wheels-overlap", "install-damaged", "torch-missing", "torch-shadowed", "vc-runtime"),
-    *("library-shadowed", "cudnn-incompatible", "numpy-abi", "companion-mismatch", "torch-broken"),
+    "python-changed",
+    "nvidia-wheels-overlap",
+    "install-damaged",
+    "torch-missing",
+    "torch-shadowed",
+    "vc-runtime",
+    "library-shadowed",
+    "cudnn-incompatible",
+    "numpy-abi",
+    "companion-mismatch",
+    "torch-broken",
 )
 
 
@@ -25,24 +34,34 @@ def _is_held_up_by_torch(facts: Facts, part: Part) -> bool:
     return torch_fails and part.kind == "app" and bool(part.culprits)
 
 
+def _follows_from(facts: Facts, symptom: Finding, failing: Sequence[Part], cause: Finding) -> bool:
+    if symptom.severity == "error" and cause.severity != "error":
+        return False
+    is_torch_broken = cause.rule == "torch-broken"
+    return all(_fails_in_stack(part) or (is_torch_broken and _is_held_up_by_torch(facts, part)) for part in failing)
+
+
 def with_causes(facts: Facts, findings: Sequence[Finding]) -> list[Finding]:
     """Both findings stay, so that either can be fixed by name."""
     if facts.app_check is None:
         return list(findings)
+    app = facts.app_check.app
     parts = {part.id: part for part in facts.app_check.parts}
     by_rule = {finding.rule: finding for finding in findings}
-    cause = next((item.rule for item in findings if item.rule in _OF_THE_STACK and item.severity != "info"), None)
-    for symptom in (item for item in findings if set(item.parts) & parts.keys() and item.severity != "info"):
-        is_fatal, own = symptom.severity == "error", [parts[key] for key in symptom.parts]
-        is_tied = all(
-            _fails_in_stack(part) or (cause == "torch-broken" and _is_held_up_by_torch(facts, part)) for part in own
-        )
-        if cause and (by_rule[cause].severity == "error" or not is_fatal) and is_tied:
-            known, lead = by_rule[cause], symptom.title.partition(": ")[0]
-            by_rule[cause] = replace(known, effect=f"{lead}. {known.effect}", parts=(*known.parts, *symptom.parts))
-            by_rule[symptom.rule] = replace(symptom, follows_from=cause)
-        elif (unmet := by_rule.get("requirements-unmet")) and not is_fatal and facts.app_check.app:
-            blamed = {name for part in own for name in part.culprits}
-            if {item.name for item in facts.app_check.app.unmet} <= blamed:
+    problems = [finding for finding in findings if finding.severity != "info"]
+    cause = next((finding for finding in problems if finding.rule in _OF_THE_STACK), None)
+    for symptom in problems:
+        if parts.keys().isdisjoint(symptom.parts):
+            continue
+        failing = [parts[key] for key in symptom.parts]
+        unmet = by_rule.get("requirements-unmet")
+        if cause and _follows_from(facts, symptom, failing, cause):
+            what_fails = symptom.title.partition(": ")[0]
+            cause = replace(cause, effect=f"{what_fails}. {cause.effect}", parts=(*cause.parts, *symptom.parts))
+            by_rule[cause.rule] = cause
+            by_rule[symptom.rule] = replace(symptom, follows_from=cause.rule)
+        elif unmet and app and symptom.severity != "error":
+            blamed = {name for part in failing for name in part.culprits}
+            if {item.name for item in app.unmet} <= blamed:
                 by_rule[unmet.rule] = replace(unmet, follows_from=symptom.rule)
     return list(by_rule.values())

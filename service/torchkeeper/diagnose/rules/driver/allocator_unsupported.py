@@ -2,19 +2,24 @@
 
 from torchkeeper.diagnose.offers.hook import drop_variables
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+
+
+def _is_on_by_default(facts: Facts) -> bool:
+    """In a pasted log. ComfyUI turns it on by default, and its device line says if it did not."""
+    if not facts.is_from_log or facts.app != "comfyui" or facts.fingerprint.zluda:
+        return False
+    return " : native" not in facts.log and "--disable-cuda-malloc" not in facts.launch.app_options
 
 
 def judge(facts: Facts) -> Judgement:
     tried = facts.probe.failure("allocator") if facts.probe else None
     line = tried.message if tried else fact_queries.known_line(facts, "allocator-unsupported")
     chosen = [name for name, value in fact_queries.variables(facts).items() if "cudaMallocAsync" in value]
-    # ComfyUI turns it on by default, and its device line says if it did not.
-    is_default = facts.is_from_log and facts.app == "comfyui" and " : native" not in facts.log
-    is_default = is_default and not facts.fingerprint.zluda and "--disable-cuda-malloc" not in facts.launch.app_options
-    if line is None or not (tried or chosen or is_default or "cudaMallocAsync" in facts.log):
+    if line is None or not (tried or chosen or _is_on_by_default(facts) or "cudaMallocAsync" in facts.log):
         return PASS if facts.probe else UNKNOWN
     by_app = fact_queries.own_settings(facts).allocator_advice
     by_option = manual("Turn the allocator off", by_app or "Add --disable-cuda-malloc to ComfyUI's launch options.")

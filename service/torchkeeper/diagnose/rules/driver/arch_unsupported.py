@@ -5,10 +5,12 @@ import re
 from torchkeeper.diagnose.offers.build import right_build
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use, kernel_coverage
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import amd, fact_queries
 from torchkeeper.knowledge.architectures import Coverage
 from torchkeeper.model import Facts, Finding, Gpu
+from torchkeeper.wording import nonempty
 
 
 def _amd_coverage(facts: Facts, card: Gpu | None) -> Coverage | None:
@@ -30,7 +32,9 @@ def _outside_range(facts: Facts, card: Gpu | None) -> str | None:
     found = re.search(r"\((\d{1,2})\.(\d)\) - \((\d{1,2})\.\d\)", line or "")
     if found is None or card is None or card.capability is None:
         return None
-    return line if card.capability < (int(found[1]), int(found[2])) or card.capability[0] > int(found[3]) else None
+    lowest = (int(found[1]), int(found[2]))
+    highest_major = int(found[3])
+    return line if card.capability < lowest or card.capability[0] > highest_major else None
 
 
 def _no_kernel_image(facts: Facts) -> str | None:
@@ -39,7 +43,7 @@ def _no_kernel_image(facts: Facts) -> str | None:
     return None if line and re.search("flash-attention|bitsandbytes", line) else line
 
 
-def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str | None:
+def _torchs_complaint(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str | None:
     """What torch itself said about the card, unless its list of code says otherwise."""
     torch = facts.fingerprint.torch
     list_was_read = bool((facts.probe and facts.probe.archs) or (torch and torch.archs))
@@ -51,13 +55,13 @@ def _own_word(facts: Facts, card: Gpu | None, covered: Coverage | None) -> str |
     may_lack_code = facts.log and card and card.gfx not in (None, "gfx1030", "gfx1100") and covered != "native"
     if may_lack_code and (line := fact_queries.known_line(facts, "arch-unsupported", "hip")):
         return line
-    # torch's warnings take no account of PTX, and in an app's log the error may be an extension's.
-    warned = (
-        None
-        if covered == "ptx"
-        else fact_queries.known_line(facts, "arch-unsupported", "warning") or _outside_range(facts, card)
-    )
-    return warned or (None if covered == "native" and facts.log else _no_kernel_image(facts))
+    if covered != "ptx":  # torch's warnings take no account of PTX
+        warning = fact_queries.known_line(facts, "arch-unsupported", "warning") or _outside_range(facts, card)
+        if warning:
+            return warning
+    if covered == "native" and facts.log:
+        return None  # in an app's log the error may be an extension's
+    return _no_kernel_image(facts)
 
 
 def _extension(facts: Facts, card: Gpu) -> Finding | None:
@@ -85,27 +89,35 @@ def _extension(facts: Facts, card: Gpu) -> Finding | None:
     )
 
 
+def _torch_lacks_code(facts: Facts, card: Gpu | None, complaint: str | None) -> Finding:
+    # Built-in graphics were never going to do the work.
+    is_no_loss = card and card.integrated and not fact_queries.is_usable(card) and not complaint
+    error = "a HIP error" if fact_queries.backend(facts) == "rocm" else '"no kernel image is available"'
+    about_card = kernel_coverage.evidence(card, "torch", fact_queries.torch_archs(facts)) if card else ()
+    return Finding(
+        "info" if is_no_loss else "error",
+        f"This torch has no code for your {card.name if card else 'graphics card'}",
+        f"The card is found, but the first job crashes or fails with {error}.",
+        nonempty(*about_card, complaint),
+        (right_build(facts, card),),
+        basis=f"{card and card.name} {fact_queries.torch_name(facts)}",
+        covers=(*NO_GPU, "cudnn-outdated", "cudnn-incompatible", "companion-mismatch", "ptx-jit", "miopen-crash"),
+    )
+
+
 def judge(facts: Facts) -> Judgement:
-    backend, card = fact_queries.backend(facts), fact_queries.torch_card(facts)
+    backend = fact_queries.backend(facts)
+    card = fact_queries.torch_card(facts)
     if backend in ("cpu", "xpu") or facts.fingerprint.zluda or gpu_use.is_declined(facts):
         return PASS
     covered = _amd_coverage(facts, card) if backend == "rocm" else kernel_coverage.of_torch(facts)
     ran = facts.probe is not None and facts.probe.gpu_available and "kernel:launch" in facts.probe.passed
-    line = _own_word(facts, card, covered)
-    if line or (covered == "none" and not ran):
-        return Finding(
-            # Built-in graphics were never going to do the work.
-            "info" if card and card.integrated and not fact_queries.is_usable(card) and not line else "error",
-            f"This torch has no code for your {card.name if card else 'graphics card'}",
-            'The card is found, but the first job crashes or fails with "no kernel image is available".'
-            if backend != "rocm"
-            else "The card is found, but the first job crashes or fails with a HIP error.",
-            lines(*(kernel_coverage.evidence(card, "torch", fact_queries.torch_archs(facts)) if card else ()), line),
-            (right_build(facts, card),),
-            basis=f"{card and card.name} {fact_queries.torch_name(facts)}",
-            covers=(*NO_GPU, "cudnn-outdated", "cudnn-incompatible", "companion-mismatch", "ptx-jit", "miopen-crash"),
-        )
-    return (card and _extension(facts, card)) or (PASS if covered or ran else UNKNOWN)
+    complaint = _torchs_complaint(facts, card, covered)
+    if complaint or (covered == "none" and not ran):
+        return _torch_lacks_code(facts, card, complaint)
+    if card and (finding := _extension(facts, card)):
+        return finding
+    return PASS if covered or ran else UNKNOWN
 
 
 RULE = Rule("arch-unsupported", judge, restorable=True)

@@ -2,9 +2,11 @@
 
 from torchkeeper.diagnose.offers.build import right_build
 from torchkeeper.diagnose.rules import gpu_use
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 
 def judge(facts: Facts) -> Judgement:
@@ -22,7 +24,7 @@ def judge(facts: Facts) -> Judgement:
         "error" if facts.app or line else "warning",
         f"torch cannot use your {card.name if card else 'graphics card'}: it is the CPU-only build",
         'The app stops with "Torch not compiled with CUDA enabled", or runs many times slower.',
-        lines(f"{fact_queries.torch_name(facts)} has no GPU support.", line),
+        nonempty(f"{fact_queries.torch_name(facts)} has no GPU support.", line),
         (right_build(facts, card),),
         basis=card.name if card else "",
         covers=(*NO_GPU, "companion-mismatch"),

@@ -1,7 +1,8 @@
 """The NVIDIA driver's parts are of different versions."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 
@@ -9,12 +10,10 @@ from torchkeeper.model import Facts, Finding
 def judge(facts: Facts) -> Judgement:
     if fact_queries.backend(facts) not in ("cuda", None):
         return PASS
-    reported = (facts.hardware.driver_error or "") if facts.hardware else ""
-    line = (
-        f"The driver answers: {reported}"
-        if "mismatch" in reported.lower()
-        else fact_queries.known_line(facts, "driver-mismatch")
-    )
+    reported = facts.hardware.driver_error if facts.hardware else None
+    line = fact_queries.known_line(facts, "driver-mismatch")
+    if reported and "mismatch" in reported.lower():
+        line = f"The driver answers: {reported}"
     if line is None:
         return PASS if facts.hardware else UNKNOWN
     still_works = facts.probe is not None and facts.probe.gpu_available and not fact_queries.core_failures(facts)

@@ -3,14 +3,17 @@
 from torchkeeper.diagnose.offers.build import fitting_builds, install_build
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use, kernel_coverage
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.architectures import driver_floor, driver_runs
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, hardware = facts.fingerprint.torch, facts.hardware
+    torch = facts.fingerprint.torch
+    hardware = facts.hardware
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
     line = fact_queries.known_line(facts, "driver-too-old")
@@ -19,7 +22,8 @@ def judge(facts: Facts) -> Judgement:
     cuda = torch.cuda if torch else None
     runs = driver_runs(cuda, hardware, facts.platform) if cuda and hardware else None
     # Without any driver, CUDA gives the same "insufficient" error.
-    if runs is not False and not (line and (facts.log or (hardware and hardware.driver))):
+    is_reported = line and (facts.log or (hardware and hardware.driver))
+    if runs is not False and not is_reported:
         return PASS if runs else UNKNOWN
     floor = driver_floor(cuda, facts.platform) if cuda else None
     update = manual(
@@ -35,7 +39,7 @@ def judge(facts: Facts) -> Judgement:
         "error",
         "The NVIDIA driver is too old for this torch",
         "torch cannot use the card: the app fails, or runs very slowly on the CPU.",
-        lines(
+        nonempty(
             f"torch is built for CUDA {cuda}, which needs driver {floor} or later." if floor else None,
             f"The driver is {hardware.driver}." if hardware and hardware.driver else None,
             line,

@@ -2,13 +2,16 @@
 
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 
 def judge(facts: Facts) -> Judgement:
-    backend, card = fact_queries.backend(facts), fact_queries.torch_card(facts)
+    backend = fact_queries.backend(facts)
+    card = fact_queries.torch_card(facts)
     available = gpu_use.is_available(facts)
     if backend == "cpu" or facts.fingerprint.zluda or available or gpu_use.is_declined(facts):
         return PASS
@@ -28,7 +31,11 @@ def judge(facts: Facts) -> Judgement:
         "error",
         f"torch cannot reach your {card.name if card else 'graphics card'}",
         "The app stops, or runs very slowly on the CPU.",
-        lines("torch reports that no card is available." if unseen else None, line, error and f"The driver: {error}"),
+        nonempty(
+            "torch reports that no card is available." if unseen else None,
+            line,
+            f"The driver: {error}" if error else None,
+        ),
         (manual("Restart the PC", *steps),),
         covers=NO_GPU,
     )

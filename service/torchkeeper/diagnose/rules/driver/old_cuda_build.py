@@ -2,14 +2,16 @@
 
 from torchkeeper.diagnose.offers.build import fitting_builds, install_build
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, card = facts.fingerprint.torch, fact_queries.torch_card(facts)
+    torch = facts.fingerprint.torch
+    card = fact_queries.torch_card(facts)
     line = fact_queries.known_line(facts, "old-cuda-build")
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
@@ -25,7 +27,7 @@ def judge(facts: Facts) -> Judgement:
         "Quantised models would be faster with a CUDA 13 build of torch",
         "int8 and fp8 models can take twice as long. Other models are not affected. "
         "Extensions such as SageAttention need installing again after the move.",
-        lines(f"torch {torch.version} is built for CUDA {torch.cuda}; ComfyUI's fast kernels need 13.", line),
+        nonempty(f"torch {torch.version} is built for CUDA {torch.cuda}; ComfyUI's fast kernels need 13.", line),
         (install_build(facts, builds) if builds else by_hand,),
         basis=torch.version,
     )

@@ -2,9 +2,11 @@
 
 from torchkeeper.diagnose.offers.build import right_build
 from torchkeeper.diagnose.rules import kernel_coverage
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 _DEFAULT_CACHE_BYTES = 2**30
 
@@ -21,7 +23,8 @@ def _cache_line(variables: dict[str, str]) -> str | None:
 def judge(facts: Facts) -> Judgement:
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
-    card, covered = fact_queries.torch_card(facts), kernel_coverage.of_torch(facts)
+    card = fact_queries.torch_card(facts)
+    covered = kernel_coverage.of_torch(facts)
     package = "torch" if covered == "ptx" else kernel_coverage.extension_with(facts, "ptx")
     if card is None or package is None:
         return PASS if covered else UNKNOWN
@@ -32,7 +35,7 @@ def judge(facts: Facts) -> Judgement:
         f"{package} has no ready-made code for your {card.name}",
         "The first run may seem frozen for up to half an hour while the driver compiles older code (PTX), "
         "and that code misses your card's optimisations.",
-        lines(*kernel_coverage.evidence(card, package, archs), _cache_line(fact_queries.variables(facts))),
+        nonempty(*kernel_coverage.evidence(card, package, archs), _cache_line(fact_queries.variables(facts))),
         (right_build(facts, card),) if is_torch else kernel_coverage.extension_fixes(facts, package),
         basis=f"{card.name} {archs}",
         covers=(*NO_GPU, "cudnn-outdated") if is_torch else (),

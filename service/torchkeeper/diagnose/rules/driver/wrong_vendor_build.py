@@ -2,13 +2,16 @@
 
 from torchkeeper.diagnose.offers.build import right_build
 from torchkeeper.diagnose.rules import gpu_use
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, hardware = facts.fingerprint.torch, facts.hardware
+    torch = facts.fingerprint.torch
+    hardware = facts.hardware
     vendor = fact_queries.VENDOR_OF.get(fact_queries.backend(facts))
     if torch is None or torch.backend is None or hardware is None:
         return UNKNOWN
@@ -20,12 +23,13 @@ def judge(facts: Facts) -> Judgement:
     has_own = any(not gpu.integrated or fact_queries.is_usable(gpu) for gpu in fact_queries.cards(facts, vendor))
     if has_own or (vendor == "nvidia" and (hardware.driver or hardware.driver_error)):
         return PASS
-    made_for, owned = fact_queries.VENDOR_NAMES[vendor], fact_queries.VENDOR_NAMES[card.vendor]
+    made_for = fact_queries.VENDOR_NAMES[vendor]
+    owned = fact_queries.VENDOR_NAMES[card.vendor]
     return Finding(
         "error",
         f"This torch is made for {made_for} cards, but yours is {owned}",
         "The app finds no card and stops, or runs very slowly on the CPU.",
-        lines(
+        nonempty(
             f"This is {fact_queries.torch_name(facts)}.",
             f"The card is {card.name}.",
             fact_queries.known_line(facts, "wrong-vendor-build"),

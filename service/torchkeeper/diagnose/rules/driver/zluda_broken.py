@@ -1,7 +1,8 @@
 """ZLUDA, which runs CUDA builds on AMD cards, is there but failing."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 

@@ -1,9 +1,10 @@
-"""One error as the kinds see it, and what they answer."""
+"""One pasted error with its surroundings (a Case), and why it happened (a Cause)."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from torchkeeper.knowledge.apps import APPS, profile_of
 from torchkeeper.knowledge.apps.profile import App
@@ -11,6 +12,10 @@ from torchkeeper.knowledge.lacks import Lack, lack_in
 from torchkeeper.knowledge.module_names import is_generic, package_name, package_of
 from torchkeeper.model import AppCheck, Crash, Facts, Fix, Frame, Part, Pasted, Raised
 from torchkeeper.wording import one_line
+
+UNEXPLAINED = "unexplained-error"
+HARMLESS = "harmless-error"
+UNNAMED_PACKAGE = "a package"
 
 
 @dataclass(frozen=True)
@@ -21,14 +26,14 @@ class Cause:
     evidence: tuple[str, ...] = ()
     effect: str = ""
     is_note: bool = False
-    follows: bool = False  # it is worth telling only if the text shows nothing else
+    is_symptom: bool = False  # it is worth reporting only if the text shows nothing else
     is_guess: bool = False  # a finding about torch's stack knows better
 
 
 def package_at(frame: Frame) -> str:
     """The name under which pip knows an installed module. Most are spelt alike."""
     inner = ".".join(re.split(r"[\\/]", frame.file[len(frame.folder) :].strip("\\/"))[:2])
-    return package_of(inner) or package_of(frame.name) or package_name(frame.name.strip("_")) or "a package"
+    return package_of(inner) or package_of(frame.name) or package_name(frame.name.strip("_")) or UNNAMED_PACKAGE
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,12 @@ class Case:
 
     def user_of(self, package: str) -> Frame | None:
         """The innermost code that is not that package's own."""
-        others = (frame for frame in reversed(self.code) if frame.owner != "package" or package_at(frame) != package)
-        return next(others, None) if self.code and self.raiser is not self.crash.node else self.crash.node
+        if not self.code or self.raiser is self.crash.node:
+            return self.crash.node
+        for frame in reversed(self.code):
+            if frame.owner != "package" or package_at(frame) != package:
+                return frame
+        return None
 
     def name_of(self, frame: Frame | None) -> str:
         if frame and frame.owner == "package":
@@ -109,16 +118,20 @@ class Case:
         frames = [frame for frame in (*self.error.frames, self.crash.node) if frame and frame.owner in ("app", "node")]
         names = {_bare(name) for frame in frames for name in frame.path[-5:]}
         importer = self.raiser.path[-1] if self.raiser else ""
-        names -= {_bare(importer)} if importer.endswith(".py") else set()  # groq.py may well wrap the package groq
+        if importer.endswith(".py"):
+            names.discard(_bare(importer))  # groq.py may well wrap the package groq
         return self.is_apps_module(top) or is_generic(top) or not top.isidentifier() or _bare(top) in names
 
 
-Told = tuple[Case, Cause]
+class Explanation(NamedTuple):
+    case: Case
+    cause: Cause
 
 
 def _bare(name: str) -> str:
     return re.sub(r"\.py$|[-_]", "", name.lower())
 
 
-def present(fixes: Iterable[Fix | None]) -> tuple[Fix, ...]:
+def distinct_fixes(fixes: Iterable[Fix | None]) -> tuple[Fix, ...]:
+    """Without the Nones, and with no two under one heading."""
     return tuple({fix.summary: fix for fix in fixes if fix}.values())

@@ -4,7 +4,7 @@ import re
 
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.errors import remedies
-from torchkeeper.diagnose.rules.errors.case import Case, Cause, package_at, present
+from torchkeeper.diagnose.rules.errors.case import Case, Cause, distinct_fixes, package_at
 from torchkeeper.knowledge import signatures
 from torchkeeper.knowledge.module_names import BUILT_FOR_ONE_TORCH, package_of
 
@@ -21,17 +21,24 @@ def _package(case: Case) -> str | None:
     if case.code and case.code[-1].owner != "package" and not named:
         imported = re.search(r"while importing (\w{1,60})", case.error.message)
         return package_of(imported[1]) if imported else None
-    return package_at(frames[-1]) if frames else package_of(named[1]) if named else None
+    if frames:
+        return package_at(frames[-1])
+    return package_of(named[1]) if named else None
+
+
+def _missing_library(message: str) -> str | None:
+    found = _LIBRARY.search(message)
+    if found is None:
+        return None
+    return found[1] or found[2]
 
 
 def explain(case: Case) -> Cause | None:
     message = case.error.message
     if not signatures.compiled(signatures.pattern_of("library-missing")).search(message):
         return None
-    package, library = (
-        _package(case),
-        next(filter(None, found.groups())) if (found := _LIBRARY.search(message)) else None,
-    )
+    package = _package(case)
+    library = _missing_library(message)
     if package and package != "torch" and (package in BUILT_FOR_ONE_TORCH or _OF_TORCH.search(message)):
         reason = f"{package} was built for another torch or CUDA version"
         return Cause("package-misfit", reason, remedies.made_for_this_torch(case, package), is_guess=True)
@@ -43,22 +50,17 @@ def explain(case: Case) -> Cause | None:
             f"Install the build of {name} made for torch's CUDA version",
             f"The number in {library} is the CUDA or cuDNN version that this build wants. It has to be torch's.",
         )
-        return Cause(
-            "library-missing", reason, present((again, fits) if package == "torch" else (fits, again)), is_guess=True
-        )
+        fixes = distinct_fixes((again, fits) if package == "torch" else (fits, again))
+        return Cause("library-missing", reason, fixes, is_guess=True)
     if library:
+        reason = f"{name} needs {library}, which is not installed"
         system = manual(f"Install {library}", "It belongs to the system: use the system's package manager, not pip.")
-        return Cause(
-            "library-missing",
-            f"{name} needs {library}, which is not installed",
-            present((system, again)),
-            is_guess=True,
-        )
+        return Cause("library-missing", reason, distinct_fixes((system, again)), is_guess=True)
     runtime = manual(
         "Install Microsoft's Visual C++ runtime",
         "Download and run https://aka.ms/vs/17/release/vc_redist.x64.exe, then restart the PC.",
         "Never download single DLL files from other sites.",
     )
     is_windows = case.facts.platform == "windows" and not re.search(r"procedure|WinError (?:127|193)", message)
-    fixes = present((again, runtime if is_windows else None))
+    fixes = distinct_fixes((again, runtime if is_windows else None))
     return Cause("library-missing", f"a compiled part of {name} does not load", fixes, is_guess=True)

@@ -1,4 +1,4 @@
-"""Asks the kinds, in their order, about one error."""
+"""Tries each kind of cause on one error. A kind is a function from a Case to its Cause, or to None."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.commands import setting_line
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.errors import compiled, known, misfit, missing, own_code, remedies
-from torchkeeper.diagnose.rules.errors.case import Case, Cause, Told, present
+from torchkeeper.diagnose.rules.errors.case import UNEXPLAINED, Case, Cause, Explanation, distinct_fixes
 from torchkeeper.model import Crash, Facts, Raised
 
 _KINDS = (
@@ -33,41 +33,68 @@ def _unexplained(case: Case) -> Cause:
         f"Copy all that {case.app_name} printed, from its first line to the end of the error, and explain that.",
         "If the answer stays the same, send that text to the authors of the code named above.",
     )
-    reason = f"{who} raised an error" if who else "the cause is not known"
     if not case.error.line:
         reason = "the text does not give the error"
-    fixes = present((paste, remedies.update_the_code(case) if case.part.kind == "node" else None))
-    return Cause("unexplained-error", reason, fixes, is_note=True)
+    elif who:
+        reason = f"{who} raised an error"
+    else:
+        reason = "the cause is not known"
+    fixes = distinct_fixes((paste, remedies.update_the_code(case) if case.part.kind == "node" else None))
+    return Cause(UNEXPLAINED, reason, fixes, is_note=True)
 
 
-def _known(cases: Sequence[Case], kinds: Sequence[Callable[[Case], Cause | None]]) -> list[Told]:
-    return [(case, cause) for case in cases if (cause := next(filter(None, (kind(case) for kind in kinds)), None))]
+def _explained(cases: Sequence[Case], kinds: Sequence[Callable[[Case], Cause | None]]) -> list[Explanation]:
+    """Each case that a kind knows, with the answer of the first such kind."""
+    found = []
+    for case in cases:
+        for kind in kinds:
+            if cause := kind(case):
+                found.append(Explanation(case, cause))
+                break
+    return found
 
 
-def _with_user_site(case: Case, cause: Cause) -> Told:
+def _with_user_site(case: Case, cause: Cause) -> Explanation:
     """A package in the user's personal folder comes before the app's own, unless that folder is kept out."""
     frames = (frame for frame in reversed(case.error.frames) if frame.owner == "package")
     stray = next((frame for frame in frames if _USER_SITE.search(frame.folder)), None)
     if stray is None or cause.is_note or not (case.pasted.python and re.search(r"[\\/]", case.pasted.python)):
-        return case, cause
+        return Explanation(case, cause)
     line = setting_line(case.facts, "PYTHONNOUSERSITE", "1")
     keep_out = manual("Keep your personal packages out", f"Add this line near the top of the app's launcher: {line}")
     evidence = f"{case.name_of(stray)} was loaded from your personal packages folder, not from the app's own."
-    return case, replace(cause, fixes=(keep_out, *cause.fixes), evidence=(*cause.evidence, evidence))
+    return Explanation(case, replace(cause, fixes=(keep_out, *cause.fixes), evidence=(*cause.evidence, evidence)))
 
 
-def judge(facts: Facts, crash: Crash) -> Told:
-    cases = [Case(facts, crash, error) for error in crash.errors or (Raised("", ""),)]
-    # A message may go on in the next lines. Those count only where its first line says nothing that is known.
-    longer = [
-        replace(case, error=replace(case.error, message=glue.join([case.error.message, *lines]), more=""))
-        for case in cases
-        for glue in (" ", "")
-        if case.error.message and (lines := case.error.more.splitlines()[:4])
-    ]
-    told = _known(cases, _KINDS)
-    if all(cause.is_guess or cause.follows or cause.rule == "unexplained-error" for _, cause in told):
-        told += _known(longer, (known.explain,) if told else (known.explain, known.explain_symptom))
+def _with_next_lines(cases: Sequence[Case]) -> list[Case]:
+    """The cases whose message may go on in the next lines, joined to those with a space and without one."""
+    longer = []
+    for case in cases:
+        following = case.error.more.splitlines()[:4]
+        if not (case.error.message and following):
+            continue
+        for separator in (" ", ""):
+            message = separator.join([case.error.message, *following])
+            longer.append(replace(case, error=replace(case.error, message=message, more="")))
+    return longer
+
+
+def _doubts(cause: Cause) -> tuple[bool, bool, bool]:
+    """The ways in which a cause falls short of being the answer, the gravest first."""
+    return cause.is_symptom, cause.rule == UNEXPLAINED, cause.is_guess
+
+
+def judge(facts: Facts, crash: Crash) -> Explanation:
+    errors = crash.errors or (Raised("", ""),)
+    cases = [Case(facts, crash, error) for error in errors]
+    found = _explained(cases, _KINDS)
+    # The lines after a message count only where its first line says nothing certain.
+    if not found:
+        found = _explained(_with_next_lines(cases), (known.explain, known.explain_symptom))
+    elif all(any(_doubts(item.cause)) for item in found):
+        found += _explained(_with_next_lines(cases), (known.explain,))
+    if not found:
+        return Explanation(cases[0], _unexplained(cases[0]))
     # A chain's first link is the likeliest cause, but a later one may be the one that is known.
-    told.sort(key=lambda pair: (pair[1].follows, pair[1].rule == "unexplained-error", pair[1].is_guess))
-    return _with_user_site(*told[0]) if told else (cases[0], _unexplained(cases[0]))
+    best = min(found, key=lambda item: _doubts(item.cause))
+    return _with_user_site(best.case, best.cause)

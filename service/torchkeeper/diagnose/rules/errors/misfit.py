@@ -7,9 +7,9 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.build import fitting_builds, install_build
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.errors import own_code, remedies
-from torchkeeper.diagnose.rules.errors.case import Case, Cause, package_at, present
+from torchkeeper.diagnose.rules.errors.case import Case, Cause, distinct_fixes, package_at
 from torchkeeper.diagnose.rules.errors.remedies import TORCHS
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.module_names import CALLED, SHORT_NAMES, known_package, package_name, package_of
@@ -19,7 +19,8 @@ from torchkeeper.model import Conflict, Fix, Frame, Unmet
 from torchkeeper.wording import one_line
 
 _RULE = "package-misfit"
-_NAME, _NUMBER = r"[`'\"]?(?P<name>[A-Za-z][\w-]{1,60})[`'\"]?", r"v?(?P<number>\d{1,4}(?:\.\d{1,4}){1,3})"
+_NAME = r"[`'\"]?(?P<name>[A-Za-z][\w-]{1,60})[`'\"]?"
+_NUMBER = r"v?(?P<number>\d{1,4}(?:\.\d{1,4}){1,3})"
 _RANGE = r"(?P<range>(?:,? ?(?:[<>=!~]=|[<>]) ?\d[\w.*]{0,20}(?<!\.)){1,6})"
 _DEMANDS = tuple(
     re.compile(pattern, re.IGNORECASE)
@@ -40,74 +41,82 @@ def _torch_too_old(case: Case, user: str, wanted: str, first: str | None) -> Cau
     facts = case.facts
     builds = fitting_builds(facts, fact_queries.torch_card(facts)) if first and not facts.fingerprint.zluda else []
     builds = [build for build in builds if numbers(build) >= numbers(first)]
-    newer = install_build(facts, builds) if builds else None
+    newer = as_manual(facts, install_build(facts, builds)) if builds else None
     by_updater = manual(
         f"Update torch{f' to {first} or later' if first else ''}",
         f"Run {case.app_name}'s own installer or updater, which picks the build for your card.",
         "Do not use a plain pip install for torch: on Windows that brings the CPU-only build.",
     )
     evidence = f"{wanted} came with torch {first}." if first else f"This torch lacks {wanted}."
-    fixes = present((newer and as_manual(facts, newer), by_updater))
+    fixes = distinct_fixes((newer, by_updater))
     return Cause("torch-too-old", f"{fact_queries.torch_name(facts)} is too old for {user}", fixes, (evidence,))
 
 
-def _move_user(case: Case, user: Frame | None, mended: str | None = None) -> Fix | None:
+def _move_user(case: Case, user: Frame | None, mended: str | None = None) -> Fix:
+    """Updates the code that uses the package. From the release `mended` on, that code fits."""
+    if user and user.owner == "node":
+        return remedies.update_the_code(case)
     if user is None or user.owner != "package":
-        return remedies.update_the_code(case) if user and user.owner == "node" else remedies.apps_requirements(case)
+        return remedies.apps_requirements(case)
     name = package_at(user)
-    return remedies.install(case, f"Update {name}", name, f">={mended}") if mended else remedies.update(case, name)
+    if mended:
+        return remedies.install(case, f"Update {name}", name, f">={mended}")
+    return remedies.update(case, name)
+
+
+def _move_package(case: Case, boundary: Boundary) -> Fix:
+    """Takes the package to a release that has the name."""
+    package = boundary.package
+    if package in TORCHS:
+        step = f"That takes the torch made for it too. Use {case.app_name}'s own installer."
+        return manual(f"Move to {package} {boundary.added or boundary.before}", step)
+    way = "Update" if boundary.added else "Go back to an older"
+    move = remedies.install(case, f"{way} {package}", package, boundary.requirement.removeprefix(package))
+    if not boundary.removed:
+        return move
+    caution = f"Other packages may need the newer {package}. If pip says so, update it again."
+    return replace(move, steps=(*move.steps, caution))
 
 
 def _across_boundary(case: Case, boundary: Boundary) -> Cause:
     package = boundary.package
     user = case.user_of(package)
-    name, is_app = case.name_of(user) if user else "the code that uses it", user is not None and user.owner == "app"
+    name = case.name_of(user) if user else "the code that uses it"
+    is_app = user is not None and user.owner == "app"
     if boundary.added and package == "torch":
         return _torch_too_old(case, name, boundary.name, boundary.added)
-    way = "Update" if boundary.added else "Go back to an older"
-    move = remedies.install(case, f"{way} {package}", package, boundary.requirement.removeprefix(package))
-    if boundary.removed:
-        move = replace(
-            move, steps=(*move.steps, f"Other packages may need the newer {package}. If pip says so, update it again.")
-        )
-    if package in TORCHS:
-        release = f"{package} {boundary.added or boundary.before}"
-        move = manual(
-            f"Move to {release}", f"That takes the torch made for it too. Use {case.app_name}'s own installer."
-        )
+    move = _move_package(case, boundary)
     fixes: tuple[Fix | None, ...]
     if boundary.added:
         evidence = f"{boundary.name} came with {package} {boundary.added}."
         fixes = (remedies.apps_requirements(case) if is_app else None, move)
-        return Cause(_RULE, f"{package} is too old for {name}", present(fixes), (evidence,))
+        return Cause(_RULE, f"{package} is too old for {name}", distinct_fixes(fixes), (evidence,))
     evidence = f"{boundary.name} is in {package} {boundary.before}, and gone from {boundary.removed} on."
     mended = dict(boundary.mended).get(name)
     if mended:
         evidence += f" {name} does without it from {mended} on."
     # Other packages may need the newer one, so it goes back only if nothing better is known.
     is_user_first = package in TORCHS or not (user is None or (user.owner == "package" and case.app_pins))
-    fixes = (_move_user(case, user, mended), move) if is_user_first else (move, _move_user(case, user, mended))
-    return Cause(_RULE, f"{name} is too old for this {package}", present(fixes), (evidence,))
+    update_user = _move_user(case, user, mended)
+    fixes = (update_user, move) if is_user_first else (move, update_user)
+    return Cause(_RULE, f"{name} is too old for this {package}", distinct_fixes(fixes), (evidence,))
 
 
 def from_conflict(case: Case, conflict: Conflict) -> Cause:
     wanted = conflict.name + conflict.specifier
     fixes = [remedies.update(case, conflict.asker)]
     if conflict.name not in TORCHS:
-        fixes.insert(
-            0,
-            remedies.install(
-                case, f"Install the {conflict.name} that {conflict.asker} asks for", conflict.name, conflict.specifier
-            ),
-        )
-    evidence = telling.unmet_line(conflict.asker, Unmet(conflict.name, wanted, conflict.installed))
-    return Cause(_RULE, telling.does_not_work(conflict.name, conflict.asker), tuple(fixes), (evidence,))
+        summary = f"Install the {conflict.name} that {conflict.asker} asks for"
+        fixes.insert(0, remedies.install(case, summary, conflict.name, conflict.specifier))
+    evidence = load_failures.unmet_line(conflict.asker, Unmet(conflict.name, wanted, conflict.installed))
+    return Cause(_RULE, load_failures.does_not_work(conflict.name, conflict.asker), tuple(fixes), (evidence,))
 
 
 def _either_way(case: Case, package: str, wanted: str, user: Frame | None) -> Cause:
     name = case.name_of(user)
-    if conflict := next((each for each in case.pasted.conflicts if (each.asker, each.name) == (name, package)), None):
-        return from_conflict(case, conflict)
+    for conflict in case.pasted.conflicts:
+        if conflict.asker == name and conflict.name == package:
+            return from_conflict(case, conflict)
     fixes: tuple[Fix | None, ...]
     if package in TORCHS:
         fixes = (_move_user(case, user) if user and user.owner != "app" else None, remedies.update(case, package))
@@ -120,7 +129,13 @@ def _either_way(case: Case, package: str, wanted: str, user: Frame | None) -> Ca
         listed = remedies.requirements(case) if user else None
         fixes = (listed, remedies.update(case, package), remedies.update_the_code(case) if case.crash.node else None)
     evidence = f"{name} wants {wanted}, which the installed {package} lacks."
-    return Cause(_RULE, telling.does_not_work(package, name), present(fixes), (evidence,), is_guess=package in TORCHS)
+    return Cause(
+        _RULE,
+        load_failures.does_not_work(package, name),
+        distinct_fixes(fixes),
+        (evidence,),
+        is_guess=package in TORCHS,
+    )
 
 
 def mixed_up(case: Case, package: str) -> Cause:
@@ -137,7 +152,8 @@ def lacks_name(case: Case) -> Cause | None:
     if lack is None or not re.fullmatch(r"[A-Za-z_][\w.]*", lack.module):
         return None
     top = lack.module.partition(".")[0]
-    package, raiser = package_of(lack.module) or package_name(top.strip("_")), case.raiser
+    package = package_of(lack.module) or package_name(top.strip("_"))
+    raiser = case.raiser
     if package is None or top in sys.stdlib_module_names:
         return None
     if lack.boundary:
@@ -155,16 +171,27 @@ def lacks_name(case: Case) -> Cause | None:
     return _either_way(case, package, one_line(lack.dotted, 120), user)
 
 
+def _specifier(demand: re.Match[str]) -> str:
+    said = demand.groupdict()
+    if said.get("range"):
+        return said["range"].replace(" ", "").lstrip(",")
+    if said.get("way") in ("less", "lower"):
+        major, minor = numbers(said["number"])[:2]
+        return f"<{major}.{minor + 1}"
+    return f">={said['number']}"
+
+
 def demands_version(case: Case) -> Cause | None:
     """The package says itself which version it needs."""
     text = f"{case.error.message} {case.error.more[:300]}"
-    for found in filter(None, (pattern.search(text) for pattern in _DEMANDS)):
-        said, package = found.groupdict(), known_package(re.sub(r"(?i)^pytorch$", "torch", found["name"]))
-        if package is None or found.start() > len(case.error.message):
+    for pattern in _DEMANDS:
+        found = pattern.search(text)
+        if found is None or found.start() > len(case.error.message):
             continue
-        specifier = (said.get("range") or f">={said['number']}").replace(" ", "").lstrip(",")
-        if said.get("way") in ("less", "lower"):
-            specifier = "<{}.{}".format(numbers(said["number"])[0], numbers(said["number"])[1] + 1)
+        package = known_package(re.sub(r"(?i)^pytorch$", "torch", found["name"]))
+        if package is None:
+            continue
+        specifier = _specifier(found)
         user = case.user_of(package)
         name = case.name_of(user) if user else "the package that needs it"
         if package == "torch":
@@ -175,7 +202,7 @@ def demands_version(case: Case) -> Cause | None:
             remedies.update(case, package) if package in TORCHS else move,
             _move_user(case, user) if user else None,
         )
-        return Cause(_RULE, telling.does_not_work(package, name), present(fixes))
+        return Cause(_RULE, load_failures.does_not_work(package, name), distinct_fixes(fixes))
     return None
 
 
@@ -186,33 +213,43 @@ def bad_call(case: Case) -> Cause | None:
         return None
     modules = [name.partition(".")[0] for name in CALLED if name.endswith(f".{called[1]}")]
     modules += re.findall(rf"(?<![\w.])(\w{{1,40}})\.(?:\w{{1,40}}\.){{0,3}}{called[1]}\(", case.crash.text)[-1:]
-    package = next(filter(None, (package_of(SHORT_NAMES.get(module, module)) for module in modules)), None)
-    return _either_way(case, package, f"another form of {called[1]}", case.raiser) if package else None
+    for module in modules:
+        if package := package_of(SHORT_NAMES.get(module, module)):
+            return _either_way(case, package, f"another form of {called[1]}", case.raiser)
+    return None
+
+
+def _is_about_versions(case: Case, package: str) -> bool:
+    """Whether the error is what a package raises when another is not the version that it expects."""
+    if package == "torch":
+        return False
+    if package in _SERVERS and case.crash.stage != "start":
+        return False  # a web server also raises these for one odd request
+    if own_code.is_bad_call(case):
+        return True
+    names_a_class = re.match(r"(?:type object )?'(?!NoneType|str'|list'|dict'|tuple')[A-Z]", case.error.message)
+    return case.error.exception == "AttributeError" and names_a_class is not None
 
 
 def fails_inside(case: Case) -> Cause | None:
     """A package fails while it is imported, or calls another wrongly. Its user has no part in either."""
-    raiser, error = case.raiser, case.error
+    raiser = case.raiser
+    error = case.error
     if raiser is None or raiser.owner != "package":
         return None
     package = package_at(raiser)
     if error.exception in ("SyntaxError", "IndentationError", "NameError") and "null bytes" in error.message:
         return mixed_up(case, package)
-    is_about_versions = own_code.is_bad_call(case) or (
-        error.exception == "AttributeError"
-        and re.match(r"(?:type object )?'(?!NoneType|str'|list'|dict'|tuple')[A-Z]", error.message)
-    )
     is_loading = any(frame.function == "<module>" and frame.owner == "package" for frame in error.frames)
-    # A web server also raises these for one odd request.
-    is_about_versions = is_about_versions and (package not in _SERVERS or case.crash.stage == "start")
-    if not (is_loading or (is_about_versions and package != "torch") or error.exception == "ImportError"):
+    if not (is_loading or _is_about_versions(case, package) or error.exception == "ImportError"):
         return None
     if error.exception in ("KeyboardInterrupt", "SystemExit"):
         return None
     user = case.user_of(package)
     other = case.name_of(user) if user and user.owner == "package" else None
-    if conflict := next((each for each in case.pasted.conflicts if package in (each.asker, each.name)), None):
-        return from_conflict(case, conflict)
+    for conflict in case.pasted.conflicts:
+        if package in (conflict.asker, conflict.name):
+            return from_conflict(case, conflict)
     earlier = manual(
         f"Go back to the {package} that worked", "If this began with an update, install the version before."
     )
@@ -223,9 +260,8 @@ def fails_inside(case: Case) -> Cause | None:
         remedies.update(case, package),
         remedies.reinstall(case, package) if is_loading else earlier,
     )
-    reason = (
-        f"{package} fails while it loads"
-        if is_loading
-        else telling.does_not_work(package, other or "the code that uses it")
-    )
-    return Cause(_RULE, reason, present(fixes), is_guess=True)
+    if is_loading:
+        reason = f"{package} fails while it loads"
+    else:
+        reason = load_failures.does_not_work(package, other or "the code that uses it")
+    return Cause(_RULE, reason, distinct_fixes(fixes), is_guess=True)

@@ -4,9 +4,9 @@ import re
 import sys
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.errors import remedies
-from torchkeeper.diagnose.rules.errors.case import Case, Cause, present
+from torchkeeper.diagnose.rules.errors.case import Case, Cause, distinct_fixes
 from torchkeeper.knowledge.module_names import NOT_BY_NAME, known_package, package_name, package_of
 from torchkeeper.wording import one_line
 
@@ -23,12 +23,15 @@ _ASKED_FOR = re.compile(
 
 def _module(case: Case) -> tuple[str, str | None] | None:
     """The module that is missing, and its package if that is known."""
-    lack, error = case.lack, case.error
+    lack = case.lack
+    error = case.error
     if lack and not lack.name:
         is_whole = "." not in lack.module or package_of(lack.module) != package_of(lack.module.rpartition(".")[0])
         return (lack.module, package_of(lack.module)) if is_whole else None
     is_about_import = re.search(r"Import|NotFound", error.exception) or "not installed" in error.message
-    for found in _ASKED_FOR.finditer(error.message) if lack is None and is_about_import else ():
+    if lack or not is_about_import:
+        return None
+    for found in _ASKED_FOR.finditer(error.message):
         name = next(filter(None, found.groups()))
         if package := known_package(name):
             return name, package
@@ -56,11 +59,11 @@ def explain(case: Case) -> Cause | None:
     if package == "triton" and case.facts.platform == "windows":
         package = "triton-windows"
     shown = package or one_line(module, 60)
-    evidence = [f"The module {module} comes with the package {package}."] * (
-        package not in (None, package_name(module))
-    )
+    evidence = []
+    if package and package != package_name(module):
+        evidence.append(f"The module {module} comes with the package {package}.")
     asker = case.raiser if case.raiser and case.raiser.owner == "package" else None
-    is_torchs = package in ("torchvision", "torchaudio", *("xformers",) * bool(remedies.keeping_torch(case)))
+    is_torchs = package in ("torchvision", "torchaudio") or (package == "xformers" and remedies.keeping_torch(case))
     if package and is_torchs:
         by_name = remedies.made_for_this_torch(case, package)[0]
     elif package:
@@ -85,4 +88,4 @@ def explain(case: Case) -> Cause | None:
     if listed and is_apps_own_need:
         evidence.append(f"After an update, {case.app_name} needs its requirements installed again.")
     fixes = (listed, by_name) if is_apps_own_need or not package else (by_name, listed)
-    return Cause("package-missing", telling.not_installed(shown), present(fixes), tuple(evidence))
+    return Cause("package-missing", load_failures.not_installed(shown), distinct_fixes(fixes), tuple(evidence))

@@ -3,9 +3,9 @@
 import re
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.errors import remedies
-from torchkeeper.diagnose.rules.errors.case import Case, Cause, present
+from torchkeeper.diagnose.rules.errors.case import UNEXPLAINED, Case, Cause, distinct_fixes
 from torchkeeper.knowledge.module_names import is_generic, package_name, package_of
 from torchkeeper.model import Fix
 from torchkeeper.wording import one_line
@@ -30,7 +30,7 @@ def _repairs(case: Case) -> tuple[Fix, ...]:
         f"Make sure that you start {case.app_name} with its own launcher, from its own folder.",
         f"If the error stays, download {case.app_name} again, and keep your models folder.",
     )
-    return present((remedies.update_the_code(case), None if case.part.kind == "node" else again))
+    return distinct_fixes((remedies.update_the_code(case), None if case.part.kind == "node" else again))
 
 
 def _shadowed(case: Case, top: str, certain: bool) -> Cause | None:
@@ -58,7 +58,8 @@ def _same_name(case: Case, top: str, wanted: str) -> Cause:
 
 def _is_hidden_at_once(case: Case, top: str) -> bool:
     """The app's first script finds a module of that name, but none of what belongs in it."""
-    lack, frames = case.lack, case.code
+    lack = case.lack
+    frames = case.code
     assert lack
     is_inner = lack.module.count(".") == 1 and not lack.name
     return is_inner and len(frames) == 1 and case.crash.stage == "start" and case.is_apps_module(top)
@@ -68,7 +69,8 @@ def lacks_own_module(case: Case) -> Cause | None:
     lack = case.lack
     if lack is None:
         return None
-    top, is_a_package = lack.module.partition(".")[0], bool(_IN_PACKAGES.search(lack.path))
+    top = lack.module.partition(".")[0]
+    is_a_package = bool(_IN_PACKAGES.search(lack.path))
     is_apps = case.is_apps_module(top) and not package_of(top)
     is_local = bool(re.search(r"[\\/]", lack.path)) and not is_a_package and not package_of(lack.module)
     if not (is_apps or (case.is_own_module(lack.module) and not is_a_package) or (is_local and case.crash.node)):
@@ -78,19 +80,21 @@ def lacks_own_module(case: Case) -> Cause | None:
         return _shadowed(case, top, is_a_package or was_installed)
     if case.raiser and case.raiser.owner == "package" and not is_apps:
         return None
-    wanted, is_node = one_line(lack.dotted, 120), case.part.kind == "node"
+    wanted = one_line(lack.dotted, 120)
+    is_node = case.part.kind == "node"
     if is_generic(top) and (lack.name or "." in lack.module) and (is_node or "is not a package" in case.error.message):
         return _same_name(case, top, wanted)
     if is_apps and is_node:
         evidence = f"It wants {wanted}, which this {case.app_name} does not have. {_NO_INSTALL}"
         fix = remedies.update_the_code(case, is_behind_app=True)
-        return Cause(_RULE, telling.made_for_another(case.check), (fix,), (evidence,), is_note=True)
+        return Cause(_RULE, load_failures.made_for_another(case.check), (fix,), (evidence,), is_note=True)
     evidence = f"{wanted} is part of {case.name_of(case.crash.node)} itself. {_NO_INSTALL}"
     return Cause(_RULE, f"its own {wanted} is not found", _repairs(case), (evidence,), is_note=True)
 
 
 def mistake(case: Case) -> Cause | None:
-    raiser, error = case.raiser, case.error
+    raiser = case.raiser
+    error = case.error
     if raiser is None or raiser.owner not in ("app", "node"):
         return None
     if re.search(r"No such file.{0,600}__init__\.py", error.message) and case.part.kind == "node":
@@ -100,26 +104,27 @@ def mistake(case: Case) -> Cause | None:
         )
         return Cause(_RULE, "its folder has no __init__.py", (again,), is_note=True)
     if error.exception in _MISTAKES:
-        return Cause(_RULE, telling.MISTAKE_IN_FILES, _repairs(case), is_note=True)
+        return Cause(_RULE, load_failures.MISTAKE_IN_FILES, _repairs(case), is_note=True)
     return None
 
 
 def misfit_with_app(case: Case) -> Cause | None:
     """A call or an attribute that the app's or a node's code gets wrong. A package may have moved instead."""
-    raiser, error = case.raiser, case.error
+    raiser = case.raiser
+    error = case.error
     if case.lack and case.part.kind == "node":
         reason = f"{one_line(case.lack.dotted, 120)} is not there, in its own files or in a package's"
-        return Cause("unexplained-error", reason, (remedies.update_the_code(case),), is_note=True)
+        return Cause(UNEXPLAINED, reason, (remedies.update_the_code(case),), is_note=True)
     is_attribute = error.exception == "AttributeError" and "'NoneType'" not in error.message
     if (raiser and raiser.owner not in ("app", "node")) or not (is_bad_call(case) or is_attribute):
         return None
     if case.part.kind == "node":
         reason = f"it may be made for another version of {case.app_name}, or of a package"
-        return Cause("unexplained-error", reason, (remedies.update_the_code(case, is_behind_app=True),), is_note=True)
+        return Cause(UNEXPLAINED, reason, (remedies.update_the_code(case, is_behind_app=True),), is_note=True)
     noun = case.check.noun
     fix = manual(
         f"Update {case.app_name} and its {noun}s",
         f"An outdated {noun} can change how {case.app_name} works without showing in the error.",
         f"If all are up to date, start without the {noun}s. If it still fails, report it to {case.app_name}'s authors.",
     )
-    return Cause("unexplained-error", "two parts of the code do not fit each other", (fix,), is_note=True)
+    return Cause(UNEXPLAINED, "two parts of the code do not fit each other", (fix,), is_note=True)

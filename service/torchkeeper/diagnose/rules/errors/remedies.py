@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.commands import pip_command, run_these
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.packages import reinstall_steps
-from torchkeeper.diagnose.rules.app import telling
+from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.errors.case import Case
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.module_names import NOT_BY_NAME, known_package, stand_ins
@@ -33,8 +33,11 @@ def _other_way(case: Case, package: str) -> tuple[str, ...] | None:
         return (f"Run {case.app_name}'s own updater, which picks the build for your card.",)
     if package in NOT_BY_NAME:
         return (NOT_BY_NAME[package].format(app=case.app_name),)
-    pasted = case.pasted
-    shown = {*pasted.installed, *(name for c in pasted.conflicts for name in (c.asker, c.installed and c.name))}
+    shown = set(case.pasted.installed)  # the names under which the text shows a package to be installed
+    for conflict in case.pasted.conflicts:
+        shown.add(conflict.asker)
+        if conflict.installed:
+            shown.add(conflict.name)
     if known_package(package) == package or package in shown:
         return None
     return (
@@ -58,7 +61,8 @@ def update(case: Case, package: str) -> Fix:
 
 
 def reinstall(case: Case, package: str) -> Fix:
-    summary, version = f"Install {package} again", keeping_torch(case)
+    summary = f"Install {package} again"
+    version = keeping_torch(case)
     if package in TORCHS and version and fact_queries.torch_variant(case.facts):
         if package != "torch":
             return replace(made_for_this_torch(case, package)[0], summary=summary)
@@ -77,8 +81,8 @@ def reinstall(case: Case, package: str) -> Fix:
     if package.startswith("onnxruntime"):
         return only_one(case, "onnxruntime-gpu" if fact_queries.backend(case.facts) == "cuda" else "onnxruntime")
     *intro, command = install(case, summary, package).steps
-    twins = ("triton", "triton-windows") if package.startswith("triton") else (package,)
-    return manual(summary, *intro, pip_command(case.facts, "uninstall", *twins), command)
+    variants = ("triton", "triton-windows") if package.startswith("triton") else (package,)
+    return manual(summary, *intro, pip_command(case.facts, "uninstall", *variants), command)
 
 
 def only_one(case: Case, package: str) -> Fix:
@@ -92,10 +96,19 @@ def _inside(folder: str, name: str) -> str:
     return folder + ("\\" if "\\" in folder else "/") + name
 
 
+def _requirements_file(case: Case) -> str:
+    code = case.app.code
+    if code is None:
+        return "requirements.txt"
+    if case.facts.platform == "windows" and code.windows_requirements:
+        return code.windows_requirements
+    return code.requirements
+
+
 def apps_requirements(case: Case) -> Fix:
-    code, folder, name = case.app.code, case.pasted.app_folder, case.app_name
-    is_windows = case.facts.platform == "windows"
-    file = (code.windows_requirements if is_windows else None) or code.requirements if code else "requirements.txt"
+    folder = case.pasted.app_folder
+    name = case.app_name
+    file = _requirements_file(case)
     held = () if case.app_pins else keeping_torch(case)
     command = pip_command(case.facts, "install", "-r", _inside(folder, file) if folder else file, *held)
     where = () if folder else (f"Open a terminal in {name}'s folder.",)
@@ -108,7 +121,7 @@ def nodes_requirements(case: Case) -> Fix | None:
     if node is None or node.owner != "node" or not node.folder or node.folder.endswith(".py"):
         return None
     words = ("install", "-r", _inside(node.folder, "requirements.txt"), *keeping_torch(case))
-    return pip(case, f"Install the requirements of {telling.label(case.check, case.part)}", words)
+    return pip(case, f"Install the requirements of {load_failures.label(case.check, case.part)}", words)
 
 
 def requirements(case: Case) -> Fix | None:
@@ -117,7 +130,7 @@ def requirements(case: Case) -> Fix | None:
 
 
 def update_the_code(case: Case, is_behind_app: bool = False) -> Fix:
-    return telling.by_hand(case.check, case.part, is_behind_app)
+    return load_failures.by_hand(case.check, case.part, is_behind_app)
 
 
 def made_for_this_torch(case: Case, package: str) -> tuple[Fix, ...]:

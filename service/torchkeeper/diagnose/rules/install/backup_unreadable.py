@@ -1,7 +1,7 @@
 """A journal or a restore point's description cannot be read."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.model import Facts, Finding
 
 

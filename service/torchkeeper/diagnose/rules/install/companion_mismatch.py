@@ -7,12 +7,12 @@ from packaging.version import InvalidVersion
 
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.packages import install
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.knowledge import fact_queries, releases
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
-from torchkeeper.model import ChangePackages, Facts, Finding, Fix, TorchBuild
-from torchkeeper.wording import listing
+from torchkeeper.model import ChangePackages, Facts, Finding, Fix, Severity, TorchBuild
+from torchkeeper.wording import listing, nonempty
 
 _ONNX_NEEDS = (
     "onnxruntime-gpu borrows torch's CUDA and cuDNN. From 1.19 on it needs CUDA 12 and cuDNN 9, which torch has from "
@@ -39,30 +39,39 @@ def _pinned_to(facts: Facts, name: str) -> str | None:
     return next((torch for torch, row in table("releases")["releases"].items() if row.get(name) == version), None)
 
 
-def _version_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
-    """Why this version does not fit torch.
-
-    The package's own word first; the table only for a package that gives none.
-    """
+def _stated_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    """Why this version does not fit torch, by the package's own word."""
     version = facts.fingerprint.packages[name]
-    for pin in _pins(facts, name, "torch"):
+    pins = _pins(facts, name, "torch")
+    for pin in pins:
         if _is_outside(pin, torch.version):
             return f"{name} {version} asks for {pin}, but torch is {torch.version}."
     tag = re.search(r"torch(\d+\.\d+)[\d.]*(andhigher)?", variant_of(version))
-    built_for = numbers(tag[1] if tag else facts.fingerprint.built_for.get(name) or _pinned_to(facts, name))[:2]
+    stated = tag[1] if tag else facts.fingerprint.built_for.get(name)
+    built_for = numbers(stated or _pinned_to(facts, name))[:2]
     here = numbers(torch.version)[:2]
-    open_ended = bool(tag and tag[2]) or any(">=" in pin for pin in _pins(facts, name, "torch"))
+    open_ended = bool(tag and tag[2]) or any(">=" in pin for pin in pins)
     if built_for and (here < built_for or (here > built_for and not open_ended)):
         return f"{name} {version} was built for torch {dotted(built_for)}, but torch is {torch.version}."
+    return None
+
+
+def _needs_table(facts: Facts, name: str, torch: TorchBuild) -> bool:
+    """Only for a package that does not say which torch it needs."""
+    if name.startswith("triton"):
+        return torch.backend == "cuda"  # AMD and Intel builds bring a Triton of their own
+    return name == "torchcodec" or (name != "xformers" and name not in facts.fingerprint.requires)
+
+
+def _table_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
+    version = facts.fingerprint.packages[name]
     is_release = not re.search(r"dev|\da\d", torch.version + version.partition("+")[0]) and "git" not in version
-    # Triton states no torch, and AMD and Intel builds bring a Triton of their own.
-    needs_table = torch.backend == "cuda" if name.startswith("triton") else name not in facts.fingerprint.requires
-    if not (is_release and (needs_table or name == "torchcodec")):  # which states no torch either
+    if not (is_release and _needs_table(facts, name, torch) and releases.release_of(torch.version)):
         return None
-    expected = releases.companion_specifier(name, torch.version) if releases.release_of(torch.version) else None
-    loose = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected or "") if name != "xformers" else ""
-    if loose and _is_outside(name + loose, version):
-        return f"torch {torch.version} goes with {name}{loose}, not {version}."
+    expected = releases.companion_specifier(name, torch.version) or ""
+    any_patch = re.sub(r"^(==\d+\.\d+)\.\d+$", r"\1.*", expected)
+    if any_patch and _is_outside(name + any_patch, version):
+        return f"torch {torch.version} goes with {name}{any_patch}, not {version}."
     return None
 
 
@@ -73,9 +82,20 @@ def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     return None
 
 
+def _misfit(facts: Facts, name: str) -> str | None:
+    torch = facts.fingerprint.torch
+    if not (torch and torch.version and name in facts.fingerprint.packages):
+        return None
+    return (
+        _stated_misfit(facts, name, torch) or _table_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
+    )
+
+
 def _fix(facts: Facts, names: list[str]) -> Fix:
-    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
-    arriving, remove = [], []
+    torch = facts.fingerprint.torch
+    packages = facts.fingerprint.packages
+    arriving = []
+    remove = []
     for name in names:
         wanted = releases.companion_specifier(name, torch.version) if torch and torch.version else None
         if name == "onnxruntime-gpu" and {name, "onnxruntime"} <= packages.keys():
@@ -111,16 +131,22 @@ def _has_second_way(fix: Fix, names: list[str]) -> bool:
     return "bitsandbytes" in names and bool(fix.action.install)
 
 
+def _severity(broken: list[str]) -> Severity:
+    if "torchvision" in broken or "torchaudio" in broken:
+        return "error"
+    return "warning" if broken else "info"
+
+
 def judge(facts: Facts) -> Judgement:
-    torch, packages, probe = facts.fingerprint.torch, facts.fingerprint.packages, facts.probe
+    torch = facts.fingerprint.torch
+    packages = facts.fingerprint.packages
+    probe = facts.probe
     problems: dict[str, tuple[str, ...]] = {}
     for name in COMPANIONS:
         failure = probe.failure(f"companion:{name}") if probe else None
-        misfit = None
-        if torch and torch.version and name in packages:
-            misfit = _version_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
+        misfit = _misfit(facts, name)
         sign = fact_queries.known_line(facts, "companion-mismatch", name) if facts.log else None
-        if found := lines(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
+        if found := nonempty(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
             problems[name] = found
     # Working in a real call outranks what the metadata says.
     broken = [name for name in problems if not (probe and f"companion:{name}" in probe.passed)]
@@ -133,7 +159,7 @@ def judge(facts: Facts) -> Judgement:
     fix = _fix(facts, names)
     has_second_way = facts.log and _has_second_way(fix, names)
     return Finding(
-        "error" if {"torchvision", "torchaudio"} & set(broken) else "warning" if broken else "info",
+        _severity(broken),
         f"{listing(names)} {'does' if len(names) == 1 else 'do'} not fit this torch",
         "The app, or the nodes that use it, fail to load or lose speed." if broken else "It worked when it was tried.",
         tuple(line for found in problems.values() for line in found),

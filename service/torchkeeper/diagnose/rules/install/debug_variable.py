@@ -3,7 +3,8 @@
 from torchkeeper.diagnose.offers.hook import drop_variables
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use
-from torchkeeper.diagnose.rules.outcome import NO_GPU, PASS, RANK, SLOWNESS, UNKNOWN, Judgement, Rule, slow_start_in
+from torchkeeper.diagnose.rules.rule import PASS, SEVERITY_ORDER, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_GPU, SLOWNESS, slow_start_in
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.variables import Harm, harms
 from torchkeeper.model import Facts, Finding
@@ -28,22 +29,25 @@ def _hides_card(facts: Facts, variables: dict[str, str]) -> list[Harm]:
 
 
 def judge(facts: Facts) -> Judgement:
-    variables, card = fact_queries.variables(facts), fact_queries.torch_card(facts)
+    variables = fact_queries.variables(facts)
+    card = fact_queries.torch_card(facts)
     hidden = _hides_card(facts, variables)
     if hidden and (option := fact_queries.own_settings(facts).card_option):  # it outranks any variable
         advice = manual("Change how the app starts", f"Take {option} out of the app's launch options.")
-        title, why = "The app is told to use a card that is not there", f"It starts with {option}. Cards count from 0."
+        title = "The app is told to use a card that is not there"
+        why = f"It starts with {option}. Cards count from 0."
         return Finding("error", title, hidden[0].effect, (why,), (advice,), basis=option, covers=NO_GPU)
     found = hidden + harms(variables, facts.fingerprint.torch, card.capability if card else None)
     if not found:
         return UNKNOWN if facts.is_from_log else PASS
-    found.sort(key=lambda harm: RANK[harm.severity])
+    found.sort(key=lambda harm: SEVERITY_ORDER[harm.severity])
     worst = found[0]
     names = [harm.name for harm in found if harm.severity != "info" or worst.severity == "info"]
     evidence = []
     for harm in found:
         source = fact_queries.source_of(facts, harm.name)
-        evidence.append(f"{harm.name}={harm.value} is set{f' in {source}' if source else ''}.")
+        where = f" in {source}" if source else ""
+        evidence.append(f"{harm.name}={harm.value} is set{where}.")
     fix = drop_variables(names)
     covers: tuple[str, ...]
     if worst.severity == "error":

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from torchkeeper.diagnose.offers.guard import GUARD
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import sentence
 

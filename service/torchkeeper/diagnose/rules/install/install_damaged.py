@@ -2,11 +2,12 @@
 
 from torchkeeper.diagnose.offers.manual import run_apps_installer
 from torchkeeper.diagnose.offers.packages import clear_records, install
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.model import Damage, Facts, Finding, Fix
-from torchkeeper.wording import counted, listing
+from torchkeeper.wording import counted, listing, nonempty
 
 
 def _describe(damage: Damage) -> str:
@@ -24,7 +25,9 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
     if damage and all(item.kind == "duplicate" for item in damage):
         return clear_records(tuple(path for item in damage for path in item.paths))
     torch = facts.fingerprint.torch
-    versions = {**facts.fingerprint.packages, **({"torch": torch.version} if torch and torch.version else {})}
+    versions = dict(facts.fingerprint.packages)
+    if torch and torch.version:
+        versions["torch"] = torch.version
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
     if any(name not in versions for name in names):
         return run_apps_installer()
@@ -32,7 +35,8 @@ def _repair(facts: Facts, damage: tuple[Damage, ...]) -> Fix:
 
 
 def judge(facts: Facts) -> Judgement:
-    damage, line = facts.fingerprint.damage, fact_queries.known_line(facts, "install-damaged")
+    damage = facts.fingerprint.damage
+    line = fact_queries.known_line(facts, "install-damaged")
     if not damage and not line:
         return UNKNOWN if facts.is_from_log else PASS
     names = list(dict.fromkeys(item.package for item in damage)) or ["torch"]
@@ -40,16 +44,25 @@ def judge(facts: Facts) -> Judgement:
     only_companions = all(name in COMPANIONS for name in names)
     failures = fact_queries.core_failures(facts)
     still_runs = only_records or only_companions or (facts.probe is not None and not failures)
+    covers: tuple[str, ...]
+    if only_records:
+        covers = ()
+    elif only_companions:
+        covers = ("companion-mismatch",)
+    else:
+        covers = (*NO_TORCH, "torch-missing")
+    if failures and not line:
+        line = failures[0].message
     return Finding(
         "warning" if still_runs else "error",
         f"The installation of {listing(names)} is damaged",
         "Parts of it can fail, and updates can go wrong."
         if still_runs
         else "The app fails at or soon after its start.",
-        lines(*map(_describe, damage), line or (failures[0].message if failures else None)),
+        nonempty(*map(_describe, damage), line),
         (_repair(facts, damage),),
         basis=repr(damage),
-        covers=() if only_records else ("companion-mismatch",) if only_companions else (*NO_TORCH, "torch-missing"),
+        covers=covers,
     )
 
 

@@ -1,7 +1,7 @@
 """A restore point was due, and could not be saved."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.model import Facts, Finding
 
 

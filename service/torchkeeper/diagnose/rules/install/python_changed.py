@@ -1,12 +1,14 @@
 """The Python under an environment went to another minor version, which cannot use its packages."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.model import Facts, Finding
 
 
 def judge(facts: Facts) -> Judgement:
-    probe, fingerprint = facts.probe, facts.fingerprint
+    probe = facts.probe
+    fingerprint = facts.fingerprint
     made_for = fingerprint.torch_python
     runs = (probe.python_version if probe else None) or fingerprint.running_python
     if probe and "import" in probe.passed:

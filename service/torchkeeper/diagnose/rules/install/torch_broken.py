@@ -2,10 +2,11 @@
 
 from torchkeeper.diagnose.offers.manual import manual, run_apps_installer
 from torchkeeper.diagnose.offers.packages import install
-from torchkeeper.diagnose.rules.outcome import PASS, SLOWNESS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import SLOWNESS
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Failure, Finding
-from torchkeeper.wording import kernel_label
+from torchkeeper.wording import kernel_label, nonempty
 
 
 def _flooded(failure: Failure) -> Finding:
@@ -24,17 +25,20 @@ def _title(failure: Failure) -> str:
     step, _, kernel = failure.step.partition(":")
     doing = {"import": "while loading", "cudnn": "while loading cuDNN", "device": "while opening the card"}
     verb = {"crash": "crashes", "hang": "hangs"}.get(failure.kind, "fails")
-    verb = "runs out of memory" if fact_queries.is_short_of_memory(failure) else verb
+    if fact_queries.is_short_of_memory(failure):
+        verb = "runs out of memory"
     return f"torch {verb} {doing.get(step, f'at {kernel_label(kernel)}')}"
 
 
 def judge(facts: Facts) -> Judgement:
-    failures, line = fact_queries.core_failures(facts), fact_queries.known_line(facts, "torch-broken")
+    failures = fact_queries.core_failures(facts)
+    line = fact_queries.known_line(facts, "torch-broken")
     if not failures and (import_error := fact_queries.known_line(facts, "torch-broken", "import")):
         failures = [Failure("import", "error", import_error)]
     if facts.pasted:  # out-of-memory answers for these
         failures = [failure for failure in failures if not fact_queries.is_short_of_memory(failure)]
-        line = None if fact_queries.known_line(facts, "torch-broken", "reading a model") else line
+        if fact_queries.known_line(facts, "torch-broken", "reading a model"):
+            line = None
     if not failures and not line:
         return PASS if facts.probe else UNKNOWN
     if failures and failures[0].kind == "flood":
@@ -66,7 +70,7 @@ def judge(facts: Facts) -> Judgement:
         "error",
         _title(failures[0]) if failures else "The app crashes outside Python, perhaps in torch or the driver",
         "The app fails at its start or in the middle of a job.",
-        tuple(dict.fromkeys(failure.message for failure in failures[:3])) or lines(line),
+        tuple(dict.fromkeys(failure.message for failure in failures[:3])) or nonempty(line),
         (fix,),
         basis=f"{step} {torch and torch.version}",
         covers=(*SLOWNESS, "wrong-results"),

@@ -1,11 +1,12 @@
 """torch is gone from an environment that had it or needs it."""
 
 from torchkeeper.diagnose.offers.manual import run_apps_installer
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
 from torchkeeper.model import Facts, Finding
-from torchkeeper.wording import listing
+from torchkeeper.wording import listing, nonempty
 
 
 def judge(facts: Facts) -> Judgement:
@@ -21,12 +22,12 @@ def judge(facts: Facts) -> Judgement:
         return UNKNOWN
     if not (line or facts.had_torch or dependants):
         return PASS
+    evidence = nonempty(line, f"Still installed and in need of torch: {listing(dependants)}." if dependants else None)
     return Finding(
         "error",
         "torch is not installed any more" if facts.had_torch else "torch is not installed",
         "The app cannot start.",
-        lines(line, f"Still installed and in need of torch: {listing(dependants)}." if dependants else None)
-        or ("torch was there at the last check, and its files are gone.",),
+        evidence or ("torch was there at the last check, and its files are gone.",),
         (run_apps_installer(),),
         covers=NO_TORCH,
     )

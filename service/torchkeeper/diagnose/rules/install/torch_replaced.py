@@ -2,14 +2,15 @@
 
 from torchkeeper.diagnose.offers.build import install_build
 from torchkeeper.diagnose.offers.manual import manual, run_apps_installer
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.knowledge import releases
 from torchkeeper.knowledge.tables import variant_of
 from torchkeeper.model import Facts, Finding
 
 
 def judge(facts: Facts) -> Judgement:
-    replaced, torch = facts.replacement, facts.fingerprint.torch
+    replaced = facts.replacement
+    torch = facts.fingerprint.torch
     if not (replaced and torch and replaced.was_guarded and facts.is_guarded):
         return PASS
     title = f"torch {replaced.before} was replaced with {torch.version}"

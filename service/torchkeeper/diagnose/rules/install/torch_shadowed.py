@@ -2,7 +2,8 @@
 
 from torchkeeper.diagnose.offers.commands import setting_line
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.model import Facts, Finding
 
 
@@ -12,8 +13,10 @@ def judge(facts: Facts) -> Judgement:
         return UNKNOWN if facts.is_from_log else PASS
     by_path = str(other.parent) in facts.launch.variables.get("PYTHONPATH", "")
     where = facts.launch.sources.get("PYTHONPATH")
-    if by_path:
-        step = f"Take {other.parent} out of PYTHONPATH{f', which is set in {where}' if where else ''}."
+    if by_path and where:
+        step = f"Take {other.parent} out of PYTHONPATH, which is set in {where}."
+    elif by_path:
+        step = f"Take {other.parent} out of PYTHONPATH."
     else:
         line = setting_line(facts, "PYTHONNOUSERSITE", "1")
         step = f"Add this line near the top of the script that starts the app: {line}"

@@ -1,15 +1,17 @@
 """Triton cannot compile, because this Python lacks its C headers. An embedded Python always does."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 
 
 def _in_log(facts: Facts) -> str | None:
-    embedded_compile = "tcc.exe" in facts.log and "python_embeded" in facts.log
-    line = fact_queries.known_line(facts, "triton-headers")
-    return line or (fact_queries.known_line(facts, "triton-headers", "compiler") if embedded_compile else None)
+    if line := fact_queries.known_line(facts, "triton-headers"):
+        return line
+    if "tcc.exe" in facts.log and "python_embeded" in facts.log:
+        return fact_queries.known_line(facts, "triton-headers", "compiler")
+    return None
 
 
 def judge(facts: Facts) -> Judgement:

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from torchkeeper.diagnose.offers.build import install_build
 from torchkeeper.diagnose.offers.cudnn import swap_cudnn
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, slow_start_in
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import slow_start_in
 from torchkeeper.diagnose.speed import rating
 from torchkeeper.knowledge import cudnn, fact_queries, releases
 from torchkeeper.knowledge.apps.comfyui import VIDEO_WORKAROUND, VIDEO_WORKAROUND_IN_LOG
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Cudnn, Facts, Finding
+from torchkeeper.model import Comparison, Cudnn, Facts, Finding
 
 
 def _as_shipped(facts: Facts) -> str | None:
@@ -38,6 +39,10 @@ def _for_this_app(facts: Facts, problem: cudnn.Problem) -> cudnn.Problem:
     return replace(problem, severity="info", effect=effect)
 
 
+def _only_video_is_slower(comparison: Comparison | None) -> bool:
+    return comparison is not None and {shift.kernel for shift in comparison.slower} == {"conv3d-video"}
+
+
 def _covers(facts: Facts, problem: cudnn.Problem) -> tuple[str, ...]:
     if problem.severity != "info":
         slowdown = ("slowdown",) if fact_queries.has_changed(facts, "cudnn") else ()
@@ -45,14 +50,18 @@ def _covers(facts: Facts, problem: cudnn.Problem) -> tuple[str, ...]:
     if not problem.has_workaround:
         return ()
     # The speed test takes the slow path that the app avoids. A note must hide nothing else.
-    compared = {"slowdown": facts.baseline, "slow-from-start": None if rating.best_trial(facts) else facts.peer}
-    slower = {rule: {shift.kernel for shift in each.slower} for rule, each in compared.items() if each}
-    rules = [rule for rule, kernels in slower.items() if kernels == {"conv3d-video"}]
-    return tuple(rule for rule in rules if rule == "slowdown" or rule in slow_start_in(facts))
+    covers: list[str] = []
+    if _only_video_is_slower(facts.baseline):
+        covers.append("slowdown")
+    if _only_video_is_slower(facts.peer) and not rating.best_trial(facts):
+        covers += slow_start_in(facts)
+    return tuple(covers)
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, card, version = facts.fingerprint.torch, fact_queries.torch_card(facts), fact_queries.cudnn_version(facts)
+    torch = facts.fingerprint.torch
+    card = fact_queries.torch_card(facts)
+    version = fact_queries.cudnn_version(facts)
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
     assumed = version is None
@@ -69,7 +78,8 @@ def judge(facts: Facts) -> Judgement:
         fix = install_build(facts, [f"{problem.upgrade_torch}+{fact_queries.torch_variant(facts)}"])
         remedy = f"A newer cuDNN alone does not help: it takes torch {problem.upgrade_torch}."
     else:
-        fix, remedy = swap_cudnn(facts, problem.fixed_in), f"It is gone from cuDNN {problem.fixed_in} on."
+        fix = swap_cudnn(facts, problem.fixed_in)
+        remedy = f"It is gone from cuDNN {problem.fixed_in} on."
     return Finding(
         problem.severity,
         problem.title.format(cudnn=cudnn.short(version), card=card.name),

@@ -5,11 +5,18 @@ from pathlib import Path
 from torchkeeper.diagnose.offers.cudnn import swap_cudnn
 from torchkeeper.diagnose.offers.hook import OWN_LIBRARIES_FIRST
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, SLOWNESS, UNKNOWN, Judgement, Rule, lines, slow_start_in
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import SLOWNESS, slow_start_in
 from torchkeeper.knowledge import cudnn, fact_queries, libraries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding, Fix, Severity
 from torchkeeper.wording import listing
+
+_EFFECTS = {
+    "error": "torch fails at its start or in the middle of a job.",
+    "warning": "Jobs can be slower or fail, with no hint why.",
+    "info": "It works, so there is nothing you need to do.",
+}
 
 
 def _generation(path: Path) -> tuple[str | None, str]:
@@ -18,16 +25,15 @@ def _generation(path: Path) -> tuple[str | None, str]:
     libcublas.so.11 does not stand in for libcublas.so.12: the two load side by side.
     """
     name = libraries.soname(path.name)
-    return libraries.family(name), name.rpartition(".so.")[2] if ".so." in name else name.rpartition("_")[2]
+    separator = ".so." if ".so." in name else "_"
+    return libraries.family(name), name.rpartition(separator)[2]
 
 
 def _is_own_cudnn_unfit(facts: Facts) -> bool:
     """Whether torch rejects the version that is running, and the environment's own files are that version too."""
-    own, running, compiled = (
-        facts.fingerprint.cudnn,
-        fact_queries.cudnn_version(facts),
-        fact_queries.cudnn_compiled(facts),
-    )
+    own = facts.fingerprint.cudnn
+    running = fact_queries.cudnn_version(facts)
+    compiled = fact_queries.cudnn_compiled(facts)
     is_same = own is not None and numbers(own.version)[:3] == numbers(running)[:3]
     return bool(is_same and running and compiled and not cudnn.torch_accepts(running, compiled))
 
@@ -56,7 +62,8 @@ def _severity(facts: Facts, foreign: list[Path]) -> Severity:
 def _fixes(facts: Facts, foreign: list[Path]) -> tuple[Fix, ...]:
     folders = listing(sorted({str(path.parent) for path in foreign})) or "any CUDA folder"
     preloaded = any(str(path.parent) in fact_queries.variables(facts).get("LD_PRELOAD", "") for path in foreign)
-    variable = "LD_PRELOAD" if preloaded else "PATH" if facts.platform == "windows" else "LD_LIBRARY_PATH"
+    search_path = "PATH" if facts.platform == "windows" else "LD_LIBRARY_PATH"
+    variable = "LD_PRELOAD" if preloaded else search_path
     by_hand = manual(
         "Hide the other copy",
         f"Take {folders} out of {variable} for this app.",
@@ -71,43 +78,60 @@ def _fixes(facts: Facts, foreign: list[Path]) -> tuple[Fix, ...]:
     return (by_hand,) if cannot_win else (OWN_LIBRARIES_FIRST, by_hand)
 
 
+def _load_errors(facts: Facts) -> dict[str, str]:
+    """By family. A library that failed to load leaves only its error message."""
+    loaded = facts.probe.libraries if facts.probe else ()
+    ruled_out = {libraries.family(path.name) for path in loaded}
+    if facts.platform == "windows":  # torch loads its cuBLAS by full path there, so that error has other causes
+        ruled_out.add("cuBLAS")
+    errors = {}
+    for family in ("cuDNN", "cuBLAS", "nvJitLink"):
+        if family not in ruled_out and (line := fact_queries.known_line(facts, "library-shadowed", family)):
+            errors[family] = line
+    return errors
+
+
+def _covers(facts: Facts, families: list[str], severity: Severity) -> tuple[str, ...]:
+    covers: list[str] = []
+    if severity == "error":
+        covers += ("torch-broken", "companion-mismatch")
+    if fact_queries.has_changed(facts, "library"):
+        covers += SLOWNESS
+    else:
+        covers += slow_start_in(facts, fix=OWN_LIBRARIES_FIRST)
+    if "cuDNN" in families:
+        covers += ("cudnn-incompatible", "cudnn-outdated")
+    return tuple(covers)
+
+
 def judge(facts: Facts) -> Judgement:
     if fact_queries.backend(facts) not in ("cuda", None) or facts.fingerprint.zluda:
         return PASS
     foreign = _foreign(facts)
-    families = sorted({libraries.family(path.name) or "" for path in foreign})
-    evidence = [f"{path.name} is loaded from {path.parent}." for path in foreign[:4]]
-    if not foreign:
-        # A library that failed to load leaves only its error message.
-        seen = {libraries.family(path.name) for path in (facts.probe.libraries if facts.probe else ())}
-        unseen = [name for name in ("cuDNN", "cuBLAS", "nvJitLink") if name not in seen]
-        signs = {name: fact_queries.known_line(facts, "library-shadowed", name) for name in unseen}
-        if facts.platform == "windows":  # torch loads its cuBLAS by full path there, so that error has other causes
-            signs.pop("cuBLAS", None)
-        families, evidence = [name for name, line in signs.items() if line], list(lines(*signs.values()))
-        if not families:
-            return PASS if facts.probe and facts.probe.libraries else UNKNOWN
-    own, running = facts.fingerprint.cudnn, fact_queries.cudnn_version(facts)
+    if foreign:
+        families = sorted({libraries.family(path.name) or "" for path in foreign})
+        evidence = [f"{path.name} is loaded from {path.parent}." for path in foreign[:4]]
+    elif errors := _load_errors(facts):
+        families = list(errors)
+        evidence = list(errors.values())
+    else:
+        return PASS if facts.probe and facts.probe.libraries else UNKNOWN
+    own = facts.fingerprint.cudnn
+    running = fact_queries.cudnn_version(facts)
     if "cuDNN" in families and own and own.version and numbers(running)[:3] != numbers(own.version)[:3]:
         evidence.append(f"The environment has cuDNN {own.version}, but {running} is running.")
     for name in ("LD_LIBRARY_PATH", "LD_PRELOAD"):
         if any(str(path.parent) in facts.launch.variables.get(name, "") for path in foreign):
             evidence.append(f"{name} leads there; it is set in {facts.launch.sources.get(name, 'an unknown place')}.")
     severity = _severity(facts, foreign) if foreign else "error"
-    failed = ("torch-broken", "companion-mismatch") if severity == "error" else ()
-    slowed = SLOWNESS if fact_queries.has_changed(facts, "library") else slow_start_in(facts, fix=OWN_LIBRARIES_FIRST)
     return Finding(
         severity,
         f"Another {listing(families)} {'is' if foreign else 'seems to be'} loaded instead of torch's own",
-        {
-            "error": "torch fails at its start or in the middle of a job.",
-            "warning": "Jobs can be slower or fail, with no hint why.",
-            "info": "It works, so there is nothing you need to do.",
-        }[severity],
+        _EFFECTS[severity],
         tuple(evidence),
         _fixes(facts, foreign),
         basis=repr((families, sorted({str(path.parent) for path in foreign}))),
-        covers=(*failed, *slowed, *(("cudnn-incompatible", "cudnn-outdated") if "cuDNN" in families else ())),
+        covers=_covers(facts, families, severity),
     )
 
 

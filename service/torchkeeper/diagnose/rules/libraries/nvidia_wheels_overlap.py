@@ -5,11 +5,12 @@ import re
 from torchkeeper.diagnose.offers.commands import pip_command, run_these
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.packages import install
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, SLOWNESS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH, SLOWNESS
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
-from torchkeeper.wording import listing
+from torchkeeper.wording import listing, nonempty
 
 # Their wheels for CUDA 12 and 13 have the same file names.
 _SAME_FOLDER = ("nccl", "cudnn", "cusparselt", "nvshmem")
@@ -24,7 +25,7 @@ def _from_names(facts: Facts) -> Judgement:
     """
     for library in _SAME_FOLDER:
         both = [name for name in facts.fingerprint.packages if re.fullmatch(rf"nvidia-{library}-cu\d\d", name)]
-        if both[1:] and (line := fact_queries.known_line(facts, "nvidia-wheels-overlap", library)):
+        if len(both) > 1 and (line := fact_queries.known_line(facts, "nvidia-wheels-overlap", library)):
             break
     else:
         return UNKNOWN
@@ -45,7 +46,8 @@ def _from_names(facts: Facts) -> Judgement:
 
 
 def judge(facts: Facts) -> Judgement:
-    torch, packages = facts.fingerprint.torch, facts.fingerprint.packages
+    torch = facts.fingerprint.torch
+    packages = facts.fingerprint.packages
     if fact_queries.backend(facts) not in ("cuda", None):
         return PASS
     if facts.is_from_log:
@@ -53,7 +55,8 @@ def judge(facts: Facts) -> Judgement:
     line = fact_queries.known_line(facts, "nvidia-wheels-overlap", "nccl")
     if torch is None or not numbers(torch.cuda):
         return UNKNOWN
-    overwritten = [pair for pair in facts.fingerprint.overlaps if pair[0].endswith(f"cu{numbers(torch.cuda)[0]}")]
+    own_suffix = f"cu{numbers(torch.cuda)[0]}"
+    overwritten = [(name, other) for name, other in facts.fingerprint.overlaps if name.endswith(own_suffix)]
     if not overwritten:
         return PASS
     wanted = [f"{name}=={packages[name]}" for name in dict(overwritten)]
@@ -63,7 +66,7 @@ def judge(facts: Facts) -> Judgement:
         "error" if failed else "warning",
         _TITLE,
         _EFFECT,
-        lines(*(f"{other} replaced files of {name}, which this torch needs." for name, other in overwritten), line),
+        nonempty(*(f"{other} replaced files of {name}, which this torch needs." for name, other in overwritten), line),
         (install("Put the right ones back", *wanted, remove=intruders),),
         basis=repr(overwritten),
         covers=(*NO_TORCH, "install-damaged") if failed else SLOWNESS,

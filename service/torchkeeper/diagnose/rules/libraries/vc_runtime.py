@@ -3,7 +3,8 @@
 from torchkeeper.diagnose.offers.build import install_build
 from torchkeeper.diagnose.offers.commands import pip_command
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import NO_TORCH, PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import NO_TORCH
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
 
@@ -24,7 +25,8 @@ def judge(facts: Facts) -> Judgement:
             "Never download single DLL files from other sites.",
         )
     ]
-    title, version = "The Visual C++ runtime that torch needs is missing or too old", torch.version if torch else ""
+    title = "The Visual C++ runtime that torch needs is missing or too old"
+    version = torch.version if torch else ""
     if version.startswith("2.4.0+"):
         title = _NEEDS_OPENMP
         fixes.insert(0, install_build(facts, [version.replace("2.4.0", "2.4.1")]))

@@ -1,9 +1,9 @@
 """A compile back end runs a small network slower than plain torch."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.model import Facts, Finding
-from torchkeeper.wording import duration, listing
+from torchkeeper.wording import duration, listing, nonempty
 
 _SLOWER_RATIO = 1.2
 
@@ -20,7 +20,7 @@ def judge(facts: Facts) -> Judgement:
         "info",
         f"Compiling with {listing(slower)} makes a small network slower here",
         "Compile nodes can cost time instead of saving it. Larger models may still gain: time yours both ways.",
-        lines(
+        nonempty(
             *(f"{name}: {duration(seconds)} a run." for name, seconds in times.items()),
             f"Starting one operation takes this CPU {duration(launch.median_s)}." if launch else None,
         ),

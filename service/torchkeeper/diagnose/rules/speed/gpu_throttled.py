@@ -1,9 +1,11 @@
 """Under load the card slows itself down, or has a narrow PCIe link."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, SLOWNESS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import SLOWNESS
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
+from torchkeeper.wording import nonempty
 
 _REASONS = {
     "thermal": ("it is too hot", "Clean the dust from the card and the case, and check that the fans turn."),
@@ -23,7 +25,7 @@ def judge(facts: Facts) -> Judgement:
             "warning",
             f"The card slows itself down because {because}",
             "Everything on the card is slower, and more so in long jobs.",
-            lines(
+            nonempty(
                 f"The driver reported {reason} throttling during the speed test.",
                 f"The card was at {load.temperature_c} degrees C." if load.temperature_c else None,
             ),

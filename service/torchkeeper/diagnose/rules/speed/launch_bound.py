@@ -1,7 +1,7 @@
 """The CPU hands out work more slowly than the card finishes it."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import duration
 
@@ -13,7 +13,8 @@ def judge(facts: Facts) -> Judgement:
     measurement = facts.measurement
     if measurement is None or measurement.inconclusive or not measurement.on_gpu:
         return UNKNOWN
-    launch, matmul = measurement.kernels.get("launch"), measurement.kernels.get("matmul-fp16")
+    launch = measurement.kernels.get("launch")
+    matmul = measurement.kernels.get("matmul-fp16")
     if launch is None or matmul is None or not matmul.flops:
         return UNKNOWN
     layer_s = _SMALL_LAYER_FLOPS / matmul.flops * matmul.median_s

@@ -1,19 +1,21 @@
 """A nearly full NVIDIA card on Windows, where the driver moves the overflow to system memory without a word."""
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import size
 
 # Source: NVIDIA's support article 5490.
-_FIRST_DRIVER, _FIRST_WITH_SWITCH = (536, 40), (546, 1)
+_FIRST_DRIVER = (536, 40)
+_FIRST_WITH_SWITCH = (546, 1)
 _NEARLY_FULL = 0.97
 
 
 def judge(facts: Facts) -> Judgement:
-    card, driver = fact_queries.torch_card(facts), numbers(facts.hardware.driver if facts.hardware else None)
+    card = fact_queries.torch_card(facts)
+    driver = numbers(facts.hardware.driver if facts.hardware else None)
     if facts.platform != "windows" or card is None or card.vendor != "nvidia" or driver < _FIRST_DRIVER:
         return PASS
     if not (card.memory_total and card.memory_used) or card.memory_used < card.memory_total * _NEARLY_FULL:

@@ -2,7 +2,7 @@
 
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use
-from torchkeeper.diagnose.rules.outcome import PASS, Judgement, Rule
+from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
 from torchkeeper.knowledge import fact_queries, peaks
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.model import Facts, Finding

@@ -3,10 +3,11 @@
 import re
 
 from torchkeeper.diagnose.offers.manual import manual
-from torchkeeper.diagnose.rules.outcome import PASS, SLOWNESS, UNKNOWN, Judgement, Rule, lines
+from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
+from torchkeeper.diagnose.rules.symptoms import SLOWNESS
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts, Finding
-from torchkeeper.wording import kernel_label, sentence
+from torchkeeper.wording import kernel_label, nonempty, sentence
 
 
 def judge(facts: Facts) -> Judgement:
@@ -17,16 +18,15 @@ def judge(facts: Facts) -> Judgement:
     line = fact_queries.known_line(facts, "wrong-results") if has_gtx16 else None
     if not wrong and not line:
         return PASS if kernels else UNKNOWN
-    evidence = [
-        f"{sentence(kernel_label(name))} gave "
-        + ("values that are not numbers (NaN)." if error is None else f"results that are {error:.0%} off.")
-        for name, error in wrong.items()
-    ]
+    evidence = []
+    for name, error in wrong.items():
+        result = "values that are not numbers (NaN)" if error is None else f"results that are {error:.0%} off"
+        evidence.append(f"{sentence(kernel_label(name))} gave {result}.")
     return Finding(
         "error",
         "torch calculates wrong results",
         "Images come out black or as noise, and training goes nowhere.",
-        lines(*evidence, line),
+        nonempty(*evidence, line),
         (
             manual(
                 "Use full precision",

@@ -1,4 +1,4 @@
-"""The words and the remedies that the rules about the app share."""
+"""Words what does not load, why, and what to do about it. The rules about the app and the pasted errors share it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from torchkeeper.diagnose.offers.packages import install
 from torchkeeper.model import AppCheck, Change, Facts, Finding, Fix, Part, Severity, Unmet, digest
 from torchkeeper.wording import counted, listing, local_time, one_line
 
-_MOST_TOLD = 6
+_MOST_SHOWN = 6
 MISTAKE_IN_FILES = "there is a mistake in its files"
 
 
@@ -19,9 +19,10 @@ def label(check: AppCheck, part: Part) -> str:
 
 
 def subject(check: AppCheck, parts: Sequence[Part]) -> str:
-    if len(parts) == 1 and parts[0].kind == "node":
-        return f"The {check.noun} {label(check, parts[0])}"
-    return label(check, parts[0]) if len(parts) == 1 else counted(len(parts), check.noun)
+    if len(parts) != 1:
+        return counted(len(parts), check.noun)
+    name = label(check, parts[0])
+    return f"The {check.noun} {name}" if parts[0].kind == "node" else name
 
 
 def happened(change: Change) -> str:
@@ -42,7 +43,7 @@ def blamed(check: AppCheck, names: Sequence[str]) -> list[Change]:
 
 
 def change_lines(check: AppCheck, names: Sequence[str]) -> list[str]:
-    return [f"{happened(change)}{_when(check, change)}." for change in blamed(check, names)[:_MOST_TOLD]]
+    return [f"{happened(change)}{_when(check, change)}." for change in blamed(check, names)[:_MOST_SHOWN]]
 
 
 def unmet_line(asker: str, item: Unmet) -> str:
@@ -51,7 +52,12 @@ def unmet_line(asker: str, item: Unmet) -> str:
 
 
 def unused_lines(part: Part) -> Iterator[str]:
-    return (f"Its requirements name another place to download from, which is not used: {i}" for i in part.unused_lines)
+    for line in part.unused_lines:
+        yield f"Its requirements name another place to download from, which is not used: {line}"
+
+
+def _name_in(pin: str) -> str:
+    return pin.partition("=")[0]
 
 
 def made_for_another(check: AppCheck) -> str:
@@ -76,9 +82,9 @@ def reason(check: AppCheck, part: Part) -> str:
     if failure.kind == "code":
         return MISTAKE_IN_FILES
     if part.gutted:
-        return f"the files of {part.gutted.partition('=')[0]} are gone"
+        return f"the files of {_name_in(part.gutted)} are gone"
     if part.worked and part.edited:
-        return f"a file of {next(iter(part.edited)).partition('=')[0]} was changed"
+        return f"a file of {_name_in(next(iter(part.edited)))} was changed"
     module = failure.modules[0] if failure.modules else "a package"
     if failure.kind == "missing" and "." not in module:
         return not_installed(module)
@@ -89,17 +95,19 @@ def reason(check: AppCheck, part: Part) -> str:
 
 def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
     yield from change_lines(check, [name for part in parts if part.worked for name in part.culprits])
-    for part in parts[:_MOST_TOLD]:
-        name, failure = label(check, part), part.failure
+    for part in parts[:_MOST_SHOWN]:
+        name = label(check, part)
+        failure = part.failure
         assert failure
         yield f"{name}: {failure.message} ({failure.where})" if failure.where else f"{name}: {failure.message}"
         for pin, paths in part.edited.items():
-            yield f"Not as {pin.replace('==', ' ')} installed {'them' if paths[1:] else 'it'}: {listing(paths)}."
-        yield from [f"{name} has been updated since it last loaded."] * part.was_updated
+            yield f"Not as {pin.replace('==', ' ')} installed {'them' if len(paths) > 1 else 'it'}: {listing(paths)}."
+        if part.was_updated:
+            yield f"{name} has been updated since it last loaded."
         yield from (unmet_line(name, item) for item in part.unmet[:3] if item.requirement in part.wanted)
         yield from unused_lines(part)
-    if parts[_MOST_TOLD:]:
-        yield f"Also: {listing([label(check, part) for part in parts[_MOST_TOLD:]], 20)}."
+    if len(parts) > _MOST_SHOWN:
+        yield f"Also: {listing([label(check, part) for part in parts[_MOST_SHOWN:]], 20)}."
 
 
 def by_hand(check: AppCheck, part: Part, is_for_another_app: bool) -> Fix:
@@ -121,32 +129,45 @@ def by_hand(check: AppCheck, part: Part, is_for_another_app: bool) -> Fix:
     )
 
 
+def _reinstall(pins: Sequence[str]) -> Fix:
+    return install(f"Install {listing([_name_in(pin) for pin in pins])} again", *pins)
+
+
 def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
-    if gutted := sorted({part.gutted for part in parts if part.gutted}):
-        again = install(f"Install {listing([pin.partition('=')[0] for pin in gutted])} again", *gutted)
-        yield replace(again, parts=tuple(part.id for part in parts if part.gutted))
+    without_files = sorted({part.gutted for part in parts if part.gutted})
+    if without_files:
+        yield replace(_reinstall(without_files), parts=tuple(part.id for part in parts if part.gutted))
+
     lacking = [part for part in parts if part.wanted]
     if lacking:
-        wanted, unused = (
-            (text for part in lacking for text in part.wanted),
-            (i for p in lacking for i in unused_lines(p)),
-        )
+        wanted = [requirement for part in lacking for requirement in part.wanted]
+        unused = [line for part in lacking for line in unused_lines(part)]
         yield install_missing(wanted, [part.id for part in lacking], unused)
-    for part in lacking[:4] if len({part.wanted for part in lacking}) > 1 else ():
-        yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
-    if edited := sorted({pin for part in parts for pin in part.edited} - set(gutted)):
-        again = install(f"Install {listing([pin.partition('=')[0] for pin in edited])} again", *edited)
+    if len({part.wanted for part in lacking}) > 1:
+        for part in lacking[:4]:
+            yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
+
+    edited = sorted({pin for part in parts for pin in part.edited} - set(without_files))
+    if edited:
+        again = _reinstall(edited)
         steps = (*again.steps, "What was changed in it by hand goes to the backup.")
         yield replace(again, safety="ask", steps=steps, parts=tuple(part.id for part in parts if part.edited))
+
     unhelped = next((part for part in parts if not part.wanted), parts[0])
     yield by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
 
 
 def finding(facts: Facts, parts: Sequence[Part], severity: Severity, title: str, effect: str) -> Finding:
-    check, versions = facts.app_check, facts.fingerprint.packages
+    check = facts.app_check
+    versions = facts.fingerprint.packages
     assert check
-    faults = [(p.id, p.failure.message, list(map(versions.get, p.failure.packages))) for p in parts if p.failure]
-    evidence, fixes = tuple(dict.fromkeys(_evidence(check, parts))), tuple(_fixes(check, parts))
+    faults = [
+        (part.id, part.failure.message, [versions.get(name) for name in part.failure.packages])
+        for part in parts
+        if part.failure
+    ]
+    evidence = tuple(dict.fromkeys(_evidence(check, parts)))
+    fixes = tuple(_fixes(check, parts))
     return Finding(severity, title, effect, evidence, fixes, digest(faults), parts=tuple(part.id for part in parts))
 
 
@@ -154,18 +175,25 @@ def about_several(facts: Facts, parts: Sequence[Part], severity: Severity, effec
     """For nodes or packages that do not load. The title has the reason, if they share one."""
     check = facts.app_check
     assert check
-    is_one, reasons = len(parts) == 1, {reason(check, part) for part in parts}
+    is_one = len(parts) == 1
+    reasons = {reason(check, part) for part in parts}
     if not is_one and reasons == {made_for_another(check)}:
         reasons = {f"they were made for another version of {check.name}"}
-    verb = "does not load" if is_one else "do not load"
     if all(part.worked for part in parts):
         verb = "no longer loads" if is_one else "no longer load"
-    title = f"{subject(check, parts)} {verb}" + (f": {reasons.pop()}" if len(reasons) == 1 else "")
-    names = "" if is_one else f" They are {listing([label(check, part) for part in parts], 4)}."
-    return finding(facts, parts, severity, title, effect + names)
+    else:
+        verb = "does not load" if is_one else "do not load"
+    title = f"{subject(check, parts)} {verb}"
+    if len(reasons) == 1:
+        title += f": {reasons.pop()}"
+    if not is_one:
+        effect += f" They are {listing([label(check, part) for part in parts], 4)}."
+    return finding(facts, parts, severity, title, effect)
 
 
 def were_all_tried(facts: Facts) -> bool:
     """Whether the nodes were tried. They are not while the app itself fails."""
     check = facts.app_check
-    return check is not None and not (check.app and check.app.state != "loads") and not check.gaps
+    if check is None or check.gaps:
+        return False
+    return check.app is None or check.app.state == "loads"
