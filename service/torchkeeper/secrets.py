@@ -59,7 +59,9 @@ def _own_values() -> list[str]:
 def _hide(text: str, values: list[str]) -> str:
     for value in values:
         text = text.replace(value, HIDDEN)
-    for pattern in _PATTERNS if _MAY_HOLD_ONE.search(text) else ():
+    if not _MAY_HOLD_ONE.search(text):
+        return text
+    for pattern in _PATTERNS:
         text = re.sub(pattern, rf"\1{HIDDEN}", text)
     return text
 

@@ -14,7 +14,9 @@ _TONES = ("error", "warning", "unknown", "healthy")  # worst first
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Banner:
+    """The coloured box at the top of a page or a section."""
+
     tone: str
     headline: str
     advice: str = ""
@@ -23,7 +25,7 @@ class Verdict:
 @dataclass(frozen=True)
 class Section:
     details: Details
-    verdict: Verdict
+    verdict: Banner
     findings: list[Finding]
     summary: list[tuple[str, str]]
     series: list[html_chart.Series]
@@ -41,13 +43,15 @@ def render_explanation(results: Sequence[Result], watched: Sequence[Environment]
     return _filled("html_explanation.jinja", answers=answers, watched=watched)
 
 
-def _pasted_verdict(result: Result) -> Verdict:
+def _pasted_verdict(result: Result) -> Banner:
     if problems := result.problems:
-        others = f"There is more below: {wording.counted(len(problems), 'problem')} in all." if problems[1:] else ""
-        return Verdict(problems[0].severity, problems[0].title, others)
+        others = (
+            f"There is more below: {wording.counted(len(problems), 'problem')} in all." if len(problems) > 1 else ""
+        )
+        return Banner(problems[0].severity, problems[0].title, others)
     if wording.holds_error(result):
-        return Verdict("unknown", f"The text{wording.pasted_verdict(result).removeprefix('it')}")
-    return Verdict("healthy", "No problem shows in this text", "If the app fails, copy all that it prints, to the end.")
+        return Banner("unknown", wording.pasted_verdict(result, subject="The text"))
+    return Banner("healthy", "No problem shows in this text", "If the app fails, copy all that it prints, to the end.")
 
 
 def _without_secrets(value: object) -> object:
@@ -80,9 +84,15 @@ def _section(details: Details) -> Section:
     )
 
 
+def _failure_tone(part: Part) -> str:
+    if part.stops_the_app:
+        return "error"
+    return "warning" if part.worked or part.is_new else "unknown"
+
+
 def _part(part: Part) -> tuple[str, str, str]:
     if part.state == "fails" and part.failure:
-        tone = "error" if part.stops_the_app else "warning" if part.worked or part.is_new else "unknown"
+        tone = _failure_tone(part)
         return part.name, tone, f"{'Will not start' if part.kind == 'app' else 'Does not load'}: {part.failure.message}"
     if part.state != "loads":
         return part.name, "unknown", "Installs packages at the next start" if part.state == "installs" else "Not tried"
@@ -105,53 +115,55 @@ def _parts(check: AppCheck) -> list[tuple[str, str, str]]:
     return rows
 
 
-def _verdict(details: Details, findings: Sequence[Finding]) -> Verdict:
+def _verdict(details: Details, findings: Sequence[Finding]) -> Banner:
     if details.latest is None:
-        return Verdict("unknown", "Not checked yet", "Choose Check now in the tray menu.")
+        return Banner("unknown", "Not checked yet", "Choose Check now in the tray menu.")
     result = details.latest.result
     if alarms := [finding for finding in findings if finding in result.problems]:
-        others = f" There is more below: {wording.counted(len(alarms), 'problem')} in all." if alarms[1:] else ""
-        return Verdict(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
+        others = f" There is more below: {wording.counted(len(alarms), 'problem')} in all." if len(alarms) > 1 else ""
+        return Banner(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
     if result.torch is None:
-        return Verdict("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
+        return Banner("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
     if result.has_old_failure:
-        return Verdict("unknown", wording.sentence(wording.no_problem(result)), wording.app_line(result))
+        return Banner("unknown", wording.sentence(wording.no_problem(result)), wording.app_line(result))
     if result.unchecked:
-        return Verdict("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
+        return Banner("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
     if result.depth == "quick":
-        return Verdict(
+        return Banner(
             "healthy",
             "No problems found in the files",
             f"PyTorch itself was not run in this check. {wording.app_line(result)}",
         )
     speed = " ".join(filter(None, (wording.app_line(result), wording.rated_speed(result))))
     if any(finding.dismissed for finding in findings):
-        return Verdict("healthy", "No problems, apart from what you dismissed", speed)
-    return Verdict("healthy", "No problems found", speed)
+        return Banner("healthy", "No problems, apart from what you dismissed", speed)
+    return Banner("healthy", "No problems found", speed)
 
 
-def _overall(sections: Sequence[Section]) -> Verdict:
+def _overall(sections: Sequence[Section]) -> Banner:
     if not sections:
-        return Verdict("unknown", "Nothing is watched yet", "Choose Add a folder in the tray menu.")
+        return Banner("unknown", "Nothing is watched yet", "Choose Add a folder in the tray menu.")
     if len(sections) == 1:
         return sections[0].verdict
     tones = [section.verdict.tone for section in sections]
     if troubled := tones.count("error") + tones.count("warning"):
         verb = "needs" if troubled == 1 else "need"
-        return Verdict(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
-    if any(s.details.latest and s.details.latest.result.has_old_failure for s in sections):
-        return Verdict("unknown", "No new problem, but not everything loads")
-    if partly := sum(bool(s.details.latest and s.details.latest.result.unchecked) for s in sections):
-        return Verdict("unknown", f"No problems found, but {wording.counted(partly, 'environment')} not fully checked")
+        return Banner(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
+    results = [section.details.latest.result for section in sections if section.details.latest]
+    if any(result.has_old_failure for result in results):
+        return Banner("unknown", "No new problem, but not everything loads")
+    if partly := sum(bool(result.unchecked) for result in results):
+        return Banner("unknown", f"No problems found, but {wording.counted(partly, 'environment')} not fully checked")
     if healthy := tones.count("healthy"):
-        return Verdict("healthy", f"No problems found in {wording.counted(healthy, 'environment')}")
-    return Verdict("unknown", "Nothing to report yet")
+        return Banner("healthy", f"No problems found in {wording.counted(healthy, 'environment')}")
+    return Banner("unknown", "Nothing to report yet")
 
 
 def _summary(details: Details) -> list[tuple[str, str]]:
     rows: dict[str, str | None] = {}
     if details.latest:
-        result, hardware = details.latest.result, details.latest.facts.hardware
+        result = details.latest.result
+        hardware = details.latest.facts.hardware
         rows["PyTorch"] = result.torch.version if result.torch else None
         rows["cuDNN"] = result.cudnn
         if hardware:

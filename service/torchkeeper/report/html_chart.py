@@ -11,7 +11,10 @@ from torchkeeper import wording
 from torchkeeper.model import Details, Event, Measurement
 
 WIDTH, HEIGHT = 300, 132
-LEFT, RIGHT, TOP, BOTTOM = 52, 290, 22, 112
+LEFT = 52
+RIGHT = 290
+TOP = 22
+BOTTOM = 112
 MOST_POINTS = 40  # more would run together
 
 MomentKind = Literal["change", "fix", "stop"]  # an install that the guard stopped changed nothing, so no chart marks it
@@ -148,9 +151,9 @@ def _chart(name: str, timed: Sequence[Timed], marks: tuple[Mark, ...]) -> Chart:
 
     points = []
     for position, at, seconds, doubt in runs:
-        label = f"{wording.local_time(at)}: {wording.duration(seconds)}" + (
-            f" (inconclusive: {doubt})" if doubt else ""
-        )
+        label = f"{wording.local_time(at)}: {wording.duration(seconds)}"
+        if doubt:
+            label += f" (inconclusive: {doubt})"
         points.append(Point(_x(position, len(timed)), y(seconds), label, bool(doubt)))
     return Chart(
         title=wording.sentence(wording.timing_label(name)),

@@ -24,20 +24,27 @@ def _text(text: str, redact: Redact) -> str:
 def _block(lines: Iterable[str], redact: Redact) -> str:
     """The lines in a code fence, where nothing is markup, a link or a mention."""
     body = "\n".join(one_line(redact(line), 600) for line in lines)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    fence = "```"
+    while fence in body:
+        fence += "`"
     return f"{fence}text\n{body}\n{fence}"
 
 
 def _verdict(details: Details) -> str:
     if details.latest is None:
         return "not checked yet"
-    problems = details.latest.result.problems
-    none = "no problems found" + ", but not everything was checked" * bool(details.latest.result.unchecked)
-    return f"{counted(len(problems), 'problem')} found" if problems else none
+    result = details.latest.result
+    if result.problems:
+        return f"{counted(len(result.problems), 'problem')} found"
+    if result.unchecked:
+        return "no problems found, but not everything was checked"
+    return "no problems found"
 
 
 def _finding(finding: Finding, redact: Redact) -> list[str]:
-    label = _SEVERITY[finding.severity] + (" (dismissed)" if finding.dismissed else "")
+    label = _SEVERITY[finding.severity]
+    if finding.dismissed:
+        label += " (dismissed)"
     paragraphs = [f"**{label}: {_text(finding.title, redact)}** (`{finding.rule}`)", _text(finding.effect, redact)]
     if finding.evidence:
         paragraphs.append(_block(finding.evidence, redact))
@@ -52,15 +59,18 @@ def _card(gpu: Gpu) -> str:
 
 
 def _setup(details: Details, check: Check) -> list[str]:
-    facts, result, environment = check.facts, check.result, details.environment
-    hardware, packages = facts.hardware, facts.fingerprint.packages
+    facts = check.facts
+    result = check.result
+    environment = details.environment
+    hardware = facts.hardware
+    packages = facts.fingerprint.packages
     companions = [f"{name} {packages[name]}" for name in ("numpy", *COMPANIONS) if name in packages]
     rows = {
         "torch": result.torch.version if result.torch else "not installed",
         "cuDNN": result.cudnn,
         "Card": ", ".join(map(_card, hardware.gpus)) if hardware else None,
-        "Driver": hardware.driver or hardware.amd_driver if hardware else None,
-        "System": facts.platform and sentence(facts.platform),
+        "Driver": (hardware.driver or hardware.amd_driver) if hardware else None,
+        "System": sentence(facts.platform) if facts.platform else None,
         "Python": f"{facts.python_version or environment.python_version or 'unknown'} ({environment.kind})",
         "App": facts.app,
         "Packages": ", ".join(companions),
@@ -71,7 +81,8 @@ def _setup(details: Details, check: Check) -> list[str]:
 
 
 def _environment(details: Details, redact: Redact) -> list[str]:
-    name, check = details.environment.name, details.latest
+    name = details.environment.name
+    check = details.latest
     paragraphs = [f"### {_text(name, redact)}: {_verdict(details)}"]
     if check is None:
         return paragraphs
@@ -84,7 +95,9 @@ def _environment(details: Details, redact: Redact) -> list[str]:
         paragraphs += ["**Changed since it last worked**", _block(changes, redact)]
     measurement = check.result.measurement
     if measurement and measurement.kernels and not measurement.inconclusive:
-        times = [*filter(None, [rated_speed(check.result)]), *map(": ".join, timing_rows(measurement))]
+        times = [f"{label}: {time}" for label, time in timing_rows(measurement)]
+        if rating := rated_speed(check.result):
+            times.insert(0, rating)
         paragraphs += [f"**Speed on {_text(measurement.device, redact)}**", _block(times, redact)]
     return [
         *paragraphs,
@@ -94,18 +107,27 @@ def _environment(details: Details, redact: Redact) -> list[str]:
     ]
 
 
+def _is_troubled(details: Details) -> bool:
+    return details.latest is not None and bool(details.latest.result.alarms)
+
+
+def _overall(details: Sequence[Details]) -> str:
+    if len(details) == 1:
+        return _verdict(details[0])
+    if troubled := sum(map(_is_troubled, details)):
+        return f"problems in {troubled} of {len(details)} environments"
+    results = [item.latest.result for item in details if item.latest]
+    if not results:
+        return "nothing has been checked yet"
+    if any(result.unchecked for result in results):
+        return "no problems found, but not everything was checked"
+    return "no problems found"
+
+
 def render(details: Sequence[Details]) -> str:
     redact = redaction.for_this_user()
-    troubled = [item for item in details if item.latest and item.latest.result.alarms]
-    if len(details) == 1:
-        verdict = _verdict(details[0])
-    elif troubled:
-        verdict = f"problems in {len(troubled)} of {len(details)} environments"
-    else:
-        verdict = "no problems found" if any(item.latest for item in details) else "nothing has been checked yet"
-        verdict += ", but not everything was checked" * any(i.latest and i.latest.result.unchecked for i in details)
-    paragraphs = [f"## torchkeeper: {verdict}"]
-    for item in (*troubled, *(item for item in details if not (item.latest and item.latest.result.alarms))):
+    paragraphs = [f"## torchkeeper: {_overall(details)}"]
+    for item in sorted(details, key=_is_troubled, reverse=True):
         paragraphs += _environment(item, redact)
     paragraphs.append(f"Made by torchkeeper {__version__}. The home folder, user name and secrets are left out.")
     return "\n\n".join(paragraphs) + "\n"

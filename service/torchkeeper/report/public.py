@@ -63,8 +63,14 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
 
 
 def _change(change: Change) -> dict[str, Any]:
-    what = {"kind": change.kind, "name": change.name, "before": change.before, "after": change.after}
-    return what | {"by": change.by, "command": change.command}
+    return {
+        "kind": change.kind,
+        "name": change.name,
+        "before": change.before,
+        "after": change.after,
+        "by": change.by,
+        "command": change.command,
+    }
 
 
 def _launch(launch: Launch) -> dict[str, Any]:

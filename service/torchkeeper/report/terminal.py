@@ -65,10 +65,13 @@ def verdict(result: Result | None) -> str:
     return click.style(no_problem(result), fg="green" if is_all_well(result) else "yellow", bold=True)
 
 
-def _app(result: Result) -> list[str]:
-    """The headline and the findings speak for an app that was not tested, or will not start."""
+def _app_and_speed(result: Result) -> Iterator[str]:
     app = result.app
-    return [plain(app_line(result))] if app and (app.starts or (app.starts is None and app.loading)) else []
+    # The headline and the findings speak for an app that was not tested, or will not start.
+    if app and (app.starts or (app.starts is None and app.loading)):
+        yield plain(app_line(result))
+    if speed := rated_speed(result):
+        yield plain(speed)
 
 
 def _not_run(result: Result) -> list[str]:
@@ -76,10 +79,17 @@ def _not_run(result: Result) -> list[str]:
 
 
 def _stack(result: Result) -> str:
-    is_absent = result.environment or any(finding.rule == "torch-missing" for finding in result.findings)
-    without = "no torch" if is_absent else "torch version unknown"
-    parts = [f"torch {result.torch.version}" if result.torch else without, result.cudnn and f"cuDNN {result.cudnn}"]
-    return ", ".join(filter(None, [*parts, result.measurement.device if result.measurement else None]))
+    if result.torch:
+        parts = [f"torch {result.torch.version}"]
+    elif result.environment or any(finding.rule == "torch-missing" for finding in result.findings):
+        parts = ["no torch"]
+    else:
+        parts = ["torch version unknown"]
+    if result.cudnn:
+        parts.append(f"cuDNN {result.cudnn}")
+    if result.measurement and result.measurement.device:
+        parts.append(result.measurement.device)
+    return ", ".join(parts)
 
 
 def _headline(finding: Finding) -> str:
@@ -132,17 +142,20 @@ def _paragraphs(*paragraphs: Iterable[str]) -> str:
 def check(result: Result) -> str:
     environment = result.environment
     name = click.style(plain(environment.name if environment else "Pasted text"), bold=True)
-    undecided = f"The text says too little to rule out: {listing(result.unknown, 6)}."
+    heading = [f"{name}: {verdict(result)}", _dim(_stack(result))]
+    undecided = []
+    if environment:
+        heading.append(_dim(str(environment.prefix)))
+    elif result.unknown and not (result.alarms or holds_error(result)):
+        undecided.append(_dim(f"The text says too little to rule out: {listing(result.unknown, 6)}."))
     return _paragraphs(
-        [f"{name}: {verdict(result)}", _dim(_stack(result)), *([_dim(str(environment.prefix))] if environment else [])],
-        [*_app(result), *([plain(speed)] if (speed := rated_speed(result)) else [])],
+        heading,
+        _app_and_speed(result),
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result),
         (plain(note) for note in (*result.notes, *result.gaps, *result.doubts, *_not_run(result))),
         _settings(result),
-        [_dim(undecided)]
-        if environment is None and result.unknown and not (result.alarms or holds_error(result))
-        else [],
+        undecided,
     )
 
 
@@ -153,20 +166,23 @@ def is_watched(environment: Environment) -> str:
     )
 
 
+def _status_of(environment: Environment, result: Result | None) -> Iterator[str]:
+    heading = f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}"
+    if result is None:
+        yield heading if environment.site_packages.is_dir() else f"{heading} (its folder is gone)"
+        yield _dim(f"  {environment.prefix}")
+        return
+    yield heading
+    yield _dim(f"  {environment.prefix}, {_stack(result)}, checked {local_time(result.checked_at)}")
+    yield from (f"  {line}" for line in _app_and_speed(result))
+    yield from (f"  {plain(line)}" for line in (*result.unchecked, *_not_run(result)))
+    if result.alarms or result.reminders:
+        yield from (f"  {_headline(finding)}" for finding in (*result.problems, *result.reminders))
+        yield f"  For details and fixes: {command('check', environment.prefix)}"
+
+
 def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
-    lines = []
-    for environment, result in rows:
-        gone = "" if result or environment.site_packages.is_dir() else " (its folder is gone)"
-        lines.append(f"{click.style(plain(environment.name), bold=True)}: {verdict(result)}{gone}")
-        when = f", {_stack(result)}, checked {local_time(result.checked_at)}" if result else ""
-        lines.append(_dim(f"  {environment.prefix}{when}"))
-        lines += [f"  {line}" for line in _app(result)] if result else []
-        lines += [f"  {plain(speed)}"] if (speed := rated_speed(result)) else []
-        lines += [f"  {plain(line)}" for line in (*result.unchecked, *_not_run(result))] if result else []
-        if result and (result.alarms or result.reminders):
-            lines += [f"  {_headline(finding)}" for finding in (*result.problems, *result.reminders)]
-            lines.append(f"  For details and fixes: {command('check', environment.prefix)}")
-    return "\n".join(lines)
+    return "\n".join(line for environment, result in rows for line in _status_of(environment, result))
 
 
 def plan(change: Plan, environment: Environment, with_files: bool) -> str:
@@ -175,7 +191,12 @@ def plan(change: Plan, environment: Environment, with_files: bool) -> str:
     lines += [f"  {click.style(plain(caution), fg='yellow')}" for caution in change.cautions]
     moves = change.moves if with_files else change.moves[:_PATHS_SHOWN]
     for move in moves:
-        verb = "replace" if move.has_old and move.has_new else "remove" if move.has_old else "add"
+        if not move.has_old:
+            verb = "add"
+        elif move.has_new:
+            verb = "replace"
+        else:
+            verb = "remove"
         lines.append(_dim(f"    {verb:<8}{Path(move.path)}"))
     if len(moves) < len(change.moves):
         lines.append(_dim(f"    and {len(change.moves) - len(moves)} more; --dry-run lists them all"))
@@ -184,8 +205,11 @@ def plan(change: Plan, environment: Environment, with_files: bool) -> str:
 
 def restore_point(point: RestorePoint) -> str:
     space = f"holds {size(point.size_bytes)}" if point.linked else "versions only: this drive has no hard links"
-    how, unused = "kept" if point.by_user else "saved", f"; not used, as {point.passed_over}" * bool(point.passed_over)
-    return plain(f"torch {point.torch}, {how} {local_time(point.saved_at)} ({space}){unused}")
+    how = "kept" if point.by_user else "saved"
+    line = f"torch {point.torch}, {how} {local_time(point.saved_at)} ({space})"
+    if point.passed_over:
+        line += f"; not used, as {point.passed_over}"
+    return plain(line)
 
 
 def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
@@ -194,11 +218,9 @@ def _check_in_timeline(result: Result, earlier: Result | None) -> Iterator[str]:
     if len(result.changes) > 8:
         yield f"    and {len(result.changes) - 8} more changes"
     known = {finding.rule for finding in earlier.alarms} if earlier else set()
-    yield from (
-        f"    {_headline(finding)}"
-        for finding in result.alarms
-        if finding.rule not in known and not finding.follows_from
-    )
+    for finding in result.alarms:
+        if finding.rule not in known and not finding.follows_from:
+            yield f"    {_headline(finding)}"
     if result.measurement and not (result.measurement.inconclusive or result.timed_at):
         kernels = result.measurement.kernels
         shown = [name for name in kernels if is_block(name)]
@@ -219,6 +241,12 @@ def timeline(details: Details) -> str:
     ]
     moments += [(event.at, _event(event)) for event in details.events]
     lines = [line for _, moment in sorted(moments, key=lambda moment: moment[0]) for line in moment]
+    commands = []
+    if details.restore_points:
+        commands = [
+            f"To go back to one: {command('restore', details.environment.prefix, '--to', 'ID')}",
+            f"To delete one: {command('keep', details.environment.prefix, '--remove', 'ID')}",
+        ]
     return _paragraphs(
         [f"{click.style(plain(details.environment.name), bold=True)}  {_dim(str(details.environment.prefix))}"],
         lines or [f"No checks yet. Run one: {command('check', details.environment.prefix)}"],
@@ -226,11 +254,7 @@ def timeline(details: Details) -> str:
             f"Restore point: {restore_point(point)}\n    id {point.id}, {plain(point_differences(point))}"
             for point in details.restore_points
         ),
-        [
-            f"To go back to one: {command('restore', details.environment.prefix, '--to', 'ID')}",
-            f"To delete one: {command('keep', details.environment.prefix, '--remove', 'ID')}",
-        ]
-        * bool(details.restore_points),
+        commands,
         (
             plain(f"Set aside, and yours to delete: {listing(item.files)}, in {item.folder}")
             for item in details.set_aside

@@ -21,8 +21,11 @@ def encoded(value: object) -> str:
 
 
 def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Any]:
+    rows = []
     with connection:
-        return [row for sql, values in statements for row in connection.execute(sql, values).fetchall()]
+        for sql, values in statements:
+            rows += connection.execute(sql, values).fetchall()
+    return rows
 
 
 def _attempt(statements: Sequence[Statement]) -> list[Any]:

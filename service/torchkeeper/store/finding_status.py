@@ -23,8 +23,8 @@ def with_dismissals(findings: Iterable[Finding], marks: Marks) -> list[Finding]:
     return [replace(item, dismissed=marks.dismissed.get(item.rule) == item.basis) for item in findings]
 
 
-def _news(finding: Finding) -> list[str]:
-    """What is announced once: the finding, and each node that it is about."""
+def _announcement_keys(finding: Finding) -> list[str]:
+    """What is announced once, as it is stored: "RULE" for the finding, and "RULE PART" for each of its nodes."""
     return [finding.rule, *(f"{finding.rule} {part}" for part in finding.parts)]
 
 
@@ -38,15 +38,15 @@ def after_check(marks: Marks, result: Result, saw_everything: bool, decided: Col
         for rule, basis in marks.dismissed.items()
         if rule in lasting or (rule in present and present[rule].dismissed)
     }
-    still_true = {item for finding in result.alarms for item in _news(finding)}
+    still_true = {item for finding in result.alarms for item in _announcement_keys(finding)}
     announced = (item for item in marks.announced if item in still_true or item.partition(" ")[0] in lasting)
     return Marks(tuple(announced), dismissed)
 
 
 def unannounced(marks: Marks, result: Result) -> list[Finding]:
-    return [finding for finding in result.alarms if not set(_news(finding)) <= set(marks.announced)]
+    return [finding for finding in result.alarms if not set(_announcement_keys(finding)) <= set(marks.announced)]
 
 
 def announcing(marks: Marks, result: Result) -> Marks:
-    told = (item for finding in result.alarms for item in _news(finding))
-    return replace(marks, announced=tuple(dict.fromkeys((*marks.announced, *told))))
+    keys = [key for finding in result.alarms for key in _announcement_keys(finding)]
+    return replace(marks, announced=tuple(dict.fromkeys((*marks.announced, *keys))))

@@ -1,4 +1,4 @@
-"""Checks, fixes, and the table behind the typed values of `_memos`."""
+"""Checks, fixes, and the table behind the typed values of `memos`."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -87,7 +87,8 @@ def latest_facts(environment: str) -> Facts | None:
 
 
 def latest_check(environment: str) -> Check | None:
-    result, facts = latest_result(environment), latest_facts(environment)
+    result = latest_result(environment)
+    facts = latest_facts(environment)
     return Check(result, facts) if result and facts else None
 
 

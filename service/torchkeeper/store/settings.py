@@ -66,8 +66,10 @@ def parse(text: str) -> Settings:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         place = re.search(r" \(at (?:line (\d+).*|end of document)\)", str(error))
-        line = place[1] if place and place[1] else text.rstrip().count("\n") + 1
-        raise ValueError(f"line {line}: {str(error)[: place.start() if place else None]}") from None
+        message = str(error)[: place.start()] if place else str(error)
+        last_line = text.rstrip().count("\n") + 1
+        line = int(place[1]) if place and place[1] else last_line
+        raise ValueError(f"line {line}: {message}") from None
     for name, value in values.items():
         if objection := _objection(name, value):
             found = re.search(rf"""^[ \t\["']*{re.escape(name)}\b""", text, re.MULTILINE)

@@ -26,7 +26,10 @@ _ARCH = r"(?:(?:sm|compute)_\d{2,3}[af]?|gfx[0-9a-f]{3,4})"
 def running_version(text: str) -> str | None:
     """The version that torch itself reported, in its fullest spelling."""
     stated = every(text, *_TORCH_VERSIONS)
-    return next((v for v in stated if variant_of(v) and is_same_torch(v, stated[0])), stated[0]) if stated else None
+    for version in stated:
+        if variant_of(version) and is_same_torch(version, stated[0]):
+            return version
+    return stated[0] if stated else None
 
 
 def _archs(text: str) -> tuple[str, ...] | None:
@@ -38,7 +41,8 @@ def _archs(text: str) -> tuple[str, ...] | None:
         rf"supports\sCUDA\scapabilities((?:\s{_ARCH}){{1,40}})",
         rf"(?:^|(?i:arch[ _]?list)(?:\(\))?: ?)\[((?:'{_ARCH}',?\s?){{1,60}})\]",
     )
-    return parse_arch_list(" ".join(re.findall(r"code=(\w+)", flags or "")) or listed or " ".join(table)) or None
+    in_flags = " ".join(re.findall(r"code=(\w+)", flags or ""))
+    return parse_arch_list(in_flags or listed or " ".join(table)) or None
 
 
 def _conda_build(text: str, version: str) -> str:
@@ -53,8 +57,10 @@ def _cuda(text: str, version: str) -> str | None:
         r"^(?:CUDA Runtime|Torch backend: nVidia CUDA) (\d{1,2}\.\d)",
         r"Build settings:.{0,300}CUDA_VERSION=(\d{1,2}\.\d)",
     )
+    if cuda := releases.cuda_of(variant_of(version)) or stated:
+        return cuda
     conda = re.search(r"cuda(\d\d)\.?(\d)", _conda_build(text, version))
-    return releases.cuda_of(variant_of(version)) or stated or (f"{conda[1]}.{conda[2]}" if conda else None)
+    return f"{conda[1]}.{conda[2]}" if conda else None
 
 
 def _cuda_of_default_build(version: str, packages: dict[str, str]) -> str | None:
@@ -89,11 +95,21 @@ def _backend_from_behaviour(text: str, version: str, archs: tuple[str, ...] | No
 
 def read_torch(text: str, running: str | None, packages: dict[str, str]) -> TorchBuild | None:
     """The torch that the text shows. Its version is empty when the text shows the kind of build but no version."""
-    listed = packages.get("torch")
-    version = (listed if listed and variant_of(listed) and not variant_of(running or "") else running or listed) or ""
-    cuda, hip, archs = _cuda(text, version), _hip(text, version), _archs(text)
-    backend = releases.backend_of(variant_of(version)) or ("rocm" if hip else "cuda" if cuda else None)
-    backend = backend or _backend_from_behaviour(text, version, archs)
+    listed = packages.get("torch", "")
+    version = running or listed
+    if variant_of(listed) and not variant_of(version):
+        version = listed
+    cuda = _cuda(text, version)
+    hip = _hip(text, version)
+    archs = _archs(text)
+    backend = releases.backend_of(variant_of(version))
+    if backend is None:
+        if hip:
+            backend = "rocm"
+        elif cuda:
+            backend = "cuda"
+        else:
+            backend = _backend_from_behaviour(text, version, archs)
     if backend in ("cuda", None) and not cuda and (cuda := _cuda_of_default_build(version, packages)):
         backend = "cuda"
     if not (version or backend):
@@ -130,14 +146,17 @@ def read_cudnn(text: str, torch: TorchBuild, packages: dict[str, str], platform:
     in_config = _from_config(first(text, r"^CuDNN (\d{1,2}\.\d(?:\.\d{1,2})?)"))
     compiled = first(text, r"\bCUDNN_VERSION=(\d{1,2}\.\d{1,2}\.\d{1,2}),")
     compiled = _from_config(first(text, r"^Built with CuDNN (\d{1,2}\.\d(?:\.\d{1,2})?)")) or compiled
-    conda_build, listed = _conda_build(text, torch.version), None
+    conda_build = _conda_build(text, torch.version)
+    listed = None
     is_bundled = bool(torch.version) and _bundles_cudnn(torch, packages, platform)
     if conda_build and not conda_build.startswith("pypi"):
         listed = first(conda_build, r"cudnn(\d{1,2}\.\d{1,2}(?:\.\d{1,2})?)") or packages.get("cudnn")
         is_bundled = "cudnn" in conda_build
     elif torch.cuda and not is_bundled:
         listed = packages.get(f"nvidia-cudnn-cu{numbers(torch.cuda)[0]}")
-    version = (cudnn.decode(int(number)) if number else in_config) or (cudnn.short(listed) if listed else None)
+    version = cudnn.decode(int(number)) if number else in_config
+    if listed and not version:
+        version = cudnn.short(listed)
     if not (version or compiled):
         return None
     return Cudnn(version, "bundled" if is_bundled else None, listed=listed, compiled=compiled)

@@ -94,12 +94,13 @@ def _without_prose(line: str) -> str:
 
 def _link_text(link: re.Match[str]) -> str:
     is_in_path = link[1].endswith(".py") and link.string[link.start() - 1 : link.start()].isalnum()
-    return "\\" * is_in_path + link[1]
+    return "\\" + link[1] if is_in_path else link[1]
 
 
 def program_output(text: str) -> str:
     """The lines that a program printed: one space between words, and no blank lines, markup or chat."""
-    text = re.sub(r"\\([\\_])", r"\1", text) if _ALL_ESCAPED.search(text) else text
+    if _ALL_ESCAPED.search(text):
+        text = re.sub(r"\\([\\_])", r"\1", text)
     text = _LINK.sub(_link_text, text)
     text = "\n".join(as_printed(_TAG.sub("\n", text)))
     text = _MARKDOWN_ESCAPE.sub("", _TIMESTAMP.sub("", text)).replace("**init**", "__init__").replace("**", "")

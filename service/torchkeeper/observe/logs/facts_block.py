@@ -19,7 +19,9 @@ _FORMAT = 1
 _START = re.compile(rf'\{{\s{{0,9}}"{_KEY}"')
 # What forums and editors would take for markup, or replace.
 _FRAGILE = re.compile(r"[<>&`*']|(?<=-)-|(?<= ) |\[(?=[0-9;]{1,12}m)")
-_MOST_ITEMS, _MOST_PARTS, _LONGEST_TEXT = 200, 30, 4000
+_MOST_ITEMS = 200
+_MOST_PARTS = 30
+_LONGEST_TEXT = 4000
 _DAMAGED = "The facts block of this torchkeeper report is cut short or changed. Copy the whole report again."
 
 
@@ -33,7 +35,8 @@ def _only_faults(check: AppCheck) -> AppCheck:
 
 def _needed(facts: Facts) -> Facts:
     """The facts less what no rule reads, which is also where most personal details are."""
-    fingerprint, measurement = facts.fingerprint, facts.measurement
+    fingerprint = facts.fingerprint
+    measurement = facts.measurement
     fingerprint = replace(
         fingerprint,
         packages={name: version for name, version in fingerprint.packages.items() if matters(name)},
@@ -55,7 +58,7 @@ def _needed(facts: Facts) -> Facts:
         launch=launch,
         environment=None,
         origins={},
-        app_check=facts.app_check and _only_faults(facts.app_check),
+        app_check=_only_faults(facts.app_check) if facts.app_check else None,
         log="",
         pasted=None,
         origin="report",

@@ -20,28 +20,29 @@ _MOST = 200
 def read_conflicts(text: str, arrived: dict[str, str]) -> tuple[Conflict, ...]:
     """Those that no later install has overtaken."""
     found = [*_BY_PIP.findall(text), *_BY_UV.findall(text)]
-    conflicts = (
-        Conflict(asker, asker_version, name, specifier.replace(" ", ""), installed or None)
-        for by, asker_version, wanted, specifier, installed in list(dict.fromkeys(found))[-_MOST:]
-        if (asker := package_name(by)) and (name := package_name(wanted))
-    )
-    return tuple(
-        each
-        for each in conflicts
-        if arrived.get(each.name, each.installed) == each.installed
-        and (not each.asker_version or arrived.get(each.asker, each.asker_version) == each.asker_version)
-    )
+    conflicts = []
+    for asker_spelling, asker_version, spelling, specifier, installed in list(dict.fromkeys(found))[-_MOST:]:
+        asker = package_name(asker_spelling)
+        name = package_name(spelling)
+        if asker is None or name is None:
+            continue
+        has_moved = name in arrived and arrived[name] != installed
+        has_asker_moved = asker_version and asker in arrived and arrived[asker] != asker_version
+        if not (has_moved or has_asker_moved):
+            conflicts.append(Conflict(asker, asker_version, name, specifier.replace(" ", ""), installed or None))
+    return tuple(conflicts)
 
 
 def read_installed(text: str) -> dict[str, str]:
-    by_pip = [
-        word.rpartition("-")[::2]
-        for line in every(text, r"^Successfully installed (.{1,9999})")
-        for word in line.split()
-    ]
-    pairs = [*by_pip, *re.findall(rf"^\+ {_NAME}==({VERSION})", text, re.M)][-_MOST:]
-    return {
-        name: version
-        for spelling, version in pairs
-        if (name := package_name(spelling)) and re.fullmatch(VERSION, version)
-    }
+    pairs = []
+    for line in every(text, r"^Successfully installed (.{1,9999})"):  # pip
+        for word in line.split():
+            spelling, _, version = word.rpartition("-")
+            pairs.append((spelling, version))
+    pairs += re.findall(rf"^\+ {_NAME}==({VERSION})", text, re.M)  # uv
+    installed = {}
+    for spelling, version in pairs[-_MOST:]:
+        name = package_name(spelling)
+        if name and re.fullmatch(VERSION, version):
+            installed[name] = version
+    return installed

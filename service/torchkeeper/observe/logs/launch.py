@@ -28,7 +28,8 @@ def _variables(text: str) -> dict[str, str]:
     for line in text.replace("consider passing\n", "consider passing ").split("\n"):
         position = 0
         while found := _ASSIGNMENT.match(line, position):
-            value, position = found[2] or found[3] or found[4] or "", found.end()
+            value = found[2] or found[3] or found[4] or ""
+            position = found.end()
             if value or not line.lower().startswith(("set ", "$env:")):  # on Windows an empty value unsets
                 variables[found[1]] = value
     return watched_only(variables)
@@ -36,7 +37,8 @@ def _variables(text: str) -> dict[str, str]:
 
 def _implied_override(text: str, gpus: tuple[Gpu, ...]) -> dict[str, str]:
     """A card that reports another chip than its name says is running under an override."""
-    chips, reported = [gpu.gfx for gpu in gpus if gpu.gfx], re.fullmatch(r"gfx(\d\d)(\d)(\d)", reported_gfx(text) or "")
+    chips = [gpu.gfx for gpu in gpus if gpu.gfx]
+    reported = re.fullmatch(r"gfx(\d\d)(\d)(\d)", reported_gfx(text) or "")
     return {_OVERRIDE: ".".join(reported.groups())} if reported and reported[0] not in chips else {}
 
 

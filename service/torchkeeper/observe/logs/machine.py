@@ -34,13 +34,14 @@ _MOST_CARDS = 16
 
 def read_platform(text: str) -> Platform | None:
     for windows, linux in ((_WINDOWS, _LINUX), (_WINDOWS_TRACES, _LINUX_TRACES)):
-        is_windows, is_linux = has(text, windows), has(text, linux)
+        is_windows = has(text, windows)
+        is_linux = has(text, linux)
         if is_windows != is_linux:
             return "windows" if is_windows else "linux"
     return None
 
 
-def read_python(text: str) -> str | None:
+def read_python_version(text: str) -> str | None:
     version = r"(3\.\d{1,2}(?:\.\d{1,2})?)"
     return first(text, rf"(?i:python[ _]version)\"?: \"?{version}", rf"^Python:? {version} [(|]")
 
@@ -56,7 +57,9 @@ def _stated_capabilities(text: str) -> dict[str, Capability]:
 
 def _card(printed: str, capability: Capability | None) -> Gpu | None:
     name = re.sub(r" ?\(gfx[^()]{1,40}\)| \[ZLUDA\]", "", printed).strip(" _")
-    card = cards.from_name(name) or (Gpu("nvidia", name) if capability else None)
+    card = cards.from_name(name)
+    if card is None and capability:
+        return Gpu("nvidia", name, capability)
     if card is None or card.vendor != "nvidia":
         return card
     return replace(card, capability=capability or card.capability)
@@ -70,7 +73,10 @@ def reported_gfx(text: str) -> str | None:
 def _cards(text: str) -> list[Gpu]:
     capabilities = _stated_capabilities(text)
     # Where the app names the card it uses, the machine's other cards do not matter.
-    names = [name.strip() for name in every(text, _IN_USE)[:1] or every(text, *_LISTED) + list(capabilities)]
+    printed = every(text, _IN_USE)[:1]
+    if not printed:
+        printed = [*every(text, *_LISTED), *capabilities]
+    names = [name.strip() for name in printed]
     found = [_card(name, capabilities.get(name)) for name in list(dict.fromkeys(names))[:_MOST_CARDS]]
     gpus = [gpu for gpu in found if gpu]
     if gfx := reported_gfx(text):

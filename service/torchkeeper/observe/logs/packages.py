@@ -35,7 +35,8 @@ def is_same_torch(one: str, other: str) -> bool:
 
 
 def _patch(version: str) -> int:
-    return sum(numbers(version)[2:3])
+    parts = numbers(version)
+    return parts[2] if len(parts) > 2 else 0
 
 
 def _listed(text: str, patterns: tuple[str, ...]) -> dict[str, str]:
@@ -43,7 +44,8 @@ def _listed(text: str, patterns: tuple[str, ...]) -> dict[str, str]:
     for pattern in patterns:
         for spelling, version in re.findall(pattern, text, re.M):
             name = re.sub(r"[_.]", "-", spelling.lower())
-            name = "torch" if name == "pytorch" else name
+            if name == "pytorch":
+                name = "torch"
             if matters(name) and len(found) < _MOST_PACKAGES:
                 found.setdefault(name, version)
     return found
@@ -54,10 +56,12 @@ def read_packages(text: str, running_torch: str | None) -> dict[str, str]:
 
     collect_env may list another environment's packages, so a list that holds another torch is left out.
     """
-    pip, conda = _listed(text, _PIP), _listed(text, _CONDA)
+    pip = _listed(text, _PIP)
+    conda = _listed(text, _CONDA)
     torch = running_torch or pip.get("torch") or conda.get("torch", "")
     packages = {}
-    if is_same_torch(conda["torch"], torch) if "torch" in conda else not pip:
+    trusts_conda = is_same_torch(conda["torch"], torch) if "torch" in conda else not pip
+    if trusts_conda:
         packages.update(conda)
     if is_same_torch(pip.get("torch", torch), torch):
         packages.update(pip)

@@ -70,21 +70,23 @@ def _python_beside(site_packages: str) -> str | None:
 
 def read_app_folder(text: str, frames: Sequence[Frame], app: App) -> str | None:
     stated = every(text, r"^ComfyUI Path: (.{3,300})$", r"-m pip install -r \"?(\S.{0,300}?)[\\/]requirements\.txt")
-    own = (*app.entry_scripts, "main.py", "launch.py", *(app.code.modules if app.code else ()))
+    own = [*app.entry_scripts, "main.py", "launch.py"]
+    if app.code:
+        own += app.code.modules
     below = re.compile(rf"(.*?)[\\/](?:{'|'.join(map(re.escape, own))})(?:\.py)?(?:[\\/]|$)")
     # Scripts first: a folder above the app may well be called app or comfy.
     files = sorted(
         (frame.file for frame in frames if frame.owner == "app"), key=lambda file: len(re.split(r"[\\/]", file))
     )
     scripts = [re.split(r"[\\/](?=[^\\/]*$)", file) for file in files]
-    inferred = [parts[0] for parts in scripts if parts[1:] and (parts[1] in own or parts[1][:-3] in own)]
+    inferred = [parts[0] for parts in scripts if len(parts) > 1 and (parts[1] in own or parts[1][:-3] in own)]
     inferred += [folder for folder in stated if not _IN_NODE.match(folder)]
     inferred += [re.sub(r"(?:[\\/][^\\/]*){2}$", "", frame.folder) for frame in frames if frame.owner == "node"]
     inferred += [found[1] for file in files if (found := below.match(file))]
     return next(filter(_usable, inferred), None)
 
 
-def read_python(text: str, frames: Sequence[Frame], app_folder: str | None) -> str | None:
+def read_python_path(text: str, frames: Sequence[Frame], app_folder: str | None) -> str | None:
     """What the app ran with comes first: the text may also show the user's own try, with another Python."""
     folders = dict.fromkeys(frame.folder for frame in frames if frame.owner == "package")
     candidates = [*every(text, *_STATED_PYTHON), *map(_python_beside, folders)]
@@ -95,8 +97,10 @@ def read_python(text: str, frames: Sequence[Frame], app_folder: str | None) -> s
     mentioned = every(own_output, _SITE_PACKAGES)[:20]
     others = [*(_python_beside(frame_at(f"{folder}/x").folder) for folder in mentioned), *every(text, *_TYPED_PYTHON)]
     candidates += [path for path in others if path and (not is_portable or "python_embeded" in path)]
-    found = next((path for path in candidates if path and (_usable(path) or re.fullmatch(r"python3\.\d+", path))), None)
-    return found or ("python_embeded\\python.exe" if is_portable else None)
+    for path in candidates:
+        if path and (_usable(path) or re.fullmatch(r"python3\.\d+", path)):
+            return path
+    return "python_embeded\\python.exe" if is_portable else None
 
 
 def for_command(frame: Frame) -> Frame:

@@ -21,14 +21,17 @@ def split_by_torch(text: str) -> list[str]:
     A thread may show one machine before and after an update, or two machines. Their facts must not mix.
     """
     lines = program_output(text).split("\n")
-    cuts, torch, beginning = [0], None, None
+    cuts = [0]
+    torch = None
+    beginning = None
     for index, line in enumerate(lines):
         if beginning is None and _BEGINNING.match(line):
             beginning = index
         if stated := _TORCH_VERSION.search(line):
             if torch and not is_same_torch(torch, stated[1]):
                 cuts.append(index if beginning is None else beginning)
-            torch, beginning = stated[1], None
+            torch = stated[1]
+            beginning = None
     return ["\n".join(lines[start:end]) for start, end in zip(cuts, [*cuts[1:], len(lines)], strict=True)]
 
 
@@ -39,7 +42,7 @@ def _read_pasted(output: str, app: str | None) -> Pasted:
     folder = paths.read_app_folder(output, frames, profile_of(app))
     installed = installers.read_installed(output)
     conflicts = installers.read_conflicts(output, installed)
-    return Pasted(crashes, conflicts, installed, paths.read_python(output, frames, folder), folder)
+    return Pasted(crashes, conflicts, installed, paths.read_python_path(output, frames, folder), folder)
 
 
 def _from_installers(pasted: Pasted, running: str | None) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
@@ -55,7 +58,8 @@ def _from_installers(pasted: Pasted, running: str | None) -> tuple[dict[str, str
 
 def read_facts(output: str) -> Facts:
     """The facts in one part from split_by_torch. Whatever it does not state stays unknown."""
-    running, platform = build.running_version(output), machine.read_platform(output)
+    running = build.running_version(output)
+    platform = machine.read_platform(output)
     app = launch.read_app(output)
     pasted = _read_pasted(output, app)
     installed, requires = _from_installers(pasted, running)
@@ -67,7 +71,7 @@ def read_facts(output: str) -> Facts:
     return Facts(
         Fingerprint(torch, cudnn, packages, requires, zluda=has(output, _ZLUDA)),
         platform,
-        machine.read_python(output),
+        machine.read_python_version(output),
         app,
         launch=launch.read_launch(output, hardware.gpus if hardware else ()),
         hardware=hardware,

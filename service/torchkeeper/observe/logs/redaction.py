@@ -44,7 +44,8 @@ def redactor(home: str, names: Iterable[str]) -> Callable[[str], str]:
 
 
 def for_this_user() -> Callable[[str], str]:
-    home, names = "", []
+    home = ""
+    names = []
     with contextlib.suppress(RuntimeError):
         home = str(Path.home())
         names.append(Path.home().name)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from torchkeeper.model import Frame, Raised, Stage
 from torchkeeper.observe.logs.paths import frame_at
@@ -40,11 +41,16 @@ _REPORT = re.compile(
 _REPORT_TYPE = re.compile(r"Exception Type: ?([\w.]{1,100})$")
 _ENDS_MESSAGE = re.compile(r"#|Stack Trace|Import times|Prompt executed|got prompt|Starting server|Press any key|---$")
 MOST_IN_DIALOG = 12  # lines
-_MOST_CODE_LINES, _MOST_MORE_LINES, MOST_FRAMES, LONGEST_MESSAGE = 14, 10, 200, 1500
+_MOST_CODE_LINES = 14
+_MOST_MORE_LINES = 10
+MOST_FRAMES = 200
+LONGEST_MESSAGE = 1500
 
 
 @dataclass
-class Found:
+class ErrorSpan:
+    """The lines from `start` to `end`, and the chain of errors in them."""
+
     start: int
     end: int
     errors: list[Raised] = field(default_factory=list)
@@ -54,7 +60,9 @@ class Found:
 
 def without_log_prefix(lines: list[str]) -> list[str]:
     """Whatever stands before a traceback's lines is the log's prefix, with other numbers on each line."""
-    shape, length, bare = "", 0, []
+    shape = ""
+    length = 0
+    bare = []
     for line in lines:
         found = _TRACEBACK.search(line, 0, 200) or _FRAME.search(line, 0, 900)
         if found and 1 < found.start() < 120 and line[found.start() - 2] in "]|:>)-":
@@ -65,16 +73,18 @@ def without_log_prefix(lines: list[str]) -> list[str]:
     return bare
 
 
-class Reader:
+class TracebackReader:
+    """Goes through the lines once, and collects frames until the error that they belong to."""
+
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
-        self.found: list[Found] = []
+        self._spans: list[ErrorSpan] = []
         self._frames: list[Frame] = []
         self._first_frame = self._last_frame = self._message_end = 0
         self._heading: tuple[int, Raised] | None = None  # an error that waits for its frames
-        self._is_reversed = False
-        self._link: str | None = None
-        self._announced: tuple[int, Stage | None] = (0, None)
+        self._is_reversed = False  # a fatal error lists its innermost frame first
+        self._link: Literal["cause", "context"] | None = None  # how the next error is chained to the last
+        self._announced: tuple[int, Stage | None] = (0, None)  # the last line that said what the app was doing
         self._report_type = ""
 
     def _raised(self, index: int, exception: str, message: str) -> Raised:
@@ -94,17 +104,22 @@ class Reader:
     def _add(self, start: int, end: int, error: Raised) -> None:
         frames = tuple(self._frames[::-1] if self._is_reversed else self._frames)
         start = min(start, self._first_frame) if frames else max(start - 2, 0)
-        error, link = replace(error, frames=frames), self._link
-        self._frames, self._heading, self._link, self._is_reversed = [], None, None, False
-        if link and self.found and len(self.found[-1].errors) < 20:
-            last = self.found[-1]
+        error = replace(error, frames=frames)
+        link = self._link
+        self._frames = []
+        self._heading = None
+        self._link = None
+        self._is_reversed = False
+        if link and self._spans and len(self._spans[-1].errors) < 20:
+            last = self._spans[-1]
             # The frames of an error that was caught begin where it was caught, so the outer ones come with the next.
             outer = frames[:-1]
             errors = [replace(item, frames=(*outer, *item.frames)[-MOST_FRAMES:]) for item in last.errors]
-            last.errors, last.end = ([*errors, error] if link == "cause" else [error, *errors]), end
+            last.errors = [*errors, error] if link == "cause" else [error, *errors]
+            last.end = end
         else:
             at, stage = self._announced
-            self.found.append(Found(start, end, [error], stage if start - at < 6 else None))
+            self._spans.append(ErrorSpan(start, end, [error], stage if start - at < 6 else None))
 
     def _close(self) -> None:
         """Ends frames that have no error under them."""
@@ -116,19 +131,23 @@ class Reader:
     def _frame(self, index: int, found: re.Match[str]) -> None:
         if not self._frames:
             self._first_frame = index
-        function = "<module>" if found[3] and "<module>".startswith(found[3]) else found[3] or ""  # it may be cut
+        function = found[3] or ""
+        if function and "<module>".startswith(function):  # it may be cut
+            function = "<module>"
         self._frames.append(frame_at(found[1], found[2], function))
         del self._frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2]
         self._last_frame = index
 
     def _failed_node(self, index: int, path: str, message: str) -> None:
-        node, last = frame_at(path), self.found[-1] if self.found else None
+        node = frame_at(path)
+        last = self._spans[-1] if self._spans else None
         errors = last.errors if last and index - last.end < 12 else []
         is_in_node = any(frame.name == node.name for error in errors for frame in error.frames)
         if not (last and last.node is None and (is_in_node or any(message[:25] in error.message for error in errors))):
-            last = Found(index, index, [self._raised(index, "", message)])
-            self.found.append(last)
-        last.stage, last.node = "load", node
+            last = ErrorSpan(index, index, [self._raised(index, "", message)])
+            self._spans.append(last)
+        last.stage = "load"
+        last.node = node
 
     def _read(self, index: int, line: str) -> None:
         is_past_frames = self._frames and index - self._last_frame > _MOST_CODE_LINES
@@ -150,37 +169,53 @@ class Reader:
         else:
             self._read_report(index, line)
 
+    def _start_report(self, index: int, exception: str, message: str, stage: Stage | None) -> None:
+        """For an error whose frames come after it."""
+        self._close()
+        self._heading = (index, self._raised(index, exception, message))
+        self._announced = (index, stage)
+        self._is_reversed = False
+        self._report_type = ""
+
+    def _lone_message(self, line: str) -> str | None:
+        """The message of an error that was printed without its name."""
+        if found := _NOT_RUN.match(line):
+            return found[1]
+        is_dialog = len(self._lines) <= MOST_IN_DIALOG and not self._spans
+        return line if is_dialog and _LONE_MESSAGE.match(line) else None
+
     def _read_report(self, index: int, line: str) -> None:
         if found := _REPORT_TYPE.match(line):
             self._report_type = found[1]
-        elif found := _REPORT.match(line) or _FATAL.match(line):
-            self._close()
-            *exception, message = found.groups()
-            self._heading = (index, self._raised(index, exception[0] if exception else self._report_type, message))
-            self._is_reversed, self._report_type = bool(exception), ""
-            self._announced = (index, None if exception else "job")
-        elif (found := _NOT_RUN.match(line)) or (
-            len(self._lines) <= MOST_IN_DIALOG and _LONE_MESSAGE.match(line) and not self.found
-        ):
+        elif found := _REPORT.match(line):
+            self._start_report(index, self._report_type, found[1], "job")
+        elif found := _FATAL.match(line):
+            self._start_report(index, found[1], found[2], None)
+            self._is_reversed = True
+        elif message := self._lone_message(line):
             if not (self._heading or self._frames):
-                self._add(index, index, self._raised(index, "", found[1] if found else line))
+                self._add(index, index, self._raised(index, "", message))
         elif found := _NODE_FAILED.match(line):
             self._close()
             self._failed_node(index, found[1] or found[2] or found[3], found[4])
         elif found := _NODE_LISTED.search(line, 0, 700):
             self._close()
             following = "".join(self._lines[index + 1 : index + 2])[:600]
-            nodes = (frame_at(found[1] + rest) for rest in ("", f" {following}") if "IMPORT FAILED" not in rest)
-            node = next((node for node in nodes if node.owner == "node" or node.file.endswith(".py")), None)
-            self.found.append(Found(index, index, stage="load", node=node))
+            paths = [found[1]]
+            if "IMPORT FAILED" not in following:
+                paths.append(f"{found[1]} {following}")  # the path may have been wrapped at a space
+            node = next(
+                (node for node in map(frame_at, paths) if node.owner == "node" or node.file.endswith(".py")), None
+            )
+            self._spans.append(ErrorSpan(index, index, stage="load", node=node))
         elif stage := next((stage for stage, sign in _ANNOUNCED.items() if sign.search(line, 0, 100)), None):
             self._close()
             self._announced = (index, stage)
         elif self._frames and _ENDS_MESSAGE.match(line) and not line.startswith("# "):
             self._close()
 
-    def read(self) -> list[Found]:
+    def read(self) -> list[ErrorSpan]:
         for index, line in enumerate(self._lines):
             self._read(index, line)
         self._close()
-        return self.found
+        return self._spans

@@ -29,7 +29,8 @@ _STARTS_ANEW = re.compile(
 _IS_WHOLE = re.compile(r"[|+=_~^`-]{2}$|[ +]\|$|-\+$|, line \d{1,6},? in <module>$|call last\):$")
 _IS_CUT = re.compile(r"(?:File|,|, line|\d,? in| -[a-z]| pip| install| import|FAILED\):|[\]|] [a-z]\w{0,9})$")
 _PROSE = re.compile(r"(?=[^/\\_=]*$).{133,}")  # the writer's own, which the console never saw
-_NARROWEST, _WIDEST = 50, 200
+_NARROWEST = 50
+_WIDEST = 200
 _USUAL_WIDTHS = (60, 64, 70, 72, 76, 78, 79, 80, 90, 100, 110, 120, 132)
 
 
@@ -38,7 +39,8 @@ def _frames_of_box(cells: list[str]) -> Iterator[str]:
     heading = ""
     for cell in (*cells, ""):
         words = cell.strip()
-        words = "" if re.fullmatch(r"in [\w<>]{1,100}:\d{1,6}", words) else words  # a frame with no file
+        if re.fullmatch(r"in [\w<>]{1,100}:\d{1,6}", words):  # a frame with no file
+            words = ""
         is_next_frame = _BOXED_FRAME.fullmatch(heading.strip()) and re.search(r"[\\/]|:\d", words)
         is_code = _BOXED_CODE.match(words) and (not heading or _BOXED_FRAME.fullmatch(heading.strip()))
         if not words or is_code or is_next_frame:
@@ -46,7 +48,8 @@ def _frames_of_box(cells: list[str]) -> Iterator[str]:
                 yield f'File "{found[1]}", line {found[2]}, in {found[3]}'
             heading = ""
         if words and not is_code:
-            heading = (heading + words + " " * cell.endswith("  "))[-800:]
+            space = " " if cell.endswith("  ") else ""
+            heading = (heading + words + space)[-800:]
 
 
 def _out_of_panels(lines: list[str]) -> Iterator[str]:
@@ -72,8 +75,12 @@ def _unboxed(lines: list[str]) -> Iterator[str]:
         else:
             yield from _frames_of_box(cells or [])
             is_edge = _BOX_EDGE.search(line) or (line.strip(" >").startswith("+--") and (cells or "Traceback" in line))
-            cells = [] if is_edge and "Traceback" in line else None
-            yield line if not is_edge else "Traceback (most recent call last):" if cells is not None else ""
+            if is_edge and "Traceback" in line:
+                cells = []
+                yield "Traceback (most recent call last):"
+            else:
+                cells = None
+                yield "" if is_edge else line
     yield from _frames_of_box(cells or [])
 
 
@@ -86,12 +93,17 @@ def _rich_records(lines: list[str]) -> Iterator[str]:
         if record and column - 1 <= indent <= column + 1 and not _STARTS_ANEW.match(line.strip()):
             record.append(line.strip())
             continue
-        yield from [" ".join(record)] * bool(record)
-        start = _RICH_RECORD.match(line)
-        level = "ERROR: " * bool(start and re.search("ERROR|CRITICAL", start[0]))
-        record, column = ([level + _FILE_AND_LINE.sub("", line[start.end() :])], start.end()) if start else ([], 0)
-        yield from [line] * (not start)
-    yield from [" ".join(record)] * bool(record)
+        if record:
+            yield " ".join(record)
+        if start := _RICH_RECORD.match(line):
+            level = "ERROR: " if re.search("ERROR|CRITICAL", start[0]) else ""
+            column = start.end()
+            record = [level + _FILE_AND_LINE.sub("", line[column:])]
+        else:
+            record = []
+            yield line
+    if record:
+        yield " ".join(record)
 
 
 def _apart(line: str) -> list[str]:
@@ -117,7 +129,9 @@ def _glue(line: str, following: str, width: int, is_chopped: bool) -> str | None
     if not _body(line) or _STARTS_ANEW.match(rest) or _IS_WHOLE.search(line[-40:]):
         return None
     if is_chopped:
-        return None if len(line) not in (width - 1, width) else " " * (len(line) < width or following[:1] == " ")
+        if len(line) not in (width - 1, width):
+            return None
+        return " " if len(line) < width or following.startswith(" ") else ""
     word = rest.partition(" ")[0]
     if len(line) + 1 + len(word) <= width or re.search(r", line \d{1,6}, in \w+$", line[-120:]):
         return None
@@ -138,7 +152,8 @@ def _rejoined(lines: list[str]) -> list[str]:
     if not _NARROWEST <= width <= _WIDEST:
         return lines
     prefix, count = Counter(map(_shape, lines)).most_common(1)[0]
-    prefix = prefix if count > max(2, len(lines) / 5) else ""  # a log's, which only a line's beginning has
+    if count <= max(2, len(lines) / 5):
+        prefix = ""  # too rare to be a log's, which only a line's beginning has
     cuts = [pair for pair in pairwise(lines) if _shape(pair[1]) != prefix]
     parted = [pair for pair in cuts if _glue(*pair, width, False) is not None]
     full = sum(len(line) == width and _glue(line, after, width, True) is not None for line, after in cuts)
@@ -161,14 +176,18 @@ def _whole_frames(lines: list[str]) -> Iterator[str]:
         if skip:
             skip -= 1
             continue
-        for count in range(1, 4) if re.match(r'File(?: "[^"]{0,600}(?:",?(?: line)?)?)?$', _body(line)) else ():
-            whole = line + "".join(map(_body, lines[index + 1 : index + 1 + count]))
-            if re.search(r'", ?line ?\d', whole):
-                line, skip = whole, count
-                break
+        if re.match(r'File(?: "[^"]{0,600}(?:",?(?: line)?)?)?$', _body(line)):
+            for count in range(1, 4):
+                whole = line + "".join(map(_body, lines[index + 1 : index + 1 + count]))
+                if re.search(r'", ?line ?\d', whole):
+                    line = whole
+                    skip = count
+                    break
         yield line
 
 
 def as_printed(text: str) -> list[str]:
-    lines = list(_rich_records(list(_unboxed(list(_out_of_panels([line.rstrip() for line in text.split("\n")]))))))
+    lines = [line.rstrip() for line in text.split("\n")]
+    for step in (_out_of_panels, _unboxed, _rich_records):
+        lines = list(step(lines))
     return [piece for line in _whole_frames(_rejoined(lines)) for piece in _apart(line)]
