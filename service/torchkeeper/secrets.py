@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 HIDDEN = "REDACTED"
 TOKEN_START = (
     r"(?:hf_|gh[pousr]_|github_pat_|glpat-|sk[-_]|pypi-|xox[abp]-|A[KS]IA|eyJ|AIza|ya29\.|gsk_|r8_|xai-|pplx-|nvapi-"
@@ -95,6 +97,8 @@ def hide_within(value: Any) -> Any:
             return [walk(each) for each in item]
         if isinstance(item, dict):
             return {key: named(key, each) for key, each in item.items()}
+        if isinstance(item, msgspec.Struct):
+            return walk(msgspec.to_builtins(item, enc_hook=os.fspath))  # which keeps its tag
         if dataclasses.is_dataclass(item):
             return {field.name: walk(getattr(item, field.name)) for field in dataclasses.fields(item)}
         return item

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.diagnose.rules.cases import CASES, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZLUDA
+from tests.diagnose.rules.cases import APP, CASES, NO_AV, OWN_CUDNN, RADEON, RX6600, SLOWER, WHEN, ZLUDA, with_parts
 from tests.diagnose.rules.machines import machine
+from torchkeeper import codec
 from torchkeeper.diagnose import rules
 from torchkeeper.diagnose.engine import attach_offers, diagnose, judge
 from torchkeeper.diagnose.rules.registry import RULE_NAMES
@@ -16,10 +17,12 @@ from torchkeeper.model import (
     FailedFix,
     Fingerprint,
     OfferContext,
+    Part,
     RestorePoint,
     Shift,
 )
 from torchkeeper.observe.launch.scripts.script_reader import parse_shell
+from torchkeeper.store import database
 
 
 def rules_of(facts):
@@ -247,3 +250,12 @@ def test_the_note_on_video_takes_in_only_the_slowness_that_comfyui_avoids(slower
     shifts = tuple(Shift(name, 1e-3, 4e-3) for name in slower)
     facts = replace(machine(torch="2.9.1+cu128", app="comfyui"), baseline=Comparison(WHEN, shifts))
     assert rules_of(facts) == [*also, "cudnn-outdated"]
+
+
+def test_a_failed_fix_is_known_again_after_storing_has_taken_a_password_out_of_it():
+    node = Part("node", "Video", **NO_AV, wanted=("av",), unused_lines=("-i https://me:hunter2@example.invalid/",))
+    facts = with_parts(APP, node)
+    finding = only_finding(facts)
+    stored = database.encoded(FailedFix(finding.rule, finding.basis, finding.fixes[0].action, "It crashed."))
+    assert "hunter2" not in stored
+    assert only_finding(facts, failed_fixes=(codec.loads(FailedFix, stored),)).fixes[-1].has_failed

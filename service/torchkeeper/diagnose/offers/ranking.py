@@ -7,9 +7,25 @@ from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import ask_for_help
 from torchkeeper.diagnose.offers.restore import last_good_torch
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import REQUIREMENTS, Facts, FailedFix, Finding, Fix, InstallMissing, OfferContext, Restore
+from torchkeeper.model import (
+    REQUIREMENTS,
+    Action,
+    Facts,
+    FailedFix,
+    Finding,
+    Fix,
+    InstallMissing,
+    OfferContext,
+    Restore,
+)
 
 _AGAIN = "Try again: "
+
+
+def _is_same(action: Action, stored: Action) -> bool:
+    if isinstance(action, InstallMissing) and isinstance(stored, InstallMissing):
+        return action.install == stored.install  # the stored notes have lost their passwords
+    return action == stored
 
 
 def after_failure(finding: Finding, failed: FailedFix) -> Finding:
@@ -17,7 +33,7 @@ def after_failure(finding: Finding, failed: FailedFix) -> Finding:
 
     The fix that failed goes last, and asks first. If no other is left, steps take its place.
     """
-    fix = next((fix for fix in finding.fixes if fix.action == failed.action and fix.safety != "manual"), None)
+    fix = next((fix for fix in finding.fixes if _is_same(fix.action, failed.action) and fix.safety != "manual"), None)
     if fix is None or fix.has_failed:
         return finding
     others = [other for other in finding.fixes if other is not fix]
