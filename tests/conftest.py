@@ -10,6 +10,7 @@ from hypothesis import settings
 from tests.support import no_real_cards, running, wheels
 from tests.support.environments import Venv
 from tests.support.forking import ForkServer
+from tests.support.in_process import InProcess
 from tests.support.index import Index
 from tests.support.machine import Machine
 from tests.support.running import Service, isolate, write_settings
@@ -101,12 +102,12 @@ def is_large(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def forked_commands():
+def quick_commands(request):
     if not wheels.WINDOWS:
-        running.fork_server = ForkServer()
-    yield
-    if running.fork_server:
-        running.fork_server.close()
+        running.shortcut = ForkServer()
+        request.addfinalizer(running.shortcut.close)
+    elif wheels.WINE and not request.config.getoption("--large"):
+        running.shortcut = InProcess()
 
 
 @pytest.fixture(autouse=True)
@@ -123,9 +124,13 @@ def has_real_cards(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def only_simulated_cards(has_real_cards, request, monkeypatch):
-    if has_real_cards and request.path.parent.name != "gpu":
+    if request.path.parent.name == "gpu":
+        return
+    # Even on a machine with no card, as looking for the driver is a fifth of a small check.
+    monkeypatch.setenv(no_real_cards.READER, no_real_cards.PRODUCTS_READER)
+    if has_real_cards:
         monkeypatch.setenv(no_real_cards.SWITCH, "1")
-        no_real_cards.hide(monkeypatch.setattr)
+    no_real_cards.hide(monkeypatch.setattr)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_every_command_works_in_a_new_python(make_venv, wheel_folder, index, ser
 
     def run(name, *arguments, expect=0):
         untried.discard(name)
-        return cli(name, *arguments, expect=expect, fork=False).text
+        return cli(name, *arguments, expect=expect, new_python=True).text
 
     assert "is running" in run("start", "--no-tray")
     assert "running already" in run("service", expect=1)

@@ -75,6 +75,24 @@ class Venv:
                 py_compile.compile(source)
         return self
 
+    def uninstall(self, *names):
+        """Quickly, by the lists of files as pip does. A package that is not there is passed over."""
+        for name in names:
+            for distribution in list(importlib.metadata.distributions(name=name, path=[str(self.site)])):
+                for path in [Path(os.path.normpath(file.locate())) for file in distribution.files]:
+                    path.unlink(missing_ok=True)
+                    self._remove_leftovers_of(path)
+
+    def _remove_leftovers_of(self, path):
+        bytecode = Path(importlib.util.cache_from_source(path))
+        if path.suffix == ".py":
+            bytecode.unlink(missing_ok=True)
+        for folder in bytecode.parents:
+            if self.site not in folder.parents or any(folder.glob("*")):
+                return
+            if folder.exists():
+                folder.rmdir()
+
     def link_real(self, *names, headers=False):
         """Hard-links packages of the Python that runs the tests, with all they need. Never write to those in place.
 
@@ -148,7 +166,9 @@ def embedded_python(prefix, imports_site=True, more_paths=()):
     for file in (base / "python.exe", *base.glob("*.dll"), *base.glob("Library/bin/*.dll")):  # conda keeps some there
         link_or_copy(file, prefix / file.name)
     (prefix / "Lib/site-packages").mkdir(parents=True, exist_ok=True)
-    lines = (base / "Lib", base / "DLLs", ".", "Lib/site-packages", *more_paths, *["import site"] * imports_site)
+    lines = [base / "Lib", base / "DLLs", ".", "Lib/site-packages", *more_paths]
+    if imports_site:
+        lines.append("import site")
     (prefix / f"python3{sys.version_info.minor}._pth").write_text("".join(f"{line}\n" for line in lines), "utf-8")
     return Venv(prefix, create=False)
 
@@ -159,7 +179,8 @@ def snapshot(root):
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name != ".torchkeeper"]
         found[os.path.relpath(folder, root)] = "folder"
-        for path in (os.path.join(folder, name) for name in names):
+        for name in names:
+            path = os.path.join(folder, name)
             checksum = hashlib.sha256()
             if not os.path.islink(path):
                 with open(path, "rb") as stream:
@@ -176,7 +197,9 @@ def repack(distribution, folder, headers=True):
     path, record = Path(folder, f"{info.removesuffix('.dist-info')}-{tag}.whl"), ""
     added_by_installer = {f"{info}/{name}" for name in ("RECORD", "INSTALLER", "REQUESTED", "direct_url.json")}
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-        for file in (file for file in distribution.files if headers or "include" not in file.parts):
+        for file in distribution.files:
+            if "include" in file.parts and not headers:
+                continue
             if file.hash and file.parts[0] != ".." and str(file) not in added_by_installer and file.locate().exists():
                 archive.write(file.locate(), str(file))
                 record += f"{file},{file.hash.mode}={file.hash.value},{file.size}\n"

@@ -72,7 +72,9 @@ def other_cudnn(venv):
     """A folder of the system's with an older cuDNN of the same major version, or None."""
     own = venv.site / "nvidia/cudnn/lib"
     present = binaries.cudnn_version(own, torch_files.cudnn_names(own))
-    for stub in glob.glob(f"/usr/lib*/**/libcudnn.so.{present.split('.')[0]}", recursive=True) if present else ():
+    if not present:
+        return None
+    for stub in glob.glob(f"/usr/lib*/**/libcudnn.so.{present.split('.')[0]}", recursive=True):
         folder = Path(stub).parent
         version = binaries.cudnn_version(folder, torch_files.cudnn_names(folder))
         if version and int(version.split(".")[1]) < int(present.split(".")[1]):

@@ -7,8 +7,10 @@ As a script this is the process that forks.
 """
 
 import gc
+import importlib
 import json
 import os
+import pkgutil
 import runpy
 import signal
 import subprocess
@@ -17,8 +19,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from tests.support import no_real_cards
-from torchkeeper import secrets
+from tests.support import forked_pip, no_real_cards
+from torchkeeper import secrets, workflows
 from torchkeeper.cli.main import torchkeeper
 from torchkeeper.knowledge import tables
 
@@ -80,9 +82,12 @@ class ForkServer:
 def load_the_product():
     for name in torchkeeper.list_commands(None):
         torchkeeper.get_command(None, name)
+    for module in pkgutil.walk_packages(workflows.__path__, f"{workflows.__name__}."):
+        importlib.import_module(module.name)
     for file in Path(tables.__file__).parent.glob("*.toml"):
         tables.table(file.stem)
     secrets.hide("compiles the patterns")
+    forked_pip.load()
     gc.freeze()  # or each fork's first collection copies every page
 
 
@@ -106,8 +111,8 @@ def become_the_command(arguments, variables, cwd, folder):
     os.environ.clear()
     os.environ.update(variables)
     sys.argv[1:] = arguments
-    if variables.get(no_real_cards.SWITCH):
-        no_real_cards.hide()
+    no_real_cards.hide()
+    forked_pip.use()
     runpy.run_module("torchkeeper", run_name="__main__")
 
 

@@ -35,8 +35,9 @@ def unpack(name, folder):
             wheel.extractall(folder)
         return compileall.compile_dir(folder, quiet=2)
     package = Path((pip if name == "pip" else uv).__file__).parent
-    for file in (file for file in package.rglob("*.*") if file.suffix != ".pyc" or name == "pip"):
-        link_or_copy(file, folder / file.relative_to(package.parent))
+    for file in package.rglob("*.*"):
+        if file.suffix != ".pyc" or name == "pip":
+            link_or_copy(file, folder / file.relative_to(package.parent))
     if name == "uv":
         link_or_copy(uv.find_uv_bin(), folder / "bin" / Path(uv.find_uv_bin()).name)
     if name == "uv" and wheels.WINE:
@@ -56,7 +57,10 @@ class Installer:
     """It sees only the wheels in `offer`."""
 
     def __init__(self, name, folder, venv, offer):
-        self.name, self.folder, self.venv, self.offer = name, folder, venv, offer
+        self.name = name
+        self.folder = folder
+        self.venv = venv
+        self.offer = offer
         self.module = ["-m", "uv", "pip"] if name == "uv" else ["-m", "pip"]
         (venv.site / "installer.pth").write_text(f"import sys; sys.path.append({str(folder)!a})\n")
         (venv.prefix / ".lock").touch()  # uv leaves one, whatever becomes of the install

@@ -4,7 +4,9 @@
 def lay_out(prefix, kind="venv", windows=True, torch=True):
     """The files that mark an environment. Nothing here could be run."""
     site = prefix / ("Lib/site-packages" if windows else "lib/python3.11/site-packages")
-    python = ("Scripts/python.exe" if kind == "venv" else "python.exe") if windows else "bin/python"
+    python = "bin/python"
+    if windows:
+        python = "Scripts/python.exe" if kind == "venv" else "python.exe"
     mark = {"venv": "pyvenv.cfg", "conda": "conda-meta/history", "embedded": "python311._pth", "system": python}[kind]
     touch(prefix, python, mark)
     touch(site, "torch/version.py" if torch else "pillow/__init__.py")

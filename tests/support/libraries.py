@@ -59,7 +59,8 @@ def cudnn_files(version, windows=sys.platform == "win32"):
     """Like the real set: a stub that loads the rest by name, and a part that only some versions have."""
     major, minor, patch = map(int, version.split(".")[:3])
     core = "graph" if major >= 9 else "ops_infer"
-    parts = [core, "engines_tensor_ir" if (major, minor) >= (9, 24) else "adv" if minor > 5 else "adv_infer"]
+    advanced = "adv" if minor > 5 else "adv_infer"
+    parts = [core, "engines_tensor_ir" if (major, minor) >= (9, 24) else advanced]
     if windows:
         return {f"cudnn{part}64_{major}.dll": dll((major, minor, patch)) for part in ("", *(f"_{p}" for p in parts))}
     number = major * (10000 if major >= 9 else 1000) + minor * 100 + patch

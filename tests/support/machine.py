@@ -27,7 +27,9 @@ class Machine:
     """What the simulated NVML and the stand-in torch see. Set it up before starting a service."""
 
     def __init__(self, folder, monkeypatch):
-        self.folder, self._monkeypatch, self._state = Path(folder), monkeypatch, {}
+        self.folder = Path(folder)
+        self._monkeypatch = monkeypatch
+        self._state = {}
         self.folder.mkdir()
         monkeypatch.setenv("SIMULATED_MACHINE", str(self.folder / "machine.json"))
 

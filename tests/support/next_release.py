@@ -30,7 +30,8 @@ def torch(folder, fault=None):
             name, data = str(file).replace(f"torch-{real.version}.dist-info", info), file.locate().read_bytes()
             if name in ("torch/version.py", f"{info}/METADATA"):
                 data = data.replace(old.encode(), new.encode(), 1)
-            data += FAULTS[fault].encode() * (name == "torch/__init__.py")
+            if name == "torch/__init__.py":
+                data += FAULTS[fault].encode()
             archive.writestr(name, data)
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
             record += f"{name},sha256={digest},{len(data)}\n"

@@ -1,31 +1,28 @@
 """Hides this machine's own cards from the product, so that the tests give the same answers on any machine.
 
-As a script it is torchkeeper with them hidden, or with no arguments the NVML reader.
+As a script it is torchkeeper with them hidden.
 """
 
-import json
 import os
 import runpy
-import sys
 from pathlib import Path
 
 from torchkeeper.observe.hardware import monitor, other_cards
 
-SWITCH = "TESTS_HIDE_REAL_CARDS"
+SWITCH = "TESTS_HIDE_REAL_CARDS"  # the machine has cards, so every process must hide them
+READER = "TESTS_NVML_READER"  # the product's own, for simulated_nvml_only.py
+PRODUCTS_READER = str(monitor.NVML_READER)
 
 
 def hide(set_attribute=setattr):
-    set_attribute(monitor, "NVML_READER", Path(__file__))
-    set_attribute(other_cards, "SYSFS", Path(os.devnull))
-    set_attribute(other_cards, "present_adapters", set)
+    """Does what the two variables ask for."""
+    if os.environ.get(READER):
+        set_attribute(monitor, "NVML_READER", Path(__file__).with_name("simulated_nvml_only.py"))
+    if os.environ.get(SWITCH):
+        set_attribute(other_cards, "SYSFS", Path(os.devnull))
+        set_attribute(other_cards, "present_adapters", set)
 
 
 if __name__ == "__main__":
-    machine = os.environ.get("SIMULATED_MACHINE")
-    if sys.argv[1:]:
-        hide()
-        runpy.run_module("torchkeeper", run_name="__main__")
-    elif machine and Path(machine).with_name("libnvidia-ml.so.1").exists():
-        runpy.run_path(str(monitor.NVML_READER), run_name="__main__")
-    else:
-        print(json.dumps({"cards": [], "at": 0}))
+    hide()
+    runpy.run_module("torchkeeper", run_name="__main__")

@@ -29,7 +29,8 @@ def _top_level(nodes):
 
 def _defines(wheel, module, name, seen):
     stem = module.replace(".", "/")
-    for file in (f"{stem}{end}" for end in (".py", ".pyi", "/__init__.py", "/__init__.pyi")):
+    for end in (".py", ".pyi", "/__init__.py", "/__init__.pyi"):
+        file = stem + end
         source = wheel.read(file) if file in wheel.NameToInfo and file not in seen else b""
         seen.add(file)
         is_worth_parsing = name.encode() in source or b"import *" in source

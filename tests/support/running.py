@@ -14,7 +14,7 @@ from torchkeeper.protocol import client, transport
 from torchkeeper.store import history
 from torchkeeper.system import paths
 
-fork_server = None  # conftest.py sets it, so that the benchmarks time real starts
+shortcut = None  # a ForkServer or an InProcess. Only conftest.py sets it, so the benchmarks time real starts.
 
 
 @dataclass
@@ -50,15 +50,15 @@ def command(*arguments):
     return [sys.executable, *program, *map(os.fspath, arguments)]
 
 
-def cli(*arguments, expect=None, answer="", fork=True, **variables):
+def cli(*arguments, expect=None, answer="", new_python=False, **variables):
     """Keyword arguments in capitals become environment variables. No command may ever print a traceback.
 
-    Under pytest on Linux the command runs in a fork. Pass fork=False where starting Python is part of the test.
+    Under pytest the command starts with the product imported. Pass `new_python` where starting is part of the test.
     """
     env = {**os.environ, "PYTHONIOENCODING": "utf-8", **{name: os.fspath(value) for name, value in variables.items()}}
     done = None
-    if fork and fork_server:
-        done = fork_server.run(list(map(os.fspath, arguments)), answer.encode(), env)
+    if shortcut and not new_python:
+        done = shortcut.run(list(map(os.fspath, arguments)), answer.encode(), env)
     if done is None:
         done = subprocess.run(command(*arguments), input=answer.encode(), capture_output=True, env=env)
     ran = Ran(

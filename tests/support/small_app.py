@@ -101,10 +101,12 @@ class SmallApp:
         return package(self.wheel_folder, pin, *definition)
 
     def install(self, *pins):
-        self.venv.reinstall(*map(self.wheel, pins))
+        """Quickly, in place of any other version. `venv.reinstall` runs the real pip."""
+        self.uninstall(*(pin.partition("==")[0] for pin in pins))
+        self.venv.install(*map(self.wheel, pins))
 
     def uninstall(self, *names):
-        self.venv.pip("uninstall", "--yes", *names)
+        self.venv.uninstall(*names)
 
     def version(self, name):
         found = [path.name for path in self.venv.site.glob(f"{name.replace('-', '_')}-*.dist-info")]

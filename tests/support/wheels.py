@@ -65,7 +65,7 @@ def torch(
         else:
             requires = (*requires, f"nvidia-cudnn-cu{variant[2:4]}=={cudnn_version}")
     files["torch/knobs.json"] = json.dumps(knobs)
-    return wheel(folder, "torch", version, files, requires, scripts="torchrun = torch:_nothing" * script)
+    return wheel(folder, "torch", version, files, requires, scripts="torchrun = torch:_nothing" if script else None)
 
 
 def old_cuda_torch(folder):
