@@ -49,7 +49,9 @@ def beside_a_start(app):
 
 
 def beside_cp(app):
-    environment, copy, rounds = app.venv.environment, app.folder / "copy", []
+    environment = app.venv.environment
+    copy = app.folder / "copy"
+    rounds = []
     fingerprint = read_fingerprint(environment, Launch())
     for _ in range(ROUNDS):
         rounds.append((seconds(["cp", "-al", app.venv, copy]), timed(save_point, environment, fingerprint)))
@@ -70,7 +72,9 @@ def by_number_of_nodes(folder, count):
     body = "import av\n" + "".join(f"class N{i}:\n    def run(self, x):\n        return x + {i}\n" for i in range(100))
     for number in range(count - 2):
         imports = "".join(f"from .part{part} import N1\n" for part in range(10))
-        app.node(f"n{number}", imports + f"import absent{number}" * (number % 10 == 0), f"av\nabsent{number}\n")
+        if number % 10 == 0:
+            imports += f"import absent{number}"
+        app.node(f"n{number}", imports, f"av\nabsent{number}\n")
         for part in range(10):
             app.write(f"custom_nodes/n{number}/part{part}.py", body)
     loading, taken, peak = subprocess.check_output([sys.executable, "-c", PEAK, app.venv], text=True).split()

@@ -38,7 +38,11 @@ def fault_in(text, answer):
         return f"says {harmful}"
     choices = [[words] if isinstance(words, str) else words for words in answer["expect_words"]]
     lacking = [words for words in choices if not any(word in words_of(alarms) for word in words)]
-    return None if answer["quiet"] else "no alarm" if not alarms else f"lacks {lacking}" if lacking else None
+    if answer["quiet"]:
+        return None
+    if not alarms:
+        return "no alarm"
+    return f"lacks {lacking}" if lacking else None
 
 
 def answers_in(folder):

@@ -43,7 +43,8 @@ def with_pipx(source, folder, monkeypatch):
     for name in ("HOME", "BIN_DIR", "MAN_DIR"):
         monkeypatch.setenv(f"PIPX_{name}", str(folder / name.lower()))
     monkeypatch.setenv("PIPX_DEFAULT_BACKEND", "pip")
-    run(*((sys.executable, "-m") if has_module else ()), "pipx", "install", "--python", sys.executable, source)
+    pipx = [sys.executable, "-m", "pipx"] if has_module else ["pipx"]
+    run(*pipx, "install", "--python", sys.executable, source)
     return folder / "home/venvs/torchkeeper", folder / "bin_dir"
 
 
@@ -55,7 +56,7 @@ def files_under(folder):
     ("install", "source"),
     [
         (with_pip, wheel),
-        (with_pipx, git_url),
+        pytest.param(with_pipx, git_url, marks=pytest.mark.large),
         pytest.param(with_pip, git_url, marks=pytest.mark.large),
         pytest.param(with_pipx, wheel, marks=pytest.mark.large),
     ],

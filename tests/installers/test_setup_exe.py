@@ -184,7 +184,8 @@ def test_setup_exe_upgrades_the_release_and_keeps_all_that_was_stored(wine, setu
     run(sys.executable, builder, "--output", wine.drive / "old", env=REAL_VARIABLES)
     assert wine.call(next((wine.drive / "old").glob("*setup.exe")), "/S") == 0
     python = wine.add_python(wine.drive / "ComfyUI é/python_embeded")
-    app, site, command = python.parent.parent, python.parent / "Lib/site-packages", partial(torchkeeper, wine)
+    app, site = python.parent.parent, python.parent / "Lib/site-packages"
+    command = partial(torchkeeper, wine)
 
     def update_torch(version, **knobs):
         wine.uv_install(site, "--no-deps", wheels.torch(tmp_path, version, script=False, **knobs))

@@ -35,10 +35,11 @@ def test_coverage(archs, card, expected):
 @seeded
 @given(entries, st.sampled_from(";, "), capabilities)
 def test_any_arch_list_follows_the_sass_and_ptx_rules(built, separator, card):
-    text = separator.join(f"{major}.{minor}{'+PTX' * ptx}" for (major, minor), ptx in built)
+    text = separator.join(f"{major}.{minor}{'+PTX' if ptx else ''}" for (major, minor), ptx in built)
     has_sass = any(chip[0] == card[0] and chip <= card for chip, _ in built)
     has_ptx = any(ptx and chip <= card for chip, ptx in built)
-    assert coverage(parse_arch_list(text), card) == ("native" if has_sass else "ptx" if has_ptx else "none")
+    without_sass = "ptx" if has_ptx else "none"
+    assert coverage(parse_arch_list(text), card) == ("native" if has_sass else without_sass)
 
 
 @seeded

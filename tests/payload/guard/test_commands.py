@@ -1,5 +1,6 @@
 """Each row of the table in docs/guard.md, with an old pip, the current one and uv."""
 
+import itertools
 import sys
 from typing import NamedTuple
 
@@ -49,14 +50,23 @@ ROWS = {
 # Starting pip takes seconds under Wine. There these run by default, and all with --large.
 UNDER_WINE = {("needs-newer", "uv"), ("needs-newer", "pip"), ("script", "old-pip"), ("torch-wheel", "pip")}
 
+# With the old pip a sample runs by default, and all with --large.
+WITH_OLD_PIP = {"needs-newer", "older-fits-U", "reinstall", "pinned-file", "script", "from-outside"}
+KINDS = ("venv", "embedded") if wheels.WINDOWS else ("venv",)
+
 
 def cases():
-    for kind in ("venv", "embedded") if wheels.WINDOWS else ("venv",):
-        for row, name in ((row, name) for row in ROWS for name in installers.NAMES):
-            is_pips = ROWS[row].start in ("script", "runner")  # for uv both are the bare command: "unseen"
-            if not (is_pips and name == "uv") and (ROWS[row].start != "no-site" or kind == "embedded"):
-                marks = [pytest.mark.wine] * (kind == "embedded" and (row, name) in UNDER_WINE)
-                yield pytest.param(ROWS[row], name, kind, id=f"{row}-{name}-{kind}", marks=marks)
+    for kind, row, name in itertools.product(KINDS, ROWS, installers.NAMES):
+        if name == "uv" and ROWS[row].start in ("script", "runner"):  # for uv both are the bare command: "unseen"
+            continue
+        if ROWS[row].start == "no-site" and kind != "embedded":
+            continue
+        marks = []
+        if kind == "embedded" and (row, name) in UNDER_WINE:
+            marks.append(pytest.mark.wine)
+        if name == "old-pip" and row not in WITH_OLD_PIP:
+            marks.append(pytest.mark.large)
+        yield pytest.param(ROWS[row], name, kind, id=f"{row}-{name}-{kind}", marks=marks)
 
 
 def run(row, installer):
@@ -82,7 +92,8 @@ def run(row, installer):
         return lambda: installer.run(venv.python, "-c", code)
     if row.start == "no-site":
         embedded_python(venv.prefix, imports_site=False, more_paths=[installer.folder])
-    return lambda: installer.install(*words, flags=[row.start] * row.start.startswith("-"))
+    flags = [row.start] if row.start.startswith("-") else []
+    return lambda: installer.install(*words, flags=flags)
 
 
 @pytest.fixture

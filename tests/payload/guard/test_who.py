@@ -61,7 +61,8 @@ def test_each_kind_of_caller_is_named(guarded, name):
     found = {change.name: change.by for change in api.check(venv, "quick").changes}
     expected = {"easy": "by the extension tagger", "flexible": "by A1111's launcher", "misfit": f"with {name}"}
     assert found == {**expected, "needy": None}
-    installer.run(venv.python, *installer.module, "uninstall", "easy", *["-y"] * (name == "pip"))
+    unasked = ["-y"] if name == "pip" else []
+    installer.run(venv.python, *installer.module, "uninstall", "easy", *unasked)
     assert installed_by(venv, "easy") == f"with {name}"
 
 
@@ -72,7 +73,8 @@ def test_by_you_in_a_terminal(guarded):
     ours, theirs = os.openpty()
     streams = {"stdin": theirs, "stdout": subprocess.DEVNULL, "stderr": theirs}
     subprocess.run(pip.install_command("-U", "torch"), env=pip.variables(), check=True, **streams)
-    os.close(ours), os.close(theirs)
+    os.close(ours)
+    os.close(theirs)
     assert installed_by(pip.venv, "torch") == "by you, in a terminal"
     assert api.check(pip.venv).findings == ()
 
@@ -142,7 +144,9 @@ def test_with_no_guard_the_service_names_the_installer_that_it_saw_and_offers_th
     watch_list.watch([venv.environment])
     service.start().wait_for_checks(venv, 1)
     start = [*installer.folder.glob("bin/uv*"), "pip"] if name == "uv" else [venv.python, "-m", "pip"]
-    command = [*start, "install", "needy", "-i", index.url, *["--python", venv.python] * (name == "uv")]
+    command = [*start, "install", "needy", "-i", index.url]
+    if name == "uv":
+        command += ["--python", venv.python]
     script = installer.script(venv.prefix.parent / "custom_nodes/Vidéo/install.py", *command)
     variables = installer.variables() | {"UV_OFFLINE": "0"}
     with subprocess.Popen([venv.python, script], env=variables, stdin=subprocess.DEVNULL) as node:
