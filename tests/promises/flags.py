@@ -9,9 +9,13 @@ def described(name, command):
     yield name
     arguments = [item for item in command.params if isinstance(item, click.Argument)]
     for place, item in enumerate(arguments, 1):
-        yield f"{name} argument {place} {'needed' if item.required else 'optional'}{' repeated' * (item.nargs < 0)}"
-    for item in (item for item in command.params if isinstance(item, click.Option)):
-        yield from (f"{name} {flag}{' VALUE' * (not item.is_flag)}{' repeated' * item.multiple}" for flag in item.opts)
+        line = f"{name} argument {place} {'needed' if item.required else 'optional'}"
+        yield f"{line} repeated" if item.nargs < 0 else line
+    options = [item for item in command.params if isinstance(item, click.Option)]
+    for item in options:
+        for flag in item.opts:
+            line = f"{name} {flag}" if item.is_flag else f"{name} {flag} VALUE"
+            yield f"{line} repeated" if item.multiple else line
 
 
 def lines():

@@ -1,4 +1,4 @@
-"""The released version, and one use of it that leaves every kind of stored data and prints every kind of JSON."""
+"""The released versions, and one use of them that leaves every kind of stored data and prints every kind of JSON."""
 
 import io
 import json
@@ -7,19 +7,27 @@ import zipfile
 from pathlib import Path
 
 from tests.support import wheels
+from tests.support.environments import Venv
 from tests.support.running import cli
+from tests.support.small_app import SmallApp
 
-COMMIT = "96f530d"
+FIRST = "96f530d"
+LATEST = "053d7c3"
+COMMITS = (FIRST, LATEST)
 ROOT = Path(__file__).parents[2]
-RECORDED = Path(__file__).with_name(COMMIT)
 
 
-def is_in_this_clone():
-    return subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=ROOT, capture_output=True).returncode == 0
+def recorded(commit):
+    """The folder of what was recorded from a release."""
+    return Path(__file__).with_name(commit)
 
 
-def export(folder):
-    archive = subprocess.check_output(["git", "archive", "--format=zip", COMMIT], cwd=ROOT)
+def is_in_this_clone(commit=FIRST):
+    return subprocess.run(["git", "cat-file", "-e", commit], cwd=ROOT, capture_output=True).returncode == 0
+
+
+def export(folder, commit=FIRST):
+    archive = subprocess.check_output(["git", "archive", "--format=zip", commit], cwd=ROOT)
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
     (folder / "installers/install.sh").chmod(0o755)
     return folder
@@ -40,6 +48,20 @@ def use(venv, folder, **variables):
     printed |= {"status": run("status", "--json"), "history": run("history", venv, "--json")}
     printed["explain"] = run("explain", ROOT / "tests/workflows/explain/samples/comfyui_pascal.txt", "--json")
     return {command: json.loads(text) for command, text in printed.items()}
+
+
+def printed_keys(machine, folder, **variables):
+    """The keys of all kinds of JSON, from `use` and from an app that has a broken node."""
+    machine.nvidia()
+    venv = Venv(folder / "webui/venv").install(*wheels.old_cuda_torch(folder / "wheels"))
+    printed = use(venv, folder, **variables)
+    app = SmallApp(folder / "ComfyUI", folder / "wheels")
+    app.node("Broken", "import absent")
+    printed["check-app"] = cli("check", app, "--json", **variables).json
+    keys = set()
+    for command, document in printed.items():
+        keys |= keys_in(document, command)
+    return keys
 
 
 def keys_in(value, path):

@@ -1,4 +1,4 @@
-"""A program written against the release keeps working: its names, flags and JSON keys are all there."""
+"""A program written against a release keeps working: its names, flags and JSON keys are all there."""
 
 import importlib
 import inspect
@@ -8,7 +8,6 @@ from tests.promises import flags, release
 from torchkeeper import api, errors, model
 
 DOCUMENTED = {
-    api: "watch_list overview",
     api.PlanOptions: "source dry_run confirm_download",
     api.Outcome: "lines check",
     errors: "BadInput Refused InUse RecoveryNeeded RecoveryWaits Overtaken",
@@ -20,7 +19,7 @@ DOCUMENTED = {
 
 
 def recorded(name):
-    return (release.RECORDED / name).read_text(encoding="utf-8").splitlines()
+    return (release.recorded(release.LATEST) / name).read_text(encoding="utf-8").splitlines()
 
 
 def test_every_released_command_and_flag_is_there():
@@ -29,11 +28,8 @@ def test_every_released_command_and_flag_is_there():
     assert set(recorded("flags.txt")) - now == set()
 
 
-def test_every_released_json_key_is_printed_with_the_same_type(machine, old_cudnn_venv, tmp_path):
-    machine.nvidia()
-    printed = release.use(old_cudnn_venv, tmp_path)
-    now = {line for command, document in printed.items() for line in release.keys_in(document, command)}
-    assert set(recorded("json-keys.txt")) - now == set()
+def test_every_released_json_key_is_printed_with_the_same_type(machine, tmp_path):
+    assert set(recorded("json-keys.txt")) - release.printed_keys(machine, tmp_path) == set()
 
 
 def test_every_name_in_the_python_manual_is_there_with_its_parameters():
@@ -46,6 +42,9 @@ def test_every_name_in_the_python_manual_is_there_with_its_parameters():
         assert list(inspect.signature(getattr(api, name)).parameters)[: len(documented)] == documented
     for owner, name in re.findall(r"`(api|torchkeeper\.\w+)\.(\w+)", page):
         assert hasattr(api if owner == "api" else importlib.import_module(owner), name)
+    for module in ("watch_list", "overview"):
+        assert f"`{module}`" in page
+        importlib.import_module(f"torchkeeper.api.{module}")
     for owner, names in DOCUMENTED.items():
         known = {*dir(owner), *getattr(owner, "__annotations__", ())}
         assert [name for name in names.split() if name not in known or f"`{name}`" not in page] == []

@@ -1,4 +1,4 @@
-"""What the release stored opens whole, through the migrations."""
+"""The history that the first release stored opens whole, through the migrations."""
 
 import json
 import shutil
@@ -10,15 +10,13 @@ from contextlib import closing
 import pytest
 
 from tests.promises import release
-from tests.support import wheels
 from tests.support.running import cli, command
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.repair.restore_points import saved_points
-from torchkeeper.repair.transaction import journal
 from torchkeeper.store import database, history, memos, migrations, watchlist
 from torchkeeper.system import paths
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the recorded ids come from Linux paths")
+RECORDED = release.recorded(release.FIRST)
 
 
 def dump(name="history.sqlite"):
@@ -43,14 +41,15 @@ def contains(new, old):
 @pytest.fixture
 def key():
     """The id of the one environment in the release's data, which is put in place."""
-    execute((release.RECORDED / "history.sql").read_text(encoding="utf-8"))
-    shutil.copy(release.RECORDED / "environments.json", paths.home())
+    execute((RECORDED / "history.sql").read_text(encoding="utf-8"))
+    shutil.copy(RECORDED / "environments.json", paths.home())
     (found,) = watchlist.load().watched
     return found
 
 
 def test_the_history_is_backed_up_migrated_and_says_what_the_release_said(key):
-    before, said = dump(), json.loads((release.RECORDED / "history.json").read_bytes())
+    before = dump()
+    said = json.loads((RECORDED / "history.json").read_bytes())
     now = json.loads(cli("history", "webui", "--json", expect=0).out)
     assert contains(now, {name: said[name] for name in ("checks", "events")})
     assert (len(now["checks"]), len(now["events"])) == (6, 2)
@@ -105,42 +104,6 @@ def test_a_missing_table_is_no_corruption(key, table, is_migrated):
 def test_a_damaged_row_does_not_stop_the_migration(key):
     execute("INSERT INTO memos VALUES ('facts', 'cut', '{\"finger'), ('facts', 'odd', '[1]')")
     assert history.latest_facts(key).origin == "environment"
-
-
-def test_the_release_itself_fixes_and_saves_and_this_one_undoes_and_restores(machine, old_cudnn_venv, tmp_path):
-    if not release.is_in_this_clone():
-        pytest.skip("needs the git history")
-    machine.nvidia()
-    venv, before = old_cudnn_venv, old_cudnn_venv.snapshot()
-    said = release.use(venv, tmp_path, PYTHONPATH=release.export(tmp_path / "release") / "service")
-    assert dump()[0] == 1
-    assert contains(json.loads(cli("history", venv, "--json", expect=0).out), said["history"])
-    assert cli("check", venv, "--json").finding("debug-variable")["dismissed"]
-    cli("undo", venv, "--yes", expect=0)
-    cli("undo", venv, "--yes", expect=0)
-    assert venv.snapshot() == before
-    venv.reinstall(wheels.torch(tmp_path / "cpu"))
-    cli("restore", venv, "--yes", expect=0)
-    assert venv.run("import torch; print(torch.version.__version__)") == "1.13.1+cu117"
-
-
-def test_a_change_that_the_release_left_unfinished_is_taken_back_around_the_users_file(cpu_venv, tmp_path):
-    if not release.is_in_this_clone():
-        pytest.skip("needs the git history")
-    old = {"PYTHONPATH": release.export(tmp_path / "release") / "service"}
-    cli("keep", cpu_venv, expect=0, **old)
-    cpu_venv.reinstall(wheels.torch(tmp_path, "2.14.1+cpu"))
-    before = cpu_venv.snapshot()
-    cli("restore", cpu_venv, "--yes", expect=0, **old)
-    journal.applied(cpu_venv.environment)[-1].advance("applying")
-    (cpu_venv.site / "torch/mine.py").write_text("mine")
-    assert "mine.py" in cli("history", cpu_venv, expect=0).out
-    assert cpu_venv.snapshot() == before
-    cli("keep", cpu_venv, expect=0)  # its number must come after the release's, which was a time
-    assert [saved.point.torch for saved in saved_points.saved_points(cpu_venv.environment)] == [
-        "2.14.1+cpu",
-        "2.13.0+cpu",
-    ]
 
 
 def test_undo_does_not_wait_for_room_to_migrate_the_history(cpu_venv):

@@ -1,4 +1,4 @@
-"""Opens, applies, commits and undoes a change. Files in the environment and the app are changed by renames alone.
+"""Opens, applies, commits and undoes a change. Files in the environment and the app are changed only by renames.
 
 After a crash at any point, recovery ends with all roots wholly new or wholly old.
 """
