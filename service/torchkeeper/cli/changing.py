@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import click
 
 from torchkeeper.cli import console
-from torchkeeper.cli.jobs import job_for
 from torchkeeper.errors import BadInput
 from torchkeeper.model import RestorePoint
 from torchkeeper.report import terminal
@@ -34,6 +33,7 @@ def change_options(function: Command) -> Command:
 def _nothing_to_fix_while_open(environment: str, rule: str | None) -> str | None:
     """Nobody should close their app only to hear that."""
     from torchkeeper import api
+    from torchkeeper.cli.jobs import job_for
     from torchkeeper.workflows import status
 
     with job_for(environment) as (job, _):
@@ -111,6 +111,7 @@ def cudnn(environment: str, version: str | None, source: Path | None, **how: boo
     """Swap cuDNN. With neither VERSION nor --from, list the versions that fit."""
     from torchkeeper import api
     from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.cli.jobs import job_for
 
     if version or source:
         with dialogue(environment, source, **how) as talk, api.plan_cudnn(talk.job, version, talk.options) as planned:
@@ -138,6 +139,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
     """
     from torchkeeper import api
     from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.cli.jobs import job_for
     from torchkeeper.workflows import status
 
     if wrong := [text for text in settings if "=" not in text]:
@@ -162,6 +164,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 def keep(environment: str, remove: str | None, yes: bool) -> None:
     """Save a restore point of the packages that are installed now."""
     from torchkeeper import api
+    from torchkeeper.cli.jobs import job_for
 
     def confirm(point: RestorePoint) -> bool:
         what = f"the restore point of torch {point.torch}, saved on {local_time(point.saved_at)}"
@@ -205,6 +208,7 @@ def restore(environment: str, everything: bool, to: str | None, source: Path | N
 def dismiss(environment: str, rule: str) -> None:
     """Stop reporting a finding until the facts behind it change."""
     from torchkeeper import api
+    from torchkeeper.cli.jobs import job_for
 
     with job_for(environment) as (job, _):
         finding = api.dismiss(job, rule)

@@ -7,15 +7,12 @@ from pathlib import Path
 import click
 
 from torchkeeper.cli import console
-from torchkeeper.cli.jobs import current_settings, job_for
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Depth, Details, Environment, Result
-from torchkeeper.observe.environments import locate
 from torchkeeper.protocol import client
 from torchkeeper.report import public, terminal
 from torchkeeper.store import watchlist
 from torchkeeper.wording import counted
-from torchkeeper.workflows import watching
 
 
 def _status_of(results: Iterable[Result | None]) -> int:
@@ -23,6 +20,8 @@ def _status_of(results: Iterable[Result | None]) -> int:
 
 
 def _default_environments() -> list[Environment]:
+    from torchkeeper.observe.environments import locate
+
     active = locate.active()
     watched = list(watchlist.load().watched.values())
     if active and (locate.has_torch(active.site_packages) or not watched):
@@ -43,6 +42,8 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
     With no ENV, checks the active environment, or else all watched ones.
     """
     from torchkeeper import api
+    from torchkeeper.cli.jobs import job_for
+    from torchkeeper.workflows import watching
 
     if quick and deep:
         raise click.UsageError("Choose one of --quick and --deep.")
@@ -77,6 +78,7 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
 @console.json_option
 def status(as_json: bool) -> int:
     """Show the latest result of each watched environment."""
+    from torchkeeper.cli.jobs import current_settings
     from torchkeeper.workflows import status as stored
 
     listed = watchlist.load()
@@ -119,6 +121,8 @@ def _details(environment: Environment) -> Details:
 @console.json_option
 def history(environment: str, as_json: bool) -> None:
     """Show one environment's changes, fixes and timings."""
+    from torchkeeper.workflows import watching
+
     details = _details(watching.resolve(environment))
     if as_json:
         console.print_json(public.timeline(details))
@@ -140,6 +144,7 @@ def _write_page(page: Path, text: str) -> None:
 def report(environment: str | None, page: Path | None, markdown: bool) -> None:
     """Write up what the last check found, for one environment or all watched ones."""
     from torchkeeper.workflows import status as stored
+    from torchkeeper.workflows import watching
 
     if page and markdown:
         raise click.UsageError("Choose one of --html and --markdown.")

@@ -10,10 +10,11 @@ from torchkeeper.model import Environment, Guard
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
 from torchkeeper.wording import listing
-from torchkeeper.workflows import guarding, watching
 
 
 def _describe(environment: Environment, state: Guard) -> int:
+    from torchkeeper.workflows import guarding
+
     name = plain(environment.name)
     held = listing([f"{package} {version}" for package, version in state.held.items()], 9)
     if state.works:
@@ -40,6 +41,7 @@ def guard(environment: str, choice: str | None, **how: bool) -> int:
     """Keep other installs from replacing torch. With neither on nor off, say what is covered."""
     from torchkeeper import api
     from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.workflows import watching
     from torchkeeper.workflows.change import protecting
 
     chosen = watching.resolve(environment)

@@ -8,14 +8,12 @@ import click
 
 from torchkeeper.cli import console
 from torchkeeper.errors import BadInput
-from torchkeeper.observe.packages.fingerprinting import read_hook
 from torchkeeper.protocol import client
 from torchkeeper.report import public
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
 from torchkeeper.system import children, paths
 from torchkeeper.wording import counted, hook_lines
-from torchkeeper.workflows import watching
 
 
 @click.command()
@@ -23,6 +21,8 @@ from torchkeeper.workflows import watching
 @console.json_option
 def scan(folders: tuple[Path, ...], as_json: bool) -> None:
     """Find PyTorch installs, everywhere usual or in the given folders. Nothing found is run."""
+    from torchkeeper.workflows import watching
+
     with console.progress_of("torchkeeper") as progress:
         progress.say("looking for PyTorch installs")
         found, _ = watching.discover(folders)
@@ -56,6 +56,8 @@ def scan(folders: tuple[Path, ...], as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Watch every install that a scan has found.")
 def watch(places: tuple[str, ...], everything: bool) -> None:
     """Check these environments whenever a package or a node changes."""
+    from torchkeeper.workflows import watching
+
     if not places and not everything:
         raise click.UsageError("Name a PATH, or use --all.")
     chosen = [environment for place in places for environment in watching.in_folder(place)]
@@ -75,6 +77,8 @@ def watch(places: tuple[str, ...], everything: bool) -> None:
 @click.argument("place", metavar="PATH")
 def unwatch(place: str) -> None:
     """Stop watching an environment. Its history stays."""
+    from torchkeeper.workflows import watching
+
     environment = watching.resolve(place)
     watching.unwatch(environment)
     client.refresh()
@@ -111,6 +115,8 @@ def stop() -> None:
 @click.command()
 def pause() -> None:
     """Hold all automatic checks."""
+    from torchkeeper.workflows import watching
+
     watching.set_paused(True)
     client.refresh()
     console.say(f"Checks are paused. To go on: {command('resume')}")
@@ -119,6 +125,8 @@ def pause() -> None:
 @click.command()
 def resume() -> None:
     """Go on with automatic checks."""
+    from torchkeeper.workflows import watching
+
     watching.set_paused(False)
     client.refresh()
     console.say("Checks go on.")
@@ -141,6 +149,7 @@ def autostart(choice: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def purge(yes: bool) -> int:
     """Remove restore points, backups, guards, history, settings, and the defaults that torch works without."""
+    from torchkeeper.observe.packages.fingerprinting import read_hook
     from torchkeeper.workflows import purge as purging
 
     environments = purging.traces()
