@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-import pytest
 
 from tests.benchmarks.scratch import real_torch, scratch, seconds
 from tests.support import wheels
@@ -46,10 +45,12 @@ def make_comfyui(app, nodes):
 def populate(folder, count, nodes):
     """Real venvs with the stand-in torch and 100 other packages' folders. One real check is stored for them all."""
     built = wheels.old_cuda_torch(folder / "wheels")
-    venvs = [Venv(folder / f"app{number}/venv").install(*built) for number in range(count)]
+    apps = [folder / f"app{number}" for number in range(count)]
+    if nodes:
+        for app in apps:
+            make_comfyui(app, nodes)
+    venvs = [Venv(app / "venv").install(*built) for app in apps]
     for venv in venvs:
-        if nodes:
-            make_comfyui(venv.prefix.parent, nodes)
         for number in range(100):
             (venv.site / f"package{number}-1.0.dist-info").mkdir()
     cli("check", venvs[0], expect=0)
@@ -107,12 +108,10 @@ def peak_of_child(service, venv):
     return peak * 1024 / 1e6
 
 
-def measure(count, nodes, idle_s, source):
-    with scratch() as folder, pytest.MonkeyPatch.context() as monkeypatch:
+def measure(count, nodes, idle_s):
+    with scratch() as folder:
         venvs, wheel = populate(folder, count - 1, nodes)
         real = real_torch(folder)
-        if source:
-            monkeypatch.setenv("PYTHONPATH", str(source / "service"))
         service = Service().start()
         try:
             process = psutil.Process(service.process.pid)
@@ -143,9 +142,8 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=50)
     parser.add_argument("--idle", type=int, default=600, help=f"seconds, at least {REST_S}; 600 takes in one rescan")
     parser.add_argument("--nodes", type=int, default=0, help="make each a ComfyUI with this many")
-    parser.add_argument("--source", type=Path, metavar="CHECKOUT", help="run the service of this other checkout")
     options = parser.parse_args()
-    measure(options.count, options.nodes, max(options.idle, REST_S), options.source)
+    measure(options.count, options.nodes, max(options.idle, REST_S))
 
 
 if __name__ == "__main__":

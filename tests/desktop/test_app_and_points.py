@@ -53,6 +53,7 @@ def test_a_point_is_saved_a_second_fix_taken_and_the_point_chosen_from_the_menu(
     (point,) = client.view().watched[0].points
     desktop.choose("ComfyUI", "Go back to a point", f"{local_time(point.saved_at)}, kept: av 15.0")
     desktop.wait_for_text("Replace av 16.0 with 15.0", "zenity")
+    assert app.version("av") == "16.0"
     desktop.press("Go back", "zenity")
     desktop.wait_for_text("Go back to all packages")
     assert app.version("av") == "15.0"

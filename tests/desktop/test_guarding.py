@@ -32,7 +32,9 @@ def test_the_guard_is_offered_stops_an_install_and_leads_to_the_upgrade(service,
     desktop.wait_for_text("dated", "zenity")
     desktop.press("Update", "zenity")
     desktop.wait_for_text("studio: torch is updated")
+    count = len(service.checks(cpu_venv))
     assert pip.install("needy").status == 0
+    service.wait_for_checks(cpu_venv, count + 1)  # a check redraws the menu, and the panel then drops a click
 
     desktop.choose("studio", "Guard torch from other installs")
     desktop.wait_for_text("studio: the guard is off")

@@ -128,20 +128,20 @@ def test_a_fix_from_the_menu_shows_progress_can_be_cancelled_and_is_undone_from_
     assert venv.cudnn_version() == "8.5.0"
 
 
-@pytest.mark.parametrize("asker", [pytest.param("zenity", marks=needs_zenity), "xfce4-notifyd"])
-def test_going_back_asks_first(asker, service, desktop, cpu_venv, wheel_folder, monkeypatch):
+def test_with_no_program_for_dialogs_going_back_asks_in_a_notification(
+    service, desktop, cpu_venv, wheel_folder, monkeypatch
+):
     cli("watch", cpu_venv, expect=0)
     service.start().wait_for_checks(cpu_venv, 1)
     cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.0+cpu", on_import="raise OSError('broken')"))
     with monkeypatch.context() as patch:
-        if asker != "zenity":
-            patch.setenv("PATH", str(wheel_folder))  # a desktop with no program for dialogs
+        patch.setenv("PATH", str(wheel_folder))
         desktop.start_tray()
     desktop.menu_with("1 problem found")
     desktop.choose("studio (", "Go back to last good")
-    desktop.wait_for_text("Replace torch 2.14.0+cpu with 2.13.0+cpu", asker)
+    desktop.wait_for_text("Replace torch 2.14.0+cpu with 2.13.0+cpu")
     assert client.view().watched[0].torch == "2.14.0+cpu"
-    desktop.press("Go back", asker)
+    desktop.press("Go back")
     desktop.wait_for_text("studio: fixed")
     assert cpu_venv.run("import torch; print(torch.__version__)") == "2.13.0+cpu"
 

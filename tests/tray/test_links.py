@@ -78,19 +78,19 @@ def test_the_users_text_stays_text(buttons):
 @pytest.mark.skipif(sys.platform != "win32", reason="Windows' registry")
 def test_the_registered_command_brings_a_click_to_the_tray(buttons, done, monkeypatch):
     from installers.torchkeeper_setup.windows import integration
-    from torchkeeper_tray.windows import buttons
+    from torchkeeper_tray.windows import buttons as module
 
     def open_link(link):
         """Windows puts the link in place of %1, and starts that line with no shell."""
-        command = registry.values("HKEY_CURRENT_USER", buttons.COMMAND_KEY)[""]
+        command = registry.values("HKEY_CURRENT_USER", module.COMMAND_KEY)[""]
         return subprocess.run(command.replace("%1", link)).returncode
 
     key = rf"Software\torchkeeper-test-{secrets.token_hex(4)}"
-    monkeypatch.setattr(buttons, "COMMAND_KEY", rf"{key}\shell\open\command")
-    assert not buttons.is_registered()
+    monkeypatch.setattr(module, "COMMAND_KEY", rf"{key}\shell\open\command")
+    assert not module.is_registered()
     integration.register_scheme(Path(sys.executable).with_name("pythonw.exe"), key)
     try:
-        assert buttons.is_registered()
+        assert module.is_registered()
         assert registry.values("HKEY_CURRENT_USER", key)["URL Protocol"] == ""
         link = links(buttons)[1]["Fix"]
         assert [open_link(each) for each in (f'{link}" "-c" "pass', link)] == [1, 0]
