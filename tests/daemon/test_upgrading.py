@@ -1,9 +1,12 @@
 """What an earlier release has left behind, and what its installer sends."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
+from installers.torchkeeper_setup.program import Runtime
 from tests.support.running import cli, wait_until
 from torchkeeper.daemon import notices
 from torchkeeper.errors import TorchkeeperError
@@ -55,14 +58,16 @@ def test_the_requests_of_any_installer_are_understood_and_malformed_ones_decline
     wait_until(lambda: not client.is_running(), "the service to stop")
 
 
-@pytest.mark.parametrize("first_use", ["service", "command"])
+@pytest.mark.parametrize("first_use", ["service", "command", "installer"])
 def test_guards_learn_where_the_program_is_after_an_upgrade_has_moved_it(service, tmp_path, first_use):
     note = paths.subfolder("installs") / "program"
     note.write_text(json.dumps(str(tmp_path / "probe/script/_guard/holding.py")))
     if first_use == "service":
         service.start()
-    else:
+    elif first_use == "command":
         cli("stop", expect=0)
+    else:
+        Runtime(Path(sys.prefix)).renew_guards()
     assert (tmp_path / json.loads(note.read_text())).exists()
 
 
