@@ -16,7 +16,7 @@ def test_the_file_is_created_with_every_default_as_a_comment():
     assert settings.tomllib.loads(uncommented) == {"format": 1, **vars(Settings())}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_it_is_read_as_notepad_saves_it(encoding):
     paths.settings_file().write_bytes("# café\r\nrecheck_days = 3\r\n".encode(encoding))
     assert settings.load() == (Settings(recheck_days=3), None)

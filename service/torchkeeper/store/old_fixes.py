@@ -11,7 +11,8 @@ _STAYING = ("summary", "safety", "steps", "download_bytes", "parts", "has_failed
 
 
 def _action(fix: _Json) -> _Json:
-    kind, install, remove = fix["kind"], fix.get("install", []), fix.get("remove", [])
+    kind = fix["kind"]
+    install, remove = fix.get("install", []), fix.get("remove", [])
     if kind == "put_back" and fix.get("point"):
         return {"kind": "restore", "scope": "culprits" if fix.get("parts") else "everything", "point": fix["point"]}
     first_note = 2 if fix.get("has_failed") else 1  # the steps before say what failed, and what is installed

@@ -96,7 +96,7 @@ def purge(environments: list[Environment]) -> Purged:
                 executor.erase_traces(environment, keep_defaults=bool(why))
             if why:
                 spared.append(why)
-            spared += [f"Your own files stay in {item.folder}" for item in untracked.kept(environment)]
+            spared += [f"Your own files stay in {item.folder}" for item in untracked.all_set_aside(environment)]
         except (TorchkeeperError, OSError) as error:
             problems.append(f"{environment.prefix}: {error}")
             is_worth_retrying |= isinstance(error, RecoveryWaits)

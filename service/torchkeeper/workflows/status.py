@@ -136,5 +136,5 @@ def details(environment: Environment) -> Details:
         attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
         _all_points(environment),
         undo[1] if undo else None,
-        untracked.kept(environment),
+        untracked.all_set_aside(environment),
     )

@@ -300,7 +300,9 @@ def test_a_state_that_was_undone_is_not_the_way_back(cpu_venv, wheel_folder):
             Plan(
                 "any",
                 (),
-                moves.plan_moves(cpu_venv.environment, transaction.staging, distributions.in_folder(cpu_venv.site)[:1]),
+                moves.plan_moves(
+                    cpu_venv.environment, transaction.staging_for("env"), distributions.in_folder(cpu_venv.site)[:1]
+                ),
             )
         )
         transaction.commit()

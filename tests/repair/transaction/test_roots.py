@@ -47,7 +47,9 @@ def interrupted(environment):
 
 
 def set_aside(environment):
-    return {name: (item.folder / name).read_text() for item in untracked.kept(environment) for name in item.files}
+    return {
+        name: (item.folder / name).read_text() for item in untracked.all_set_aside(environment) for name in item.files
+    }
 
 
 def change_defaults(environment):

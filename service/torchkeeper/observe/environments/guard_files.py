@@ -28,7 +28,7 @@ def with_checksum(text: str) -> str:
     return f"# Written by torchkeeper, checksum {zlib.crc32(text.encode()):08x}\n{text}"
 
 
-def is_sealed(file: Path) -> bool:
+def has_valid_checksum(file: Path) -> bool:
     """Whether the checksum on its first line fits the rest."""
     text = files.read_utf8(file)
     return text == with_checksum(text.partition("\n")[2])

@@ -85,7 +85,7 @@ def announce_program() -> None:
 def _fault(environment: Environment) -> str | None:
     startup, package = guard_files.places(environment)
     expected = [startup, *(package / file.name for file in _SOURCE.glob("*.py"))]
-    if not all(map(guard_files.is_sealed, expected)):
+    if not all(map(guard_files.has_valid_checksum, expected)):
         return "its files are missing or damaged"
     if json.dumps(str(guard_files.notes_folder())) not in files.read_utf8(startup):
         return "it was turned on for another user or on another PC"

@@ -131,7 +131,7 @@ def _stage(action: SwapCudnn, facts: Facts, transaction: Transaction, source: So
         archive = _from_folder(action, needs, source)
     else:
         archive = _from_index(action, needs, source, transaction)
-    staged = transaction.staging / moves.relative(environment, folder)
+    staged = transaction.staging_for("env") / moves.relative(environment, folder)
     as_package = present.layout == "wheel" and archive.suffix == ".whl" and "cudnn" in archive.name
     progress.say("unpacking cuDNN")
     if as_package:
@@ -154,12 +154,12 @@ def _stage(action: SwapCudnn, facts: Facts, transaction: Transaction, source: So
             full = named_version if named_version and cudnn.short(named_version) == cudnn.short(version) else version
             _stage_metadata(needs.package, full, transaction.site, new_files)
         leaving = [item for item in installed if item.name == needs.package]
-        planned = moves.plan_moves(environment, transaction.staging, leaving, old_files)
+        planned = moves.plan_moves(environment, transaction.staging_for("env"), leaving, old_files)
     else:
         torch = distributions.by_name(installed).get("torch")
         if torch and torch.record:
             _stage_torch_record(torch, transaction.site, new_files)
-        planned = moves.file_moves(environment, transaction.staging, old_files)
+        planned = moves.file_moves(environment, transaction.staging_for("env"), old_files)
     version = cudnn.short(version)
     details = (
         f"Replace cuDNN {present.version or '(version unknown)'} with {version}: {len(names)} files in {folder}",

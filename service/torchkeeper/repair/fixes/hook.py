@@ -114,7 +114,9 @@ def stage_hook(action: EditHook, summary: str, facts: Facts, transaction: Transa
         text = render(hook, [folder.relative_to(environment.site_packages).as_posix() for folder in folders])
         (transaction.site / HOOK_NAME).write_text(text, encoding="ascii")
     target = moves.relative(environment, environment.site_packages / HOOK_NAME)
-    plan = Plan(summary, _details(present, hook), moves.file_moves(environment, transaction.staging, [target]))
+    plan = Plan(
+        summary, _details(present, hook), moves.file_moves(environment, transaction.staging_for("env"), [target])
+    )
 
     seen, after = fact_queries.variables(facts), fact_queries.after_hook(facts.launch.variables, hook)
     touched = {*asked_to_drop, *action.added.defaults}

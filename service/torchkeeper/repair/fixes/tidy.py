@@ -11,7 +11,7 @@ class Tidy(FixKind[ClearRecords]):
         """Only the folder goes: the files that it lists belong to the real install."""
         environment = staging.transaction.environment
         leaving = [moves.relative(environment, environment.site_packages / name) for name in action.folders]
-        planned = moves.file_moves(environment, staging.transaction.staging, leaving)
+        planned = moves.file_moves(environment, staging.transaction.staging_for("env"), leaving)
         return Prepared(Plan(staging.fix.summary, tuple(f"Remove {name}" for name in action.folders), planned))
 
 

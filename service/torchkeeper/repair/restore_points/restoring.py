@@ -142,8 +142,8 @@ class Restoration:
             )
         transaction.need_space(0)
         prepared = self.outline()
-        self._link(self.arriving, transaction.staging)
-        planned = moves.plan_moves(transaction.environment, transaction.staging, self._leaving())
+        self._link(self.arriving, transaction.staging_for("env"))
+        planned = moves.plan_moves(transaction.environment, transaction.staging_for("env"), self._leaving())
         return replace(prepared, plan=replace(prepared.plan, moves=planned))
 
 

@@ -58,9 +58,8 @@ class Transaction:
         self._sides: dict[RootName, Side] = {}
         self._opened_ns = time.time_ns()
         self._packages = _packages(environment)
-        self.staging = self.staging_for("env")
         self.backup = self._side("env").old
-        self.site = self.staging / moves.relative(environment, environment.site_packages)
+        self.site = self.staging_for("env") / moves.relative(environment, environment.site_packages)
         self.site.mkdir(parents=True)
         self.scratch = change.path / "scratch"  # on the environment's volume
         self.scratch.mkdir()

@@ -25,8 +25,6 @@ FORMAT = 2
 # applying and undoing are unfinished; recovery takes both to undone, or to overtaken if someone else came first.
 State = Literal["applying", "applied", "undoing", "undone", "overtaken"]
 
-seal = signatures.times
-
 
 class Unreadable(RecoveryNeeded):
     """A journal is damaged."""

@@ -123,5 +123,5 @@ def recover(environment: Environment) -> list[Event]:
         if change.state() in (None, "undone"):
             backups.discard(environment, change)
         if event:
-            events.append(replace(event, lines=(*event.lines, *untracked.told(environment, change.id))))
+            events.append(replace(event, lines=(*event.lines, *untracked.set_aside_lines(environment, change.id))))
     return events

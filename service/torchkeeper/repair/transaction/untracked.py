@@ -41,7 +41,7 @@ def _is_untracked(file: str, entry: Listed | None, is_thorough: bool) -> bool:
     if file.endswith(HOOK_NAME):  # ours, unless lines were added to its three
         return len(files.read_text(Path(file)).strip().splitlines()) > 3
     if GUARD_NAME in file or os.path.dirname(file).endswith(guard_files.PACKAGE):
-        return not guard_files.is_sealed(Path(file))
+        return not guard_files.has_valid_checksum(Path(file))
     if entry is None:  # NVIDIA's wheels share empty __init__.py files
         return bool(status.st_size) or not file.endswith("__init__.py")
     if not entry.checksum and entry.size is None:  # an egg's list was written last, and tells no more
@@ -115,7 +115,7 @@ def set_aside_folders(environment: Environment) -> list[Path]:
     return sorted(found, key=lambda folder: folder.name)
 
 
-def kept(environment: Environment) -> tuple[SetAside, ...]:
+def all_set_aside(environment: Environment) -> tuple[SetAside, ...]:
     """What is set aside, oldest first. It is read from the disk, so no crash or full history can hide it."""
     found = []
     for folder in set_aside_folders(environment):
@@ -124,7 +124,7 @@ def kept(environment: Environment) -> tuple[SetAside, ...]:
     return tuple(found)
 
 
-def told(environment: Environment, change_id: str) -> tuple[str, ...]:
+def set_aside_lines(environment: Environment, change_id: str) -> tuple[str, ...]:
     """A sentence for each root in which a change has set files aside."""
-    own = [item for item in kept(environment) if item.folder.name == change_id]
+    own = [item for item in all_set_aside(environment) if item.folder.name == change_id]
     return tuple(f"Added or edited by hand, and set aside in {item.folder}: {names(item.files)}." for item in own)

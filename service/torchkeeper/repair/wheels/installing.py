@@ -200,5 +200,5 @@ class Selection:
             old = f"Replace {name} {self._installed[name].version} with" if name in self._installed else f"Add {name}"
             details.append(f"{old} {arriving[name]} ({size(wheel.stat().st_size)})")
         leaving = [item for item in self._everything if item.name in self._wheels or item.name in removed]
-        planned = moves.plan_moves(self._environment, self._transaction.staging, leaving)
+        planned = moves.plan_moves(self._environment, self._transaction.staging_for("env"), leaving)
         return Prepared(Plan(summary, tuple(details), planned, cautions), removed=tuple(removed))

@@ -59,9 +59,15 @@ def requirements(wheel: Path) -> tuple[Requirement, ...]:
 
 def unpack(wheel: Path, transaction: Transaction) -> None:
     environment, site = transaction.environment, transaction.site
-    scripts = transaction.staging / moves.relative(environment, layout.scripts_folder(environment))
-    headers = transaction.staging / "include" / "site" / wheel.name.partition("-")[0]
-    scheme = {"purelib": site, "platlib": site, "scripts": scripts, "data": transaction.staging, "headers": headers}
+    scripts = transaction.staging_for("env") / moves.relative(environment, layout.scripts_folder(environment))
+    headers = transaction.staging_for("env") / "include" / "site" / wheel.name.partition("-")[0]
+    scheme = {
+        "purelib": site,
+        "platlib": site,
+        "scripts": scripts,
+        "data": transaction.staging_for("env"),
+        "headers": headers,
+    }
     destination = SchemeDictionaryDestination(
         {name: str(folder) for name, folder in scheme.items()},
         str(environment.python),
@@ -74,7 +80,10 @@ def unpack(wheel: Path, transaction: Transaction) -> None:
         installer.install(source, destination, {"INSTALLER": f"{INSTALLER}\n".encode()})
         record = site / source.dist_info_dir / "RECORD"
     # On Windows the library notes scripts by their full path, which here is the staging folder's.
-    staged, up = transaction.staging.as_posix() + "/", Path(os.path.relpath(transaction.staging, site)).as_posix()
+    staged, up = (
+        transaction.staging_for("env").as_posix() + "/",
+        Path(os.path.relpath(transaction.staging_for("env"), site)).as_posix(),
+    )
     record.write_bytes(record.read_bytes().replace(b"\\", b"/").replace(os.fsencode(staged), f"{up}/".encode()))
 
 

@@ -119,7 +119,7 @@ def has_now(environment: Environment) -> str:
 def _rolled_back(intent: Intent, prepared: Prepared, change_id: str, verified: _Verification) -> Refused:
     environment, plan = intent.job.environment, prepared.plan
     reason = str(verified.objection).rstrip(".")
-    aside = untracked.told(environment, change_id)
+    aside = untracked.set_aside_lines(environment, change_id)
     if verified.was_disturbed:
         reason = f"something else changed {environment.name} meanwhile, and then {reason}"
     note(environment, Event(now(), "rolled-back", plan.summary, (sentence(f"{reason}."), *aside), plan.rule))

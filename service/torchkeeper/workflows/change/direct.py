@@ -18,13 +18,13 @@ from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Move, Plan, RestorePoint, SwapCudnn
+from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Plan, RestorePoint, SwapCudnn
 from torchkeeper.repair.fixes import hook
 from torchkeeper.repair.fixes.cudnn import swappable
 from torchkeeper.repair.fixes.manual import ManualFix
 from torchkeeper.repair.restore_points import choosing, held_packages, restoring, saved_points
 from torchkeeper.repair.restore_points.saving import save_point
-from torchkeeper.repair.transaction import executor, journal, undo_costs, untracked
+from torchkeeper.repair.transaction import executor, journal, signatures, undo_costs, untracked
 from torchkeeper.store import history
 from torchkeeper.wording import listing, local_time, now
 from torchkeeper.workflows.change import planning
@@ -178,23 +178,24 @@ def plan_restore(
             yield planned
 
 
-def _record_seals(environment: Environment, plan: Plan) -> list[str]:
+def _record_times(environment: Environment, plan: Plan) -> list[str]:
     """These change when an installer replaces one of the plan's packages."""
-    return [journal.seal(environment.prefix / move.path) for move in plan.moves if ".dist-info" in move.path]
+    records = (move.path for move in plan.moves if move.root == "env" and ".dist-info" in move.path)
+    return [signatures.times(environment.prefix / path) for path in records]
 
 
 def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
     environment = job.environment
     after = None
     executor.undo(environment, change)
-    lines, records = list(untracked.told(environment, change.id)), _record_seals(environment, plan)
+    lines, records = list(untracked.set_aside_lines(environment, change.id)), _record_times(environment, plan)
     with contextlib.suppress(OSError):
         saved_points.settle_after_undo(environment)
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
         after = examine_settled(replace(job, is_own_change=True), "full")
         after = record(job, after, announced=True)
-    if _record_seals(environment, plan) != records:
+    if _record_times(environment, plan) != records:
         raise Overtaken(
             f'"{plan.summary}" was undone, and then something else changed the same files. {has_now(environment)}'
         )
@@ -210,7 +211,7 @@ def plan_undo(job: Job, options: PlanOptions, change_id: str | None, earlier: bo
         if not applied or change_id not in (None, applied[-1].id):
             raise Refused("That change has been undone already." if change_id else "There is nothing to undo.")
         plan = applied[-1].journal().plan
-        reverse = tuple(Move(move.path, move.has_new, move.has_old) for move in plan.moves)
+        reverse = tuple(replace(move, has_old=move.has_new, has_new=move.has_old) for move in plan.moves)
         shown = Plan(f'Undo "{plan.summary}"', (), reverse, undo_costs.cautions(job.environment, applied[-1]))
         carry_out = None if options.dry_run else partial(_undo, job, applied[-1], plan)
         with contextlib.closing(PlannedChange(shown, carry_out, bool(shown.cautions))) as planned:

@@ -68,8 +68,8 @@ def prepare(job: Job, fix: Fix, facts: Facts, transaction: Transaction, options:
         try_app=partial(app_trying.try_with, job),
     )
     prepared = kind_of(fix).stage(fix.action, staging)
-    leaving = (move.path for move in prepared.plan.moves if move.has_old)
-    prepared = untracked.with_untracked(prepared, job.environment, leaving, transaction.staging)
+    leaving = (move.path for move in prepared.plan.moves if move.has_old and move.root == "env")
+    prepared = untracked.with_untracked(prepared, job.environment, leaving, transaction.staging_for("env"))
     return replace(prepared, torch=prepared.torch or torch_files.stated_version(transaction.site))
 
 
