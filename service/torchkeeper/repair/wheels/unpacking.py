@@ -59,13 +59,14 @@ def requirements(wheel: Path) -> tuple[Requirement, ...]:
 
 def unpack(wheel: Path, transaction: Transaction) -> None:
     environment, site = transaction.environment, transaction.site
-    scripts = transaction.staging_for("env") / moves.relative(environment, layout.scripts_folder(environment))
-    headers = transaction.staging_for("env") / "include" / "site" / wheel.name.partition("-")[0]
+    staging = transaction.staging_for("env")
+    scripts = staging / moves.relative(environment, layout.scripts_folder(environment))
+    headers = staging / "include" / "site" / wheel.name.partition("-")[0]
     scheme = {
         "purelib": site,
         "platlib": site,
         "scripts": scripts,
-        "data": transaction.staging_for("env"),
+        "data": staging,
         "headers": headers,
     }
     destination = SchemeDictionaryDestination(
@@ -81,8 +82,8 @@ def unpack(wheel: Path, transaction: Transaction) -> None:
         record = site / source.dist_info_dir / "RECORD"
     # On Windows the library notes scripts by their full path, which here is the staging folder's.
     staged, up = (
-        transaction.staging_for("env").as_posix() + "/",
-        Path(os.path.relpath(transaction.staging_for("env"), site)).as_posix(),
+        staging.as_posix() + "/",
+        Path(os.path.relpath(staging, site)).as_posix(),
     )
     record.write_bytes(record.read_bytes().replace(b"\\", b"/").replace(os.fsencode(staged), f"{up}/".encode()))
 
