@@ -40,7 +40,7 @@ def test_a_new_rule_offers_a_new_kind_of_fix_that_is_applied_and_undone(copy, cp
     before = cpu_venv.snapshot()
     assert cli("check", cpu_venv, "--json", expect=1, PYTHONPATH=copy.parent).rules == ["custom-startup"]
     assert "Done: Set sitecustomize.py aside" in cli("fix", cpu_venv, "--yes", expect=0, PYTHONPATH=copy.parent).out
-    assert not (cpu_venv.site / "sitecustomize.py").exists()
+    assert [path.name for path in cpu_venv.site.glob("sitecustomize*")] == ["sitecustomize.py.off"]
     cli("undo", cpu_venv, "--yes", expect=0, PYTHONPATH=copy.parent)
     assert cpu_venv.snapshot() == before
 

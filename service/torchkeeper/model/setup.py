@@ -92,7 +92,7 @@ class Fingerprint:
     damage: tuple[Damage, ...] = ()
     overlaps: tuple[tuple[str, str], ...] = ()  # (package, the package whose files replaced its own)
     libraries: tuple[Path, ...] = ()  # the environment's own cuDNN, cuBLAS and nvJitLink, links resolved
-    startup_files: dict[str, str] = field(default_factory=dict)  # .pth name -> content hash
+    startup_files: dict[str, str] = field(default_factory=dict)  # name of a .pth or sitecustomize.py -> digest(text)
     startup_owners: dict[str, str] = field(default_factory=dict)  # .pth name -> package
     hook: Hook = Hook()
     other_torch: Path | None = None  # a torch that Python finds before this environment's
