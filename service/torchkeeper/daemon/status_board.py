@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -91,7 +90,7 @@ class StatusBoard:
         self._change_waits: dict[str, Wait] = {}
         self._faults: dict[str, _Fault] = {}
         self._activities: dict[str, Activity] = {}  # by the task's id, oldest first
-        self._backup_reader = ThreadPoolExecutor(1, "backups")
+        self._reading_backups = threading.Lock()
 
     def announce(self) -> None:
         with self._changed:
@@ -140,11 +139,11 @@ class StatusBoard:
 
     def _read_backups_soon(self, environments: Sequence[Environment]) -> None:
         if environments and not self._stopping:
-            self._backup_reader.submit(self._read_backups, tuple(environments))
+            threading.Thread(
+                target=self._read_backups, args=(tuple(environments),), name="backups", daemon=True
+            ).start()
 
     def _read_backups(self, environments: tuple[Environment, ...]) -> None:
-        before = dict(self._backups)
-
         def show_backups(backups: orders.Backups) -> None:
             key = backups.environment
             with self._changed:
@@ -153,7 +152,9 @@ class StatusBoard:
                     self.announce()
 
         try:
-            Supervisor(show_backups).run(orders.ReadBackups(environments))
+            with self._reading_backups:
+                before = dict(self._backups)
+                Supervisor(show_backups).run(orders.ReadBackups(environments))
         except (TorchkeeperError, OSError) as error:
             log.warning("Could not read the backups: %s", error)
 
@@ -200,7 +201,6 @@ class StatusBoard:
     def set_stopping(self) -> None:
         with self._changed:
             self._stopping = True
-            self._backup_reader.shutdown(wait=False, cancel_futures=True)
             self.announce()
 
     def _main_activity(self) -> Activity | None:
