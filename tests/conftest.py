@@ -154,7 +154,7 @@ def cpu_venv(make_venv, wheel_folder):
 def updated(cpu_venv, wheel_folder):
     """It has a kept restore point of torch 2.13.0, and was then updated to 2.14.1."""
     api.keep(cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    cpu_venv.replace(wheels.torch(wheel_folder, "2.14.1+cpu"))
     return cpu_venv
 
 

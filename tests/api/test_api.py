@@ -35,7 +35,6 @@ def listed_twice(cpu_venv):
     return cpu_venv
 
 
-@pytest.mark.wine
 def test_check_plan_apply_and_undo(listed_twice):
     venv, before = listed_twice, listed_twice.snapshot()
     assert rules_of(api.check(str(venv.prefix), "quick")) == [RULE]

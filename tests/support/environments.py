@@ -83,6 +83,11 @@ class Venv:
                     path.unlink(missing_ok=True)
                     self._remove_leftovers_of(path)
 
+    def replace(self, *wheels):
+        """Quickly. `reinstall` does the same with the real pip."""
+        self.uninstall(*(Path(wheel).name.partition("-")[0] for wheel in wheels))
+        self.install(*wheels)
+
     def _remove_leftovers_of(self, path):
         bytecode = Path(importlib.util.cache_from_source(path))
         if path.suffix == ".py":

@@ -101,9 +101,7 @@ class SmallApp:
         return package(self.wheel_folder, pin, *definition)
 
     def install(self, *pins):
-        """Quickly, in place of any other version. `venv.reinstall` runs the real pip."""
-        self.uninstall(*(pin.partition("==")[0] for pin in pins))
-        self.venv.install(*map(self.wheel, pins))
+        self.venv.replace(*map(self.wheel, pins))
 
     def uninstall(self, *names):
         self.venv.uninstall(*names)

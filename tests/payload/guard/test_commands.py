@@ -48,7 +48,7 @@ ROWS = {
     "unseen": Row("needy", "2.10.0", "2.10.0", start="unseen"),
 }
 # Starting pip takes seconds under Wine. There these run by default, and all with --large.
-UNDER_WINE = {("needs-newer", "uv"), ("needs-newer", "pip"), ("script", "old-pip"), ("torch-wheel", "pip")}
+UNDER_WINE = {("needs-newer", "uv"), ("script", "pip"), ("torch-wheel", "pip")}
 
 # With the old pip a sample runs by default, and all with --large.
 WITH_OLD_PIP = {"needs-newer", "older-fits-U", "reinstall", "pinned-file", "script", "from-outside"}

@@ -156,7 +156,9 @@ def test_a_shadowing_cudnn_is_found_and_the_bundled_one_made_to_win(machine, mak
 
 def test_files_swapped_by_hand_outrank_the_metadata(make_venv, wheel_folder):
     built = [wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56")]
-    venv = make_venv("a/venv", *built, *([] if wheels.WINDOWS else [wheels.cudnn(wheel_folder, "9.19.0.56", 13)]))
+    if not wheels.WINDOWS:
+        built.append(wheels.cudnn(wheel_folder, "9.19.0.56", 13))
+    venv = make_venv("a/venv", *built)
     for name, data in cudnn_files("9.14.0").items():
         (venv.site / ("torch/lib" if wheels.WINDOWS else "nvidia/cudnn/lib") / name).write_bytes(data)
     assert cli("check", venv, "--quick", "--json").entry["cudnn"] == {"version": "9.14.0"}

@@ -85,7 +85,8 @@ def test_the_build_that_fits_is_the_smallest_step(
 ):
     machine.nvidia(**card)
     venv = make_venv("a/venv", wheels.torch(wheel_folder, *installed))
-    venv.install(*([wheels.cudnn(wheel_folder, installed[1], 13)] if installed[1] else []))
+    if installed[1]:
+        venv.install(wheels.cudnn(wheel_folder, installed[1], 13))
     publish_cuda_build(index, *right, archs="sm_60 sm_86")
     assert cli("check", venv, "--json", expect=1).rules == [rule]
     cli("fix", venv, rule, "--yes", expect=0)
@@ -176,14 +177,18 @@ def test_a_missing_wheel_stops_the_fix_before_anything_is_touched(machine, index
 @pytest.mark.parametrize("victim", ["pip", "ctrl-c"])
 def test_a_download_that_is_killed_or_cancelled_changes_nothing(index, old_cudnn_venv, victim):
     wheels.cudnn(index.folder, "8.7.0.84")
-    downloading, over, before = threading.Event(), threading.Event(), old_cudnn_venv.snapshot()
+    downloading, over = threading.Event(), threading.Event()
+    before = old_cudnn_venv.snapshot()
     index.on_download = lambda name: (downloading.set(), over.wait(60))
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
     swap = command("cudnn", old_cudnn_venv, "8.7", "--yes")
     with subprocess.Popen(swap, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as fix:
         assert downloading.wait(60)
         (pip,) = (child for child in psutil.Process(fix.pid).children() if "pip" in child.cmdline())
-        pip.kill() if victim == "pip" else fix.send_signal(signal.SIGINT)
+        if victim == "pip":
+            pip.kill()
+        else:
+            fix.send_signal(signal.SIGINT)
         said = fix.communicate()[1]
     over.set()
     assert ("Nothing was changed" if victim == "pip" else "Stopped") in said

@@ -79,7 +79,7 @@ def test_it_lists_the_losses_moves_the_companions_and_is_undone_offline(app, ind
     ids=["slow", "node", "app", "wrong"],
 )
 def test_a_worse_release_is_rolled_back_with_the_reason(app, index, wheel_folder, knobs, reason):
-    app.venv.reinstall(wheels.torch(wheel_folder, files={"torch/legacy.py": ""}))
+    app.venv.replace(wheels.torch(wheel_folder, files={"torch/legacy.py": ""}))
     app.write("comfy/text.py", "import torch.legacy\nQwen2Tokenizer = str\n")
     app.node("Deep", "from torch.nested.module import VALUE")
     publish(index, **{**knobs, "files": {"torch/legacy.py": "", **knobs.get("files", {})}})
@@ -149,12 +149,11 @@ def test_the_apps_own_requirements_and_missing_companions_limit_the_choice(app, 
 
 def test_kohya_is_not_moved_off_the_torch_that_its_launcher_would_put_back(cpu_venv, index):
     for name in ("kohya_gui.py", "requirements_linux.txt", "requirements_pytorch_windows.txt"):
-        (cpu_venv.prefix.parent / name).write_text("torch==2.13.0\n" * name.endswith("txt"))
+        (cpu_venv.prefix.parent / name).write_text("torch==2.13.0\n" if name.endswith("txt") else "")
     publish(index)
     assert "as kohya_ss asks for torch==2.13.0" in cli("upgrade", cpu_venv, "--yes", expect=0).out
 
 
-@pytest.mark.wine
 def test_wheels_from_a_folder_need_no_network_and_can_replace_what_would_be_lost(cpu_venv, wheel_folder, tmp_path):
     cpu_venv.install(flash_attn(wheel_folder, "2.8+torch2.13"))
     wheels.torch(tmp_path / "né w", "2.99.0+cpu")

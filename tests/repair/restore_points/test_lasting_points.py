@@ -56,7 +56,7 @@ def test_a_healthy_check_after_an_edit_keeps_the_kept_point(cpu_venv, in_place):
 def test_a_kept_point_goes_only_when_the_user_removes_it(cpu_venv, wheel_folder):
     versions = [f"2.{minor}.0+cpu" for minor in range(5, 10)]
     for version in versions:
-        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cpu_venv.replace(wheels.torch(wheel_folder, version))
         api.keep(cpu_venv)
     restore(cpu_venv)
     assert [point["torch"] for point in points(cpu_venv)] == versions[::-1]
@@ -86,7 +86,7 @@ def test_a_point_whose_edit_breaks_torch_gives_way_to_the_one_before(updated, wh
     api.keep(updated)
     with (updated.site / "torch/__init__.py").open("a") as stream:
         stream.write("raise ImportError('a bad patch')\n")
-    updated.reinstall(wheels.torch(wheel_folder, "2.12.1+cpu"))
+    updated.replace(wheels.torch(wheel_folder, "2.12.1+cpu"))
     with pytest.raises(Refused, match="a bad patch"):
         restore(updated)
     restore(updated)
@@ -123,7 +123,7 @@ def test_points_and_undo_work_in_a_copied_environment(updated, wheel_folder, cop
 def test_an_edit_of_the_same_size_is_still_seen_after_a_copy(cpu_venv, wheel_folder, copy_to_a_new_disk):
     api.keep(cpu_venv)
     edit(cpu_venv, "VALUE = 2\n")
-    cpu_venv.reinstall(wheels.torch(wheel_folder, NEW))
+    cpu_venv.replace(wheels.torch(wheel_folder, NEW))
     copy_to_a_new_disk(cpu_venv)
     assert [line.rpartition(": ")[2] for line in cautions(cpu_venv)] == ["module.py"]
 
@@ -154,7 +154,7 @@ def test_points_are_ordered_as_they_were_saved_whatever_the_clock_said(cpu_venv,
         api.keep(cpu_venv)
     for version in (NEW, "2.12.1+cpu"):
         api.keep(cpu_venv)
-        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cpu_venv.replace(wheels.torch(wheel_folder, version))
     restore(cpu_venv)
     assert cpu_venv.torch_version() == NEW
 
@@ -199,7 +199,7 @@ def test_a_later_package_goes_only_if_it_cannot_stay(updated, wheel_folder, name
 
 def test_a_library_of_the_newer_torch_stays_for_a_package_that_can_use_it(updated, wheel_folder):
     library = wheels.wheel(wheel_folder, "nvidia-cublas-cu12", "1.0")
-    updated.reinstall(wheels.torch(wheel_folder, NEW, requires=["nvidia-cublas-cu12"]), library)
+    updated.replace(wheels.torch(wheel_folder, NEW, requires=["nvidia-cublas-cu12"]), library)
     assert cautions(updated) == ("Remove nvidia-cublas-cu12 1.0",)
     updated.install(wheels.wheel(wheel_folder, "speech", "1.0", requires=['nvidia-cublas-cu12; extra == "cuda"']))
     assert cautions(updated) == ()
@@ -212,7 +212,7 @@ def test_the_offer_names_every_removal_and_conflict_and_is_not_safe(make_venv, w
     venv = make_venv("a/venv", wheels.torch(wheel_folder, requires=["sympy==1.13.1"]), wheel("sympy", "1.13.1"))
     api.keep(venv)
     later = wheel("xformers", "1.0"), wheel("nodes", "1.0", "torch>=2.14", 'xformers; extra == "fast"')
-    venv.reinstall(wheels.torch(wheel_folder, NEW, on_import="1 / 0"), wheel("sympy", "1.14.0"), *later)
+    venv.replace(wheels.torch(wheel_folder, NEW, on_import="1 / 0"), wheel("sympy", "1.14.0"), *later)
     offer = api.check(venv).problems[0].fixes[0]
     assert offer.safety == "ask"
     assert (
@@ -236,7 +236,7 @@ def test_an_undo_names_the_later_package_that_it_would_break(updated, wheel_fold
 
 def test_an_undo_names_what_the_returning_torch_lacks_and_what_was_built_for_the_other(cpu_venv, wheel_folder):
     api.keep(cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, NEW, requires=["sympy>=1.14"]))
+    cpu_venv.replace(wheels.torch(wheel_folder, NEW, requires=["sympy>=1.14"]))
     restore(cpu_venv)
     compiled = wheels.wheel(wheel_folder, "flash-attn", "2.8", {"flash_attn_2_cuda.so": ""}, ["torch"])
     cpu_venv.install(wheels.wheel(wheel_folder, "sympy", "1.13.1"), compiled)
@@ -252,7 +252,7 @@ def test_a_file_that_was_emptied_in_place_does_not_void_the_point(make_venv, whe
     venv = make_venv("a/venv", wheels.torch(wheel_folder, files={"torch/include/a.h": "// a header"}))
     api.keep(venv)
     (venv.site / name).write_text("")
-    venv.reinstall(wheels.torch(wheel_folder, NEW))
+    venv.replace(wheels.torch(wheel_folder, NEW))
     restore(venv)
     assert venv.torch_version() == OLD
 
@@ -274,7 +274,7 @@ def test_a_point_over_the_limit_takes_no_smaller_one_with_it(cpu_venv, wheel_fol
         wheels.torch(wheel_folder, NEW, files={"torch/large.bin": "x" * 3_000_000}),
         wheels.torch(wheel_folder, "2.9.1+cpu"),
     ):
-        cpu_venv.reinstall(built)
+        cpu_venv.replace(built)
         api.check(cpu_venv)
     assert [point["torch"] for point in points(cpu_venv)] == ["2.9.1+cpu", OLD]
 
@@ -309,5 +309,5 @@ def test_a_state_that_was_undone_is_not_the_way_back(cpu_venv, wheel_folder):
     api.check(cpu_venv)
     assert len(points(cpu_venv)) == 2
     api.undo(cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, NEW))
+    cpu_venv.replace(wheels.torch(wheel_folder, NEW))
     assert choosing.last_good_torch(cpu_venv.environment).saved.point.packages.keys() == {"numpy", "torch"}

@@ -1,10 +1,12 @@
 import errno
 import json
 import os
+import subprocess
 
 import pytest
 
 from tests.support import wheels
+from tests.support.environments import PIP_RUNNER, pip_arguments
 from tests.support.running import cli, write_settings
 from torchkeeper import api
 from torchkeeper.api import Job
@@ -53,7 +55,7 @@ def test_going_back_is_the_first_fix_for_a_torch_that_was_removed_broken_or_slow
     harms = {
         "torch-missing": lambda: cpu_venv.pip("uninstall", "-y", "torch"),
         "torch-broken": lambda: cpu_venv.reinstall(broken),
-        "slowdown": lambda: cpu_venv.reinstall(slow),
+        "slowdown": lambda: cpu_venv.replace(slow),
         "install-damaged": (cpu_venv.site / "torch/nested/module.py").unlink,
     }
     for rule, harm in harms.items():
@@ -69,7 +71,7 @@ def test_going_back_is_the_first_fix_for_a_torch_that_was_removed_broken_or_slow
 def test_a_restore_point_that_has_lost_a_file_is_refused(cpu_venv, wheel_folder):
     cli("keep", cpu_venv, expect=0)
     lose_a_file_of_the_newest_point(cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    cpu_venv.replace(wheels.torch(wheel_folder, "2.14.1+cpu"))
     before = cpu_venv.snapshot()
     refused = cli("restore", cpu_venv, "--yes", expect=1).err
     assert "damaged" in refused
@@ -88,7 +90,7 @@ def test_disk_use_is_shown_capped_and_can_be_turned_off(cpu_venv, wheel_folder):
         ("2.14.1+cpu", {"restore_limit_gb": 1e-6}, ["2.14.1+cpu"]),
     ):
         write_settings(**settings)
-        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cpu_venv.replace(wheels.torch(wheel_folder, version))
         cli("check", cpu_venv, expect=0)
         assert points(cpu_venv) == expected
         if len(expected) == 2:
@@ -105,7 +107,7 @@ def test_without_hard_links_the_exact_versions_are_installed_again(cpu_venv, whe
         on_exfat.setattr(os, "link", no_links)
         assert not api.keep(job).linked
     assert "no hard links" in cli("history", cpu_venv).out
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    cpu_venv.replace(wheels.torch(wheel_folder, "2.14.1+cpu"))
     with api.plan_restore(job, api.PlanOptions(wheel_folder)) as plan:
         api.apply(plan)
     assert cpu_venv.run("import torch; print(torch.__version__)") == "2.13.0+cpu"
@@ -113,7 +115,8 @@ def test_without_hard_links_the_exact_versions_are_installed_again(cpu_venv, whe
 
 @pytest.mark.parametrize("name", ["restore", "keep"])
 def test_with_nothing_to_work_on_the_reason_is_given(make_venv, name):
-    refused = cli(name, make_venv(), *(["--yes"] if name == "restore" else []))
+    options = ["--yes"] if name == "restore" else []
+    refused = cli(name, make_venv(), *options)
     assert (refused.status, len(refused.err.splitlines())) == ({"restore": 1, "keep": 2}[name], 1)
 
 
@@ -131,7 +134,7 @@ def test_purge_leaves_the_environment_working_and_nothing_of_ours(cpu_venv, home
 
 def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_venv, wheel_folder):
     def move_to(version):
-        cpu_venv.reinstall(wheels.torch(wheel_folder, version))
+        cpu_venv.replace(wheels.torch(wheel_folder, version))
         cli("keep", cpu_venv, expect=0)
 
     cli("keep", cpu_venv, expect=0)
@@ -139,7 +142,7 @@ def test_the_torch_that_was_left_behind_and_a_damaged_point_are_passed_over(cpu_
     cli("restore", cpu_venv, "--yes", expect=0)
     move_to("2.12.1+cpu")
     lose_a_file_of_the_newest_point(cpu_venv)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.11.0+cpu", on_import="1 / 0"))
+    cpu_venv.replace(wheels.torch(wheel_folder, "2.11.0+cpu", on_import="1 / 0"))
     assert "torch does not work" in cli("keep", cpu_venv, expect=1).err
     assert "not used, as it is damaged" in cli("history", cpu_venv).out
     shown = cli("restore", cpu_venv, "--yes", expect=0).out
@@ -166,7 +169,28 @@ def test_a_change_whose_files_were_replaced_does_not_block_an_earlier_undo(cpu_v
     cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
     (cpu_venv.site / "torch/nested/module.py").unlink()
     cli("fix", cpu_venv, "install-damaged", "--from", wheel_folder, "--yes", expect=0)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.1+cpu"))
+    cpu_venv.replace(wheels.torch(wheel_folder, "2.14.1+cpu"))
     assert "changed since" in cli("undo", cpu_venv, "--yes", expect=1).err
     cli("undo", cpu_venv, "--earlier", "--yes", expect=0)
     assert "no defaults" in cli("defaults", cpu_venv).out
+
+
+# Ends pip as it is about to write the new torch/version.py, when the old torch has been moved aside.
+KILLED_PIP = """
+import os, runpy, sys
+def end(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("version.py") and arguments[1] == "w":
+        os._exit(9)
+sys.addaudithook(end)
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+def test_what_a_killed_pip_left_is_put_right(cpu_venv, wheel_folder):
+    cli("keep", cpu_venv, expect=0)
+    arguments = pip_arguments(["install", wheels.torch(wheel_folder, "2.14.1+cpu")])
+    assert subprocess.run([cpu_venv.python, "-c", KILLED_PIP, PIP_RUNNER, *arguments]).returncode == 9
+    assert (cpu_venv.site / "~orch").is_dir()
+    assert cli("check", cpu_venv, "--json", expect=1).rules == ["install-damaged"]
+    cli("fix", cpu_venv, "install-damaged", "--yes", expect=0)
+    assert (cpu_venv.torch_version(), cli("check", cpu_venv, "--json").rules) == ("2.13.0+cpu", [])

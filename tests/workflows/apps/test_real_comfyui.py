@@ -28,7 +28,7 @@ NEWER_NODE = "ComfyUI-KJNodes"
 class Clone:
     def __init__(self, checkout, folder):
         self.folder, self.nodes = folder, folder / "custom_nodes"
-        shutil.copytree(checkout, folder, symlinks=True, ignore=lambda at, _: ["venv"] * (at == str(checkout)))
+        shutil.copytree(checkout, folder, symlinks=True, ignore=lambda at, _: ["venv"] if at == str(checkout) else [])
         subprocess.run(["cp", "-al", checkout / "venv", folder / "venv"], check=True)
         (folder / "venv/.lock").unlink(missing_ok=True)  # or all clones would share uv's lock
         self.venv = Venv(folder / "venv", create=False)
@@ -246,7 +246,10 @@ def test_ten_nodes_and_ten_harmless_changes_raise_no_alarm(comfyui):
         lambda: shutil.rmtree(nodes[1].parent),
         lambda: needs.write_text(f"{needs.read_text()}\n# pulled\nrequests\n"),
     ):
-        change() if callable(change) else comfyui.run(change)
+        if callable(change):
+            change()
+        else:
+            comfyui.run(change)
         ran = comfyui.agreed_check()
         assert (ran.status, news(ran), ran.entry["app"]["starts"]) == (0, [], True), (change, ran.text)
         assert api.explain(comfyui.log)[0].alarms == ()

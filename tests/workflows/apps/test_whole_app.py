@@ -27,12 +27,12 @@ def points(app):
 
 
 def wrong_torchvision(app):
-    app.venv.reinstall(wheels.torchvision(app.wheel_folder, "0.27.0", "2.12.0", works=False))
+    app.venv.replace(wheels.torchvision(app.wheel_folder, "0.27.0", "2.12.0", works=False))
 
 
 def twin_takes_cv2(app):
     app.venv.reinstall(app.wheel("opencv-python-headless==4.12", "cv2", ""))
-    app.uninstall("opencv-python-headless")
+    app.venv.pip("uninstall", "--yes", "opencv-python-headless")
 
 
 DEAD = "ComfyUI will not start: "
@@ -53,12 +53,17 @@ BREAKAGES = {
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.wine] * (name == "old-hub")) for name in BREAKAGES]
+    "name", [pytest.param(name, marks=pytest.mark.wine if name == "old-hub" else ()) for name in BREAKAGES]
 )
 def test_the_verdict_is_right_and_the_first_fix_mends_it_offline(healthy_app, name):
     app, (change, title) = healthy_app, BREAKAGES[name]
     app.venv.install(app.wheel("mine==1.0"))
-    change(app) if callable(change) else app.install(*change) if "==" in change[0] else app.uninstall(*change)
+    if callable(change):
+        change(app)
+    elif "==" in change[0]:
+        app.install(*change)
+    else:
+        app.uninstall(*change)
     ran = app.agreed_check()
     problem = first_problem(ran)
     assert title in problem["title"] and ran.status == 1
@@ -131,10 +136,10 @@ def test_plain_restore_says_when_torchs_stack_was_not_enough(healthy_app):
 @pytest.mark.wine
 def test_any_point_comes_back_whole_with_its_scripts(healthy_app):
     app, first = healthy_app, healthy_app.venv.snapshot()
-    app.install("gguf==0.10", "mine==1.0")
+    app.venv.reinstall(app.wheel("gguf==0.10"), app.wheel("mine==1.0"))
     cli("keep", app, expect=0)
     kept = app.venv.snapshot()
-    app.uninstall("gguf", "mine")
+    app.venv.pip("uninstall", "--yes", "gguf", "mine")
     refusal = cli("restore", app, "--yes").err
     assert "torch is already as it was" in refusal and "gguf 0.10" in refusal and "--all" in refusal
     cli("restore", app, "--all", "--yes", expect=0, **OFFLINE)
@@ -153,7 +158,7 @@ def test_harmless_changes_raise_no_alarm(healthy_app):
         lambda: app.install("mine==1.0"),
         lambda: app.uninstall("mine"),
         lambda: app.venv.uv("install", app.wheel("gguf==0.10")),
-        lambda: app.install("av==15.0"),
+        lambda: app.venv.reinstall(app.wheel("av==15.0")),
         lambda: app.venv.install(app.wheel("picky==1", "picky", "", "gguf>=9")),
         lambda: app.venv.install(app.wheel("unused==1", "unused", "raise ImportError")),
         lambda: app.node("Optional", "import av\ndef run():\n    import absent\n", "absent\n"),
@@ -293,11 +298,11 @@ def test_status_does_not_vouch_for_packages_that_changed_since(healthy_app):
 def test_a_package_that_breaks_torch_is_put_back_though_the_app_fails_before_it_imports_torch(small_app, of_the_app):
     app = small_app
     app.venv.install(*(app.wheel(f"{name}==2", name, "TypeIs = 1") for name in ("helper", "other")))
-    app.venv.reinstall(wheels.torch(app.wheel_folder / "needy", files={"torch/version.py": NEEDY_VERSION}))
+    app.venv.replace(wheels.torch(app.wheel_folder / "needy", files={"torch/version.py": NEEDY_VERSION}))
     app.write("main.py", f"from {of_the_app} import TypeIs\n{FILES['main.py']}")
     cli("watch", app, expect=0)
     assert app.agreed_check().rules == []
-    app.venv.reinstall(*(app.wheel(f"{name}==1", name, "") for name in sorted({"helper", of_the_app})))
+    app.venv.replace(*(app.wheel(f"{name}==1", name, "") for name in sorted({"helper", of_the_app})))
     ran = app.agreed_check()
     assert [item["rule"] for item in ran.entry["findings"] if not item["follows_from"]] == ["torch-broken"]
     take_first_fix(app, ran, **OFFLINE)

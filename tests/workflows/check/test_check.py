@@ -103,7 +103,10 @@ def test_noise_from_packages_does_no_harm(make_venv, wheel_folder):
 
 def test_a_dead_interpreter_is_named(cpu_venv):
     cpu_venv.python.unlink()
-    cpu_venv.python.write_bytes(b"no program") if wheels.WINDOWS else cpu_venv.python.symlink_to("/removed/python3")
+    if wheels.WINDOWS:
+        cpu_venv.python.write_bytes(b"no program")
+    else:
+        cpu_venv.python.symlink_to("/removed/python3")
     assert "Python does not start" in cli("check", cpu_venv, expect=1).out
 
 

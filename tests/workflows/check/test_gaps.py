@@ -54,7 +54,7 @@ def test_an_unreadable_backup_is_said_and_hides_nothing(cpu_venv, wheel_folder, 
     cli("defaults", cpu_venv, "A=1", "--yes", expect=0)
     next(cpu_venv.prefix.glob(f".torchkeeper/{damaged}")).write_bytes(b"")
     assert "cannot be read" in cli("status", "--json").entry["unchecked"][0]
-    cpu_venv.reinstall(wheels.torch(wheel_folder, on_import="1 / 0"))
+    cpu_venv.replace(wheels.torch(wheel_folder, on_import="1 / 0"))
     assert cli("check", cpu_venv, "--json", expect=1).rules == ["torch-broken", "backup-unreadable"]
 
 
@@ -62,7 +62,7 @@ def test_status_does_not_vouch_for_files_that_changed_since(cpu_venv, wheel_fold
     cli("watch", cpu_venv, expect=0)
     cli("check", cpu_venv, expect=0)
     assert "all is well" in cli("status", expect=0).out
-    cpu_venv.reinstall(wheels.torch(wheel_folder, on_import="1 / 0"))
+    cpu_venv.replace(wheels.torch(wheel_folder, on_import="1 / 0"))
     assert "have changed since this check" in cli("status").out
 
 

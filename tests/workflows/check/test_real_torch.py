@@ -39,7 +39,6 @@ def replace_file(path, content):
 
 
 @pytest.mark.long
-@pytest.mark.wine
 def test_a_healthy_environment_raises_no_alarm_and_a_default_reaches_torch(venv):
     ran = cli("check", venv, "--json")
     assert alarms(ran) == []
@@ -98,6 +97,7 @@ def test_a_torchvision_whose_operators_do_not_load(venv, wheel_folder):
     assert "torchvision::nms does not exist" in ran.finding("companion-mismatch")["evidence"][1]
 
 
+@pytest.mark.large
 @linux_only
 def test_a_cpu_torch_beside_a_simulated_card(venv, machine):
     if "+cpu" not in real_distribution("torch").version:
@@ -106,6 +106,7 @@ def test_a_cpu_torch_beside_a_simulated_card(venv, machine):
     assert cli("check", venv, "--json", expect=1).rules == ["cpu-build"]
 
 
+@pytest.mark.large
 @pytest.mark.long
 @linux_only
 def test_pip_reinstalling_torch_gives_one_check_and_a_killed_pip_is_put_right(venv, torch_wheel, service):

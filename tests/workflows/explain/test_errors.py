@@ -376,7 +376,7 @@ def test_a_command_uses_the_python_that_the_paths_show(site, python):
 def test_the_command_for_a_real_error_mends_it_when_pasted_into_the_shell(make_venv, wheel_folder, index):
     wheels.wheel(index.folder, "einops", "0.8")
     venv = make_venv("mes é (2) & co/venv", wheels.wheel(wheel_folder, "timm", "1.0"))
-    subprocess.run([venv.python, "-m", "ensurepip"], check=True, capture_output=True)
+    venv.link_real("pip")
     (venv.site / "timm/__init__.py").write_text("import einops\n")
     failed = subprocess.run([venv.python, "-X", "utf8", "-c", "import timm"], capture_output=True)
     subprocess.run(commands(only_finding(failed.stderr))[0], shell=True, check=True, capture_output=True)

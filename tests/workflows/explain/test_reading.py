@@ -161,7 +161,8 @@ def test_any_mix_of_lines_is_answered_or_refused_and_no_command_can_be_steered(p
     for result in results:
         assert not result.failed_rules
         steps = [step for item in result.findings for fix in item.fixes for step in fix.steps]
-        for command in (step for step in steps if step.startswith((logs.PIP, "python"))):
+        commands = [step for step in steps if step.startswith((logs.PIP, "python"))]
+        for command in commands:
             assert not set("&|;<>`$%\n") & set("".join(command.replace("'", '"').split('"')[::2]))
 
 
