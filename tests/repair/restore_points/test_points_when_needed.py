@@ -53,7 +53,7 @@ def test_an_egg_info_install_is_put_back_offline(healthy_app):
     install_as_egg(app, "lmdb", "def open_db(): pass\n")
     app.node("Data", "from lmdb import open_db")
     api.check(app)
-    app.install("lmdb==2.0")
+    app.venv.reinstall(app.wheel("lmdb==2.0"))
     assert app.agreed_check().rules == ["node-broken"]
     cli("fix", app, "node-broken", "--yes", expect=0, PIP_NO_INDEX="1")
     assert (app.truth(), app.version("lmdb")) == ((True, set()), None)
