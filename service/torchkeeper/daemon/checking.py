@@ -13,9 +13,10 @@ from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.supervisor import ChildFailed, Supervisor
 from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
-from torchkeeper.model import Depth, Environment, Launch
+from torchkeeper.model import Depth, Environment
 from torchkeeper.observe.environments import activity, locate
 from torchkeeper.observe.environments.idleness import AppWatch
+from torchkeeper.observe.launch.draft import LaunchDraft
 from torchkeeper.observe.packages.fingerprinting import is_unfinished
 from torchkeeper.protocol.messages import Activity, Notice
 from torchkeeper.protocol.requests import CheckNow
@@ -115,7 +116,7 @@ class Checker:
         known_empty = self._without_torch.get(environment.id) == trigger
         return not known_empty and schedule.is_due(environment, trigger, self._settings())
 
-    def is_app_due(self, environment: Environment, of_user: Launch | None = None) -> bool:
+    def is_app_due(self, environment: Environment, of_user: LaunchDraft | None = None) -> bool:
         if not self._is_watched(environment) or environment.id in self._without_torch:
             return False
         return schedule.is_app_due(environment, of_user)

@@ -6,6 +6,7 @@ from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Environment, Launch, digest
 from torchkeeper.observe.hardware import other_cards
 from torchkeeper.observe.launch import launchers
+from torchkeeper.observe.launch.draft import LaunchDraft
 from torchkeeper.observe.packages import torch_files
 from torchkeeper.observe.packages.fingerprinting import read_hook
 from torchkeeper.store.memos import SEEN_LAUNCH, SeenLaunch
@@ -14,7 +15,7 @@ from torchkeeper.system import files, paths
 _SET_BY_APPS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUDA_MODULE_LOADING", "CUDA_VISIBLE_DEVICES")
 
 
-def _scripted(environment: Environment, start: Launch) -> Launch:
+def _scripted(environment: Environment, start: LaunchDraft) -> Launch:
     @cache
     def rocm_chips() -> list[str]:
         build = torch_files.constants(files.read_utf8(environment.site_packages / "torch" / "version.py"))
@@ -47,7 +48,7 @@ def _basis(environment: Environment, scripted: Launch) -> str:
     return digest(launch_digest(scripted), read_hook(environment))
 
 
-def app_launch(environment: Environment, of_user: Launch | None = None) -> Launch:
+def app_launch(environment: Environment, of_user: LaunchDraft | None = None) -> Launch:
     """The settings that the service checks with."""
     scripted = _scripted(environment, of_user or launchers.of_user())
     seen = SEEN_LAUNCH.load(environment.id)

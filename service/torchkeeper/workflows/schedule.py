@@ -4,11 +4,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Environment, Facts, Gpu, Launch
+from torchkeeper.model import Environment, Facts, Gpu
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.environments.idleness import AppWatch
 from torchkeeper.observe.hardware import monitor
+from torchkeeper.observe.launch.draft import LaunchDraft
 from torchkeeper.observe.packages.stamp import stamp
 from torchkeeper.store import history
 from torchkeeper.store.memos import LAST_APP_CHECK, LAST_RUN
@@ -27,7 +28,7 @@ def age(timestamp: str) -> timedelta:
     return abs(datetime.now(timezone.utc) - datetime.fromisoformat(timestamp))
 
 
-def current_trigger(environment: Environment, cards: str, of_user: Launch | None = None) -> str:
+def current_trigger(environment: Environment, cards: str, of_user: LaunchDraft | None = None) -> str:
     return trigger_of(stamp(environment), launch_digest(app_launch(environment, of_user)), cards)
 
 
@@ -41,7 +42,7 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     return age(last.at) > wait
 
 
-def is_app_due(environment: Environment, of_user: Launch | None = None) -> bool:
+def is_app_due(environment: Environment, of_user: LaunchDraft | None = None) -> bool:
     """Whether a package, a requirements file, a node or the app's code has changed since the last app check."""
     return LAST_APP_CHECK.load(environment.id) != app_stamp(environment, app_launch(environment, of_user))
 

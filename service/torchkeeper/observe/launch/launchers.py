@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from torchkeeper.knowledge.app_options import read_options
 from torchkeeper.knowledge.apps import APPS, profile_of
@@ -73,7 +72,7 @@ def _path_to_driver() -> dict[str, str]:
     return {"LD_LIBRARY_PATH": os.pathsep.join(driver)} if driver else {}
 
 
-def of_user() -> Any:
+def of_user() -> LaunchDraft:
     """What any program of this user starts with. The service's own variables may be stale, or none of the app's."""
     draft = LaunchDraft()
     draft.set_variables(_path_to_driver(), "the system, to find the driver")
@@ -88,7 +87,7 @@ def of_user() -> Any:
     return draft
 
 
-def of_caller() -> Any:
+def of_caller() -> LaunchDraft:
     """What this process was started with. A variable that a login script sets is credited to that script."""
     draft = LaunchDraft()
     draft.set_variables(dict(os.environ), "this terminal")
