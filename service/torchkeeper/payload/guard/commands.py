@@ -49,7 +49,9 @@ def canonical(name: str) -> str:
 def tool_of(program: str) -> str | None:
     """From a script's path or a module's name."""
     found = re.search(rf"(?:^|[/\\]|^-\w*m)(?:({_PIP})|uv(\.exe)?)$", program, re.IGNORECASE)
-    return None if found is None else "pip" if found[1] else "uv"
+    if found is None:
+        return None
+    return "pip" if found[1] else "uv"
 
 
 def last_name(place: str) -> str:
@@ -68,7 +70,8 @@ def _allows(limit: str, version: str) -> bool:
     found = re.fullmatch(r"(>=|<=|~=|!=|==|>|<)(\d+(?:\.\d+)*)(\.\*)?", limit)
     if found is None or not re.fullmatch(r"[\d.]+(\+.*)?", version):
         return False
-    sign, named, length = found[1], found[2], found[2].count(".") + 1
+    sign, named = found[1], found[2]
+    length = named.count(".") + 1
     if found[3]:
         return (_release(version, length) == _release(named, length)) == (sign == "==")
     have, wanted = _release(version), _release(named)
@@ -146,7 +149,9 @@ class Command(NamedTuple):
 
     @property
     def lock_files(self) -> list[str]:
-        named = [*self.files, *(self.given if self.verb == "sync" else ())]
+        named = self.files
+        if self.verb == "sync":
+            named += self.given
         return [file for file in named if re.fullmatch(r"pylock\.([^.]+\.)?toml", os.path.basename(file))]
 
     def asked_outright(self, installed: Mapping[str, str]) -> set[str]:
@@ -158,9 +163,11 @@ class Command(NamedTuple):
 
     def redacted(self) -> str:
         """Only what cannot be a secret: packages, versions, the names of files, and options without their values."""
-        words = [self.tool + " pip" * (self.tool == "uv"), self.verb]
+        words = ["uv pip" if self.tool == "uv" else self.tool, self.verb]
         for name, value in self.options:
-            words += [f"--{name}", *([last_name(value) if value in self.files else "..."] if value else [])]
+            words.append(f"--{name}")
+            if value:
+                words.append(last_name(value) if value in self.files else "...")
         return " ".join([*words, *(wish.shown for wish in self.wishes)])[:500]
 
 
@@ -183,18 +190,23 @@ def read(tool: str, arguments: Sequence[str]) -> Command | None:
         elif word.startswith("--"):
             given, has_value, value = word[2:].partition("=")
             name = _long_name(tool, given)
-            value = next(words, (0, ""))[1] if name in _VALUED and not has_value else value
-            options += [(name, value)] if re.fullmatch(r"[a-z-]+", name) else []
+            if name in _VALUED and not has_value:
+                _, value = next(words, (0, ""))
+            if re.fullmatch(r"[a-z-]+", name):
+                options.append((name, value))
         elif word.startswith("-"):
             for end, letter in enumerate(word[1:], 2):
                 if _SHORT.get(letter) in _VALUED:
                     options.append((_SHORT[letter], word[end:].lstrip("=") or next(words, (0, ""))[1]))
                     break
-                options += [(_SHORT[letter], "")] if letter in _SHORT else []
+                if letter in _SHORT:
+                    options.append((_SHORT[letter], ""))
         else:
             plain.append((place, word))
     if tool == "uv":
-        plain = plain[1:] if [word for _, word in plain[:1]] == ["pip"] else []
+        if not plain or plain[0][1] != "pip":
+            return None
+        del plain[0]
     if not plain or plain[0][1] not in ("install", "uninstall", "sync"):
         return None
     (after_verb, verb), *rest = plain

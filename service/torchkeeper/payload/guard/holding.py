@@ -65,15 +65,19 @@ class _Listener(logging.Handler):
 
 class _Install:
     def __init__(self, command: Command, settings: dict[str, Any]) -> None:
-        self.command, self.notes, self.began = command, Path(settings["notes"]), time.time()
+        self.command = command
+        self.notes = Path(settings["notes"])
+        self.began = time.time()
         self.name = f"{int(self.began * 1000)}-{os.getpid()}"
-        self.before, self.folder = pins.installed(_SITE), os.getcwd()
+        self.before = pins.installed(_SITE)
+        self.folder = os.getcwd()
         self.scripts = [i for i in os.environ.get(CALLERS, "").split(os.pathsep) if i and not commands.tool_of(i)]
         app = settings["app"] and os.path.join(_SITE, settings["app"])
         self.is_launchers = callers.is_launchers(command, self.folder, self.scripts, app, *settings["own"])
         held = pins.held(_SITE, settings["companions"])
         asked = command.asked_outright(held)
-        self.is_meant, self.has_stepped_aside = "torch" in asked or os.environ.get(SWITCH) == "off", False
+        self.is_meant = "torch" in asked or os.environ.get(SWITCH) == "off"
+        self.has_stepped_aside = False
         if self.is_meant or command.verb == "uninstall":
             held = {}
         if command.has_unnamed_project:  # it may well be a companion, as SageAttention is built from its folder
@@ -88,7 +92,9 @@ class _Install:
     def guarded_arguments(self) -> list[str]:
         """An option, as --isolated ignores the variable and old pips pass it on to builds. An address has no spaces."""
         self.constraints.write_text(pins.as_constraints(self.held), encoding="ascii")
-        given, place, files = sys.argv[1:], self.command.after_verb, [self.constraints.as_uri()]
+        given = sys.argv[1:]
+        place = self.command.after_verb
+        files = [self.constraints.as_uri()]
         if self.command.tool == "uv" and not self.command.values("constraint", "constraints"):
             files += os.environ.get("UV_CONSTRAINT", "").split()  # uv ignores the variable once there is an option
         if self.command.tool == "uv" and pins.is_old_uv(self.before):
@@ -141,7 +147,8 @@ class _Install:
                 self._note(changed, wanted, kept)
 
     def within_pip(self) -> None:
-        listener, arguments = _Listener(), self.guarded_arguments() if self.held else sys.argv[1:]
+        listener = _Listener()
+        arguments = self.guarded_arguments() if self.held else sys.argv[1:]
         resolver = logging.getLogger("pip._internal.resolution")
         resolver.setLevel(logging.DEBUG)  # for --quiet; pip's own handlers still print what they did
         resolver.addHandler(listener)
@@ -150,19 +157,23 @@ class _Install:
 
     def _run(self, arguments: list[str], is_shown: bool) -> tuple[int, bytes]:
         """Runs the installer in a Python that the guard leaves alone. Returns its status and its error stream."""
-        command, said = [sys.executable, *_python_arguments(), *arguments], b""
+        command = [sys.executable, *_python_arguments(), *arguments]
+        said = b""
         with subprocess.Popen(command, stderr=subprocess.PIPE, env={**os.environ, SWITCH: "child"}) as child:
             assert child.stderr
             signal.signal(signal.SIGINT, lambda *_: None)  # the child gets it too
             signal.signal(signal.SIGTERM, lambda *_: child.terminate())
             for line in child.stderr:
                 said = said[-1_000_000:] + line
-                _pass_on(line if is_shown else b"")
+                if is_shown:
+                    _pass_on(line)
         return child.returncode, said
 
     def _step_aside(self, is_meant: bool) -> None:
         _pass_on(b"torchkeeper's guard steps aside, as the app itself needs this install.\n")
-        self.is_meant, self.has_stepped_aside, self.held = is_meant, True, {}
+        self.is_meant = is_meant
+        self.has_stepped_aside = True
+        self.held = {}
 
     def _judge_lock(self) -> None:
         """uv takes no constraint beside a lock file, which says by itself what will be installed."""
@@ -200,7 +211,8 @@ def _pass_on(said: bytes) -> None:
 def start(settings_text: str) -> None:
     global _has_started
     settings = json.loads(settings_text)
-    is_repeat, _has_started = _has_started, True  # a venv runs its start-up files twice
+    is_repeat = _has_started  # a venv runs its start-up files twice
+    _has_started = True
     program = _python_arguments()[-1]
     tool = commands.tool_of(program)
     command = commands.read(tool, sys.argv[1:]) if tool else None

@@ -28,7 +28,8 @@ def is_old_uv(folders: Collection[str]) -> bool:
 
 
 def _metadata(folder: str) -> str:
-    for path in (os.path.join(folder, name) for name in ("METADATA", "PKG-INFO")):
+    for name in ("METADATA", "PKG-INFO"):
+        path = os.path.join(folder, name)
         if os.path.isfile(path):
             with open(path, encoding="utf-8", errors="replace") as stream:
                 return stream.read(200_000).partition("\n\n")[0]

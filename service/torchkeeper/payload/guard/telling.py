@@ -50,7 +50,8 @@ def who_wanted_what(said: str, versions: dict[str, str], command: Command) -> li
     if command.reinstalls:
         return [f"It would install {min(blocked)} anew, and this build is not on offer or does not fit."]
     found: dict[str, str] = {}
-    for asker, name, limits in (each.groups() for pattern in _ASKS for each in pattern.finditer(text)):
+    asks = [each.groups() for pattern in _ASKS for each in pattern.finditer(text)]
+    for asker, name, limits in asks:
         limits = re.sub(r",? ?(and )?(?<![<>=!~])(?=[<>=!~])", ",", limits).strip(",.").split(",")
         wanted = [limit for limit in limits if limit.lstrip("=") not in ("", versions.get(canonical(name)))]
         if canonical(name) in blocked and wanted:
