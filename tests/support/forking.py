@@ -113,7 +113,12 @@ def become_the_command(arguments, variables, cwd, folder):
     sys.argv[1:] = arguments
     no_real_cards.hide()
     forked_pip.use()
-    runpy.run_module("torchkeeper", run_name="__main__")
+    try:
+        runpy.run_module("torchkeeper", run_name="__main__")
+    except SystemExit as end:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(end.code)  # unloading all the modules would copy every page
 
 
 if __name__ == "__main__":
