@@ -73,7 +73,6 @@ def test_a_kept_point_goes_only_when_the_user_removes_it(cpu_venv, wheel_folder)
     assert cli("history", cpu_venv).out.count("Deleted: The restore point") == 1
 
 
-@pytest.mark.wine
 def test_an_edited_file_comes_back_as_edited_and_is_named(cpu_venv, wheel_folder):
     api.keep(cpu_venv)
     edit(cpu_venv, "VALUE = 2\n")

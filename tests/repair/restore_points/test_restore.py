@@ -24,7 +24,6 @@ def lose_a_file_of_the_newest_point(venv):
     next(saved_points.saved_points(venv.environment)[0].stack.root.rglob("module.py")).unlink()
 
 
-@pytest.mark.wine
 def test_restore_brings_back_identical_files_after_pip_replaced_the_stack(cpu_venv, wheel_folder):
     cpu_venv.install(wheels.torchvision(wheel_folder, "0.28.0", "2.13.0"), wheels.wheel(wheel_folder, "pillow", "9.0"))
     cpu_venv.install(*(wheels.wheel(wheel_folder, f"nvidia-{name}", "13.0") for name in ("cufft", "curand")))

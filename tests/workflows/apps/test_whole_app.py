@@ -52,9 +52,7 @@ BREAKAGES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.wine if name == "old-hub" else ()) for name in BREAKAGES]
-)
+@pytest.mark.parametrize("name", BREAKAGES)
 def test_the_verdict_is_right_and_the_first_fix_mends_it_offline(healthy_app, name):
     app, (change, title) = healthy_app, BREAKAGES[name]
     app.venv.install(app.wheel("mine==1.0"))
