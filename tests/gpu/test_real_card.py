@@ -135,7 +135,7 @@ def test_the_app_check_cannot_reach_the_card_and_does_not_blame_a_package_that_w
     assert venv.run("import eager, torch; print(torch.cuda.is_initialized())") == "True"
     result = api.check_beside_app(venv)
     assert (result.app.starts, result.app.failing) == (True, ())
-    assert "Imports that only the running app can try: eager." in result.notes
+    assert result.app.unsure == {"node": "Only the running app can import eager for it."}
 
 
 @pytest.mark.parametrize(

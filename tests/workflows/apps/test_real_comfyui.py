@@ -1,6 +1,12 @@
 """Breaks a real ComfyUI, and compares each verdict with a real start: pytest --comfyui=CHECKOUT
 
-docs/measurements.md says how to set the checkout up. Each test works on a clone of it. pip needs the network.
+Each test works on a clone of the checkout, and pip needs the network. The checkout is ComfyUI 0.3.64 or 0.33, with:
+
+- in custom_nodes, as of 2025-10-13 or 2026-08-25: KJNodes, VideoHelperSuite, GGUF, IPAdapter_plus, rgthree-comfy,
+  Advanced-ControlNet, Inspire-Pack, Custom-Scripts, Inpaint-CropAndStitch and ComfyMath. Add no node that goes online
+  as it loads.
+- a `venv` with pip, torch 2.14.1, torchvision 0.29.1, transformers<5, numpy>=2, and the requirements of the app and the
+  packs, without those from git.
 """
 
 import json

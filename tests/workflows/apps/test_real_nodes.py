@@ -1,6 +1,12 @@
 """Real apps with their real nodes, each verdict beside a real start: pytest --comfyui=CHECKOUT --forge=CHECKOUT
 
-docs/measurements.md says how to set the checkouts up.
+ComfyUI is set up as test_real_comfyui.py says, with these packs too: AnimateDiff-Evolved, controlnet_aux, Crystools,
+Depth-Pro, DepthAnythingV2, Easy-Use, essentials, Florence2, inpaint-nodes, LayerStyle, LTXVideo, prompt-control,
+RES4LYF, TeaCache, tooling-nodes, WanVideoWrapper and WaveSpeed. The venv also needs timm, and only one of the
+onnxruntime packages; leave out Depth-Pro's numpy<2. LTXVideo and TeaCache really fail on 0.33.
+
+Forge Neo is the copy in nolanlane/sd-webui-forge-classic (3df257a), with a `venv` that has pip, torch, torchvision,
+gradio 4.40.0, gradio_rangeslider 0.0.8, packaging and its requirements.
 """
 
 import os

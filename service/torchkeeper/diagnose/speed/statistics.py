@@ -1,4 +1,4 @@
-"""When two sets of timings really differ. docs/measurements.md gives the measurements behind the thresholds."""
+"""When two sets of timings really differ. docs/speed-method.md explains the thresholds."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -23,6 +23,8 @@ class Thresholds:
     spread: float  # the interquartile range, over the median, at which a kernel's samples are noise
 
 
+# Over 30 healthy checks on an H100, the slowest run over the fastest was up to 1.06 for work that fills the card, and
+# 1.55 for work that waits on the CPU. On two shared CPU cores it was up to 2.0.
 GPU = Thresholds(device=1.12, host=2.5, together=1.3, spread=0.25)
 CPU = Thresholds(device=1.5, host=3.5, together=3.0, spread=0.5)
 

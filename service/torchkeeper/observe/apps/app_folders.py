@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import yaml
-
 from torchkeeper.knowledge.apps.profile import Code, Nodes
 from torchkeeper.model import Environment, Launch
 from torchkeeper.system import files
@@ -65,6 +63,8 @@ class AppFolders:
         text = files.read_utf8(file)
         if key not in text:
             return []
+        import yaml  # few apps have such a file, and this import is a thirtieth of a quick check
+
         try:
             sections = [section for section in (yaml.safe_load(text) or {}).values() if section and key in section]
             found = []

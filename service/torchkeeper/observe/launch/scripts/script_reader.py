@@ -7,7 +7,6 @@ that cannot be worked out, is unknown: guessing would check the environment in a
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from torchkeeper.observe.launch.scripts import batch, shell
 from torchkeeper.observe.launch.scripts.starts import Context, Start, Starts
 from torchkeeper.observe.launch.scripts.state import UNKNOWN
 
@@ -40,10 +39,14 @@ def _script(start: Start, known: Mapping[str, str]) -> Script:
 
 def parse_batch(text: str, known: Mapping[str, str], folder: str, context: Context) -> Script:
     """Takes `known` as `parse_shell` does. `folder` is the script's own."""
+    from torchkeeper.observe.launch.scripts import batch  # each system needs one reader, and most checks neither
+
     known = {name.upper(): value for name, value in known.items()}
     return _script(batch.follow(text.replace("\0", ""), folder, Starts(known, context)), known)
 
 
 def parse_shell(text: str, known: Mapping[str, str], context: Context = _UNKNOWN_APP) -> Script:
     """`known` is what the script inherits. A watched name that it lacks is unset, and any other is unknown."""
+    from torchkeeper.observe.launch.scripts import shell
+
     return _script(shell.follow(text.replace("\0", ""), Starts(known, context)), known)
