@@ -47,7 +47,6 @@ def entry_of(venv):
     return next(entry for entry in client.view().watched if entry.id == venv.environment.id)
 
 
-@pytest.mark.wine
 def test_a_click_does_not_wait_for_an_automatic_check_that_hangs(service, make_venv, wheel_folder, tmp_path):
     hang = Hang(tmp_path)
     stuck = make_venv("stuck/venv", wheels.torch(tmp_path / "stuck", on_import=hang.code))
@@ -95,7 +94,7 @@ def test_a_download_holds_up_nothing_but_speed_tests_and_stands_still_for_one(se
     assert (updated.title, updated.task) == ("downloading: torch is updated", upgrade)
 
 
-@pytest.mark.parametrize("end", ["cancel", pytest.param("crash", marks=pytest.mark.wine), "service-killed"])
+@pytest.mark.parametrize("end", ["cancel", "crash", "service-killed"])
 def test_a_change_that_is_cut_short_after_its_swap_is_rolled_back(service, make_venv, wheel_folder, tmp_path, end):
     hang = Hang(tmp_path)
     venv = make_venv("studio/venv", wheels.torch(tmp_path / "old", on_import=hang.code))

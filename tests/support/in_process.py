@@ -1,5 +1,6 @@
 """Runs the torchkeeper command inside the test's process. For Wine, which cannot fork and takes seconds to import."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -38,6 +39,8 @@ class InProcess:
             with ExitStack() as stack:
                 stack.enter_context(mock.patch.dict(os.environ, variables))
                 stack.enter_context(mock.patch.object(sys, "argv", ["torchkeeper", *arguments]))
+                # pytest's handlers would take the warnings that a command prints for want of any.
+                stack.enter_context(mock.patch.object(logging.root, "handlers", []))
                 for name in STREAMS:
                     mode = "r" if name == "stdin" else "w"
                     stream = stack.enter_context(Path(folder, name).open(mode, encoding="utf-8"))

@@ -1,5 +1,6 @@
 """The torchkeeper command."""
 
+import gc
 import importlib
 import sys
 
@@ -79,4 +80,5 @@ def main() -> None:
     except OSError as error:
         console.complain(f"{error.filename or 'Error'}: {error.strerror or error}.")
         status = 2
+    gc.freeze()  # or Python's last collection, as it exits, would take a tenth of a quick check's time
     sys.exit(status or 0)

@@ -134,7 +134,7 @@ def test_a_stopped_install_is_notified_once_and_kept_in_the_history(guarded, ser
     assert pip.install("needy").status == 0
 
 
-@pytest.mark.parametrize("name", [pytest.param("pip", marks=pytest.mark.wine), "uv"])
+@pytest.mark.parametrize("name", ["pip", "uv"])
 def test_with_no_guard_the_service_names_the_installer_that_it_saw_and_offers_the_guard(guarded, service, index, name):
     installer = guarded(name, "main.py", "comfy/a.py", is_on=False)
     venv, may_download = installer.venv, threading.Event()

@@ -183,6 +183,8 @@ def sweep_recovery(case, kill):
 
 
 def test_a_kill_at_every_step_of_apply_undo_and_recovery(case, is_large):
+    if wheels.WINE and not is_large:
+        pytest.skip("takes minutes under Wine; add --large")
     outcomes = []
     in_recovery = 0
     for kill in KILLS[-1:] if is_large else KILLS:  # the whole sweep includes the renames
