@@ -42,7 +42,7 @@ def main(arguments):
     # pip does this for users. A probe writes no bytecode, so without it each one would compile itself.
     run(PYTHON, "-m", "compileall", "-q", "service", "tray")
     if arguments != ["--setup-only"]:
-        run(PYTHON, "-m", "pytest", "-n", "4", "--dist", "loadgroup", *arguments)
+        run(PYTHON, "-m", "pytest", "-n", "5", "--dist", "loadgroup", *arguments)
 
 
 if __name__ == "__main__":
