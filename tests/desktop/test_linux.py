@@ -13,7 +13,7 @@ from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, command, wait_until, write_settings
 from torchkeeper.protocol import client, transport
-from torchkeeper.system import autostart, paths
+from torchkeeper.system import autostart, paths, volumes
 
 MARKUP_NAME = "<img src=x onerror=alert(1)> & my_env"
 # The search for installs also looks at running Pythons, and must not find those of other tests.
@@ -35,7 +35,8 @@ def start_first_run(desktop):
     service = desktop.start(*ALONE, *command("service"), variables=dict(os.environ))
     wait_until(client.is_running, "the service")
     wait_until(lambda: client.view().notices, "the search")
-    if any(not Path(found.prefix).is_relative_to(Path.home()) for found in client.view().found):
+    prefixes = [Path(found.prefix) for found in client.view().found]
+    if any(prefix.is_relative_to(drive) for prefix in prefixes for drive in volumes.data_drives()):
         pytest.skip("this machine has PyTorch installs on its data drives")
     return service, desktop.start_tray()
 

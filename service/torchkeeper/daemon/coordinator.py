@@ -132,8 +132,6 @@ class Coordinator:
             if activity.installers(watched, started):  # still downloading; uv's own changes are over in a moment
                 self.debouncer.touch(key)
         for process in started:
-            if activity.is_probe(process):
-                continue
             for environment in scan.of_running([process]):
                 self._note_running(environment, process)
 

@@ -106,8 +106,10 @@ def installer(environment: Environment, running: Sequence[Process] | None = None
     return seen
 
 
-def _is_ours(process: Process) -> bool:
-    return any(_stem(word) in ("torchkeeper", "torchkeeper-tray", "torchkeeper_tray") for word in process.command[:4])
+def is_ours(process: Process) -> bool:
+    """Whether it is a command, the service or its child, the tray, or a probe."""
+    programs = ("torchkeeper", "torchkeeper-tray", "torchkeeper_tray")
+    return is_probe(process) or any(_stem(word) in programs for word in process.command[:4])
 
 
 def uses_torch(process: Process, environment: Environment) -> bool:
@@ -119,7 +121,7 @@ def uses_torch(process: Process, environment: Environment) -> bool:
 
 def _is_app(process: Process, environment: Environment) -> bool:
     """Whether the process uses the environment. A shared Python counts only once it has loaded this torch."""
-    if _is_ours(process) or _installer_name(process) or is_probe(process):
+    if is_ours(process) or _installer_name(process):
         return False
     shared = environment.kind in ("system", "user")
     return (not shared and _runs_in(process, environment)) or uses_torch(process, environment)

@@ -114,7 +114,8 @@ def _look_at(folder: str) -> tuple[list[str], bool]:
 
 
 def of_running(running: Sequence[processes.Process]) -> list[Environment]:
-    interpreters = {path for path in map(activity.interpreter_of, running) if path and "python" in path.name.lower()}
+    others = (process for process in running if not activity.is_ours(process))
+    interpreters = {path for path in map(activity.interpreter_of, others) if path and "python" in path.name.lower()}
     return [found for found in map(locate.of_interpreter, interpreters) if found]
 
 
