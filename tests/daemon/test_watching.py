@@ -88,7 +88,6 @@ def test_a_conda_install_gives_one_check(service, make_venv, wheel_folder, tmp_p
     assert assert_settles_at(service, venv, 1).torch.version == "2.13.0+cpu"
 
 
-@pytest.mark.wine
 def test_a_problem_is_announced_once_fixed_in_one_click_and_undone(service, cpu_venv, tmp_path):
     watching(service, cpu_venv)
     cpu_venv.reinstall(wheels.torch(tmp_path / "slow", "2.14.1+cpu", slow={"attention": 2}))

@@ -128,7 +128,6 @@ def test_a_fix_that_makes_things_worse_is_rolled_back_with_the_reason(cpu_venv, 
     assert "Rolled back" in cli("history", cpu_venv).out
 
 
-@pytest.mark.wine
 def test_a_companion_that_does_not_fit_is_replaced(index, cpu_venv, wheel_folder):
     cpu_venv.install(wheels.torchvision(wheel_folder, "0.20.1", "2.5.1", works=False))
     wheels.torchvision(index.folder / "cpu", "0.28.0+cpu", "2.13.0")

@@ -117,7 +117,6 @@ def test_after_a_kill_at_any_rename_and_then_an_install_every_package_is_whole(
     assert step > 16
 
 
-@pytest.mark.wine
 def test_recovery_waits_for_the_app_and_says_so(updated):
     cli("watch", updated, expect=0)
     interrupt_restore(updated)

@@ -93,7 +93,6 @@ def test_git_does_not_see_our_folder(beside):
     assert ".torchkeeper" not in seen
 
 
-@pytest.mark.wine
 @pytest.mark.parametrize("is_finished", [True, False])
 def test_a_copy_of_the_install_goes_back_by_itself(beside, tmp_path, is_finished):
     before = state(beside)
