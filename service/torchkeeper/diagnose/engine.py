@@ -10,7 +10,7 @@ from torchkeeper.diagnose.installed_by import with_installers
 from torchkeeper.diagnose.offers.ranking import with_offers
 from torchkeeper.diagnose.rules.app.causes import with_causes
 from torchkeeper.diagnose.rules.install import fix_reverted
-from torchkeeper.diagnose.rules.registry import RULES
+from torchkeeper.diagnose.rules.registry import RESTORABLE, RULES
 from torchkeeper.diagnose.rules.rule import SEVERITY_ORDER, UNKNOWN, Judgement, Measured, Rule
 from torchkeeper.diagnose.speed import felt
 from torchkeeper.model import Facts, Finding, OfferContext
@@ -85,10 +85,9 @@ def judge(facts: Facts) -> Diagnosis:
 
 def attach_offers(facts: Facts, context: OfferContext, judged: Diagnosis) -> Diagnosis:
     """Settles each finding's fixes. The worst finding comes first."""
-    restorable = {rule.name for rule in RULES if rule.restorable}
     errors = dict(judged.errors)
-    explained = with_installers(facts, with_causes(facts, judged.findings), restorable)
-    findings = [with_offers(facts, context, item, item.rule in restorable) for item in explained]
+    explained = with_installers(facts, with_causes(facts, judged.findings), RESTORABLE)
+    findings = [with_offers(facts, context, item, item.rule in RESTORABLE) for item in explained]
     with recording_failure(fix_reverted.NAME, errors):
         if reverted := fix_reverted.judge(facts, findings):
             findings.insert(0, reverted)

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from torchkeeper.diagnose.rules.install import torch_replaced
 from torchkeeper.diagnose.rules.speed import slowdown
-from torchkeeper.knowledge import fact_queries
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Facts, Finding
 from torchkeeper.wording import origin_line
@@ -14,9 +13,7 @@ from torchkeeper.wording import origin_line
 
 def _suspects(facts: Facts, finding: Finding, is_restorable: bool) -> list[str]:
     """The packages that may be behind a finding, the likeliest first."""
-    culprits = [
-        part.culprits[0] for part in fact_queries.app_parts(facts) if part.id in finding.parts and part.culprits
-    ]
+    culprits = [part.culprits[0] for part in facts.parts if part.id in finding.parts and part.culprits]
     if not is_restorable:
         return culprits
     in_title = [word for word in re.findall(r"[\w-]+", finding.title.lower()) if in_stack(word)]

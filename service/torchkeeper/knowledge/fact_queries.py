@@ -11,7 +11,7 @@ from torchkeeper.knowledge import amd, amd_builds, cudnn, releases, signatures
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.apps.settings import VISIBLE_CUDA, VISIBLE_HIP, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers, variant_of
-from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Part, Vendor
+from torchkeeper.model import Backend, Facts, Failure, Gpu, Hook, Vendor
 from torchkeeper.wording import one_line
 
 VENDOR_OF: dict[Backend | None, Vendor] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
@@ -42,10 +42,6 @@ def torch_name(facts: Facts) -> str:
 
 def after_hook(variables: Mapping[str, str], hook: Hook) -> dict[str, str]:
     return {**hook.defaults, **{name: value for name, value in variables.items() if name not in hook.dropped}}
-
-
-def app_parts(facts: Facts) -> tuple[Part, ...]:
-    return facts.app_check.parts if facts.app_check else ()
 
 
 def app_traits(facts: Facts) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from torchkeeper.diagnose.offers import amd_source
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import ask_for_help
 from torchkeeper.diagnose.offers.restore import last_good_torch
-from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import (
     REQUIREMENTS,
     Action,
@@ -60,7 +59,7 @@ def _is_new_need(facts: Facts, finding: Finding) -> bool:
     """Whether an update asks for a package that was never there, so that no way back can supply it."""
     if not finding.fixes or not isinstance(finding.fixes[0].action, InstallMissing) or REQUIREMENTS in finding.parts:
         return False
-    return not any(part.culprits for part in fact_queries.app_parts(facts) if part.id in finding.parts)
+    return not any(part.culprits for part in facts.parts if part.id in finding.parts)
 
 
 def with_offers(facts: Facts, context: OfferContext, finding: Finding, is_restorable: bool) -> Finding:

@@ -59,6 +59,7 @@ _MODULES = (
     "install.no_restore_point",
 )
 RULES: tuple[Rule, ...] = tuple(import_module(f"torchkeeper.diagnose.rules.{name}").RULE for name in _MODULES)
+RESTORABLE = {rule.name for rule in RULES if rule.restorable}
 ABOUT_APP = {rule.name for rule in RULES if rule.about_app}
 FIX_REVERTED = fix_reverted.NAME
 RULE_NAMES = (*(rule.name for rule in RULES), FIX_REVERTED)

@@ -32,6 +32,10 @@ def demands(environment: Environment, staying: Sequence[Distribution]) -> Iterat
                 yield package.name, canonical(requirement.name), requirement
 
 
+def removal(package: Distribution) -> str:
+    return f"Remove {package.name} {package.version}"
+
+
 def cautions(
     environment: Environment, installed: Sequence[Distribution], arriving: Mapping[str, str], removed: Collection[str]
 ) -> tuple[str, ...]:
@@ -43,7 +47,7 @@ def cautions(
             verb = "install" if name in arriving else "remove"
             raise Unworkable(f'conda manages {name} here. Run: conda {verb} --prefix "{environment.prefix}" {wanted}')
     staying = [package for package in installed if package.name not in arriving and package.name not in removed]
-    removals = (f"Remove {name} {present[name].version}" for name in removed)
+    removals = (removal(present[name]) for name in removed)
     return (*removals, *broken(environment, installed, staying, arriving, removed))
 
 

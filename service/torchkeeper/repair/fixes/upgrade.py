@@ -102,7 +102,7 @@ class Upgrade(FixKind[UpgradeTorch]):
         versions = {name: item.version for name, item in arriving.items()} | dict.fromkeys(lost)
         # A library that gives way to the same one for a newer CUDA is no loss, so it needs no confirming.
         installed = distributions.by_name(distributions.in_folder(transaction.environment.site_packages))
-        superseded = [f"Remove {name} {installed[name].version}" for name in prepared.removed if is_runtime(name)]
+        superseded = [conflicts.removal(installed[name]) for name in prepared.removed if is_runtime(name)]
         cautions = []
         if action.builds[0] not in (build.version, arriving["torch"].version):
             cautions.append(f"torch {action.builds[0]} or a companion could not be had, so this is {build.version}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchkeeper.diagnose.rules.registry import RULES
+from torchkeeper.diagnose.rules.registry import RESTORABLE
 from torchkeeper.diagnose.speed.attribution import State
 from torchkeeper.model import Check, Facts, Origin, Replacement
 from torchkeeper.observe.installs import guard_state, naming, notes
@@ -17,7 +17,6 @@ from torchkeeper.workflows.job import Job
 
 _SLACK_S = 2  # the times of files and of processes are that coarse
 _OURS = Origin("by torchkeeper", is_meant=True)
-_RESTORABLE = {rule.name for rule in RULES if rule.restorable}
 
 
 def _installer_of(package: Distribution, known: Sequence[Note]) -> Note | None:
@@ -95,6 +94,6 @@ def remembering_torch(job: Job, check: Check) -> list[Statement]:
     notes.prune()
     if facts.fingerprint.torch is None:
         return []
-    is_open = facts.probe is None or any(item.rule in _RESTORABLE or item.parts for item in check.result.alarms)
+    is_open = facts.probe is None or any(item.rule in RESTORABLE or item.parts for item in check.result.alarms)
     known = KnownTorch(facts.fingerprint.torch.version, facts.is_guarded, facts.replacement if is_open else None)
     return [KNOWN_TORCH.saving(job.environment.id, known)]

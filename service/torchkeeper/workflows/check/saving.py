@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchkeeper.diagnose.engine import by_severity
 from torchkeeper.diagnose.rules.app import requirements_unmet
 from torchkeeper.diagnose.rules.install import no_restore_point
-from torchkeeper.diagnose.rules.registry import RULES
+from torchkeeper.diagnose.rules.registry import RESTORABLE
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Check, Facts, Finding, Part
@@ -19,7 +19,6 @@ from torchkeeper.store.memos import NO_POINT, WORKED, Worked
 from torchkeeper.workflows.check.gathering import is_current
 from torchkeeper.workflows.job import Job
 
-_RESTORABLE = {rule.name for rule in RULES if rule.restorable}
 log = logging.getLogger(__name__)
 
 
@@ -74,7 +73,7 @@ def _is_worth_saving(job: Job, check: Check, of_torch: list[Finding]) -> bool:
     known = {item.rule for item in (earlier.alarms if earlier else of_torch) if item.severity == "warning"}
     has_new_problem = any(item.rule not in known or item.severity == "error" for item in of_torch)
     # A damaged install has the versions of its whole point, and would take that one's place.
-    if not loads or facts.fingerprint.damage or has_new_problem or _RESTORABLE.intersection(check.result.failed_rules):
+    if not loads or facts.fingerprint.damage or has_new_problem or RESTORABLE.intersection(check.result.failed_rules):
         return False
     return not _may_packages_have_broken_something(job, check) and is_current(job, facts)
 
@@ -86,7 +85,7 @@ def _why_not_saved(job: Job, check: Check) -> str | None:
         return None
     if facts.fingerprint.owner:
         return no_restore_point.owned_by(facts.fingerprint.owner)
-    of_torch = [item for item in check.result.alarms if item.rule in _RESTORABLE]
+    of_torch = [item for item in check.result.alarms if item.rule in RESTORABLE]
     obstacle = facts.no_point
     if _is_worth_saving(job, check, of_torch):
         job.progress.say("saving a restore point")

@@ -2,13 +2,12 @@
 
 from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
-from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts
 
 
 def judge(facts: Facts) -> Judgement:
     check = facts.app_check
-    nodes = [part for part in fact_queries.app_parts(facts) if part.kind in ("node", "built-in")]
+    nodes = [part for part in facts.parts if part.kind in ("node", "built-in")]
     broken = [part for part in nodes if part.has_regressed and not part.stops_the_app]
     if not (check and broken):
         return PASS if load_failures.were_all_tried(facts) else UNKNOWN

@@ -2,12 +2,11 @@
 
 from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
-from torchkeeper.knowledge import fact_queries
 from torchkeeper.model import Facts
 
 
 def judge(facts: Facts) -> Judgement:
-    failing = [part for part in fact_queries.app_parts(facts) if part.kind == "package" and part.state == "fails"]
+    failing = [part for part in facts.parts if part.kind == "package" and part.state == "fails"]
     if not failing:
         return PASS if load_failures.were_all_tried(facts) else UNKNOWN
     broken = [part for part in failing if part.worked]
