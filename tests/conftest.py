@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import no_real_cards, running, wheels
+from tests.support import no_real_cards, running, updates, wheels
 from tests.support.environments import Venv
 from tests.support.forking import ForkServer
 from tests.support.in_process import InProcess
@@ -42,6 +42,7 @@ def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests that download gigabytes or take minutes")
     parser.addoption("--forge", metavar="CHECKOUT", help="also break clones of this real Forge Neo")
     parser.addoption("--comfyui", metavar="CHECKOUT", help="also break clones of this real ComfyUI")
+    parser.addoption("--histories", metavar="FOLDER", help="with --comfyui, also update it from these git repositories")
 
 
 def pytest_configure(config):
@@ -173,6 +174,14 @@ def healthy_app(small_app):
     watch_list.watch([small_app.venv.environment])
     result = api.check(small_app)
     assert (result.findings, result.app.starts, result.app.loading) == ((), True, 2)
+    return small_app
+
+
+@pytest.fixture
+def cloned_app(small_app):
+    """Like `healthy_app`, with its code in `clone` and `video`, which are git's, and Quant from the registry."""
+    watch_list.watch([updates.as_installed(small_app).venv.environment])
+    assert api.check(small_app).findings == ()
     return small_app
 
 

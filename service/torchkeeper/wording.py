@@ -7,9 +7,11 @@ from torchkeeper.model import (
     NOT_THE_ENVIRONMENT,
     PASTED_ERROR,
     Change,
+    CodeVersion,
     Hook,
     LoadFailure,
     Measurement,
+    Node,
     Origin,
     Part,
     RestorePoint,
@@ -153,6 +155,14 @@ def error_line(failure: LoadFailure) -> str:
     return f"{failure.message} ({failure.where})."
 
 
+def part_names(ids: Sequence[str], most: int = 8) -> str:
+    return listing([one_line(part.partition(":")[2], 80) for part in ids], most)
+
+
+def lost_line(ids: Sequence[str]) -> str:
+    return f"{part_names(ids)} will no longer load"
+
+
 def why_unsure(part: Part) -> str | None:
     """None for a part that is known to load or to fail."""
     if part.state == "installs":
@@ -197,6 +207,13 @@ def no_problem(result: Result) -> str:
     return "all is well" if result.tested["app"] else "all is well (the app was not tested)"
 
 
+def no_problem_in(results: Sequence[Result]) -> str:
+    """The verdict on several such checks: the most careful of theirs."""
+    return no_problem(
+        max(results, key=lambda each: (each.has_old_failure, not is_all_well(each), not each.tested["app"]))
+    )
+
+
 def is_all_well(result: Result) -> bool:
     return not (result.alarms or result.has_old_failure or result.unchecked or result.depth == "quick")
 
@@ -223,12 +240,16 @@ def pasted_verdict(result: Result, subject: str = "it") -> str:
 
 def saved_lines(point: RestorePoint) -> tuple[str, str]:
     others = counted(len(point.packages) - 1 + len(point.others or ()), "other package")
-    space = "It takes no extra space until an update replaces these files."
+    space = "The packages take no extra space until an update replaces their files."
     if not point.linked:
         space = (
             "These files cannot be hard-linked here, so only the versions were noted. Going back will download them."
         )
-    return f"Saved torch {point.torch} and {others}.", space
+    if not point.code:
+        return f"Saved torch {point.torch} and {others}.", space
+    held = [item.version for item in point.code if item.version.is_on]
+    code = listing([named(item.name, code_label(item)) if item.is_app else item.name for item in held], 2)
+    return f"Saved torch {point.torch}, {others}, and the code of {code}.", space
 
 
 def point_differences(point: RestorePoint) -> str:
@@ -236,6 +257,8 @@ def point_differences(point: RestorePoint) -> str:
     line = f"has {listing(point.differences, 4)}" if point.differences else "the same versions as now"
     if point.others is None:
         line += " (it holds only torch's stack)"
+    elif point.code is None:
+        line += " (it holds no code)"
     return line
 
 
@@ -246,10 +269,47 @@ def timing_rows(measurement: Measurement) -> list[tuple[str, str]]:
     return [(timing_label(name), times[name]) for name in {**KERNEL_LABELS, **times} if name in times]
 
 
+def code_label(code: CodeVersion | Node) -> str:
+    """Its version, or else its commit. Empty if it has neither."""
+    return code.version or (code.commit or "")[:7]
+
+
+def exact_label(code: CodeVersion | Node) -> str:
+    label = f"{code.version} ({code.commit[:7]})" if code.version and code.commit else code_label(code)
+    return f"{label} with conflicts" if isinstance(code, CodeVersion) and code.has_conflicts else label
+
+
+def code_labels(old: CodeVersion, new: CodeVersion) -> tuple[str, str]:
+    """The shortest labels that tell the two apart. Both are empty if none do."""
+    for label in (code_label, exact_label):
+        if label(old) and label(new) and label(old) != label(new):
+            return label(old), label(new)
+    return "", ""
+
+
+def named(name: str, label: str | None) -> str:
+    return f"{name} {label}" if label else name
+
+
+def _code_line(change: Change) -> str:
+    if change.before is None:
+        return f"{named(change.name, change.after)} was added"
+    if change.after is None:
+        return f"{change.name} was removed"
+    if change.kind == "app" and change.after:
+        return f"{change.name} {change.before} -> {change.after}"
+    line = f"{change.name} {'went back' if change.is_older else 'was updated'}"
+    return f"{line}: {change.before} -> {change.after}" if change.after else line
+
+
 def change_line(change: Change) -> str:
     name = change.name
     before = change.before
     after = change.after
+    if change.kind in ("app", "node"):
+        return _code_line(change)
+    if change.kind == "switch":
+        return f"{name} was switched {after}"
     if change.kind == "variable":
         return f"{name} is no longer set" if after is None else f"{name} was set to {after or 'nothing'}"
     if change.kind == "startup-file":

@@ -41,7 +41,11 @@ def beside_a_start(app):
     with api.job(app.venv) as usual:
         job = replace(usual, launch=replace(usual.launch, app_options=START[1:]))  # so both load the same nodes
         rounds = [
-            (seconds(start, cwd=app.folder, check=True), timed(check_app, job, afresh=True), timed(check_app, job))
+            (
+                seconds(start, cwd=app.folder, check=True),
+                timed(check_app, job, (), afresh=True),
+                timed(check_app, job, ()),
+            )
             for _ in range(ROUNDS + 1)
         ]
     real, fresh, again = map(median, zip(*rounds[1:], strict=True))  # the first round leaves the bytecode

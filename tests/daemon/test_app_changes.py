@@ -57,7 +57,7 @@ def test_a_pull_a_node_and_a_requirement_are_each_noticed(service, small_app):
     watching(service, app.venv)
 
     git("pull", "-q", "--ff-only", ".", "new")
-    assert service.next_notice().title.endswith("Video no longer loads: it was made for another version of ComfyUI")
+    assert service.next_notice().title.endswith("removed something that it needs")
     shutil.rmtree(app.folder / "custom_nodes/Video")
     assert service.wait_for_checks(app.venv, 3)[-1].findings == ()
     (app.folder / "requirements.txt").write_text("frontend==2.0\n")

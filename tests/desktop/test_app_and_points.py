@@ -7,6 +7,7 @@ import pytest
 from tests.desktop.screen import missing
 from tests.support import wheels
 from tests.support.running import wait_until, write_settings
+from tests.support.updates import NEXT_VIDEO, needs_git
 from torchkeeper.protocol import client
 from torchkeeper.wording import local_time
 
@@ -57,3 +58,21 @@ def test_a_point_is_saved_a_second_fix_taken_and_the_point_chosen_from_the_menu(
     desktop.press("Go back", "zenity")
     desktop.wait_for_text("Go back to all packages")
     assert app.version("av") == "15.0"
+
+
+@needs_git
+def test_a_pull_that_breaks_a_node_is_told_once_and_mended_by_a_click(service, desktop, cloned_app):
+    app = cloned_app
+    service.start()
+    desktop.start_tray()
+    desktop.menu_with("All is well")
+    app.video.pull(NEXT_VIDEO)
+    said = desktop.wait_for_text("The node Video no longer loads")
+    assert said.count("Details") == 1 and "Go back to Video 1.1" in said and "Switch it off…" in said
+    desktop.press("Go back")
+    assert "no longer loads" not in desktop.wait_for_text("ComfyUI: fixed")
+    assert app.truth() == (True, set()) and app.video.is_at(app.video.first)
+
+    desktop.choose("ComfyUI", "Switch nodes off or on", "Quant (1.0.0)")
+    desktop.wait_for_text("ComfyUI: switched off")
+    assert (app.folder / "custom_nodes/Quant.disabled").is_dir()

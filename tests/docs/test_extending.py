@@ -53,7 +53,7 @@ def test_a_new_app_is_named_and_its_launcher_read_and_a_new_kernel_is_timed(copy
     venv = make_venv("tools/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
     (venv.prefix.parent / "paint.py").touch()
     (venv.prefix.parent / "paint.sh").write_text("python paint.py --exact\n")
-    shown = cli("check", venv, expect=0, PYTHONPATH=copy.parent).out
+    shown = cli("check", venv, "--verbose", expect=0, PYTHONPATH=copy.parent).out
     assert "Painter: all is well" in shown
     assert "The app starts with --exact, which can cost speed" in shown
     assert re.search(r"matrix maths \(small\) +[\d.]+ [um]s", shown)

@@ -106,15 +106,15 @@ def in_browser(page, expressions, tmp_path, *options, width=1000):
         ([], "Nothing is watched yet"),
         ([details()], "Not checked yet"),
         ([details(Result(None, day(1), "full"))], "PyTorch is not installed here"),
-        ([details(checked(1))], "No problems found"),
-        ([details(replace(checked(1), depth="quick"))], "No problems found in the files"),
+        ([details(checked(1))], "All is well (the app was not tested)"),
+        ([details(replace(checked(1), depth="quick"))], "No problem found, but not everything was checked"),
         (
             [details(checked(1, findings=(replace(OUTDATED, dismissed=True),)))],
-            "No problems, apart from what you dismissed",
+            "All is well, apart from what you dismissed",
         ),
         ([troubled()], OUTDATED.title),
         ([details(checked(1)), troubled()], "1 of 2 environments needs attention"),
-        ([details(checked(1)), details()], "No problems found in 1 environment"),
+        ([details(checked(1)), details()], "All is well in 1 environment"),
     ],
 )
 def test_the_verdict(reported, expected):

@@ -59,7 +59,7 @@ def test_the_verdict_and_the_troubled_environment_come_first():
     assert [line for line in text.splitlines() if line.startswith("#")] == [
         "## torchkeeper: problems in 1 of 3 environments",
         "### Broken: 1 problem found",
-        "### Fine: no problems found",
+        "### Fine: all is well (the app was not tested)",
         "### ComfyUI: not checked yet",
     ]
 

@@ -1,5 +1,6 @@
 """No secret reaches the data folder, a journal or a bug report."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -112,13 +113,17 @@ def test_no_form_of_output_shows_one(make_venv, wheel_folder, tmp_path):
     assert SECRET not in page.read_text("utf-8")
 
 
-def test_none_is_copied_from_a_node_or_the_settings(healthy_app):
+def test_none_is_copied_from_the_settings_or_from_a_node_except_with_its_code(healthy_app):
     app = healthy_app
     app.wheel("client==1")
     app.node("Chat", f"import client\nKEY = '{SECRET}'", f"--index-url https://me:{SECRET}@example.invalid/\nclient\n")
     write_settings(torch_index=f"https://me:{SECRET}@mirror.invalid/whl")
     assert SECRET not in cli("fix", app, "node-not-loading", "--yes", "--from", app.wheel_folder, expect=0).text
-    assert (holding_it(paths.home()), holding_it(app.venv.prefix / ".torchkeeper")) == (["settings.toml"], [])
+    assert (holding_it(paths.home()), holding_it(app.venv.prefix / ".torchkeeper")) == (
+        ["settings.toml"],
+        ["code.sqlite"],
+    )
+    assert os.name == "nt" or (app.venv.prefix / ".torchkeeper/code.sqlite").stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("version", [1, 2])

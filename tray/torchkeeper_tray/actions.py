@@ -26,7 +26,7 @@ class GoBack:
 
     environment: str
     name: str
-    point: str | None = None  # all its packages; with none, the last good torch
+    point: str | None = None  # all its packages and code; with none, the last good torch
 
 
 @dataclass(frozen=True)

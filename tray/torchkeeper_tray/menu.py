@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from torchkeeper import wording
 from torchkeeper.protocol import requests
-from torchkeeper.protocol.changes import UndoChange
-from torchkeeper.protocol.messages import Activity, Entry, Offer, Point, Problem, State, View
+from torchkeeper.protocol.changes import SwitchNode, UndoChange
+from torchkeeper.protocol.messages import Activity, Entry, NodeSwitch, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, GoBack, ShowReport, StartAtLogin, UpdateTorch
 from torchkeeper_tray.offers import short_name
@@ -136,7 +136,7 @@ def _offer_row(entry: Entry, offer: Offer, lead: str) -> Item:
 def _problem_rows(entry: Entry, problem: Problem, title: str, with_others: bool = False) -> Iterator[Item]:
     yield Item(_line(title), ShowReport(entry.prefix))
     if problem.offer:
-        yield _offer_row(entry, problem.offer, offers.verb(problem.offer).rstrip("…"))
+        yield _offer_row(entry, problem.offer, "Show the steps" if problem.offer.safety == "manual" else "Fix")
     if with_others:
         for offer in problem.other_offers:
             yield _offer_row(entry, offer, "Or")
@@ -148,6 +148,11 @@ def _point_row(entry: Entry, point: Point) -> Item:
         label += ", kept"
     label += f": {point.differences}"
     return Item(f"{_line(label)}…", GoBack(entry.id, short_name(entry), point.id))
+
+
+def _node_row(entry: Entry, node: NodeSwitch) -> Item:
+    label = f"{node.name} ({node.label})" if node.label else node.name
+    return Item(_line(label), requests.ApplyChange(entry.id, SwitchNode(node.name, not node.is_on)), checked=node.is_on)
 
 
 def _problems(view: View) -> list[Item]:
@@ -208,6 +213,9 @@ def _commands(entry: Entry) -> list[Item]:
     if entry.points:
         commands.append(Item("Go back to a point", children=tuple(_point_row(entry, point) for point in entry.points)))
     commands.append(Item("Save a restore point", requests.SavePoint(entry.id)))
+    if entry.nodes:
+        switches = [_node_row(entry, node) for node in entry.nodes]
+        commands.append(Item(f"Switch {entry.noun}s off or on", children=tuple(_grouped(switches, GROUP_SIZE))))
     if entry.torch:
         commands.append(Item("Update torch…", UpdateTorch(entry.id, short_name(entry))))
     if entry.torch or entry.is_guarded:

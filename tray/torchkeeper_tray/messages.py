@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.changes import SetGuard, SwitchNode, UndoChange, Upgrade
 from torchkeeper.protocol.messages import Activity, Entry, Notice, Offer, State, View
 from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
 from torchkeeper_tray import offers
@@ -63,10 +63,16 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "none-found":
         return replace(plain, buttons=(("Add a folder…", "add-folder"),), on_click="add-folder", seconds=UNTIL_ANSWERED)
     if notice.kind == "problem":
-        fix = [(offers.verb(offer), offers.take(entry, offer))] if entry and offer else []
-        return replace(urgent, icon=_alarm_icon(entry), buttons=(*fix, details), on_click=report)
+        fixes = [
+            (offers.verb(each), offers.take(entry, each)) for each in (offer, notice.other_offer) if entry and each
+        ]
+        return replace(urgent, icon=_alarm_icon(entry), buttons=(*fixes, details), on_click=report)
     if notice.kind == "in-use" and offer and notice.environment:
-        label = "Go ahead when it closes" if isinstance(offer.change, SetGuard | Upgrade) else "Fix when it closes"
+        label = (
+            "Go ahead when it closes"
+            if isinstance(offer.change, SetGuard | SwitchNode | Upgrade)
+            else "Fix when it closes"
+        )
         return replace(urgent, buttons=((label, offers.agree_to(notice.environment, offer, wait=True)),))
     if notice.kind == "stopped" and entry:
         update: Button = ("Update torch…", UpdateTorch(entry.id, offers.short_name(entry)))

@@ -14,7 +14,7 @@ def short_name(entry: Entry) -> str:
 def verb(offer: Offer) -> str:
     if isinstance(offer.change, Upgrade):
         return "Update…"
-    return {"safe": "Fix", "ask": "Fix…", "manual": "Show the steps"}[offer.safety]
+    return {"safe": offer.verb, "ask": f"{offer.verb}…", "manual": "Show the steps"}[offer.safety]
 
 
 def describe(offer: Offer, most: int = 300) -> str:
@@ -42,5 +42,5 @@ def take(entry: Entry, offer: Offer) -> Action:
     if isinstance(offer.change, Upgrade):
         return Confirm(f"Update torch in {short_name(entry)}?", in_full(offer), "Update", request)
     if offer.safety == "ask":
-        return Confirm(f"Fix {short_name(entry)}?", in_full(offer), "Fix", request)
+        return Confirm(f"Fix {short_name(entry)}?", in_full(offer), offer.verb, request)
     return request

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, BinaryIO, get_args
 
 from torchkeeper.api import watch_list
 from torchkeeper.errors import BadInput
-from torchkeeper.model import Depth, Environment, Finding, Fix, Guard, RestorePoint, Result
+from torchkeeper.model import Depth, Environment, Finding, Fix, Guard, Node, RestorePoint, Result
 from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
@@ -33,9 +33,8 @@ if TYPE_CHECKING:
 __all__ = [
     "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
     "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "guard", "history",
-    "job", "keep", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_undo", "plan_upgrade",
-    "remove_point",
-    "undo", "upgrade_offer",
+    "job", "keep", "nodes", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_switch",
+    "plan_undo", "plan_upgrade", "remove_point", "undo", "upgrade_offer",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -147,7 +146,7 @@ def plan_undo(
 def plan_restore(
     env: Env, options: PlanOptions = _PLAIN, everything: bool = False, to: str | None = None
 ) -> Iterator[PlannedChange]:
-    """Going back to the last good torch; with `everything`, to all packages; with `to`, to all of that point's."""
+    """Going back to the last good torch; with `everything`, to all packages and code; with `to`, to that point's."""
     from torchkeeper.workflows.change import direct
 
     with job(env) as work, direct.plan_restore(work, options, everything, to) as planned:
@@ -171,6 +170,23 @@ def plan_defaults(
     from torchkeeper.workflows.change import direct
 
     with job(env) as work, direct.plan_defaults(work, values, unset, options) as planned:
+        yield planned
+
+
+def nodes(env: Env) -> Sequence[Node]:
+    """The app's nodes or extensions, each with its version and what the last check found."""
+    from torchkeeper.workflows.nodes import nodes as listed
+
+    with job(env) as work:
+        return listed(work.environment, work.launch)
+
+
+@contextmanager
+def plan_switch(env: Env, name: str, on: bool, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """Switching a node or an extension off or on. Raises AlreadySo if there is nothing to do."""
+    from torchkeeper.workflows.nodes import plan_switch as planning
+
+    with job(env) as work, planning(work, name, on, options) as planned:
         yield planned
 
 
@@ -227,7 +243,7 @@ def cudnn_choices(env: Env) -> "CudnnChoices":
 
 
 def keep(env: Env) -> RestorePoint:
-    """Saves a restore point of all packages, if torch works and the app will start."""
+    """Saves a restore point of all packages and code, if torch works and the app will start."""
     from torchkeeper.workflows.change import direct
 
     with job(env) as work:

@@ -9,7 +9,7 @@ import click
 from torchkeeper.cli import console
 from torchkeeper.errors import BadInput
 from torchkeeper.model import RestorePoint
-from torchkeeper.report import terminal
+from torchkeeper.report import public, terminal
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.wording import app_line, hook_lines, is_all_well, local_time, saved_lines
 
@@ -162,7 +162,7 @@ def defaults(environment: str, settings: tuple[str, ...], unset: tuple[str, ...]
 @click.option("--remove", metavar="POINT", help="Delete the point with this id instead, to free its space.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def keep(environment: str, remove: str | None, yes: bool) -> None:
-    """Save a restore point of the packages that are installed now."""
+    """Save a restore point of the packages and the code that are there now."""
     from torchkeeper import api
     from torchkeeper.cli.jobs import job_for
 
@@ -182,12 +182,12 @@ def keep(environment: str, remove: str | None, yes: bool) -> None:
 
 @click.command()
 @environment_argument
-@click.option("--all", "everything", is_flag=True, help="Bring back every package, not only torch's stack.")
-@click.option("--to", metavar="POINT", help="Go back to all packages of the point with this id, which `history` shows.")
+@click.option("--all", "everything", is_flag=True, help="Bring back all packages and code, not only torch's stack.")
+@click.option("--to", metavar="POINT", help="Go back to the whole point with this id, which `history` shows.")
 @from_option
 @change_options
 def restore(environment: str, everything: bool, to: str | None, source: Path | None, **how: bool) -> None:
-    """Go back to the last good torch, or to all packages as they were."""
+    """Go back to the last good torch, or to all packages and code as they were."""
     from torchkeeper import api
     from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
 
@@ -199,7 +199,44 @@ def restore(environment: str, everything: bool, to: str | None, source: Path | N
     mention_the_rest(result)
     if result and not (everything or to) and any(finding.parts for finding in result.alarms):
         whole = command("restore", talk.job.environment.prefix, "--all")
-        console.say(f"\nOnly torch's stack went back, and that was not enough. To bring back every package: {whole}")
+        console.say(
+            f"\nOnly torch's stack went back, and that was not enough. To bring back all packages and code: {whole}"
+        )
+
+
+@click.command()
+@environment_argument
+@click.argument("switch", type=click.Choice(["off", "on"]), required=False)
+@click.argument("name", required=False)
+@console.json_option
+@change_options
+def node(environment: str, switch: str | None, name: str | None, as_json: bool, **how: bool) -> None:
+    """List the app's nodes or extensions, or switch the one called NAME off or on."""
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.cli.jobs import job_for
+    from torchkeeper.workflows import nodes
+
+    if switch is None:
+        with job_for(environment) as (job, _):
+            found = api.nodes(job)
+        if as_json:
+            console.print_json(public.nodes(job.environment, found))
+        else:
+            console.say(terminal.nodes(job.environment, nodes.noun_of(job.environment), found))
+        return
+    if name is None or as_json:
+        raise click.UsageError("--json is for the list." if name else f"Name the one to switch {switch}.")
+    try:
+        with job_for(environment) as (job, _):
+            nodes.to_switch(job, name, switch == "on")  # before an open app is asked to close for nothing
+        with (
+            dialogue(environment, None, **how) as talk,
+            api.plan_switch(talk.job, name, switch == "on", talk.options) as planned,
+        ):
+            mention_the_rest(result_of(talk.carry_out(planned)))
+    except api.AlreadySo as already:
+        console.say(plain(already))
 
 
 @click.command()

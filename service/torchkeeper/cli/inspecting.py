@@ -35,8 +35,9 @@ def _default_environments() -> list[Environment]:
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--quick", is_flag=True, help="Read files and hardware only; do not run torch.")
 @click.option("--deep", is_flag=True, help="Also time other settings and compile back ends. Takes minutes.")
+@click.option("--verbose", "-v", is_flag=True, help="Also show the timings, and what the check ran with.")
 @console.json_option
-def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool) -> int:
+def check(environments: tuple[str, ...], quick: bool, deep: bool, verbose: bool, as_json: bool) -> int:
     """Find out what is broken or slow.
 
     With no ENV, checks the active environment, or else all watched ones.
@@ -68,7 +69,7 @@ def check(environments: tuple[str, ...], quick: bool, deep: bool, as_json: bool)
         if not as_json:
             if len(results) > 1:
                 console.say("")
-            console.say(terminal.check(results[-1]))
+            console.say(terminal.check(results[-1], in_full=verbose or deep))
     if as_json and (results or not status):
         console.print_json(public.document((result.environment, result) for result in results))
     return max(status, _status_of(results))
@@ -162,7 +163,7 @@ def report(environment: str | None, page: Path | None, markdown: bool) -> None:
 
         click.echo(markdown_report.render(details))
     else:
-        console.say("\n\n".join(terminal.check(item.latest.result) for item in details if item.latest))
+        console.say("\n\n".join(terminal.check(item.latest.result, in_full=True) for item in details if item.latest))
 
 
 @click.command()

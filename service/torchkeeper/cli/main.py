@@ -14,7 +14,7 @@ from torchkeeper.errors import TorchkeeperError
 # So that both start quickly, each command imports the heavy modules that it needs itself.
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "report", "explain")),
-    "changing": ("Fix", ("fix", "undo", "restore", "keep", "cudnn", "defaults", "dismiss")),
+    "changing": ("Fix", ("fix", "undo", "restore", "keep", "node", "cudnn", "defaults", "dismiss")),
     "protecting": ("Prevent", ("guard", "upgrade")),
     "serving": (
         "Watch",

@@ -12,7 +12,7 @@ from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Environment, Fix
 from torchkeeper.observe.environments import locate
-from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Upgrade
 from torchkeeper.protocol.messages import Activity, Notice, Offer
 from torchkeeper.protocol.requests import ApplyChange, SavePoint
 from torchkeeper.system import paths
@@ -49,6 +49,8 @@ def _doing(change: Change) -> str | None:
             return "Turning the guard on" if on else "Turning the guard off"
         case Upgrade():
             return "Updating torch"
+        case SwitchNode(_, on):
+            return "Switching it on" if on else "Switching it off"
     return None
 
 
@@ -66,6 +68,8 @@ def _offer_again(request: ApplyChange, shown: tuple[str, Fix] | None) -> Offer |
             offer = Offer(request.change, "Turn the guard on" if on else "Turn the guard off", "safe")
         case Upgrade():
             offer = Offer(request.change, "Update torch", "ask")
+        case SwitchNode(name, on):
+            offer = Offer(request.change, f"Switch {name} {'on' if on else 'off'}", "safe")
         case Restore():
             offer = Offer(request.change, "Go back", "ask")
         case _:

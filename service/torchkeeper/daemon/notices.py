@@ -71,7 +71,8 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
         parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
     about = tuple((environment.id, item.rule) for item in findings)
     title = titled(environment.name, finding.title)
-    return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about)
+    other = offers.switch_beside_going_back(finding)
+    return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about, other_offer=other)
 
 
 def offering_guard(notice: Notice, result: Result | None) -> Notice:

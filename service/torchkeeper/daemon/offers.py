@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torchkeeper import secrets
-from torchkeeper.model import Finding, Fix, digest
+from torchkeeper.model import Finding, Fix, SwitchNodes, TakeBack, digest
 from torchkeeper.protocol.changes import Change, OfferedFix
 from torchkeeper.protocol.messages import Offer, Problem
 from torchkeeper.store import history
@@ -16,8 +16,17 @@ def _change_for(finding: Finding, fix: Fix) -> OfferedFix:
     return OfferedFix(digest(finding.rule, finding.basis, fix.safety, *shown))
 
 
+def _verb(fix: Fix) -> str:
+    match fix.action:
+        case TakeBack(code) if code:
+            return "Go back"
+        case SwitchNodes(parts):
+            return "Switch them off" if len(parts) > 1 else "Switch it off"
+    return "Fix"
+
+
 def of_fix(change: Change, fix: Fix) -> Offer:
-    return Offer(change, fix.summary, fix.safety, fix.steps, fix.download_bytes)
+    return Offer(change, fix.summary, fix.safety, fix.steps, fix.download_bytes, verb=_verb(fix))
 
 
 def _all_of(finding: Finding) -> tuple[Offer, ...]:
@@ -26,6 +35,13 @@ def _all_of(finding: Finding) -> tuple[Offer, ...]:
 
 def first_of(finding: Finding) -> Offer | None:
     return next(iter(_all_of(finding)), None)
+
+
+def switch_beside_going_back(finding: Finding) -> Offer | None:
+    if not (finding.fixes and isinstance(finding.fixes[0].action, TakeBack)):
+        return None
+    switches = (fix for fix in finding.fixes if isinstance(fix.action, SwitchNodes))
+    return next((of_fix(_change_for(finding, fix), fix) for fix in switches), None)
 
 
 def as_problem(finding: Finding) -> Problem:

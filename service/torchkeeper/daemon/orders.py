@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from torchkeeper.model import Depth, Environment, Fix, Result
-from torchkeeper.protocol.messages import Point, Undo
+from torchkeeper.protocol.messages import NodeSwitch, Point, Undo
 from torchkeeper.protocol.requests import ApplyChange
 
 GO_ON = b"go on\n"
@@ -84,13 +84,14 @@ class Discovered(Struct, frozen=True):
 
 
 class Backups(_Tagged, frozen=True):
-    """The ways back that an environment has. The child reports them after any work that may have changed them."""
+    """An environment's ways back, and its nodes. The child reports them after any work that may have changed them."""
 
     environment: str
     undo: Undo | None = None
     last_good: str | None = None
     points: tuple[Point, ...] = ()
     unreadable: tuple[str, ...] = ()
+    nodes: tuple[NodeSwitch, ...] = ()
 
 
 class Say(_Tagged, frozen=True):

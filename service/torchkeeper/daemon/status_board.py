@@ -45,6 +45,7 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
             speed=rated_speed(result),
             app=app_line(result),
             is_app_untested=not result.tested["app"],
+            noun=result.app.noun if result.app else entry.noun,
         )
     if not environment.site_packages.is_dir():
         return replace(entry, waiting=_GONE)
@@ -215,9 +216,8 @@ class StatusBoard:
         entry = self._entries[key]
         if backups := self._backups.get(key):
             unchecked = (*entry.unchecked, *backups.unreadable)
-            entry = replace(
-                entry, undo=backups.undo, last_good=backups.last_good, points=backups.points, unchecked=unchecked
-            )
+            entry = replace(entry, undo=backups.undo, last_good=backups.last_good, points=backups.points)
+            entry = replace(entry, nodes=backups.nodes, unchecked=unchecked)
         if wait := self._change_waits.get(key):
             entry = replace(entry, waiting=wait.reason, fix_waits=True, waiting_task=wait.task)
         elif reason := self._check_waits.get(key):

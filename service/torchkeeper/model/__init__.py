@@ -4,6 +4,7 @@ from torchkeeper.model.actions import *  # noqa: F403
 from torchkeeper.model.app import *  # noqa: F403
 from torchkeeper.model.changes import *  # noqa: F403
 from torchkeeper.model.checks import *  # noqa: F403
+from torchkeeper.model.code import *  # noqa: F403
 from torchkeeper.model.pasted import *  # noqa: F403
 from torchkeeper.model.plans import *  # noqa: F403
 from torchkeeper.model.runs import *  # noqa: F403

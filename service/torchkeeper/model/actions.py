@@ -84,6 +84,21 @@ class Restore(Action, frozen=True, tag="restore"):
     point: str | None = None  # the id of a restore point; None: the one with the last good torch
 
 
+class TakeBack(Action, frozen=True, tag="take_back"):
+    """The way back from an update of code that a trial has found."""
+
+    code: tuple[str, ...]  # the ids of the app and the nodes whose code goes back
+    packages: tuple[str, ...] = ()
+    point: str | None = None  # the id of the restore point with the packages, and with the code unless `commits` has it
+    commits: tuple[tuple[str, str], ...] = ()  # a part's id, and the earlier commit that git still has
+    lost: tuple[str, ...] = ()  # the ids of the parts that stopped loading in the trial
+
+
+class SwitchNodes(Action, frozen=True, tag="switch"):
+    parts: tuple[str, ...]
+    on: bool
+
+
 AnyAction = (
     ManualSteps
     | SwapCudnn
@@ -97,4 +112,6 @@ AnyAction = (
     | UpgradeTorch
     | ClearRecords
     | Restore
+    | TakeBack
+    | SwitchNodes
 )

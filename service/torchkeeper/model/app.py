@@ -12,13 +12,21 @@ REQUIREMENTS = "requirements"  # stands among the ids of parts for the app's req
 @dataclass(frozen=True)
 class LoadFailure:
     # missing: a module. app-name: a node wants what this version of the app lacks. code: its own files are at fault.
+    # conflict: one of those holds git's conflict markers.
     # Only as a doubt: raises, of its own accord; unfollowed, how it loads a file; untried, an import.
-    kind: Literal["missing", "error", "crash", "hang", "app-name", "code", "raises", "unfollowed", "untried"]
+    kind: Literal[
+        "missing", "error", "crash", "hang", "app-name", "code", "conflict", "raises", "unfollowed", "untried"
+    ]
     message: str
     where: str = ""  # the file and line of the import
     modules: tuple[str, ...] = ()  # the one that is missing or lacks a name first, then outwards
     packages: tuple[str, ...] = ()  # their owners, in the same order
     exits: bool = False  # the code then ends Python on purpose
+
+    @property
+    def is_in_code(self) -> bool:
+        """If so, no package can mend it."""
+        return self.kind in ("app-name", "code", "conflict")
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Part:
     unused_lines: tuple[str, ...] = ()  # of its requirements file: options and addresses
     worked: bool = False  # it has loaded before
     was_updated: bool = False  # since then
+    updates: tuple[Change, ...] = ()  # for one that fails, of its own code and then of the app's since it loaded
     culprits: tuple[str, ...] = ()  # the changed packages that the failure points to, likeliest first
     wanted: tuple[str, ...] = ()  # requirements whose install may mend it
     gutted: str | None = None  # NAME==VERSION of a package that is listed as installed, and whose files are gone

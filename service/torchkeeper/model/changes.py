@@ -5,7 +5,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Literal
 
-from torchkeeper.model.actions import AnyAction
+from torchkeeper.model.actions import AnyAction, SwitchNodes, TakeBack
+from torchkeeper.model.code import SavedCode
 from torchkeeper.model.setup import digest
 
 Safety = Literal["safe", "ask", "manual"]
@@ -27,6 +28,10 @@ class Fix:
     @property
     def kind(self) -> str:
         return str(self.action.__struct_config__.tag)
+
+    @property
+    def moves_only_code(self) -> bool:
+        return isinstance(self.action, SwitchNodes) or (isinstance(self.action, TakeBack) and not self.action.packages)
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,7 @@ class RestorePoint:
     differences: tuple[str, ...] = ()  # what going back to it would change now; not stored
     unheld: tuple[str, ...] | None = None  # installed too, with no list of their files; None if that was not noted
     is_proven: bool = True  # its torch was timed, and had no problem
+    code: tuple[SavedCode, ...] | None = None  # the app's and the nodes'; None in a point of an earlier release
 
     @property
     def id(self) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from torchkeeper.model.app import AppCheck, AppSummary, Part
 from torchkeeper.model.changes import Event, FailedFix, Fix, RestorePoint, SetAside
+from torchkeeper.model.code import CodeVersion
 from torchkeeper.model.pasted import Pasted
 from torchkeeper.model.runs import Comparison, Measurement, Probe, Trial
 from torchkeeper.model.setup import (
@@ -55,6 +56,7 @@ class Facts:
     app_traits: tuple[str, ...] | None = None  # those of its profile that this version's code shows
     no_point: str | None = None  # why no restore point could be saved
     guard: Guard | None = None
+    code: tuple[CodeVersion, ...] = ()  # the app's and each node's, also of those that are off
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -76,9 +78,10 @@ class OfferContext:
 
     restore_point: RestorePoint | None = None  # the last good torch, if it differs from the installed one
     restore_cautions: tuple[str, ...] = ()  # what going back to it would remove or break
-    put_backs: tuple[Fix, ...] = ()  # each brings back the packages with which its `parts` last loaded
+    put_backs: tuple[Fix, ...] = ()  # each brings back the packages or the code with which its `parts` last loaded
     others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
     failed_fixes: tuple[FailedFix, ...] = ()
+    obstacles: tuple[tuple[str, str], ...] = ()  # a failing part's id, and why an update behind it cannot go back
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,7 @@ class Result:
     app: AppSummary | None = None
     timed_at: str | None = None  # as in Facts
     replaced: str | None = None  # a sentence, if torch was replaced unasked while the guard was off
+    app_code: CodeVersion | None = None
 
     @property
     def alarms(self) -> tuple[Finding, ...]:
@@ -161,10 +165,13 @@ class Result:
         return any(item.parts for item in self.reminders)
 
     @property
+    def unchecked_rules(self) -> tuple[str, ...]:
+        return tuple(f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules)
+
+    @property
     def unchecked(self) -> tuple[str, ...]:
         """All that keeps this result from saying that all is well, besides its problems."""
-        lines = [f"Not checked, because of a mistake in torchkeeper: {rule}." for rule in self.failed_rules]
-        lines += (*self.gaps, *self.doubts)
+        lines = [*self.unchecked_rules, *self.gaps, *self.doubts]
         if self.measurement and self.measurement.inconclusive:
             lines.append(f"The speed was not measured: {self.measurement.inconclusive}.")
         return tuple(lines)

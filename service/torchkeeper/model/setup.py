@@ -132,14 +132,21 @@ class Hardware:
     has_battery: bool = False
 
 
+# app, node: its code. switch: a node went "on" or "off".
+ChangeKind = Literal[
+    "app", "node", "switch", "package", "library", "driver", "variable", "power-limit", "startup-file", "cudnn", "hook"
+]
+
+
 @dataclass(frozen=True)
 class Change:
-    kind: Literal["package", "library", "driver", "variable", "power-limit", "startup-file", "cudnn", "hook"]
+    kind: ChangeKind
     name: str
     before: str | None
     after: str | None
     by: str | None = None  # as in Origin
     command: str | None = None
+    is_older: bool = False  # code went back to an earlier version
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class OfferedFix(_Change, frozen=True, tag="fix"):
 
 
 class Restore(_Change, frozen=True, tag="restore"):
-    """Going back to all packages of a Point, or with no point to the last good torch."""
+    """Going back to all packages and code of a Point, or with no point to the last good torch."""
 
     point: str | None = None
 
@@ -35,4 +35,11 @@ class Upgrade(_Change, frozen=True, tag="upgrade"):
     id: str
 
 
-Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade
+class SwitchNode(_Change, frozen=True, tag="node"):
+    """Switching the NodeSwitch with this name."""
+
+    name: str
+    on: bool
+
+
+Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | SwitchNode

@@ -18,6 +18,7 @@ class Offer:
     steps: tuple[str, ...] = ()
     download_bytes: int | None = None
     confirmed_plan: str | None = None  # the hash of the plan that `steps` describe, for ApplyChange
+    verb: str = "Fix"  # for its button
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Point:
     saved_at: str
     differences: str  # what going back to it would change
     by_user: bool = False
+
+
+@dataclass(frozen=True)
+class NodeSwitch:
+    name: str
+    label: str  # its version or commit
+    is_on: bool
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,8 @@ class Entry:
     has_old_failure: bool = False  # one of them is
     points: tuple[Point, ...] = ()  # newest first, without the one that is installed
     is_guarded: bool = False
+    nodes: tuple[NodeSwitch, ...] = ()
+    noun: str = "node"  # what its app calls them
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,7 @@ class Notice:
     about: tuple[tuple[str, str], ...] = ()  # the environments and rules that it tells of; no rule: all is well
     offers_guard: bool = False  # torch was replaced unasked: offer the guard too
     task: str | None = None  # whose outcome this is
+    other_offer: Offer | None = None  # switching the node off, beside going back
 
 
 @dataclass(frozen=True)

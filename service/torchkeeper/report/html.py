@@ -1,13 +1,13 @@
 """The report as one page that needs no server, no script and no other file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 
 import jinja2
 
 from torchkeeper import __version__, secrets, wording
-from torchkeeper.model import AppCheck, Details, Environment, Finding, Part, Result
+from torchkeeper.model import AppCheck, CodeVersion, Details, Environment, Finding, Part, Result
 from torchkeeper.report import html_chart
 
 _TONES = ("error", "warning", "unknown", "healthy")  # worst first
@@ -78,7 +78,8 @@ def _section(details: Details) -> Section:
     findings = [item for item in result.findings if item in result.listed or not item.follows_from] if result else []
     findings.sort(key=lambda finding: (finding.dismissed, ("error", "warning", "info").index(finding.severity)))
     moments = html_chart.moments(details)[::-1]
-    parts = _parts(details.latest.facts.app_check) if details.latest and details.latest.facts.app_check else []
+    facts = details.latest.facts if details.latest else None
+    parts = _parts(facts.app_check, facts.code) if facts and facts.app_check else []
     return Section(
         details, _verdict(details, findings), findings, _summary(details), html_chart.series(details), moments, parts
     )
@@ -103,13 +104,17 @@ def _part(part: Part) -> tuple[str, str, str]:
     return part.name, "healthy", "Loads"
 
 
-def _parts(check: AppCheck) -> list[tuple[str, str, str]]:
+def _parts(check: AppCheck, code: Sequence[CodeVersion]) -> list[tuple[str, str, str]]:
     """The app, then what fails, then what was not fully tried, then the rest. Its many built-in parts share a row."""
     built_in = [part for part in check.parts if part.kind == "built-in"]
     fine = [part for part in built_in if part.state in ("loads", "untried") and not wording.why_unsure(part)]
     listed = [part for part in check.parts if part not in fine]
     listed.sort(key=lambda part: (part.kind != "app", not part.failure, not wording.why_unsure(part)))
-    rows = [_part(part) for part in listed]
+    labels = {version.part: wording.code_label(version) for version in code}
+    rows = [_part(replace(part, name=wording.named(part.name, labels.get(part.id)))) for part in listed]
+    rows += [
+        (wording.named(each.name, labels[each.part]), "unknown", "Switched off") for each in code if not each.is_on
+    ]
     if loading := sum(part.state == "loads" for part in fine):
         rows.append((wording.counted(loading, "built-in part"), "healthy", "Load" if loading > 1 else "Loads"))
     return rows
@@ -124,20 +129,17 @@ def _verdict(details: Details, findings: Sequence[Finding]) -> Banner:
         return Banner(alarms[0].severity, alarms[0].title, alarms[0].effect + others)
     if result.torch is None:
         return Banner("unknown", "PyTorch is not installed here", "A watched environment is checked when it arrives.")
+    headline = wording.sentence(wording.no_problem(result))
     if result.has_old_failure:
-        return Banner("unknown", wording.sentence(wording.no_problem(result)), wording.app_line(result))
+        return Banner("unknown", headline, wording.app_line(result))
     if result.unchecked:
-        return Banner("unknown", "No problems found, but not everything was checked", " ".join(result.unchecked))
+        return Banner("unknown", headline, " ".join(result.unchecked))
     if result.depth == "quick":
-        return Banner(
-            "healthy",
-            "No problems found in the files",
-            f"PyTorch itself was not run in this check. {wording.app_line(result)}",
-        )
+        return Banner("unknown", headline, f"PyTorch itself was not run in this check. {wording.app_line(result)}")
     speed = " ".join(filter(None, (wording.app_line(result), wording.rated_speed(result))))
     if any(finding.dismissed for finding in findings):
-        return Banner("healthy", "No problems, apart from what you dismissed", speed)
-    return Banner("healthy", "No problems found", speed)
+        return Banner("healthy", "All is well, apart from what you dismissed", speed)
+    return Banner("healthy", headline, speed)
 
 
 def _overall(sections: Sequence[Section]) -> Banner:
@@ -150,12 +152,10 @@ def _overall(sections: Sequence[Section]) -> Banner:
         verb = "needs" if troubled == 1 else "need"
         return Banner(tones[0], f"{troubled} of {len(sections)} environments {verb} attention")
     results = [section.details.latest.result for section in sections if section.details.latest]
-    if any(result.has_old_failure for result in results):
-        return Banner("unknown", "No new problem, but not everything loads")
-    if partly := sum(bool(result.unchecked) for result in results):
-        return Banner("unknown", f"No problems found, but {wording.counted(partly, 'environment')} not fully checked")
+    if not all(map(wording.is_all_well, results)):
+        return Banner("unknown", wording.sentence(wording.no_problem_in(results)))
     if healthy := tones.count("healthy"):
-        return Banner("healthy", f"No problems found in {wording.counted(healthy, 'environment')}")
+        return Banner("healthy", f"All is well in {wording.counted(healthy, 'environment')}")
     return Banner("unknown", "Nothing to report yet")
 
 
@@ -164,6 +164,8 @@ def _summary(details: Details) -> list[tuple[str, str]]:
     if details.latest:
         result = details.latest.result
         hardware = details.latest.facts.hardware
+        if result.app_code:
+            rows[result.app_code.name] = wording.exact_label(result.app_code)
         rows["PyTorch"] = result.torch.version if result.torch else None
         rows["cuDNN"] = result.cudnn
         if hardware:

@@ -8,7 +8,19 @@ from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted
 from torchkeeper.model import Check, Details, Finding, Gpu
 from torchkeeper.observe.logs import facts_block, redaction
-from torchkeeper.wording import app_line, change_line, counted, one_line, rated_speed, sentence, timing_rows
+from torchkeeper.wording import (
+    app_line,
+    change_line,
+    counted,
+    exact_label,
+    named,
+    no_problem,
+    no_problem_in,
+    one_line,
+    rated_speed,
+    sentence,
+    timing_rows,
+)
 
 Redact = Callable[[str], str]
 
@@ -36,9 +48,7 @@ def _verdict(details: Details) -> str:
     result = details.latest.result
     if result.problems:
         return f"{counted(len(result.problems), 'problem')} found"
-    if result.unchecked:
-        return "no problems found, but not everything was checked"
-    return "no problems found"
+    return no_problem(result)
 
 
 def _finding(finding: Finding, redact: Redact) -> list[str]:
@@ -72,7 +82,7 @@ def _setup(details: Details, check: Check) -> list[str]:
         "Driver": (hardware.driver or hardware.amd_driver) if hardware else None,
         "System": sentence(facts.platform) if facts.platform else None,
         "Python": f"{facts.python_version or environment.python_version or 'unknown'} ({environment.kind})",
-        "App": facts.app,
+        "App": named(result.app_code.name, exact_label(result.app_code)) if result.app_code else facts.app,
         "Packages": ", ".join(companions),
         "Variables": " ".join(f"{name}={value}" for name, value in facts.launch.variables.items()),
         "Checked": f"{result.checked_at[:10]}, {'files only' if result.depth == 'quick' else 'by running torch'}",
@@ -119,9 +129,7 @@ def _overall(details: Sequence[Details]) -> str:
     results = [item.latest.result for item in details if item.latest]
     if not results:
         return "nothing has been checked yet"
-    if any(result.unchecked for result in results):
-        return "no problems found, but not everything was checked"
-    return "no problems found"
+    return no_problem_in(results)
 
 
 def render(details: Sequence[Details]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from torchkeeper.model import (
     AppSummary,
     Change,
+    CodeVersion,
     Details,
     Environment,
     Event,
@@ -17,6 +18,7 @@ from torchkeeper.model import (
     Kernel,
     Launch,
     Measurement,
+    Node,
     Rating,
     RestorePoint,
     Result,
@@ -94,6 +96,10 @@ def _event(event: Event) -> dict[str, Any]:
     }
 
 
+def _code(code: CodeVersion | Node) -> dict[str, Any]:
+    return {"name": code.name, "kind": code.kind, "version": code.version, "commit": code.commit}
+
+
 def _restore_point(point: RestorePoint) -> dict[str, Any]:
     return {
         "saved_at": point.saved_at,
@@ -108,6 +114,7 @@ def _restore_point(point: RestorePoint) -> dict[str, Any]:
         "id": point.id,
         "other_packages": point.others,
         "differences": point.differences,
+        "code": None if point.code is None else [_code(saved.version) for saved in point.code if saved.version.is_on],
     }
 
 
@@ -123,9 +130,11 @@ def _benchmark(measurement: Measurement) -> dict[str, Any]:
     }
 
 
-def _app(app: AppSummary) -> dict[str, Any]:
+def _app(app: AppSummary, code: CodeVersion | None) -> dict[str, Any]:
     return {
         "name": app.name,
+        "version": code.version if code else None,
+        "commit": code.commit if code else None,
         "starts": app.starts,
         "loading": app.loading,
         "failing": app.failing,
@@ -149,7 +158,7 @@ def entry(environment: Environment | None, result: Result | None) -> dict[str, A
         "changes": [_change(change) for change in result.changes] if result else [],
         "launch": _launch(result.launch) if result else None,
         "tested": result.tested if result else {"torch": False, "app": False, "speed": False},
-        "app": _app(result.app) if result and result.app else None,
+        "app": _app(result.app, result.app_code) if result and result.app else None,
     }
 
 
@@ -161,6 +170,12 @@ def explanation(results: Iterable[Result], watched: Iterable[Environment]) -> di
     """What `explain --json` prints."""
     named = [{"id": item.id, "name": item.name, "prefix": str(item.prefix)} for item in watched]
     return document((None, result) for result in results) | {"watched": named}
+
+
+def nodes(environment: Environment, found: Iterable[Node]) -> dict[str, Any]:
+    """What `node --json` prints."""
+    listed = [_code(node) | {"state": node.state} for node in found]
+    return {"schema": SCHEMA, "prefix": str(environment.prefix), "name": environment.name, "nodes": listed}
 
 
 def timeline(details: Details) -> dict[str, Any]:

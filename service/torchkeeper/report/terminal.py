@@ -9,19 +9,23 @@ from pathlib import Path
 import click
 
 from torchkeeper import secrets
-from torchkeeper.model import Details, Environment, Event, Finding, Plan, RestorePoint, Result
+from torchkeeper.model import Details, Environment, Event, Finding, Move, Node, Plan, RestorePoint, Result
 from torchkeeper.wording import (
     EVENT_WORDS,
     app_line,
     change_line,
+    code_label,
     counted,
     duration,
+    exact_label,
     holds_error,
     is_all_well,
     is_block,
     listing,
     local_time,
     no_problem,
+    nonempty,
+    one_line,
     pasted_verdict,
     point_differences,
     rated_speed,
@@ -32,7 +36,13 @@ from torchkeeper.wording import (
 )
 
 _LOOK = {"error": ("PROBLEM", "red"), "warning": ("WARNING", "yellow"), "info": ("NOTE", "cyan")}
-_PATHS_SHOWN = 10
+_NODE_STATES = {
+    "loads": ("loads", "green"),
+    "fails": ("does not load", "red"),
+    "unsure": ("not fully tried", "yellow"),
+    "untried": ("not tried", None),
+    "off": ("off", None),
+}
 
 
 def _printable(text: str) -> str:
@@ -85,6 +95,8 @@ def _stack(result: Result) -> str:
         parts = ["no torch"]
     else:
         parts = ["torch version unknown"]
+    if result.app_code and (label := code_label(result.app_code)):
+        parts.insert(0, f"{result.app_code.name} {label}")
     if result.cudnn:
         parts.append(f"cuDNN {result.cudnn}")
     if result.measurement and result.measurement.device:
@@ -112,15 +124,15 @@ def _finding(finding: Finding, environment: Environment | None) -> Iterator[str]
             yield f"    {command('fix', environment.prefix, finding.rule, *choice)}"
 
 
-def _speed(result: Result) -> Iterator[str]:
+def _speed(result: Result, in_full: bool) -> Iterator[str]:
     measurement = result.measurement
     if measurement is None:
         return
     if measurement.inconclusive:
         yield f"The speed test was inconclusive: {plain(measurement.inconclusive)}."
-        return
-    yield f"Speed on {plain(measurement.device)}:"
-    yield from (_dim(f"  {label:<34}{time:>8}") for label, time in timing_rows(measurement))
+    elif in_full:
+        yield f"Speed on {plain(measurement.device)}:"
+        yield from (_dim(f"  {label:<34}{time:>8}") for label, time in timing_rows(measurement))
 
 
 def _settings(result: Result) -> Iterator[str]:
@@ -139,8 +151,11 @@ def _paragraphs(*paragraphs: Iterable[str]) -> str:
     return "\n\n".join(filter(None, ("\n".join(lines) for lines in paragraphs)))
 
 
-def check(result: Result) -> str:
+def check(result: Result, in_full: bool = False) -> str:
+    """Unless `in_full` it leaves out the timings, and for a healthy install the notes and the launcher's settings."""
     environment = result.environment
+    is_brief = environment is not None and not (in_full or result.alarms)
+    notes = nonempty(result.speedup) if is_brief else result.notes
     name = click.style(plain(environment.name if environment else "Pasted text"), bold=True)
     heading = [f"{name}: {verdict(result)}", _dim(_stack(result))]
     undecided = []
@@ -152,9 +167,18 @@ def check(result: Result) -> str:
         heading,
         _app_and_speed(result),
         *(_finding(finding, environment) for finding in result.listed),
-        _speed(result),
-        (plain(note) for note in (*result.notes, *result.gaps, *result.doubts, *_not_run(result))),
-        _settings(result),
+        _speed(result, in_full or environment is None),
+        (
+            plain(note)
+            for note in (
+                *notes,
+                *(result.unchecked_rules if is_brief else ()),
+                *result.gaps,
+                *result.doubts,
+                *_not_run(result),
+            )
+        ),
+        () if is_brief else _settings(result),
         undecided,
     )
 
@@ -185,22 +209,43 @@ def status(rows: Sequence[tuple[Environment, Result | None]]) -> str:
     return "\n".join(line for environment, result in rows for line in _status_of(environment, result))
 
 
+def _move(move: Move) -> str:
+    path = Path(move.path) if move.root in ("env", "app") else Path(move.root, move.path)
+    if move.renamed_to:
+        return f"{'rename':<10}{path} to {Path(move.renamed_to).name}"
+    if move.is_set_aside:
+        verb = "set aside"
+    elif not move.has_old:
+        verb = "add"
+    elif move.has_new:
+        verb = "replace"
+    else:
+        verb = "remove"
+    return f"{verb:<10}{path}"
+
+
 def plan(change: Plan, environment: Environment, with_files: bool) -> str:
     lines = [f"{click.style(plain(change.summary), bold=True)} in {plain(environment.name)}"]
     lines += [f"  {plain(detail)}" for detail in change.details]
     lines += [f"  {click.style(plain(caution), fg='yellow')}" for caution in change.cautions]
-    moves = change.moves if with_files else change.moves[:_PATHS_SHOWN]
-    for move in moves:
-        if not move.has_old:
-            verb = "add"
-        elif move.has_new:
-            verb = "replace"
-        else:
-            verb = "remove"
-        lines.append(_dim(f"    {verb:<8}{Path(move.path)}"))
-    if len(moves) < len(change.moves):
-        lines.append(_dim(f"    and {len(change.moves) - len(moves)} more; --dry-run lists them all"))
+    if with_files:
+        lines += [_dim(f"    {_move(move)}") for move in change.moves]
     return "\n".join(lines)
+
+
+def nodes(environment: Environment, noun: str, found: Sequence[Node]) -> str:
+    if not found:
+        return plain(f"{environment.name} has no {noun}s.")
+    rows = [(plain(one_line(node.name, 60)), plain(exact_label(node)), node.state) for node in found]
+    name_width, label_width = (max(len(row[column]) for row in rows) for column in (0, 1))
+    lines = []
+    for name, label, state in rows:
+        words, colour = _NODE_STATES[state]
+        lines.append(f"{name:<{name_width}}  {label:<{label_width}}  {click.style(words, fg=colour)}")
+    hints = [f"To switch one: {command('node', environment.prefix, 'off', 'NAME')}"]
+    if any(node.state in ("fails", "untried") for node in found):
+        hints.append(f"To find out more: {command('check', environment.prefix)}")
+    return _paragraphs(lines, hints)
 
 
 def restore_point(point: RestorePoint) -> str:

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from torchkeeper.diagnose.speed.attribution import State
 from torchkeeper.diagnose.speed.baseline import Baseline
-from torchkeeper.model import Answer, Environment, FailedFix, Gpu, Launch, Probe, Replacement, Trial
+from torchkeeper.model import Answer, CodeVersion, Environment, FailedFix, Fix, Gpu, Launch, Probe, Replacement, Trial
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 
@@ -46,6 +46,8 @@ class States:
 
     latest: State = field(default_factory=dict)
     last_good: State = field(default_factory=dict)
+    latest_code: tuple[CodeVersion, ...] | None = None  # None if it was not looked at
+    last_good_code: tuple[CodeVersion, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,17 @@ class Worked:
     failing: tuple[str, ...] = ()  # with no known app, the packages to try again
     old: tuple[str, ...] | None = None  # the ids of the nodes that are not new, though they have not loaded
     broken: dict[str, str] = field(default_factory=dict)  # id -> the packages' stamp when it was first seen to fail
+    code: dict[str, tuple[CodeVersion, ...]] = field(
+        default_factory=dict
+    )  # id -> its own and the app's, as it last loaded
+
+
+@dataclass(frozen=True)
+class Proofs:
+    """What trials of going back have found. They hold while `key` stays the same."""
+
+    key: str
+    by_question: dict[str, Fix | None]
 
 
 @dataclass(frozen=True)
@@ -142,6 +155,7 @@ SEEN_LAUNCH = Memo("launch", SeenLaunch)
 MARKS = Memo("marks", Marks)
 FAILED_FIXES = Memo("failed-fixes", Failures)
 APP_ANSWERS = Memo("app-answers", AppAnswers)
+PROOFS = Memo("proofs", Proofs)
 WORKED = Memo("worked", Worked)
 LAST_APP_CHECK = Memo("app-stamp", str)
 NO_POINT = Memo("no-point", str)  # why the last restore point could not be saved

@@ -7,6 +7,7 @@ import hashlib
 import json
 import locale
 import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -77,6 +78,22 @@ def walk_files(folder: Path | str, above: str = "") -> Iterator[tuple[str, os.Di
             yield from walk_files(entry.path, f"{above}{entry.name}/")
         else:
             yield above + entry.name, entry
+
+
+def is_link(path: Path | str) -> bool:
+    """A symbolic link, or a junction, which is how people link folders on Windows."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    if sys.platform == "win32" and status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+        return True
+    return stat.S_ISLNK(status.st_mode)
+
+
+def real(path: Path) -> Path:
+    """The same place, with no link in its path."""
+    return Path(os.path.realpath(ordinary(path)))
 
 
 def signature(path: Path | str) -> tuple[int, int] | None:

@@ -15,4 +15,4 @@ class NothingToFix(Refused):
 
 
 class AlreadySo(Refused):
-    """The guard is as asked, or torch is the newest that fits."""
+    """The guard or a node is as asked, or torch is the newest that fits."""

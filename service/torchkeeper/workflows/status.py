@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from torchkeeper.diagnose.offers.restore import all_packages
+from torchkeeper.diagnose.offers.restore import whole_point
 from torchkeeper.diagnose.rules.install import backup_unreadable
-from torchkeeper.diagnose.speed import attribution
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.model import Details, Environment, Hook, Plan, RestorePoint, Result, Unused
+from torchkeeper.model import CodeVersion, Details, Environment, Hook, Plan, RestorePoint, Result, Unused
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.installs import guard_state, naming, notes
 from torchkeeper.observe.packages.fingerprinting import read_hook
 from torchkeeper.observe.packages.stamp import stamp
-from torchkeeper.repair.restore_points import choosing, held_packages, pruning, restoring, saved_points
-from torchkeeper.repair.restore_points.comparison import PointComparison
+from torchkeeper.repair.restore_points import choosing, held_packages, pruning, restoring, saved_points, way_back
 from torchkeeper.repair.restore_points.saved_point import SavedPoint
 from torchkeeper.repair.transaction import journal, recovery, untracked
 from torchkeeper.repair.transaction.journal import ChangeFolder
 from torchkeeper.store import history
 from torchkeeper.store.memos import states_of
-from torchkeeper.workflows.check.gathering import unreadable_backups
+from torchkeeper.workflows.check.gathering import present_code, unreadable_backups
+from torchkeeper.workflows.check.summary import changes_since
+from torchkeeper.workflows.launch_settings import app_launch
 from torchkeeper.workflows.locking import recover
 
 
@@ -88,8 +88,9 @@ def last_good(environment: Environment) -> RestorePoint | None:
 
 def _with_differences(environment: Environment, points: Sequence[SavedPoint]) -> list[RestorePoint]:
     present = held_packages.installed(environment) if points else {}
+    code = present_code(environment, app_launch(environment)) if points else ()
     return [
-        replace(saved.point, differences=held_packages.differences(environment, saved, present)) for saved in points
+        replace(saved.point, differences=choosing.differences(environment, saved, present, code)) for saved in points
     ]
 
 
@@ -106,7 +107,7 @@ def _all_points(environment: Environment) -> tuple[RestorePoint, ...]:
 
 
 def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
-    """The points whose packages are not the installed ones, newest first."""
+    """The points whose packages or code are not what is there now, newest first."""
     points = _with_differences(environment, saved_points.saved_points(environment))
     return tuple(point for point in points if point.differences)
 
@@ -116,7 +117,14 @@ def going_back(environment: Environment, to: str | None = None) -> Plan:
     if to is None:
         return restoring.of_torch(environment, choosing.last_good_torch(environment)).preview()
     saved = choosing.by_id(environment, to)
-    return restoring.of_everything(PointComparison(environment, saved), all_packages(saved.point).summary).preview()
+    return way_back.of_everything(
+        environment, app_launch(environment), saved, whole_point(saved.point).summary
+    ).outline()
+
+
+def last_seen_nodes(environment: Environment) -> list[CodeVersion]:
+    code = states_of(environment).latest_code or ()
+    return sorted((version for version in code if not version.is_app), key=lambda version: version.key)
 
 
 def defaults(environment: Environment) -> Hook:
@@ -126,6 +134,7 @@ def defaults(environment: Environment) -> Hook:
 
 def details(environment: Environment) -> Details:
     check, undo = history.latest_check(environment.id), undoable(environment)
+    states = states_of(environment)
     is_unwell = check is not None and bool(check.result.alarms)
     stops = (naming.stop_event(note, environment) for note in notes.of(environment) if note.wanted)
     return Details(
@@ -133,7 +142,7 @@ def details(environment: Environment) -> Details:
         check,
         tuple(history.results(environment.id)),
         tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at)),
-        attribution.changes_since(states_of(environment).last_good, check.facts) if check and is_unwell else (),
+        changes_since(states.last_good, states.last_good_code, check.facts) if check and is_unwell else (),
         _all_points(environment),
         undo[1] if undo else None,
         untracked.all_set_aside(environment),

@@ -6,14 +6,16 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.repair.code.studio import Studio
 from tests.repair.transaction import two_roots
-from tests.support import crashing, wheels
+from tests.support import crashing, updates, wheels
 from tests.support.environments import snapshot
 from tests.support.running import cli, command, idle_python, wait_until
 from tests.support.small_app import package
@@ -34,6 +36,7 @@ from torchkeeper.model import (
     SwapCudnn,
 )
 from torchkeeper.progress import Progress
+from torchkeeper.repair.code import git_state
 from torchkeeper.repair.restore_points.saving import save_point
 from torchkeeper.repair.transaction import executor, journal, moves, recovery, roots
 from torchkeeper.store.settings import Settings
@@ -42,7 +45,7 @@ from torchkeeper.workflows.check.pipeline import examine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 KINDS = ("cudnn", "bundled-cudnn", "hook", "build", "restore", "tidy", "put_back", "guard")
-TWO_ROOTS = ("two-roots", "two-volumes")  # the app and its packages together
+TWO_ROOTS = ("two-roots", "two-volumes", "code")  # the app and its packages together
 # A process costs seconds under Wine, so there only the renames, which alone touch the environment, are crash points.
 KILLS = ("kill-at-rename",) if wheels.WINDOWS else ("kill-at-rename", "kill")
 # Without --large a fault strikes at every Nth step. The cases share most steps, so each starts at another.
@@ -117,6 +120,31 @@ def arrange(kind, venv, folder):
     return Fix(InstallBuild(("2.0.1+cu118",)), "build", "ask") if kind == "build" else Fix(SwapCudnn(), "swap", "safe")
 
 
+def updated_studio(folder):
+    """Every kind of move: a pull, a zip, an edit, a database, a new node, and one that was updated and switched off."""
+    studio = Studio(folder)
+    clone = studio.clone(files=updates.migration("0001"))
+    updates.migrate(studio.folder / "user/comfyui.db", "0001")
+    updates.unpack_as_manager(studio.nodes / "pack", {"__init__.py": "1"})
+    studio.save()
+    clone.pull({"comfy/a.py": "a2", "comfy/new/c.py": "c", **updates.migration("0002")})
+    updates.migrate(studio.folder / "user/comfyui.db", "0002")
+    updates.unpack_as_manager(studio.nodes / "pack", {"__init__.py": "22", "more.py": ""})
+    (studio.nodes / "pack").rename(studio.nodes / "pack.disabled")
+    mine = ("comfy/a.py", "custom_nodes/Later/__init__.py", "custom_nodes/pack.disabled/ckpts/model.bin")
+    updates.write(studio.folder, dict.fromkeys(mine, "mine"))
+    return studio
+
+
+def go_back_with_a_package(studio):
+    with executor.transaction(studio.environment) as transaction:
+        two_roots.write(transaction.site, two_roots.package("0.9"))
+        leaving = ["site-packages/frontend", "site-packages/frontend-1.0.dist-info"]
+        in_env = moves.plan_moves(studio.environment, transaction.staging_for("env"), also_leaving=leaving)
+        transaction.apply(Plan("Go back", (), in_env + studio.way().stage(transaction)))
+        transaction.commit()
+
+
 @pytest.fixture
 def no_apps(monkeypatch):
     crashing.hide_processes(monkeypatch)
@@ -126,17 +154,23 @@ def cases():
     for kind in (*KINDS, *TWO_ROOTS):
         if kind == "bundled-cudnn":
             yield pytest.param(kind, marks=pytest.mark.wine)
+        elif kind == "code":
+            yield pytest.param(kind, marks=updates.needs_git)
         elif not (wheels.WINDOWS and kind == "cudnn"):  # Windows' torch always bundles it
             yield kind
 
 
 @pytest.fixture(params=list(cases()))
-def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps):
+def case(request, make_venv, wheel_folder, tmp_path, is_large, no_apps, monkeypatch):
     kind = request.param
     number = None if is_large else (*KINDS, *TWO_ROOTS).index(kind)
     if kind == "two-roots":
         environment = two_roots.install(tmp_path / "Studio é/venv", tmp_path / "Studio é")
         yield Case(environment, partial(two_roots.update, environment), number)
+    elif kind == "code":
+        monkeypatch.setattr(git_state, "time", SimpleNamespace(time=int))  # so that each reflog is the same
+        studio = updated_studio(tmp_path)
+        yield Case(studio.environment, partial(go_back_with_a_package, studio), number)
     elif kind == "two-volumes":
         with two_roots.folder_on_another_volume(tmp_path) as app_dir:
             environment = two_roots.install(tmp_path / "venv", app_dir)

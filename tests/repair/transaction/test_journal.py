@@ -104,9 +104,9 @@ def test_blanking_a_secret_changes_nothing_else(change, record, as_stored):
         ('"main.py"', '""'),
         ('"path":"main.py","old"', '"path":"other.py","old"'),
         (',"app":".."', ""),
-        ('"app"', '"models"'),
-        ('"format":2', '"format":1'),
-        ('"format":2', '"format":"2"'),
+        ('"renamed_to":null', '"renamed_to":"../out"'),
+        ('"format":3', '"format":1'),
+        ('"format":3', '"format":"3"'),
     ],
 )
 def test_a_journal_that_does_not_add_up_is_unreadable(change, sound, damaged):

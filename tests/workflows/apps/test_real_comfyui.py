@@ -48,7 +48,7 @@ class Clone:
             command = [find_uv_bin(), *words, "--python", self.venv.python]
         else:
             command = [self.venv.python, "-m", program, *words]
-        done = subprocess.run(command, capture_output=True, text=True, input="y\n" * 9)
+        done = subprocess.run(command, capture_output=True, text=True, input="y\n" * 9, cwd=self.folder)
         assert done.returncode == 0, done.stderr
 
     def check(self):

@@ -172,8 +172,8 @@ def test_harmless_changes_raise_no_alarm(healthy_app):
 def test_a_node_that_is_newer_than_the_app(healthy_app):
     healthy_app.node("Video", "from comfy.utils import upscale_v2")
     finding = healthy_app.agreed_check().finding("node-broken")
-    assert finding["title"] == "The node Video no longer loads: it was made for another version of ComfyUI"
-    assert [fix["summary"] for fix in finding["fixes"]] == ["Update ComfyUI and Video together"]
+    assert finding["title"] == "The node Video no longer loads: its update needs another version of ComfyUI"
+    assert finding["fixes"][0]["summary"] == "Go back to the earlier Video"
     cli("dismiss", healthy_app, "node-broken", expect=0)
     healthy_app.install("mine==1.0")
     assert healthy_app.check().status == 0
@@ -187,7 +187,8 @@ def test_newer_requirements_are_installed(healthy_app, index):
     wheels.wheel(index.folder, "alembic", "1.0", requires=["mako"])
     wheels.wheel(index.folder, "mako", "1.0")
     ran = app.agreed_check()
-    assert (ran.rules, first_problem(ran)["fixes"][0]["summary"]) == (["requirements-unmet"], "Install what is missing")
+    assert ran.rules == ["requirements-unmet"]
+    assert first_problem(ran)["fixes"][0]["summary"] == "Install the versions that are asked for"
     take_first_fix(app, ran)
     assert (app.version("frontend"), app.version("mako"), app.check().rules) == ("2.0", "1.0", [])
 

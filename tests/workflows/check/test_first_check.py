@@ -37,7 +37,7 @@ def count_processes(machine, file, **knobs):
 def test_a_healthy_card_is_told_so_everywhere_after_one_run(venv, machine, tmp_path):
     processes = count_processes(machine, tmp_path / "count", **pace())
     said = "This RTX 4090 runs at 99% of its rated speed."
-    shown = cli("check", venv, expect=0).out
+    shown = cli("check", venv, "--verbose", expect=0).out
     assert processes() == 1
     assert said in shown
     assert shown.index("Flux-like steps") < shown.index("matrix maths")
@@ -120,7 +120,7 @@ def test_a_debugging_setting_neither_hides_nor_takes_the_blame_for_another_fault
 
 def test_a_block_that_does_not_fit_is_unknown_with_the_reason(venv, machine):
     machine.set(knobs=pace() | {"too_large": "norm"})
-    assert "unknown: it did not fit in memory" in cli("check", venv, expect=0).out
+    assert "unknown: it did not fit in memory" in cli("check", venv, "--verbose", expect=0).out
     benchmark = cli("check", venv, "--json", expect=0).entry["benchmark"]
     assert benchmark["skipped"] == dict.fromkeys(("block-unet", "block-vae", "block-dit"), "it did not fit in memory")
     assert benchmark["rating"]["verdict"] == "normal"

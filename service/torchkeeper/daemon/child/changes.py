@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from torchkeeper import api
 from torchkeeper.daemon import notices, offers, orders
 from torchkeeper.model import Environment, Fix, Plan, digest
-from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, UndoChange, Upgrade
+from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Upgrade
 from torchkeeper.protocol.messages import Notice, Offer, Undo
 from torchkeeper.protocol.requests import Preview
 from torchkeeper.store import history
@@ -66,6 +66,8 @@ def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.Plan
             return api.plan_undo(job, change_id)
         case SetGuard(on):
             return api.plan_guard(job, on)
+        case SwitchNode(name, on):
+            return api.plan_switch(job, name, on)
         case Upgrade():
             return api.plan_upgrade(job, None, api.PlanOptions(confirm_download=require_shown_upgrade))
 
@@ -102,6 +104,8 @@ def _news(change: Change) -> str:
             return "the guard is on" if on else "the guard is off"
         case Upgrade():
             return "torch is updated"
+        case SwitchNode(_, on):
+            return "switched on" if on else "switched off"
     return "fixed"
 
 

@@ -9,9 +9,9 @@ from torchkeeper.daemon.child.link import Link, LogForwarder
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
 from torchkeeper.model import Check, Environment, Launch
 from torchkeeper.observe.hardware import monitor
-from torchkeeper.protocol.messages import Notice, Point, Undo
+from torchkeeper.protocol.messages import NodeSwitch, Notice, Point, Undo
 from torchkeeper.store import history, settings
-from torchkeeper.wording import listing, saved_lines
+from torchkeeper.wording import code_label, listing, saved_lines
 from torchkeeper.workflows import status, watching
 from torchkeeper.workflows.check import pipeline
 from torchkeeper.workflows.job import Job
@@ -74,6 +74,9 @@ def _backups(environment: Environment) -> orders.Backups:
         last_good=last_good.torch if last_good else None,
         points=points,
         unreadable=status.unreadable(environment, result) if result else (),
+        nodes=tuple(
+            NodeSwitch(each.name, code_label(each), each.is_on) for each in status.last_seen_nodes(environment)
+        ),
     )
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from torchkeeper.diagnose.offers.commands import pip_command, with_pip
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Facts, Fix, InstallMissing, Unmet
@@ -15,12 +18,17 @@ def is_installable(item: Unmet) -> bool:
     return item.name == "numpy" or item.installed is None or not in_stack(item.name)
 
 
-def install_missing(wanted: Iterable[str], parts: Iterable[str], unused: Iterable[str], of: str | None = None) -> Fix:
+def install_missing(
+    facts: Facts, wanted: Iterable[str], parts: Iterable[str], unused: Iterable[str], of: str | None = None
+) -> Fix:
     install = tuple(dict.fromkeys(wanted))
     notes = tuple(dict.fromkeys(unused))
     needs = "they need" if len(install) > 1 else "it needs"
     steps = (f"Download and install {listing(install, 20)}, with what {needs}. torch stays as it is.", *notes)
-    summary = f"Install what {of} is missing" if of else "Install what is missing"
+    if any(canonicalize_name(Requirement(each).name) in facts.fingerprint.packages for each in install):
+        summary = f"Install the versions that {of} asks for" if of else "Install the versions that are asked for"
+    else:
+        summary = f"Install what {of} is missing" if of else "Install what is missing"
     return Fix(InstallMissing(install, notes), summary, "ask", steps, parts=tuple(parts))
 
 

@@ -16,7 +16,9 @@ from torchkeeper.model import (
     InstallMissing,
     OfferContext,
     Restore,
+    TakeBack,
 )
+from torchkeeper.wording import lost_line
 
 _AGAIN = "Try again: "
 
@@ -62,20 +64,31 @@ def _is_new_need(facts: Facts, finding: Finding) -> bool:
     return not any(part.culprits for part in facts.parts if part.id in finding.parts)
 
 
+def _with_put_backs(
+    facts: Facts, context: OfferContext, finding: Finding, is_restorable: bool, has_point: bool
+) -> Finding:
+    fixes = list(finding.fixes)
+    evidence = [why for part, why in context.obstacles if part in finding.parts]
+    own = [fix for fix in dict.fromkeys(context.put_backs) if set(fix.parts) <= set(finding.parts)]
+    for put_back in reversed(own):
+        if isinstance(put_back.action, TakeBack):  # a trial has proved it
+            fixes.insert(0, put_back)
+            if put_back.action.lost:
+                evidence.append(f'After "{put_back.summary}", {lost_line(put_back.action.lost)}.')
+        elif not is_restorable:
+            fixes.insert(1 if _is_new_need(facts, finding) else 0, _within_reach(facts, put_back))
+        elif context.others_changed or (isinstance(put_back.action, Restore) and not has_point):
+            fixes.insert(0, _within_reach(facts, put_back))
+    return replace(finding, evidence=(*finding.evidence, *dict.fromkeys(evidence)), fixes=tuple(fixes))
+
+
 def with_offers(facts: Facts, context: OfferContext, finding: Finding, is_restorable: bool) -> Finding:
     """`is_restorable`: an update of torch can cause the finding."""
     fixes = [_within_reach(facts, fix) for fix in finding.fixes]
     point = context.restore_point if facts.environment and not facts.fingerprint.owner else None
     if point and is_restorable and finding.severity != "info":
         fixes.insert(0, last_good_torch(point, context.restore_cautions))
-
-    put_back = next((fix for fix in context.put_backs if set(fix.parts) <= set(finding.parts)), None)
-    if put_back and not is_restorable:
-        fixes.insert(1 if _is_new_need(facts, finding) else 0, _within_reach(facts, put_back))
-    elif put_back and (context.others_changed or (isinstance(put_back.action, Restore) and not point)):
-        fixes.insert(0, _within_reach(facts, put_back))
-
-    finding = replace(finding, fixes=tuple(fixes))
+    finding = _with_put_backs(facts, context, replace(finding, fixes=tuple(fixes)), is_restorable, point is not None)
     for failed in context.failed_fixes:
         if (failed.rule, failed.basis) == (finding.rule, finding.basis):
             finding = after_failure(finding, failed)

@@ -22,8 +22,9 @@ def last_good_torch(point: RestorePoint, cautions: tuple[str, ...] = ()) -> Fix:
     return fix
 
 
-def all_packages(point: RestorePoint) -> Fix:
-    summary = f"Go back to all packages as they were on {local_time(point.saved_at)}"
+def whole_point(point: RestorePoint) -> Fix:
+    what = "all packages and code" if point.code else "all packages"
+    summary = f"Go back to {what} as they were on {local_time(point.saved_at)}"
     return Fix(Restore(RestoreScope.EVERYTHING, point.id), summary, "safe")
 
 

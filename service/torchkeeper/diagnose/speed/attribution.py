@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args, get_type_hints
+from typing import get_args
 
 from torchkeeper.knowledge import fact_queries, libraries
 from torchkeeper.knowledge.own_startup_files import OWN_STARTUP_FILES
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.knowledge.tables import numbers
-from torchkeeper.model import Change, Facts, Shift
+from torchkeeper.model import Change, ChangeKind, Facts, Shift
 
 State = dict[str, dict[str, str]]  # Change.kind -> name -> value; a kind that was not looked at is absent
 _DYNAMIC_BOOST_W = 25  # how far a laptop moves its limit by itself
@@ -81,7 +81,7 @@ def _with_origin(change: Change, facts: Facts) -> Change:
 def changes_since(before: State, facts: Facts, slower: Sequence[Shift] = ()) -> tuple[Change, ...]:
     after = state_of(facts)
     changes = []
-    for kind in get_args(get_type_hints(Change)["kind"]):
+    for kind in get_args(ChangeKind):
         if kind not in before or kind not in after:
             continue
         for name in sorted(before[kind].keys() | after[kind].keys()):

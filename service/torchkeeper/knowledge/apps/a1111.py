@@ -11,6 +11,7 @@ from torchkeeper.knowledge.apps.profile import (
     App,
     Code,
     Nodes,
+    Trait,
     card_option,
     full_precision,
     piece_by_piece,
@@ -62,6 +63,11 @@ CODE = Code(
     installs_requirements=True,
     launcher_provides=("torch", "torchvision", "clip", "open_clip", "ldm", "sgm", "k_diffusion"),
     skips_installing=("--skip-install", "--skip-prepare-environment"),
+    version=Trait("CHANGELOG.md", r"\A\s*## (\d[\w.-]*)"),
+    not_code=(
+        *("models", "embeddings", "outputs", "output", "log", "tmp", "extensions", "repositories", "config_states"),
+        *("config.json", "ui-config.json", "styles.csv", "user.css", "webui-user.bat", "webui-user.sh"),
+    ),
 )
 
 

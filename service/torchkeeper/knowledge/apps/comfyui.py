@@ -1,7 +1,8 @@
 """ComfyUI.
 
 Sources: its main.py at 005f17b, cuda_malloc.py at 258585e, comfy/cli_args.py, comfy/model_management.py at 0107981,
-its nodes.py, utils/extra_config.py and app/frontend_management.py at a125cd8 and 783545f,
+its nodes.py, utils/extra_config.py, app/frontend_management.py, app/database/db.py and .ci/update_windows/update.py
+at a125cd8 and 783545f,
 and its issues 9779, 9810 and 9914; ComfyUI-Manager at f39cbd5.
 """
 
@@ -13,6 +14,7 @@ from torchkeeper.knowledge.apps.profile import (
     MIOPEN_OFF,
     App,
     Code,
+    Database,
     LateImport,
     Nodes,
     Switch,
@@ -209,6 +211,11 @@ APP = App(
         data_option="--base-directory",
         paths_file="extra_model_paths.yaml",
         paths_option="--extra-model-paths-config",
+        version=Trait("comfyui_version.py", r"""__version__ = ['"](.+?)['"]"""),
+        not_code=("models", "input", "output", "temp", "user", "custom_nodes", "extra_model_paths.yaml"),
+        own_nodes=("websocket_image_save.py",),
+        database=Database("user/comfyui.db", "alembic_db/versions", ".bkp"),
+        updater_marker="../update/current_requirements.txt",
         nodes=(
             Nodes("comfy_extras", "nodes_*.py", is_built_in=True),
             Nodes(

@@ -1,7 +1,7 @@
 """Forge, a fork of A1111, and its own fork Forge Neo.
 
-Sources: webui.sh, backend/args.py, modules/launch_utils.py, and config.py, initialization.py and uv_hook.py in
-modules_forge.
+Sources: webui.sh, backend/args.py, modules/launch_utils.py, and config.py, forge_version.py, initialization.py and
+uv_hook.py in modules_forge.
 """
 
 from dataclasses import replace
@@ -9,6 +9,7 @@ from dataclasses import replace
 from torchkeeper.knowledge.apps import a1111
 from torchkeeper.knowledge.apps.profile import (
     App,
+    Trait,
     card_option,
     full_precision,
     nothing_on_card,
@@ -72,6 +73,7 @@ APP = App(
         a1111.CODE,
         paths=("packages_3rdparty", "modules_forge/packages", *a1111.CODE.paths),
         other_modules=(*a1111.CODE.other_modules, "modules_forge", "backend", "ldm_patched", "huggingface_guess"),
+        version=Trait("modules_forge/forge_version.py", r"""(?m)^(?:version|release) = ['"](\d.*?)['"]"""),
         always_off=("sd-webui-controlnet", "multidiffusion-upscaler-for-automatic1111", "forge_space_example"),
         launcher_provides=(*a1111.CODE.launcher_provides, "huggingface_guess", "gradio"),
     ),

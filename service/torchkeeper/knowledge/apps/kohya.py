@@ -1,6 +1,6 @@
 """kohya_ss, the trainer. Sources: its kohya_gui.py, gui.sh and setup/validate_requirements.py."""
 
-from torchkeeper.knowledge.apps.profile import App, Code, Nodes
+from torchkeeper.knowledge.apps.profile import App, Code, Nodes, Trait
 
 APP = App(
     "kohya",
@@ -21,6 +21,8 @@ APP = App(
         nodes=(Nodes("sd-scripts", "*train_network.py", is_built_in=True, is_on_path=True, runs_apart=True),),
         other_modules=("kohya_gui", "library", "networks", "setup_common"),
         noun="training script",
+        version=Trait(".release", r"v?(\d[\w.-]*)"),
+        not_code=("models", "dataset", "outputs", "logs", "config.toml"),
         installs_requirements=True,
         mends_dependencies=True,
         skips_installing=("--noverify",),

@@ -62,6 +62,15 @@ class LateImport:
 
 
 @dataclass(frozen=True)
+class Database:
+    """An SQLite file that the app migrates with alembic, and only ever upwards."""
+
+    file: str
+    migrations: str  # the folder of their scripts
+    backup_ending: str  # of the copy that the app makes before it migrates
+
+
+@dataclass(frozen=True)
 class Code:
     """Where the app check finds what the app imports."""
 
@@ -83,13 +92,19 @@ class Code:
     paths_option: str | None = None  # it names more such files
     nodes: tuple[Nodes, ...] = ()
     noun: str = "node"
-    settings: str | None = None  # a JSON file with disabled_extensions
+    settings: str | None = None  # a JSON file with disabled_extensions; with none, a node is off by its name
     settings_option: str | None = None  # it names that file
     always_off: tuple[str, ...] = ()
     installs_requirements: bool = False  # its launcher does, when one is not met
     mends_dependencies: bool = False  # it runs pip even when all are met, which brings back what they need
     launcher_provides: tuple[str, ...] = ()  # modules that the launcher fetches besides
     skips_installing: tuple[str, ...] = ()  # options
+    version: Trait | None = None  # its pattern's group is the version
+    # Files and folders that are the user's or the launcher's, even where git tracks a sample in them.
+    not_code: tuple[str, ...] = ()
+    own_nodes: tuple[str, ...] = ()  # files among the user's nodes that come with the app
+    database: Database | None = None
+    updater_marker: str | None = None  # a copy of `requirements`; while the two agree, the updater installs nothing
 
     @property
     def options(self) -> tuple[str, ...]:

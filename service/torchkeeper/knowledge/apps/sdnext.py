@@ -66,6 +66,7 @@ APP = App(
             "sd-extension-promptgen",
         ),
         settings_option="--config",
+        version=None,  # it goes by its commit
         launcher_provides=(
             "torch",
             "torchvision",

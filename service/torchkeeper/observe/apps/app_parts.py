@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from torchkeeper.observe.apps.app_folders import AppFolders
 from torchkeeper.observe.environments import comfy_desktop, layout
 from torchkeeper.system import files
 
+OFF_ENDING = ".disabled"
 _SIGNS_OF_UPDATE = (".git/HEAD", ".git/logs/HEAD", "requirements.txt", "pyproject.toml")
 
 
@@ -68,7 +69,7 @@ def _has(trait: Trait, root: Path) -> bool:
     return bool(re.search(trait.pattern, files.read_utf8(root / trait.file)))
 
 
-def _switched_off(code: Code, file: Path | None) -> tuple[set[str], str]:
+def switched_off(code: Code, file: Path | None) -> tuple[set[str], str]:
     """The extensions that the app's settings turn off, and what its switch for all of them says."""
     settings = files.read_json(file) if file else None
     if not isinstance(settings, dict):
@@ -115,16 +116,21 @@ def _node_at(place: Path, group: Nodes, shared_paths: tuple[Path, ...]) -> Sourc
     return Source(kind, place.name, place, loaded, paths, place / "requirements.txt", helpers, has_installer)
 
 
-def _nodes(code: Code, root: Path, folders: AppFolders, launch: Launch) -> Iterator[Source]:
-    off, switch = _switched_off(code, folders.settings)
+def _nodes(
+    code: Code, root: Path, folders: AppFolders, launch: Launch, mirrors: Mapping[str, Path]
+) -> Iterator[Source]:
+    off, switch = switched_off(code, folders.settings)
     options = {switch, *launch.app_options}
     named = set()
     for group in code.nodes:
         shared_paths = tuple(root / folder for trait, folder in group.searches if _has(trait, root))
         must_define = group.must_define[1] if group.must_define and _has(group.must_define[0], root) else ()
-        places = (sorted(Path(entry.path) for entry in files.entries(folder)) for folder in folders.of_nodes[group])
+        holders = [root / group.folder] if group.is_built_in else folders.of_nodes[group]
+        places = (sorted(Path(entry.path) for entry in files.entries(folder)) for folder in holders)
         for place in itertools.chain(*places):
-            is_off = place.name in off or place.name.startswith(".") or place.name.endswith(".disabled")
+            is_off = place.name in off or place.name.startswith(".")
+            if code.settings is None and place.name.endswith(OFF_ENDING):
+                continue
             if is_off or not _is_loaded(group, place.name, options):
                 continue
             node = _node_at(place, group, shared_paths)
@@ -132,34 +138,42 @@ def _nodes(code: Code, root: Path, folders: AppFolders, launch: Launch) -> Itera
                 continue
             name = f"{node.name} in {place.parent}" if (node.kind, node.name) in named else node.name
             named.add((node.kind, name))
+            if mirror := mirrors.get(f"{node.kind}:{name}"):
+                node = _node_at(mirror, group, shared_paths) or node
             yield node._replace(name=name, has_entry_point=bool(group.must_define), must_define=must_define)
 
 
-def _requirements_name(code: Code, root: Path, environment: Environment) -> str:
+def requirements_name(code: Code, root: Path, environment: Environment) -> str:
     if code.windows_requirements and layout.platform_of(environment) == "windows":
         return code.windows_requirements
     return code.requirements if os.path.exists(root / code.requirements) else "requirements.txt"
 
 
-def sources(environment: Environment, launch: Launch) -> list[Source]:
+def sources(environment: Environment, launch: Launch, mirrors: Mapping[str, Path] | None = None) -> list[Source]:
+    """`mirrors` has, for the ids of some parts, a folder or file with other code to read in place of theirs."""
     found = code_of(environment)
     if found is None:
         return []
-    code, root = found
-    folders = AppFolders(code, root, environment, launch)
+    code, installed = found
+    name = profile_of(environment.app).name
+    mirrors = mirrors or {}
+    root = mirrors.get(f"app:{name}", installed)
+    folders = AppFolders(code, installed, environment, launch)
+    # What the launcher fetches is in no mirror.
+    searched = [path for each in code.paths for path in _matching(root, each) or _matching(installed, each)]
     app = Source(
         "app",
-        profile_of(environment.app).name,
+        name,
         root,
         files=(root / code.entry,),
-        paths=(root, *_matching(root, *code.paths)),
-        requirements=root / _requirements_name(code, root, environment),
-        only=tuple((root / folder, module) for folder, module in code.only),
+        paths=(root, *searched),
+        requirements=root / requirements_name(code, root, environment),
+        only=tuple((installed / folder, module) for folder, module in code.only),
         late_imports=tuple(_late_imports(code, root, environment.site_packages, set(launch.app_options))),
     )
     parts = [app] if os.path.isfile(root / code.entry) else []
-    parts += _nodes(code, root, folders, launch)
-    queued = _queued(code, folders.data or root)
+    parts += _nodes(code, root, folders, launch, mirrors)
+    queued = _queued(code, folders.data or installed)
     return [part._replace(is_queued=part.folder.name.lower() in queued) for part in parts]
 
 

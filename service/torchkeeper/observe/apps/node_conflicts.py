@@ -1,6 +1,6 @@
 """What a change of packages means for the requirements of the app and its nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from torchkeeper.model import Environment, Launch
 from torchkeeper.observe.apps import app_parts
@@ -10,12 +10,19 @@ from torchkeeper.observe.packages.distributions import canonical, satisfies
 from torchkeeper.wording import one_line
 
 
-def who_asks(environment: Environment, present: Mapping[str, str], arriving: Mapping[str, str | None]) -> Iterator[str]:
+def who_asks(
+    environment: Environment,
+    present: Mapping[str, str],
+    arriving: Mapping[str, str | None],
+    besides: Collection[str] = (),
+) -> Iterator[str]:
     """Names each node whose requirements are met by a package that is about to change, and would not be.
 
-    In `arriving`, None stands for a package that is removed.
+    In `arriving`, None stands for a package that is removed. `besides` are the ids of parts that change too.
     """
     for source in app_parts.sources(environment, launchers.through_launcher(environment, Launch())):
+        if source.id in besides:
+            continue
         for wanted in requirement_files.read(source.requirements, environment).requirements:
             name = canonical(wanted.name)
             if name in arriving and name in present and satisfies(present[name], wanted.specifier):

@@ -58,6 +58,7 @@ def _needed(facts: Facts) -> Facts:
         launch=launch,
         environment=None,
         origins={},
+        code=(),
         app_check=_only_faults(facts.app_check) if facts.app_check else None,
         log="",
         pasted=None,

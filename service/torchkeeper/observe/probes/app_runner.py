@@ -29,18 +29,27 @@ WITHOUT_CARD = Arm(
 _MOST_RESTARTS = 8
 
 
-class Overlay(NamedTuple):
-    """Packages to try in place of the installed ones, and the modules of those to try without."""
+class Mirror(NamedTuple):
+    """A copy of the app or a node, with other code."""
 
-    site: Path
-    hidden: tuple[str, ...] = ()
+    original: Path
+    copy: Path
+
+
+class Overlay(NamedTuple):
+    """What to try in place of what is installed."""
+
+    site: Path | None = None  # packages
+    hidden: tuple[str, ...] = ()  # the modules of the packages to try without
+    mirrors: Mapping[str, Mirror] = {}  # by the part's id
+    off: tuple[str, ...] = ()  # the ids of the nodes to try without
 
 
 class Question(NamedTuple):
     sources: Sequence[Source]
     packages: dict[str, list[str]]  # to try on their own, with their modules
     absent: Sequence[str] = ()  # the app's modules, if its code is not to be found
-    overlay: Overlay | None = None
+    overlay: Overlay = Overlay()
     required: Mapping[str, Sequence[str]] = {}  # for each node's id, the modules of what its requirements ask for
 
 
@@ -92,17 +101,19 @@ def try_parts(request: Request, question: Question) -> Answers:
     answers = Answers()
     pending = _asked(question)
     overlay = question.overlay
+    originals = {str(mirror.copy): mirror.original for mirror in overlay.mirrors.values()}
     fatal: dict[str, tuple[str, str]] = {}
     environment = request.environment
     asked = {
-        "own": sorted({source.folder for source in question.sources}),
+        "own": sorted({*(source.folder for source in question.sources), *originals.values()}),
+        "originals": originals,
         "installed": [environment.site_packages, os.path.dirname(SCRIPT)],
         "paths": [path for source in question.sources if source.kind == "app" for path in source.paths],
         "only": {str(folder): module for source in question.sources for folder, module in source.only},
         "outlines": paths.bytecode_folder(environment.id) / "outlines",
         "absent": question.absent,
-        "overlay": [files.ordinary(overlay.site)] if overlay else [],
-        "hidden": overlay.hidden if overlay else (),
+        "overlay": [files.ordinary(overlay.site)] if overlay.site else [],
+        "hidden": overlay.hidden,
         "fatal": fatal,
     }
     for restarts in range(_MOST_RESTARTS + 1):

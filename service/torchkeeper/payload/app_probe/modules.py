@@ -26,6 +26,7 @@ _INSTALLS = re.compile(
     rb"""(?:['"]pip3?['"]\s*,|pip\w*\(\s*\[|pip\w*\s*\+\s*\[)\s*['"]install"""
     rb"""|run_pip\(|pip\.main\(|system\([^)\n]{0,99}pip3? install"""
 )
+_CONFLICT = re.compile(rb"^>{7} ", re.MULTILINE)
 _GLOBAL = re.compile(rb"(?:global|nonlocal) +(\w+(?: *, *\w+)*)")
 
 
@@ -109,7 +110,7 @@ def parse(module: Module, source: bytes, outlines: Outlines) -> list[ast.stmt]:
     try:
         return outlines.of(str(module.file), source)
     except (SyntaxError, ValueError) as error:
-        raise Stop.like("code", error) from None
+        raise Stop.like("conflict" if _CONFLICT.search(source) else "code", error) from None
 
 
 class Finder:

@@ -66,12 +66,21 @@ def definition(file: str, first: int, last: int) -> Any:
 
 
 class Outlines:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, originals: dict[str, str]) -> None:
+        """`originals` has the folder that each copy was made of. Most of their files are the same."""
         self._folder = folder
+        self._originals = originals
+
+    def _place_of(self, file: str) -> str:
+        for copy, original in self._originals.items():
+            if file.startswith(copy):
+                file = original + file[len(copy) :]
+                break
+        return os.path.join(self._folder, hashlib.sha256(os.fsencode(file)).hexdigest()[:24])
 
     def of(self, file: str, source: bytes) -> list[ast.stmt]:
         """Raises the SyntaxError that Python would."""
-        place = os.path.join(self._folder, hashlib.sha256(os.fsencode(file)).hexdigest()[:24])
+        place = self._place_of(file)
         key = hashlib.sha256(_FORMAT + source).hexdigest()
         # A killed probe leaves half a file.
         with contextlib.suppress(OSError, ValueError, LookupError, SyntaxError), open(place, "rb") as kept:

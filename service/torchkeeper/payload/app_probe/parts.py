@@ -142,6 +142,10 @@ def _lasting(paths: list[Any], scratch: str) -> list[str]:
     return sorted({path for path in paths if isinstance(path, str) and not path.startswith(scratch)})
 
 
+def _comparable(folder: str) -> str:
+    return os.path.normcase(os.path.realpath(folder))
+
+
 def main(request_file: str) -> None:
     with open(request_file, encoding="ascii") as stream:
         request = json.load(stream)
@@ -153,11 +157,13 @@ def main(request_file: str) -> None:
     installed = [folder for folder in sys.path if folder.endswith(("-packages", ".zip", "lib-dynload", "DLLs"))]
     installed += [sysconfig.get_path("stdlib"), os.getcwd(), *request["installed"]]
     fence = Fence(request["own"], [*installed, *request["overlay"]])
-    reader = Reader(Packages(fence, say, request["fatal"]), fence, request["absent"], Outlines(request["outlines"]))
+    outlines = Outlines(request["outlines"], request["originals"])
+    reader = Reader(Packages(fence, say, request["fatal"]), fence, request["absent"], outlines)
     # A portable Python has the app's folder on its path, and so has any Python after pip install -e.
     reader.importer.app.first = list(request["paths"])
     reader.importer.finder.only = request["only"]
-    reader.importer.app.last = [folder for folder in sys.path if fence.is_own(folder)]
+    copies = {_comparable(original): copy for copy, original in request["originals"].items()}
+    reader.importer.app.last = [copies.get(_comparable(each), each) for each in sys.path if fence.is_own(each)]
     sys.path[:] = [*request["overlay"], *(folder for folder in sys.path if not fence.is_own(folder))]
     sys.modules.update(dict.fromkeys(request["hidden"]))
     del sys.argv[1:]

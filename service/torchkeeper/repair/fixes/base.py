@@ -13,7 +13,7 @@ from torchkeeper.progress import Progress
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction.executor import Transaction
 from torchkeeper.repair.wheels.sources import Source
-from torchkeeper.wording import listing, one_line
+from torchkeeper.wording import lost_line
 
 ActionT = TypeVar("ActionT", bound=Action)
 
@@ -31,23 +31,32 @@ class Staging(NamedTuple):
     source: Source  # of wheels
     confirm_download: Callable[[Fix], None]  # raises if the user declines
     time: Callable[[Sequence[Arm]], Sequence[Trial]]  # raises if nothing can be timed
-    try_app: Callable[[Overlay], AppCheck]  # the app check, with other packages
+    try_app: Callable[[Overlay], AppCheck]  # the app check, with other packages or code
 
 
-def with_lost_nodes(prepared: Prepared, before: AppCheck | None, trial: AppCheck | None) -> Prepared:
-    """Adds a caution for the nodes that a trial showed to stop loading. Refuses a change that would stop the app."""
-    if before is None or trial is None:
-        return prepared
+def lost_in(trial: AppCheck, before: AppCheck) -> tuple[str, ...]:
+    """The ids of the nodes that a trial showed to stop loading. Refuses a change that would stop the app."""
     if before.starts and trial.starts is False:
         why = next(part.failure.message for part in trial.parts if part.stops_the_app and part.failure)
         raise Unworkable(f"Nothing was changed, because in a trial {trial.name} did not start with it. {why}")
-    failing = {part.id for part in before.parts if part.state == "fails"}
-    lost = [part for part in trial.parts if part.has_regressed and part.kind != "app" and part.id not in failing]
+    states = {part.id: part.state for part in before.parts}
+    failing = (part for part in trial.parts if part.state == "fails" and part.kind != "app")
+    return tuple(
+        part.id
+        for part in failing
+        if states.get(part.id) == "loads" or (part.worked and states.get(part.id) != "fails")
+    )
+
+
+def giving_up(prepared: Prepared, lost: tuple[str, ...]) -> Prepared:
     if not lost:
         return prepared
-    caution = f"{listing([one_line(part.name, 80) for part in lost], 8)} will no longer load"
-    plan = replace(prepared.plan, cautions=(*prepared.plan.cautions, caution))
-    return replace(prepared, plan=plan, given_up=tuple(part.id for part in lost))
+    plan = replace(prepared.plan, cautions=(*prepared.plan.cautions, lost_line(lost)))
+    return replace(prepared, plan=plan, given_up=lost)
+
+
+def with_lost_nodes(prepared: Prepared, before: AppCheck | None, trial: AppCheck | None) -> Prepared:
+    return giving_up(prepared, lost_in(trial, before)) if before and trial else prepared
 
 
 def does_not_load(after: Facts) -> str | None:

@@ -1,9 +1,6 @@
-"""Goes back to a restore point: with torch's stack, with the packages that broke the app, or with all of them."""
+"""Goes back to a restore point: with torch's stack, with the packages that broke the app, or with everything."""
 
-import tempfile
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import fact_queries
@@ -11,31 +8,25 @@ from torchkeeper.model import AppCheck, ChangePackages, Environment, Facts, Rest
 from torchkeeper.repair.fixes import packages
 from torchkeeper.repair.fixes.base import FixKind, Staging, with_lost_nodes
 from torchkeeper.repair.prepared import Prepared
-from torchkeeper.repair.restore_points import choosing, culprits, restoring, saved_points
+from torchkeeper.repair.restore_points import choosing, culprits, restoring, saved_points, way_back
 from torchkeeper.repair.restore_points.comparison import PointComparison
 from torchkeeper.repair.restore_points.restoring import Restoration
-from torchkeeper.system import writing
+from torchkeeper.repair.restore_points.way_back import WayBack
 
 
-def _try_app(staging: Staging, restoration: Restoration) -> AppCheck:
-    folder = Path(tempfile.mkdtemp(dir=staging.transaction.scratch))
-    try:
-        return staging.try_app(restoration.overlay(folder))
-    finally:
-        writing.remove_tree(folder)
-
-
-def _choose(action: Restore, staging: Staging) -> tuple[Restoration, AppCheck | None]:
+def _choose(action: Restore, staging: Staging) -> tuple[WayBack, AppCheck | None]:
     """What comes back, and the app check with it, if choosing took one."""
     environment, facts = staging.transaction.environment, staging.facts
     if action.point is None:
         damaged = [damage.package for damage in facts.fingerprint.damage]
-        return restoring.of_torch(environment, choosing.last_good_torch(environment), damaged), None
-    comparison = PointComparison(environment, choosing.by_id(environment, action.point))
+        stack = restoring.of_torch(environment, choosing.last_good_torch(environment), damaged)
+        return WayBack(stack.summary, stack), None
+    saved = choosing.by_id(environment, action.point)
     if action.scope is RestoreScope.EVERYTHING:
-        return restoring.of_everything(comparison, staging.fix.summary), None
+        return way_back.of_everything(environment, facts.launch, saved, staging.fix.summary, facts.code), None
     assert facts.app_check
-    return culprits.fewest(comparison, facts.app_check, staging.fix.parts, partial(_try_app, staging))
+    earlier = culprits.Earlier(PointComparison(environment, saved), None, staging.transaction.scratch)
+    return culprits.fewest(earlier, facts.app_check, staging.fix.parts, staging.try_app)
 
 
 def _download(restoration: Restoration, staging: Staging) -> Prepared:
@@ -47,6 +38,16 @@ def _download(restoration: Restoration, staging: Staging) -> Prepared:
     return replace(prepared, plan=replace(prepared.plan, cautions=cautions))
 
 
+def stage_way(way: WayBack, staging: Staging) -> Prepared:
+    if not (way.packages and way.names):
+        prepared = way.without_packages()
+    elif way.downloads:
+        prepared = _download(way.packages, staging)
+    else:
+        prepared = way.packages.stage(staging.transaction)
+    return way.with_code(prepared, staging.transaction)
+
+
 class RestoreKind(FixKind[Restore]):
     goes_back = True
 
@@ -54,15 +55,20 @@ class RestoreKind(FixKind[Restore]):
         return action.scope is not RestoreScope.TORCH
 
     def stage(self, action: Restore, staging: Staging) -> Prepared:
-        restoration, trial = _choose(action, staging)
-        if not restoration.names:
-            raise Refused("The installed packages are those of that restore point already.")
-        if restoration.downloads:
-            return _download(restoration, staging)
-        prepared, check = restoration.stage(staging.transaction), staging.facts.app_check
+        way, trial = _choose(action, staging)
+        assert way.packages
+        if not (way.names or way.code):
+            if way.code is not None and way.code.left_alone:
+                raise Refused(f"Nothing was changed. {' '.join(way.code.left_alone)}")
+            if way.code is None and staging.facts.code:
+                raise Refused("The installed packages are those of that restore point already, and it holds no code.")
+            raise Refused("The installed packages and code are those of that restore point already.")
+        prepared, check = stage_way(way, staging), staging.facts.app_check
+        if way.downloads:
+            return prepared
         if trial is None and check and check.starts is not None:
-            trial = _try_app(staging, restoration)
-        return replace(with_lost_nodes(prepared, check, trial), point=restoration.comparison.saved.folder)
+            trial = culprits.try_out(way, staging.transaction.scratch, staging.try_app)
+        return replace(with_lost_nodes(prepared, check, trial), point=way.packages.comparison.saved.folder)
 
     def after_commit(self, action: Restore, prepared: Prepared, environment: Environment) -> None:
         if action.scope is RestoreScope.EVERYTHING and prepared.point:

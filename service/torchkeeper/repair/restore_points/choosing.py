@@ -1,11 +1,13 @@
 """Chooses the restore point to go back to: by torch's stack, by all packages, or by what loaded in it."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from torchkeeper.errors import Refused
-from torchkeeper.model import Environment, Unused
+from torchkeeper.model import CodeVersion, Environment, Unused
+from torchkeeper.observe.packages.distributions import Distribution
+from torchkeeper.repair.code import comparison as code_comparison
 from torchkeeper.repair.restore_points import held_packages, saved_points
 from torchkeeper.repair.restore_points.comparison import PointComparison
 from torchkeeper.repair.restore_points.saved_point import SavedPoint
@@ -62,40 +64,48 @@ def last_good_torch(environment: Environment) -> LastGood | None:
     return LastGood(chosen, tuple(lines))
 
 
-def last_packages(environment: Environment) -> SavedPoint | None:
-    """The newest point before the packages that are installed now."""
+def differences(
+    environment: Environment, saved: SavedPoint, packages: dict[str, Distribution], code: Sequence[CodeVersion]
+) -> tuple[str, ...]:
+    """What going back would change, given what is there now. The code comes first."""
+    of_code = code_comparison.differences(saved.point.code, code)
+    return (*of_code, *held_packages.differences(environment, saved, packages))
+
+
+def last_other(environment: Environment, code: Sequence[CodeVersion]) -> SavedPoint | None:
+    """The newest point before the packages and the code that are there now."""
     present = held_packages.installed(environment)
     usable = [saved for saved in saved_points.saved_points(environment) if not saved.was_left]
     if not usable:
         return None
     # Only the newest can be the present state: a broken one may well have the versions of an older point.
     newest = next((saved for saved in usable if saved.others), usable[0])
-    if not held_packages.differences(environment, newest, present):
+    if not differences(environment, newest, present, code):
         if PointComparison(environment, newest).all_altered():
             return newest
         usable = usable[usable.index(newest) :]
-    earlier = [saved for saved in usable if held_packages.differences(environment, saved, present)]
+    earlier = [saved for saved in usable if differences(environment, saved, present, code)]
     return min(earlier, key=lambda saved: saved.point.unused is not None, default=None)
 
 
-def where_loaded(environment: Environment, parts: Collection[str]) -> SavedPoint | None:
-    """The newest point in which these parts of the app loaded, or else in which most of them did."""
-    points = [saved for saved in saved_points.saved_points(environment) if saved.others]
-    if not points:
-        return None
-    # With no known app, a package is tried only once something has changed, so no point lists it as loaded.
-    packages = [part for part in parts if part.startswith("package:")]
-    if len(packages) == len(parts):
-        return points[0]
-    best = max(points, key=lambda saved: len(set(parts) & set(saved.point.loaded)))
-    return best if packages or not set(parts).isdisjoint(best.point.loaded) else None
+def where_loaded(environment: Environment, parts: Sequence[str]) -> list[tuple[SavedPoint, list[str]]]:
+    """These parts of the app, grouped by the newest point in which they loaded. The newest point comes first."""
+    waiting = list(parts)
+    found = []
+    for saved in saved_points.saved_points(environment):
+        # With no known app, a package is tried only once something has changed, so no point lists it as loaded.
+        loaded = [part for part in waiting if part in saved.point.loaded or part.startswith("package:")]
+        if saved.others and loaded:
+            found.append((saved, loaded))
+            waiting = [part for part in waiting if part not in loaded]
+    return found
 
 
-def of_same_stack(environment: Environment) -> list[SavedPoint]:
-    """The points that have the installed torch, and other packages than the installed ones."""
+def of_same_stack(environment: Environment, code: Sequence[CodeVersion]) -> list[SavedPoint]:
+    """The points that have the installed torch, and other packages or code than are there now."""
     here = saved_points.installed_point(environment)
     if here is None:
         return []
     present = held_packages.installed(environment)
     same = [saved for saved in saved_points.saved_points(environment) if saved.has_same_stack(here)]
-    return [saved for saved in same if not saved.was_left and held_packages.differences(environment, saved, present)]
+    return [saved for saved in same if not saved.was_left and differences(environment, saved, present, code)]

@@ -15,12 +15,17 @@ from torchkeeper.observe.probes.app_runner import Overlay
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.restore_points.choosing import LastGood
 from torchkeeper.repair.restore_points.comparison import Names, PointComparison
+from torchkeeper.repair.restore_points.saved_point import SavedPoint
 from torchkeeper.repair.transaction import moves, untracked
 from torchkeeper.repair.transaction.executor import Transaction
 from torchkeeper.system import files, writing
 from torchkeeper.wording import listing, local_time
 
 NO_EARLIER_POINT = "There is no earlier restore point to go back to."
+
+
+def from_point(saved: SavedPoint) -> str:
+    return f"From the restore point of {local_time(saved.point.saved_at)}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Restoration:
     downloads: Names = frozenset()  # those whose saved files will not do
     is_torch_only: bool = False  # the stack stands alone, and comes back with all its files, listed or not
     cautions: tuple[str, ...] = ()  # about the choice of the point
+    with_parts: tuple[str, ...] = ()  # the ids of those that go back too or are switched off, and so ask for nothing
 
     @property
     def arriving(self) -> dict[str, str]:
@@ -71,7 +77,9 @@ class Restoration:
         among = None if point.others is None else comparison.changed.union(point.unheld or ())
         coming = [comparison.held[name] for name in self.arriving if name in comparison.held]
         yield from conflicts.unmet(environment, installed, coming, self.removed, among)
-        yield from who_asks(environment, comparison.present, {**dict.fromkeys(self.removed), **self.arriving})
+        yield from who_asks(
+            environment, comparison.present, {**dict.fromkeys(self.removed), **self.arriving}, self.with_parts
+        )
 
     def _details(self) -> Iterator[str]:
         """A CUDA stack has twenty packages, so those that keep their version share a line."""
@@ -86,7 +94,7 @@ class Restoration:
                 same.append(name)
         if same:
             yield f"Put back the saved files of {listing(same)}, in the same version"
-        yield f"From the restore point of {local_time(self.comparison.saved.point.saved_at)}"
+        yield from_point(self.comparison.saved)
 
     def outline(self) -> Prepared:
         """What it would do, with nothing staged and so with no moves. Refuses to touch a package of conda's."""
@@ -165,12 +173,3 @@ def of_torch(environment: Environment, last_good: LastGood | None, damaged: Coll
     return Restoration(
         comparison, downloads | in_the_way, summary, downloads, is_torch_only=True, cautions=last_good.passed_over
     )
-
-
-def of_everything(comparison: PointComparison, summary: str) -> Restoration:
-    names = comparison.changed | comparison.added | comparison.all_altered()
-    if names:
-        return Restoration(comparison, names, summary, comparison.lacking(names))
-    # If nothing else differs, it is the code that was edited in place which the user wants back.
-    edited = comparison.edited(comparison.versions)
-    return Restoration(comparison, edited, summary, downloads=edited)

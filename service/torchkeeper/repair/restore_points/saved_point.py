@@ -1,9 +1,13 @@
-"""One restore point's folder: point.json, which is written last, and each component's files and manifest."""
+"""One restore point's folder: point.json, which is written last, and each component's files and manifest.
+
+Points that differ only in code share their components. Those lie in the first one's folder, which outlasts it.
+"""
 
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from torchkeeper import codec
 from torchkeeper.model import Environment, RestorePoint, Unused, digest
@@ -13,7 +17,7 @@ from torchkeeper.repair.restore_points.component import Component
 from torchkeeper.repair.transaction import moves
 from torchkeeper.system import files, writing
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION = "point.json"
 # Format 1 stored the reason as a sentence.
 _UNUSED_IN_FORMAT_1 = {
@@ -34,18 +38,25 @@ def _without_times(site: Path) -> list[object]:
 class SavedPoint:
     folder: Path
     point: RestorePoint
+    shared: str | None = None  # the name of the folder with its components, if that is another
+
+    @property
+    def components_folder(self) -> Path:
+        return self.folder.with_name(self.shared) if self.shared else self.folder
 
     @property
     def stack(self) -> Component:
         """torch's stack, as whole folders: libraries that were copied in by hand are held too."""
-        return Component(self.folder / "files", self.folder / "manifest.json", self.point.packages, self.point.linked)
+        folder = self.components_folder
+        return Component(folder / "files", folder / "manifest.json", self.point.packages, self.point.linked)
 
     @property
     def others(self) -> Component | None:
         """All other packages, as far as their records list them. The oldest points lack it."""
         if self.point.others is None:
             return None
-        return Component(self.folder / "others", self.folder / "others.json", self.point.others, self.point.linked)
+        folder = self.components_folder
+        return Component(folder / "others", folder / "others.json", self.point.others, self.point.linked)
 
     @cached_property
     def components(self) -> list[Component]:
@@ -68,14 +79,16 @@ class SavedPoint:
         return self.point.unused is Unused.LEFT
 
     def write(self) -> None:
-        writing.write_atomically(self.folder / DESCRIPTION, codec.dumps({"format": FORMAT, **vars(self.point)}))
+        description = {"format": FORMAT, "shared": self.shared, **vars(self.point)}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        writing.write_atomically(self.folder / DESCRIPTION, codec.dumps(description))
 
-    def mark(self, unused: Unused) -> None:
-        SavedPoint(self.folder, replace(self.point, unused=unused)).write()
+    def mark(self, unused: Unused | None) -> None:
+        replace(self, point=replace(self.point, unused=unused)).write()
 
     def has_same_stack(self, other: "SavedPoint") -> bool:
         """Whether both hold the very same files of torch's stack."""
-        own, theirs = ((each.point.content, each.point.stack_files or each.folder) for each in (self, other))
+        own, theirs = ((each.point.content, each.point.stack_files or each.components_folder) for each in (self, other))
         return own == theirs
 
     def is_stack_of(self, environment: Environment, content: str) -> bool:
@@ -101,4 +114,14 @@ def read(folder: Path) -> SavedPoint | None:
             point = replace(point, unused=_UNUSED_IN_FORMAT_1.get(data.get("passed_over")))
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    return SavedPoint(folder, point)
+    return SavedPoint(folder, point, _shared_in(data))
+
+
+def _shared_in(description: Any) -> str | None:
+    name = description.get("shared") if isinstance(description, dict) else None
+    return name if isinstance(name, str) and name.isalnum() else None
+
+
+def shared_by(folder: Path) -> str | None:
+    """Also for a point that `read` does not understand."""
+    return _shared_in(files.read_json(folder / DESCRIPTION))

@@ -95,15 +95,30 @@ def is_altered(environment: Environment) -> bool:
     return bool(here and here.stack.differing(files.extended(environment.prefix)))
 
 
-def remove(folder: Path) -> None:
+def clear_unused(environment: Environment) -> None:
+    """Deletes the folders that no point uses: of those that were removed, or that a crash left half made."""
+    everything = folders(environment)
+    shared = set(map(saved_point.shared_by, everything))
+    for folder in everything:
+        if folder.name not in shared and not (folder / DESCRIPTION).exists():
+            writing.remove_tree(folder)
+
+
+def remove(environment: Environment, saved: SavedPoint) -> None:
     with contextlib.suppress(OSError):
-        (folder / DESCRIPTION).unlink(missing_ok=True)
-        writing.remove_tree(folder)
+        (saved.folder / DESCRIPTION).unlink(missing_ok=True)
+        clear_unused(environment)
 
 
 def make_newest(environment: Environment, saved: SavedPoint) -> None:
-    if folders(environment)[0] != saved.folder:
+    everything = folders(environment)
+    if everything[0] == saved.folder:
+        return
+    if saved.folder.name not in map(saved_point.shared_by, everything):
         writing.rename(saved.folder, next_folder(environment))
+        return
+    SavedPoint(next_folder(environment), saved.point, saved.folder.name).write()  # others find their files by its name
+    remove(environment, saved)
 
 
 def leave_points_after(environment: Environment, folder: Path, may_delete: bool) -> None:
@@ -120,7 +135,7 @@ def leave_points_after(environment: Environment, folder: Path, may_delete: bool)
         if saved.folder <= folder:
             break
         if may_delete and not is_irreplaceable(saved):
-            remove(saved.folder)
+            remove(environment, saved)
         else:
             saved.mark(Unused.LEFT)
 
@@ -133,8 +148,8 @@ def settle_after_undo(environment: Environment) -> None:
     if not here.was_left:
         leave_points_after(environment, here.folder, may_delete=True)
     if here.point.unused:
-        SavedPoint(here.folder, replace(here.point, unused=None)).write()
-    make_newest(environment, here)
+        here.mark(None)
+    make_newest(environment, replace(here, point=replace(here.point, unused=None)))
 
 
 def mark_failed(environment: Environment, folder: Path) -> None:

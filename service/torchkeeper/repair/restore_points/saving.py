@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge.stack import in_stack
-from torchkeeper.model import Environment, Fingerprint, RestorePoint, digest
+from torchkeeper.model import Environment, Fingerprint, RestorePoint, SavedCode, digest
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages import distributions
 from torchkeeper.observe.packages.distributions import Distribution
@@ -21,6 +21,7 @@ from torchkeeper.system import files, writing
 from torchkeeper.wording import now
 
 Packages = dict[str, Distribution]
+CHANGED_MEANWHILE = "The environment changed while its restore point was being saved."
 _NO_LINKS = (errno.EPERM, errno.EXDEV, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOSYS, errno.EMLINK, errno.EACCES)
 
 
@@ -101,7 +102,7 @@ def _save_anew(environment: Environment, point: RestorePoint, paths: list[str], 
             writing.remove_tree(saved.stack.root)
             point = replace(point, linked=False, stack_files=point.content)
         if saved_points.content_of(environment) != point.content or held_packages.outside_stack(environment) != others:
-            raise Refused("The environment changed while its restore point was being saved.")
+            raise Refused(CHANGED_MEANWHILE)
         SavedPoint(saved.folder, point).write()
         return point
     finally:
@@ -117,6 +118,7 @@ def _renew(environment: Environment, saved: SavedPoint, wanted: RestorePoint) ->
         by_user=wanted.by_user or saved.point.by_user,
         is_proven=wanted.is_proven,
         unheld=wanted.unheld,
+        code=wanted.code,
         loaded=tuple(dict.fromkeys((*saved.point.loaded, *wanted.loaded))),
     )
     if wanted.by_user and point.linked:  # so what was edited in place is now meant
@@ -124,9 +126,10 @@ def _renew(environment: Environment, saved: SavedPoint, wanted: RestorePoint) ->
         point = replace(point, stack_files=_write_stack_manifest(saved.stack, paths))
         if saved.others and (held := saved.others.manifest()):
             saved.others.write_manifest(held | saved.others.measure(held))
-    if point != saved.point:
-        SavedPoint(saved.folder, point).write()
-    saved_points.make_newest(environment, saved)
+    renewed = replace(saved, point=point)
+    if point != saved.point or not (saved.folder / DESCRIPTION).exists():
+        renewed.write()
+    saved_points.make_newest(environment, renewed)
     return point
 
 
@@ -152,6 +155,11 @@ def _can_stand_for(environment: Environment, saved: SavedPoint, wanted: RestoreP
     return not (may_be_patched and others.differing(files.extended(environment.prefix)))
 
 
+def _has_same_code(one: RestorePoint, other: RestorePoint) -> bool:
+    first, second = ([(saved.version, saved.path, saved.folders) for saved in each.code or ()] for each in (one, other))
+    return first == second
+
+
 def _save(environment: Environment, point: RestorePoint, others: Packages) -> RestorePoint:
     prefix = files.extended(environment.prefix)
     of_stack = saved_points.of_installed_stack(environment, saved_points.saved_points(environment))
@@ -159,13 +167,21 @@ def _save(environment: Environment, point: RestorePoint, others: Packages) -> Re
     same = [saved for saved in of_stack if saved.point.others in (None, point.others)]
     paths = _stack_files(environment) if point.by_user else []  # `keep` also takes files that were added since
     complete = [saved for saved in same if _holds_files(saved, paths)]
-    linked = [saved for saved in complete if not saved.point.linked or saved.stack.is_linked_to(prefix)]
-    for saved in linked:
-        if _can_stand_for(environment, saved, point, others):
-            return _renew(environment, saved, point)
+    is_linked = {stack: stack.is_linked_to(prefix) for stack in {saved.stack for saved in complete}}
+    linked = [saved for saved in complete if not saved.point.linked or is_linked[saved.stack]]
+    for saved in sorted(linked, key=lambda saved: not _has_same_code(saved.point, point)):
+        if not _can_stand_for(environment, saved, point, others):
+            continue
+        if not _has_same_code(saved.point, point):  # a new point, which links no package again
+            sharing = replace(
+                point, content=saved.point.content, linked=saved.point.linked, stack_files=saved.point.stack_files
+            )
+            saved = SavedPoint(saved_points.next_folder(environment), sharing, saved.components_folder.name)
+        return _renew(environment, saved, point)
 
     # After a copy to another disk, a kept point's files are copies of the installed ones. Links take their place.
-    unlinked = (saved for saved in complete if saved.point.by_user and saved not in linked)
+    same = [saved for saved in same if saved.point.code is None or _has_same_code(saved.point, point)]
+    unlinked = (saved for saved in complete if saved.point.by_user and saved in same and saved not in linked)
     copy = next((saved for saved in unlinked if saved.stack.manifest() and not saved.stack.differing(prefix)), None)
     if copy:
         point = replace(point, saved_at=copy.point.saved_at, by_user=True)
@@ -173,8 +189,13 @@ def _save(environment: Environment, point: RestorePoint, others: Packages) -> Re
     for saved in same:
         is_superseded = not saved.point.by_user or (saved is copy and point.linked)
         if is_superseded and not held_packages.other_builds(environment, saved, others, is_thorough=True):
-            saved_points.remove(saved.folder)
+            saved_points.remove(environment, saved)
     return point
+
+
+def refuse_if_not_ours(fingerprint: Fingerprint) -> None:
+    if fingerprint.torch is None or fingerprint.owner:
+        raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
 
 
 def save_point(
@@ -183,9 +204,10 @@ def save_point(
     by_user: bool = False,
     loaded: tuple[str, ...] = (),
     is_proven: bool = True,
+    code: tuple[SavedCode, ...] = (),
 ) -> RestorePoint:
-    if fingerprint.torch is None or fingerprint.owner:
-        raise Refused("A restore point needs a torch that pip or uv installed in this environment.")
+    refuse_if_not_ours(fingerprint)
+    assert fingerprint.torch
     content = saved_points.content_of(environment)
     others = held_packages.outside_stack(environment)
     point = RestorePoint(
@@ -199,6 +221,7 @@ def save_point(
         loaded=loaded,
         unheld=held_packages.unheld(environment),
         is_proven=is_proven,
+        code=code,
     )
     try:
         return _save(environment, point, others)

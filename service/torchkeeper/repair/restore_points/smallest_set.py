@@ -1,4 +1,4 @@
-"""Searches for the fewest packages to put back, by trying the app with them."""
+"""Searches for the least to put back, by trying the app with it. A name is a package's, or a part's for its code."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ MOST_TRIALS = 16  # each takes as long as the app's start
 
 class Tried(NamedTuple):
     failing: Names  # the parts that should load, and do not
-    suspects: Names  # the changed packages that their failures point to
+    suspects: Names  # what has changed, and their failures point to
 
 
 def _grow(
@@ -39,9 +39,9 @@ def _grow(
 def search(
     suspects: Names, wider: Iterable[Names], completed: Callable[[Names], Names], try_out: Callable[[Names], Tried]
 ) -> Names:
-    """Adds packages until nothing fails or none is left, and then drops those that made no difference.
+    """Adds names until nothing fails or none is left, and then drops those that made no difference.
 
-    `wider` are the sets to fall back on when no failure points to another package.
+    `wider` are the sets to fall back on when no failure points to another name.
     """
     known: dict[Names, Tried] = {}
 

@@ -50,8 +50,8 @@ def _users_files(environment: Environment, side: Side, mirror: Path, swaps: Sequ
             return []
         return _below(_untracked_in(environment, side, mirror), touched)
     found = _untracked_in(environment, side, mirror)
-    if swaps is not None and mirror == side.old and side.root.name == "app":
-        unchanged = [swap.move.path for swap in swaps if signatures.matches(swap.entry.old, swap.old, "app")]
+    if swaps is not None and mirror == side.old and side.root.name != "env":
+        unchanged = [swap.move.path for swap in swaps if signatures.matches(swap.entry.old, swap.old, side.root.name)]
         return sorted(set(found) - set(_below(found, unchanged)))
     return found
 
@@ -63,7 +63,7 @@ def _set_aside(environment: Environment, sides: Mapping[RootName, Side], record:
             swaps = [swap for swap in swapping.swaps_of(record, sides) if swap.side == side]
         for mirror in (side.new, *side.displaced(), side.old):
             paths = _users_files(environment, side, mirror, swaps)
-            untracked.set_aside(mirror, paths, side.root.set_aside / side.change_id)
+            untracked.set_aside(mirror, paths, side.set_aside)
 
 
 def discard(environment: Environment, change: ChangeFolder) -> None:

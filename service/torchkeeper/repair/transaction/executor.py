@@ -86,8 +86,12 @@ class Transaction:
     def _is_as_planned(self, swap: Swap) -> bool:
         if os.path.lexists(swap.live) != swap.move.has_old:
             return False
+        if swap.move.renamed_to:
+            return not os.path.lexists(swap.old)
+        if swap.move.root == "env" or swap.move.is_database:
+            return True
         # An edit of an app's file that the planner did not see would go to the backup, and be pruned with it.
-        return swap.move.root == "env" or not signatures.was_written_since(self._opened_ns, swap.live, "app")
+        return not signatures.was_written_since(self._opened_ns, swap.live, swap.move.root)
 
     def _refuse_if_outdated(self, swaps: Sequence[Swap]) -> None:
         if not all(map(self._is_as_planned, swaps)) or _packages(self.environment) != self._packages:
@@ -96,10 +100,14 @@ class Transaction:
     def _make_ready(self, plan: Plan) -> None:
         for name in sorted({move.root for move in plan.moves}):
             side = self._side(name)
-            paths = [move.path for move in plan.moves if move.root == name]
-            roots.refuse_unreachable(self.environment, side.root, paths)
-            for path in paths:
-                (side.old / path).parent.mkdir(parents=True, exist_ok=True)
+            own = [move for move in plan.moves if move.root == name]
+            swapped = [move for move in own if not move.renamed_to]
+            renamed = [path for move in own if move.renamed_to for path in (move.path, move.renamed_to)]
+            roots.refuse_unreachable(self.environment, side.root, [move.path for move in swapped])
+            roots.refuse_unreachable(self.environment, side.root, renamed, go_to_backup=False)
+            for move in swapped:
+                mirror = side.set_aside if move.is_set_aside else side.old
+                (mirror / move.path).parent.mkdir(parents=True, exist_ok=True)
         writing.remove_tree(self.scratch)
         for side in self._sides.values():
             side.sync()
@@ -165,7 +173,7 @@ def why_not_undoable(environment: Environment, change: ChangeFolder) -> str | No
     if missing := roots.first_missing(sides.values()):
         return f"{missing} is missing, or its drive is not connected"
     if altered := journal.altered_since(environment, record):
-        return f"{listing([Path(path).name for path in altered])} changed since, and undoing would overwrite that"
+        return f"{listing([Path(path).name for _, path in altered])} changed since, and undoing would overwrite that"
     for swap in swapping.swaps_of(record, sides):
         if not swap.side.folder.is_dir() or not signatures.matches(swap.entry.old, swap.old, swap.move.root):
             return "the backup of the old files has been changed or damaged"
@@ -235,9 +243,13 @@ def erase_traces(environment: Environment, keep_defaults: bool = False) -> None:
         _discard_or_raise(environment, change)
     # Only this workspace is emptied: the app's may hold the changes of a second environment.
     root = roots.env_root(environment)
-    has_set_aside = any(files.walk_files(root.set_aside))
+    spared = (root.set_aside.name, roots.OTHER_ROOTS) if untracked.all_set_aside(environment) else ()
     for entry in files.entries(root.workspace):
-        if not (has_set_aside and Path(entry.path) == root.set_aside):
+        if entry.name in spared:
+            continue
+        if entry.is_dir():
             writing.remove_tree(Path(entry.path))
+        else:
+            os.unlink(entry.path)
     with contextlib.suppress(OSError):
         root.workspace.rmdir()

@@ -7,21 +7,21 @@ rename, which needs no disk space and cannot half happen.
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from torchkeeper import codec, secrets
 from torchkeeper.errors import RecoveryNeeded
-from torchkeeper.model import Environment, Plan, RootName
+from torchkeeper.model import Environment, Move, Plan, RootName
 from torchkeeper.repair.transaction import roots, signatures
 from torchkeeper.repair.transaction.roots import Root, Side
 from torchkeeper.repair.transaction.signatures import Signature
 from torchkeeper.system import files, writing
 from torchkeeper.wording import now
 
-FORMAT = 2
+FORMAT = 3
 # applying and undoing are unfinished; recovery takes both to undone, or to overtaken if someone else came first.
 State = Literal["applying", "applied", "undoing", "undone", "overtaken"]
 
@@ -78,7 +78,8 @@ def _parse(data: dict[str, Any]) -> Journal:
         raise ValueError("its entries are not those of its plan")
     if "env" not in record.places or not all(root in record.places for root, _ in listed):
         raise ValueError("it does not say where its files are")
-    if not all(roots.is_below_root(path) for _, path in listed):
+    renamed = [move.renamed_to for move in record.plan.moves if move.renamed_to]
+    if not all(map(roots.is_below_root, (*(path for _, path in listed), *renamed))):
         raise ValueError("it names a file outside the environment")
     return record
 
@@ -98,8 +99,8 @@ def before_swap(
     entries = []
     for move in plan.moves:
         side = sides[move.root]
-        old = signatures.of(side.root.live / move.path, move.root)
-        new = signatures.of(side.new / move.path, move.root)
+        old = signatures.PRESENT if move.renamed_to else signatures.of(side.root.live / move.path, move.root)
+        new = signatures.of(side.new / move.path, move.root) if move.has_new else signatures.ABSENT
         entries.append(Entry(move.root, move.path, old, new))
     dependencies = {path: signatures.of(sides["env"].root.live / path, "env") for path in plan.depends_on}
     places = {name: roots.place_of(environment, side.root) for name, side in sides.items()}
@@ -195,13 +196,26 @@ def readable(environment: Environment) -> tuple[list[Journal], list[str]]:
     return journals, unreadable
 
 
-def altered_since(environment: Environment, record: Journal) -> list[str]:
+def renames_around(moves: Sequence[Move]) -> list[Move | None]:
+    """For each move, the one that renames a folder in which it lies."""
+    renames = [move for move in moves if move.renamed_to]
+    return [
+        next((each for each in renames if each.root == move.root and move.path.startswith(f"{each.path}/")), None)
+        for move in moves
+    ]
+
+
+def altered_since(environment: Environment, record: Journal) -> list[tuple[RootName, str]]:
     """The paths that do not hold what the change left there."""
     found = record.roots(environment)
-    expected = [(entry.root, entry.path, entry.new) for entry in record.entries]
+    expected = []
+    for move, entry, rename in zip(record.plan.moves, record.entries, renames_around(record.plan.moves), strict=True):
+        if not move.is_database:
+            path = f"{rename.renamed_to}{move.path.removeprefix(rename.path)}" if rename else move.path
+            expected.append((move.root, path, entry.new))
     expected += [("env", path, signature) for path, signature in record.dependencies.items()]
     altered = []
     for root, path, signature in expected:
         if not signatures.matches(signature, found[root].live / path, root):
-            altered.append(path)
+            altered.append((root, path))
     return altered

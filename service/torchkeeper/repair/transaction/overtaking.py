@@ -38,7 +38,7 @@ def _in_env(swaps: Sequence[Swap]) -> list[Swap]:
 
 
 def _in_app(swaps: Sequence[Swap]) -> list[Swap]:
-    return [swap for swap in swaps if swap.move.root == "app"]
+    return [swap for swap in swaps if swap.move.root != "env"]
 
 
 def _expected(swap: Swap) -> Signature:
@@ -71,8 +71,9 @@ def _overtaken_packages(environment: Environment, side: Side, record: Journal, s
 def _overtaken_app_paths(swaps: Sequence[Swap]) -> set[str]:
     found = set()
     for swap in _in_app(swaps):
+        is_as_expected = swap.move.is_database or signatures.matches(_expected(swap), swap.live, swap.move.root)
         # If our folder was deleted, nothing tells how far the move came.
-        if not swap.side.folder.is_dir() or not signatures.matches(_expected(swap), swap.live, "app"):
+        if not (is_as_expected and swap.side.folder.is_dir()):
             found.add(swap.move.path)
     return found
 

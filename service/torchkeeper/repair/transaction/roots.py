@@ -1,4 +1,4 @@
-"""The folders in which a change moves files: the environment's prefix, and the app's folder.
+"""The folders in which a change moves files: the environment's prefix, the app's folder, and any other with its code.
 
 A rename cannot leave its volume, so each root has a workspace of its own:
 
@@ -9,6 +9,7 @@ A rename cannot leave its volume, so each root has a workspace of its own:
 """
 
 import contextlib
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from torchkeeper.system import files, writing
 
 WORKSPACE = ".torchkeeper"
 _GITIGNORE = ".gitignore"
+OTHER_ROOTS = "roots.json"  # in the environment's workspace: the other folders that have one
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,17 @@ class Side:
     def in_the_way(self) -> Path:
         return self.folder / "in-the-way"
 
+    @property
+    def set_aside(self) -> Path:
+        return self.root.set_aside / self.change_id
+
     def displaced(self) -> list[Path]:
         return [Path(entry.path) for entry in files.entries(self.in_the_way)]
 
     def create(self) -> None:
         workspace = self.root.workspace
-        if self.root.name == "app":
-            if _real(workspace) != _real(self.root.live) / WORKSPACE:
+        if self.root.name != "env":
+            if files.real(workspace) != files.real(self.root.live) / WORKSPACE:
                 raise Refused(f"{files.ordinary(workspace)} is a link, and has to be a folder of torchkeeper's own.")
             workspace.mkdir(exist_ok=True)
             with contextlib.suppress(FileExistsError), (workspace / _GITIGNORE).open("x") as stream:
@@ -92,31 +98,53 @@ class Side:
     def delete(self) -> None:
         """Deletes the folders, and the workspace if that leaves it empty."""
         writing.remove_tree(self.folder)
-        with contextlib.suppress(OSError):
-            self.root.changes.rmdir()
+        for folder, _, _ in os.walk(self.set_aside, topdown=False):  # what was set aside may have gone back
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+        for shared in (self.root.changes, self.root.set_aside):
+            with contextlib.suppress(OSError):
+                shared.rmdir()
         with contextlib.suppress(OSError):
             if os.listdir(self.root.workspace) == [_GITIGNORE]:
                 (self.root.workspace / _GITIGNORE).unlink()
             self.root.workspace.rmdir()
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(files.ordinary(path)))
-
-
 def env_root(environment: Environment) -> Root:
     return Root("env", files.extended(environment.prefix), files.extended(layout.workspace(environment)))
 
 
-def _app_root(folder: Path) -> Root:
-    return Root("app", files.extended(folder), files.extended(folder / WORKSPACE))
+def _code_root(name: RootName, folder: Path) -> Root:
+    return Root(name, files.extended(folder), files.extended(folder / WORKSPACE))
+
+
+def _other_roots(environment: Environment) -> list[str]:
+    listed = files.read_json(env_root(environment).workspace / OTHER_ROOTS)
+    return list(map(str, listed.get("roots", ()))) if isinstance(listed, dict) else []
 
 
 def of_environment(environment: Environment) -> dict[RootName, Root]:
     found: dict[RootName, Root] = {"env": env_root(environment)}
     if environment.app_dir and not environment.app_dir.is_relative_to(environment.prefix):
-        found["app"] = _app_root(environment.app_dir)
-    return found
+        found["app"] = _code_root("app", environment.app_dir)
+    return found | {name: _code_root(name, Path(name)) for name in _other_roots(environment)}
+
+
+def holding(environment: Environment, folder: Path, otherwise: Path) -> tuple[RootName, Path]:
+    """The root for changes in a folder of code, and the way from there. It is `otherwise` outside the app's folder."""
+    folder = files.real(folder)
+    if app := of_environment(environment).get("app"):
+        top = files.real(app.live)
+        if folder.is_relative_to(top) and os.stat(folder).st_dev == os.stat(top).st_dev:
+            return "app", folder.relative_to(top)
+    top = files.real(otherwise)
+    if not folder.is_relative_to(top):
+        top = folder
+    known = _other_roots(environment)
+    if str(top) not in known:
+        listed = json.dumps({"format": 1, "roots": [*known, str(top)]})
+        writing.write_atomically(env_root(environment).workspace / OTHER_ROOTS, listed)
+    return str(top), folder.relative_to(top)
 
 
 def named(environment: Environment, name: RootName) -> Root:
@@ -128,10 +156,10 @@ def named(environment: Environment, name: RootName) -> Root:
 
 def place_of(environment: Environment, root: Root) -> str:
     """Where a root is, for the journal. On one volume it is told from the prefix, as the two move together."""
-    live = _real(root.live)
+    live = files.real(root.live)
     if os.stat(live).st_dev == os.stat(environment.prefix).st_dev:
         with contextlib.suppress(ValueError):  # one volume can have two drive letters
-            return Path(os.path.relpath(live, _real(environment.prefix))).as_posix()
+            return Path(os.path.relpath(live, files.real(environment.prefix))).as_posix()
     return str(live)
 
 
@@ -139,7 +167,7 @@ def at_place(environment: Environment, name: RootName, place: str) -> Root:
     """The reverse of `place_of`."""
     if name == "env":
         return env_root(environment)
-    return _app_root(Path(os.path.normpath(_real(environment.prefix) / place)))
+    return _code_root(name, Path(os.path.normpath(files.real(environment.prefix) / place)))
 
 
 def first_missing(sides: Iterable[Side]) -> str | None:
@@ -156,32 +184,35 @@ def _holds_workspace(path: Path) -> bool:
     return not os.path.islink(path) and any(WORKSPACE in folders for _, folders, _ in os.walk(path))
 
 
-def _refuse_if_not_the_apps(environment: Environment, root: Root, path: str) -> None:
+def _refuse_if_not_the_apps(environment: Environment, root: Root, path: str, goes_to_backup: bool) -> None:
     """The environment usually lies inside the app's folder, and so do our workspaces."""
     named_place = root.live / path
-    protected = (_real(environment.prefix), _real(environment.site_packages))
-    for place in (_real(named_place.parent) / named_place.name, _real(named_place)):  # a link, and where it leads
+    protected = (files.real(environment.prefix), files.real(environment.site_packages))
+    for place in (
+        files.real(named_place.parent) / named_place.name,
+        files.real(named_place),
+    ):  # a link, and where it leads
         if any(place.is_relative_to(folder) or folder.is_relative_to(place) for folder in protected):
             raise Refused(f"{files.ordinary(named_place)} belongs to the Python environment, or holds it.")
-    from_root = (_real(named_place.parent) / named_place.name).relative_to(_real(root.live))
-    if WORKSPACE in map(str.lower, from_root.parts) or _holds_workspace(named_place):
+    from_root = (files.real(named_place.parent) / named_place.name).relative_to(files.real(root.live))
+    if WORKSPACE in map(str.lower, from_root.parts) or (goes_to_backup and _holds_workspace(named_place)):
         raise Refused(f"{files.ordinary(named_place)} belongs to torchkeeper's own folder, or holds one.")
 
 
-def refuse_unreachable(environment: Environment, root: Root, paths: Iterable[str]) -> None:
+def refuse_unreachable(environment: Environment, root: Root, paths: Iterable[str], go_to_backup: bool = True) -> None:
     """Refuses paths that lead out of the root, or that no rename can reach from its workspace."""
     paths = list(paths)
     live = Path(files.ordinary(root.live))
     what = "environment" if root.name == "env" else "app"
-    homes = [_real(live)]
+    homes = [files.real(live)]
     if root.name == "env":
-        homes.append(_real(environment.site_packages))
+        homes.append(files.real(environment.site_packages))
     volume = os.stat(root.workspace.parent).st_dev
     for path in paths:
         if not is_below_root(path):
             raise Refused(f"{path} is not a path inside this {what}.")
     for parent in sorted({(live / path).parent for path in paths}):
-        folder = _real(parent)
+        folder = files.real(parent)
         if not any(folder.is_relative_to(home) for home in homes):
             raise Refused(f"{parent} is a link to {folder}, outside this {what}, which is not ours to change.")
         if folder.exists() and folder.stat().st_dev != volume:
@@ -189,6 +220,6 @@ def refuse_unreachable(environment: Environment, root: Root, paths: Iterable[str
                 f"{folder} is on another drive than the rest of {environment.name}, so its files cannot be swapped "
                 f"safely. Move the whole {what} to that drive, and link to it instead."
             )
-    if root.name == "app":
+    if root.name != "env":
         for path in paths:
-            _refuse_if_not_the_apps(environment, root, path)
+            _refuse_if_not_the_apps(environment, root, path, go_to_backup)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchkeeper.model import RootName, digest
+from torchkeeper.observe.code import git
 from torchkeeper.observe.packages.distributions import is_bytecode
 from torchkeeper.system import files
 
@@ -24,6 +25,7 @@ class Signature:
 
 
 ABSENT = Signature("absent", "absent")
+PRESENT = Signature("present", "present")  # for what is only renamed: its content does not matter, and may be huge
 
 
 class _File(NamedTuple):
@@ -70,6 +72,8 @@ def _content(file: _File, path: Path, root: RootName) -> bytes | str | bool | No
 
 
 def _hash_content(found: list[_File], path: Path, root: RootName) -> str:
+    if root != "env" and path.name == "index" and ".git" in path.parts and (entries := git.index_content(path)):
+        return digest(entries)
     return digest([(file.name, file.status.st_size, _content(file, path, root)) for file in found])
 
 
@@ -89,6 +93,8 @@ def matches(signature: Signature, path: Path, root: RootName) -> bool:
     """Whether `path` holds what was signed, or a copy of it."""
     if not os.path.lexists(path):
         return signature.times == ABSENT.times
+    if signature == PRESENT:
+        return True
     found = _files_at(path, root)
     return _hash_times(found) == signature.times or _hash_content(found, path, root) == signature.checksum
 

@@ -9,15 +9,16 @@ import os
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from torchkeeper.model import Move, RootName
+from torchkeeper.observe.code.database import SIDE_ENDINGS
 from torchkeeper.observe.packages import distributions
 from torchkeeper.repair.transaction import signatures
-from torchkeeper.repair.transaction.journal import Entry, Journal
+from torchkeeper.repair.transaction.journal import Entry, Journal, renames_around
 from torchkeeper.repair.transaction.roots import Side
 from torchkeeper.system import writing
 
@@ -31,10 +32,17 @@ class Swap:
     move: Move
     entry: Entry
     side: Side
+    within: "Swap | None" = None  # the rename of a folder in which it lies
 
     @cached_property
-    def live(self) -> Path:
+    def _named(self) -> Path:
         return self.side.root.live / self.move.path
+
+    @property
+    def live(self) -> Path:
+        if self.within and self.within.has_left():
+            return self.within.old / self._named.relative_to(self.within.live)
+        return self._named
 
     @cached_property
     def new(self) -> Path:
@@ -42,7 +50,9 @@ class Swap:
 
     @cached_property
     def old(self) -> Path:
-        return self.side.old / self.move.path
+        if self.move.renamed_to:
+            return self.side.root.live / self.move.renamed_to
+        return (self.side.set_aside if self.move.is_set_aside else self.side.old) / self.move.path
 
     @cached_property
     def record_folder(self) -> str | None:
@@ -70,16 +80,18 @@ class Swap:
 
     def is_new_touched(self) -> bool:
         """Whether the new files are out of the root, and someone may have written to them while they were in it."""
-        if not os.path.lexists(self.new):
+        if not (self.move.has_new and os.path.lexists(self.new)):
             return False
-        if self.move.root == "app":
-            return not signatures.matches(self.entry.new, self.new, "app")
+        if self.move.root != "env":
+            return not signatures.matches(self.entry.new, self.new, self.move.root)
         return signatures.times(self.new) != self.entry.new.times  # the checksum does not read all of a package
 
 
 def swaps_of(record: Journal, sides: Mapping[RootName, Side]) -> list[Swap]:
     pairs = zip(record.plan.moves, record.entries, strict=True)
-    return [Swap(move, entry, sides[move.root]) for move, entry in pairs]
+    swaps = {move: Swap(move, entry, sides[move.root]) for move, entry in pairs}
+    renames = zip(swaps.values(), renames_around(record.plan.moves), strict=True)
+    return [replace(swap, within=swaps[rename]) if rename else swap for swap, rename in renames]
 
 
 _Step = tuple[Literal["leave", "arrive"], Swap]
@@ -107,6 +119,15 @@ def _make_room(swap: Swap) -> None:
         rename(swap.live, swap.side.in_the_way / secrets.token_hex(4) / swap.move.path)
 
 
+def _clear_side_files(swap: Swap) -> None:
+    """SQLite would apply the log of one database to the other that takes its place."""
+    for ending in SIDE_ENDINGS:
+        if os.path.lexists(f"{swap.live}{ending}"):
+            rename(
+                Path(f"{swap.live}{ending}"), swap.side.in_the_way / secrets.token_hex(4) / f"{swap.move.path}{ending}"
+            )
+
+
 def _finish(swaps: Sequence[Swap]) -> None:
     for side in {swap.side for swap in swaps}:
         if not side.folder.is_dir():  # its drive is gone, and so its renames were passed over
@@ -130,6 +151,8 @@ def forward(swaps: Sequence[Swap]) -> None:
 def back(swaps: Sequence[Swap]) -> None:
     for step, swap in reversed(_in_order(swaps)):
         if step == "arrive":
+            if swap.move.is_database and swap.has_begun():
+                _clear_side_files(swap)
             if swap.has_arrived() and os.path.lexists(swap.live):
                 rename(swap.live, swap.new)
         elif swap.has_left():

@@ -23,7 +23,7 @@ from torchkeeper.wording import app_line, now, sentence
 from torchkeeper.workflows.change import speed_effect, verifying
 from torchkeeper.workflows.change.planned import Intent, Outcome
 from torchkeeper.workflows.change.speed_effect import SpeedEffect
-from torchkeeper.workflows.check.pipeline import examine_settled
+from torchkeeper.workflows.check.pipeline import examine_code, examine_settled
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import Job
@@ -86,9 +86,10 @@ def _stamps(job: Job) -> tuple[str, str]:
 def _verify(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Verification:
     job = replace(intent.job, given_up=prepared.given_up, is_own_change=True)
     as_swapped = _stamps(job)
-    after = examine_settled(job, "full")
+    only_code = prepared.plan.moves_only_code
+    after = examine_code(job) if only_code else examine_settled(job, "full")
     objection = _objection(intent, prepared, after)
-    if not objection:
+    if not (objection or only_code):
         effect = effect or speed_effect.across(job, intent.before.facts, after.facts)
         if not intent.may_slow:
             objection = _too_slow(effect)
@@ -145,8 +146,9 @@ def _committed(intent: Intent, prepared: Prepared, transaction: Transaction, ver
     kind = kind_of(intent.fix)
     plan = prepared.plan
     after = verified.after
-    timed = _speed_lines(intent.before.facts, after.facts, verified.effect)
+    timed = () if plan.moves_only_code else _speed_lines(intent.before.facts, after.facts, verified.effect)
     lines = [
+        *untracked.set_aside_lines(job.environment, transaction.id),
         *verifying.unproven_lines(intent.finding, after.result),
         *kind.result_lines(intent.fix.action, prepared, timed),
     ]

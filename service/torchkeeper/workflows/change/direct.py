@@ -18,22 +18,21 @@ from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Plan, RestorePoint, SwapCudnn
+from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Move, Plan, RestorePoint, SwapCudnn
 from torchkeeper.repair.fixes import hook
 from torchkeeper.repair.fixes.cudnn import swappable
 from torchkeeper.repair.fixes.manual import ManualFix
-from torchkeeper.repair.restore_points import choosing, held_packages, restoring, saved_points
-from torchkeeper.repair.restore_points.saving import save_point
+from torchkeeper.repair.restore_points import choosing, held_packages, pruning, restoring, saved_points
 from torchkeeper.repair.transaction import executor, journal, signatures, undo_costs, untracked
 from torchkeeper.store import history
 from torchkeeper.wording import listing, local_time, now
 from torchkeeper.workflows.change import planning
 from torchkeeper.workflows.change.applying import afterwards, has_now
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
-from torchkeeper.workflows.check.gathering import saw_everything
-from torchkeeper.workflows.check.pipeline import examine, examine_settled
+from torchkeeper.workflows.check import saving
+from torchkeeper.workflows.check.gathering import present_code, saw_everything
+from torchkeeper.workflows.check.pipeline import examine, examine_code, examine_settled
 from torchkeeper.workflows.check.recording import record
-from torchkeeper.workflows.check.saving import loaded_parts, prune_points
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import exclusive
 
@@ -106,9 +105,7 @@ def keep(job: Job) -> RestorePoint:
         faults += [item.title for item in check.result.alarms if item.rule == app_broken.RULE.name]
         if faults:
             raise Refused(f"No restore point was saved, because {faults[0]}.")
-        point = save_point(job.environment, facts.fingerprint, by_user=True, loaded=loaded_parts(facts))
-        prune_points(job)
-    return point
+        return saving.save(job, facts, by_user=True)
 
 
 def remove_point(job: Job, point_id: str, confirm: Callable[[RestorePoint], bool]) -> None:
@@ -116,7 +113,8 @@ def remove_point(job: Job, point_id: str, confirm: Callable[[RestorePoint], bool
         raise Cancelled
     with exclusive(job):
         saved = saved_points.by_id(job.environment, point_id)
-        saved_points.remove(saved.folder)
+        saved_points.remove(job.environment, saved)
+        pruning.drop_unused_code(job.environment)
     summary = f"The restore point of torch {saved.point.torch}, saved on {local_time(saved.point.saved_at)}"
     history.add_event(job.environment.id, Event(now(), "dropped", summary))
 
@@ -130,32 +128,35 @@ def _no_point(environment: Environment) -> Refused:
     return Refused(f"{environment.name} has no restore point. Save one with `torchkeeper keep`.")
 
 
-def _refuse_if_only_other_packages_differ(environment: Environment, before: Check) -> None:
-    """Going back to an older torch would not take back a change of other packages, which is what the user means."""
-    points = choosing.of_same_stack(environment)
+def _refuse_if_torch_is_the_same(environment: Environment, before: Check) -> None:
+    """Going back to an older torch would not take back a change of other packages or code, as the user means to."""
+    points = choosing.of_same_stack(environment, before.facts.code)
     if not points or saved_points.is_altered(environment):
         return
     kept = next((saved for saved in points if saved.point.by_user), None)
     is_app_unwell = any(item.parts for item in before.result.alarms)
     if kept or is_app_unwell or not choosing.earlier_stacks(environment):
         saved = kept or points[0]
-        others = listing(held_packages.differences(environment, saved, held_packages.installed(environment)))
+        others = listing(
+            choosing.differences(environment, saved, held_packages.installed(environment), before.facts.code)
+        )
         point = saved.point
         raise Refused(
             f"torch is already as it was on {local_time(point.saved_at)}, so nothing was changed. That restore point "
-            f"differs in other packages: {others}. To go back with all packages, add --all, or --to {point.id}."
+            f"has {others}. To go back with all packages and code, add --all, or --to {point.id}."
         )
 
 
-def _way_back(environment: Environment, everything: bool, to: str | None) -> Fix:
+def _way_back(job: Job, everything: bool, to: str | None) -> Fix:
+    environment = job.environment
     if to is not None:
-        return restore.all_packages(choosing.by_id(environment, to).point)
+        return restore.whole_point(choosing.by_id(environment, to).point)
     if not everything:
         return GO_BACK
-    saved = choosing.last_packages(environment)
+    saved = choosing.last_other(environment, present_code(environment, job.launch))
     if saved is None:
         raise Refused(restoring.NO_EARLIER_POINT)
-    return restore.all_packages(saved.point)
+    return restore.whole_point(saved.point)
 
 
 @contextmanager
@@ -165,15 +166,17 @@ def plan_restore(
     with planning.locked(job, options, is_step_back=to is None):
         if not saved_points.saved_points(job.environment):
             raise _no_point(job.environment)
-        fix = _way_back(job.environment, everything, to)
+        fix = _way_back(job, everything, to)
         # The state to go back to is known to work, so torch is not run again just to compare.
         before, stored = examine(job, "quick", with_app=True), history.latest_check(job.environment.id)
         if cause := next((item for item in before.result.findings if item.rule == python_changed.RULE.name), None):
             raise Refused(f"Going back cannot help. {cause.title}. {' '.join(cause.fixes[0].steps)}")
         if fix is GO_BACK:
-            _refuse_if_only_other_packages_differ(job.environment, before)
+            _refuse_if_torch_is_the_same(job.environment, before)
         if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):
-            before = Check(before.result, replace(stored.facts, app_check=before.facts.app_check))
+            before = Check(
+                before.result, replace(stored.facts, app_check=before.facts.app_check, code=before.facts.code)
+            )
         with planning.plan(Intent(job, before, fix, may_slow=True), options) as planned:
             yield planned
 
@@ -193,13 +196,20 @@ def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
         saved_points.settle_after_undo(environment)
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
-        after = examine_settled(replace(job, is_own_change=True), "full")
+        own = replace(job, is_own_change=True)
+        after = examine_code(own) if plan.moves_only_code else examine_settled(own, "full")
         after = record(job, after, announced=True)
     if _record_times(environment, plan) != records:
         raise Overtaken(
             f'"{plan.summary}" was undone, and then something else changed the same files. {has_now(environment)}'
         )
     return Outcome(plan, tuple(lines), change.id, after)
+
+
+def _reversed(move: Move) -> Move:
+    if move.renamed_to:
+        return replace(move, path=move.renamed_to, renamed_to=move.path)
+    return replace(move, has_old=move.has_new, has_new=move.has_old, is_set_aside=False)
 
 
 @contextmanager
@@ -211,7 +221,7 @@ def plan_undo(job: Job, options: PlanOptions, change_id: str | None, earlier: bo
         if not applied or change_id not in (None, applied[-1].id):
             raise Refused("That change has been undone already." if change_id else "There is nothing to undo.")
         plan = applied[-1].journal().plan
-        reverse = tuple(replace(move, has_old=move.has_new, has_new=move.has_old) for move in plan.moves)
+        reverse = tuple(map(_reversed, plan.moves))
         shown = Plan(f'Undo "{plan.summary}"', (), reverse, undo_costs.cautions(job.environment, applied[-1]))
         carry_out = None if options.dry_run else partial(_undo, job, applied[-1], plan)
         with contextlib.closing(PlannedChange(shown, carry_out, bool(shown.cautions))) as planned:

@@ -1,15 +1,16 @@
 """Plans the fixes that findings offer, and remembers those that do not work."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from torchkeeper.diagnose.offers.ranking import with_plain_summary
 from torchkeeper.diagnose.rules.registry import FIX_REVERTED
 from torchkeeper.errors import BadInput, Refused, Unworkable
-from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix
+from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix, Result
 from torchkeeper.repair.fixes.base import NoGain, kind_of
+from torchkeeper.store import history
 from torchkeeper.workflows import dismissing
 from torchkeeper.workflows.change import failed_fixes, planning
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
@@ -74,11 +75,31 @@ def _chosen(finding: Finding, choice: int | Fix | None, options: PlanOptions) ->
     return finding.fixes[choice - 1]
 
 
+def _expected(result: Result | None, rule: str, choice: int | Fix | None, options: PlanOptions) -> Fix | None:
+    """The fix that would be chosen, going by that check."""
+    for finding in result.findings if result else ():
+        if finding.rule == rule:
+            with suppress(BadInput, Refused):
+                return _chosen(finding, choice, options)
+    return None
+
+
+def _recheck_for(job: Job, rule: str, choice: int | Fix | None, options: PlanOptions) -> Check:
+    """torch is not timed again for a fix that moves only code."""
+    expected = _expected(history.latest_result(job.environment.id), rule, choice, options)
+    if expected and expected.moves_only_code:
+        before = planning.recheck(job, options, only_code=True)
+        expected = _expected(before.result, rule, choice, options)
+        if expected is None or expected.moves_only_code:
+            return before
+    return planning.recheck(job, options)
+
+
 @contextmanager
 def plan_fix(job: Job, rule: str, options: PlanOptions, choice: int | Fix | None) -> Iterator[PlannedChange]:
     dismissing.require_rule(rule)
     with planning.locked(job, options):
-        before = planning.recheck(job, options)
+        before = _recheck_for(job, rule, choice, options)
         finding = next((item for item in before.result.findings if item.rule == rule), None)
         if finding is None:
             if cause := next((item for item in before.result.alarms if rule in item.covers), None):

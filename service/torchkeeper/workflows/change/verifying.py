@@ -58,7 +58,8 @@ def what_broke_in_app(before: Facts, after: Facts, prepared: Prepared) -> str | 
     old = _parts(before)
     for part in _parts(after).values():
         did_load = old[part.id].state == "loads" if part.id in old else part.kind == "package" and part.worked
-        if not (did_load and part.failure and part.state == "fails"):
+        did_start = part.stops_the_app and before.app_check is not None and before.app_check.starts
+        if not ((did_load or did_start) and part.failure and part.state == "fails"):
             continue
         is_meant = part.id in prepared.given_up or not set(prepared.removed).isdisjoint(part.failure.packages[:1])
         if part.stops_the_app or not is_meant:

@@ -4,10 +4,12 @@ import contextlib
 import json
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from torchkeeper.model import AppCheck, digest
+from torchkeeper.diagnose import code_changes
+from torchkeeper.model import AppCheck, CodeVersion, Part, digest
 from torchkeeper.observe.apps import app_parts, whole_app
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.packages.stamp import stamp
@@ -21,7 +23,7 @@ from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.launch_settings import launch_digest
 
 _SEEN = "app-files.json"
-_READER_VERSION = 2  # raised when the same files would give other answers
+_READER_VERSION = 3  # raised when the same files would give other answers
 # Such a failure can be mended from outside the environment, so it is tried every time.
 _FROM_OUTSIDE = re.compile(r"\.so\b|\.dll\b|DLL|OSError|Permission|memory", re.IGNORECASE)
 
@@ -61,7 +63,7 @@ def _remember(job: Job, key: str, answers: Answers, began_ns: int) -> None:
             APP_ANSWERS.save(job.environment.id, AppAnswers(key, state, answers.by_part))
 
 
-def _run(job: Job, blame: Blame, overlay: Overlay | None) -> Answers:
+def _run(job: Job, blame: Blame, overlay: Overlay) -> Answers:
     code, has_app = app_parts.code_of(job.environment), any(source.kind == "app" for source in blame.sources)
     absent = code[0].modules if code and not has_app else ()
     question = Question(blame.sources, blame.packages_to_try(), absent, overlay, blame.required)
@@ -73,14 +75,36 @@ def _run(job: Job, blame: Blame, overlay: Overlay | None) -> Answers:
     return app_runner.try_parts(request, question)
 
 
-def _blame(job: Job) -> Blame:
+def _blame(job: Job, overlay: Overlay) -> Blame:
     worked = WORKED.load(job.environment.id) or Worked()
     kept = {part: was for part, was in worked.parts.items() if part not in job.given_up}
     old = None if worked.old is None else (*worked.old, *job.given_up)
-    return Blame(job.environment, job.launch, replace(worked, parts=kept, old=old), job.given_up)
+    return Blame(job.environment, job.launch, replace(worked, parts=kept, old=old), job.given_up, overlay)
 
 
-def check_app(job: Job, may_run: bool = True, afresh: bool = False) -> AppCheck | None:
+def _with_updates(job: Job, check: AppCheck, code: Sequence[CodeVersion]) -> AppCheck:
+    if not any(part.failure for part in check.parts):
+        return check
+    loaded_with = (WORKED.load(job.environment.id) or Worked()).code
+    present = {version.part: version for version in code}
+
+    def with_own(part: Part) -> Part:
+        known = (old for old in loaded_with.get(part.id, ()) if part.failure and old.part in present)
+        return replace(
+            part, updates=tuple(filter(None, (code_changes.update(old, present[old.part]) for old in known)))
+        )
+
+    return replace(check, parts=tuple(map(with_own, check.parts)))
+
+
+def _code_as_loaded(check: AppCheck, code: Sequence[CodeVersion]) -> dict[str, tuple[CodeVersion, ...]]:
+    present = {version.part: replace(version, stamp="") for version in code}
+    app = check.app.id if check.app else ""
+    loading = (part.id for part in check.parts if part.state == "loads")
+    return {part: tuple(present[each] for each in dict.fromkeys((part, app)) if each in present) for part in loading}
+
+
+def check_app(job: Job, code: Sequence[CodeVersion], may_run: bool = True, afresh: bool = False) -> AppCheck | None:
     """The answers hold until a file that they depend on changes. Unless `may_run`, there are none after that."""
     environment, began_ns = job.environment, time.time_ns()
     app_stamp = whole_app.app_stamp(environment, job.launch)
@@ -88,21 +112,23 @@ def check_app(job: Job, may_run: bool = True, afresh: bool = False) -> AppCheck 
     answers = None if afresh else _recalled(job, key)
     if answers is None and not may_run:
         return None
-    blame = _blame(job)
+    blame = _blame(job, Overlay())
     if answers is None:
-        answers = _run(job, blame, None)
+        answers = _run(job, blame, Overlay())
         _remember(job, key, answers, began_ns)
-    found = replace(blame.judged(answers), stamp=app_stamp)
+    found = _with_updates(job, replace(blame.judged(answers), stamp=app_stamp), code)
     return replace(found, is_open=found.starts is False and activity.app_process(environment) is not None)
 
 
 def try_with(job: Job, overlay: Overlay) -> AppCheck:
-    """What the app check would find with other packages. The environment stays as it is."""
-    blame = _blame(job)
+    """What the app check would find with other packages or code. The environment stays as it is."""
+    blame = _blame(job, overlay)
     return blame.judged(_run(job, blame, overlay))
 
 
-def worked_after(job: Job, check: AppCheck, at: str, accepted: set[str], is_good: bool) -> Worked:
+def worked_after(
+    job: Job, check: AppCheck, code: Sequence[CodeVersion], at: str, accepted: set[str], is_good: bool
+) -> Worked:
     """What has loaded before, for the next check. `accepted` are the parts whose failure the user has dismissed."""
     old = WORKED.load(job.environment.id) or Worked()
     # Those that are absent too, as a node may be switched off only while it is broken.
@@ -117,12 +143,13 @@ def worked_after(job: Job, check: AppCheck, at: str, accepted: set[str], is_good
     broken = {part.id: now for part in check.parts if part.has_regressed} | old.broken
     loading = {part.id for part in check.parts if part.state == "loads"}
     broken = {key: since for key, since in broken.items() if key in parts and key not in loading}
+    loaded_with = {key: was for key, was in old.code.items() if key in parts} | _code_as_loaded(check, code)
     if old.at and not is_good:
-        return replace(old, parts=parts, failing=failing, old=not_new, broken=broken)
+        return replace(old, parts=parts, failing=failing, old=not_new, broken=broken, code=loaded_with)
     installed = whole_app.importable(job.environment, job.launch)
     versions = {name: package.version for name, package in installed.items()}
     modules = {
         name: old.modules[name] if old.packages.get(name) == package.version else tuple(whole_app.modules_of(package))
         for name, package in installed.items()
     }
-    return Worked(parts, versions, modules, at, failing, not_new, broken)
+    return Worked(parts, versions, modules, at, failing, not_new, broken, loaded_with)

@@ -18,7 +18,7 @@ from torchkeeper.observe.apps import app_parts, whole_app
 from torchkeeper.observe.apps.app_parts import Source
 from torchkeeper.observe.packages import conflicts, requirement_files
 from torchkeeper.observe.packages.distributions import canonical
-from torchkeeper.observe.probes.app_runner import Answers
+from torchkeeper.observe.probes.app_runner import Answers, Overlay
 from torchkeeper.store.memos import Worked
 from torchkeeper.system import files
 from torchkeeper.wording import listing, one_line
@@ -28,12 +28,15 @@ _INSTALLERS = ("pip", "uv", "wheel", "setuptools")
 
 
 class Blame:
-    def __init__(self, environment: Environment, launch: Launch, worked: Worked, given_up: tuple[str, ...]) -> None:
+    def __init__(
+        self, environment: Environment, launch: Launch, worked: Worked, given_up: tuple[str, ...], overlay: Overlay
+    ) -> None:
         self._environment = environment
         self._worked = worked
         self._given_up = given_up
         self._profile = profile_of(environment.app)
-        self.sources = app_parts.sources(environment, launch)
+        copies = {part: mirror.copy for part, mirror in overlay.mirrors.items()}
+        self.sources = [each for each in app_parts.sources(environment, launch, copies) if each.id not in overlay.off]
         self._installed = whole_app.importable(environment, launch)
         self._versions = {name: package.version for name, package in self._installed.items()}
         names = sorted(self._versions.keys() | worked.packages.keys()) if worked.at else ()
@@ -163,6 +166,8 @@ class Blame:
     def _failed(self, part: Part, source: Source | None, answer: Answer, app: Part | None) -> Part:
         assert answer.failure
         failure = self._with_owners(answer.failure)
+        if failure.is_in_code:
+            return replace(part, failure=failure, state="fails")
         unmet = part.unmet
         if app and part.kind == "built-in":
             unmet += app.unmet

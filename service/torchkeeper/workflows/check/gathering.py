@@ -5,9 +5,20 @@ from dataclasses import replace
 from torchkeeper import secrets
 from torchkeeper.diagnose.speed import rating
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
-from torchkeeper.model import AppCheck, Depth, Environment, Facts, Fingerprint, Hardware, Measurement
+from torchkeeper.model import (
+    AppCheck,
+    CodeVersion,
+    Depth,
+    Environment,
+    Facts,
+    Fingerprint,
+    Hardware,
+    Launch,
+    Measurement,
+)
 from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.apps.whole_app import app_stamp
+from torchkeeper.observe.code import versions
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.observe.packages.fingerprinting import read_fingerprint
@@ -15,7 +26,7 @@ from torchkeeper.observe.packages.stamp import stamp
 from torchkeeper.repair.restore_points import saved_points
 from torchkeeper.repair.transaction import journal
 from torchkeeper.store import history
-from torchkeeper.store.memos import NO_POINT
+from torchkeeper.store.memos import NO_POINT, states_of
 from torchkeeper.workflows.check import app_trying, probing, speed
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import Job
@@ -47,6 +58,10 @@ def unreadable_backups(environment: Environment) -> tuple[str, ...]:
     return (*journal.readable(environment)[1], *saved_points.unreadable(environment))
 
 
+def present_code(environment: Environment, launch: Launch) -> tuple[CodeVersion, ...]:
+    return versions.versions(environment, launch, states_of(environment).latest_code or ())
+
+
 def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
     environment = job.environment
     had_torch = was_checked or bool(saved_points.saved_points(environment))
@@ -69,6 +84,7 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             unreadable=unreadable_backups(environment),
             no_point=NO_POINT.load(environment.id) or None,
             app_traits=app_parts.traits(environment),
+            code=present_code(environment, job.launch),
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts
@@ -101,7 +117,7 @@ def gather(job: Job, depth: Depth, was_checked: bool, with_app: bool = False) ->
         gap = f"The app could not be tested. {failure.message}"
         return replace(facts, app_check=AppCheck(stamp=app_stamp(job.environment, job.launch), gaps=(gap,)))
     may_run = with_app or depth != "quick"
-    return replace(facts, app_check=app_trying.check_app(job, may_run, afresh=depth == "deep"))
+    return replace(facts, app_check=app_trying.check_app(job, facts.code, may_run, afresh=depth == "deep"))
 
 
 def saw_everything(facts: Facts) -> bool:

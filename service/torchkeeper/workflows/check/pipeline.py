@@ -25,12 +25,15 @@ def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     """Gathers, judges and attaches offers, and records nothing. The caller holds the environment's lock."""
     previous = history.latest_result(job.environment.id)
     facts = with_origins(job, gather(job, depth, previous is not None, with_app))
+    may_run = with_app or depth != "quick"
     depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
     context = OfferContext()
-    if any(finding.is_alarm for finding in judged.findings):  # looking through points and backups takes a moment
+    if any(
+        item.is_alarm or item.parts for item in judged.findings
+    ):  # looking through points and backups takes a moment
         facts = replace(facts, reverted=reverted_fixes(job.environment, judged.findings))
-        context = ways_back(facts, judged.findings)
+        context = ways_back(job, facts, judged.findings, may_run)
     context = replace(context, failed_fixes=failed_fixes.known(job.environment, facts.fingerprint.stamp))
     return Check(result_of(facts, engine.attach_offers(facts, context, judged), depth, previous), facts)
 
@@ -43,6 +46,12 @@ def examine_settled(job: Job, depth: Depth, with_app: bool = False) -> Check:
         if is_current(job, check.facts) and not activity.installer(job.environment):
             return check
     raise InUse(f"{job.environment.name} keeps changing. Check again when it is at rest.")
+
+
+def examine_code(job: Job) -> Check:
+    """For a change that moves no package: the last run of torch stands, if there is one that still holds."""
+    found = examine_settled(job, "quick", with_app=True)
+    return found if found.facts.probe else examine_settled(job, "full")
 
 
 def check(

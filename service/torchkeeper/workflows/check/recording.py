@@ -11,7 +11,7 @@ from torchkeeper.knowledge.variables import watched_only
 from torchkeeper.model import Check
 from torchkeeper.store import finding_status, history
 from torchkeeper.store.database import Statement
-from torchkeeper.store.memos import LAST_APP_CHECK, LAST_RUN, STATES, WORKED, LastRun, States, states_of
+from torchkeeper.store.memos import LAST_APP_CHECK, LAST_RUN, STATES, WORKED, LastRun, states_of
 from torchkeeper.workflows.check import app_trying, speed
 from torchkeeper.workflows.check.gathering import saw_everything
 from torchkeeper.workflows.check.origins import remembering_torch
@@ -25,7 +25,8 @@ def _about_the_app(job: Job, check: Check) -> list[Statement]:
     app, environment = check.facts.app_check, job.environment.id
     if app is None:
         return []
-    worked = app_trying.worked_after(job, app, check.result.checked_at, accepted_parts(check), lost_parts(check) == [])
+    at, is_good = check.result.checked_at, lost_parts(check) == []
+    worked = app_trying.worked_after(job, app, check.facts.code, at, accepted_parts(check), is_good)
     return [WORKED.saving(environment, worked), LAST_APP_CHECK.saving(environment, app.stamp)]
 
 
@@ -70,15 +71,17 @@ def record(job: Job, check: Check, announced: bool) -> Check:
     marks = finding_status.after_check(finding_status.load(environment), result, saw_everything(check.facts), decided)
     is_new_run = result.depth != "quick" and not result.timed_at
     states = states_of(job.environment)
-    latest = states.latest | attribution.state_of(check.facts)
+    states = replace(states, latest=states.latest | attribution.state_of(check.facts), latest_code=check.facts.code)
     of_the_install = [item for item in result.alarms if item.rule not in _ABOUT_US]
     is_good = not (of_the_install or result.failed_rules or result.gaps) and saw_everything(check.facts)
+    if is_good:
+        states = replace(states, last_good=states.latest, last_good_code=states.latest_code)
     if announced:
         marks = finding_status.announcing(marks, result)
 
     statements = [
         finding_status.saving(environment, marks),
-        STATES.saving(environment, States(latest, latest if is_good else states.last_good)),
+        STATES.saving(environment, states),
         *_about_the_app(job, check),
         *remembering_torch(job, check),
     ]

@@ -10,10 +10,11 @@ from torchkeeper.diagnose.rules.install import no_restore_point
 from torchkeeper.diagnose.rules.registry import RESTORABLE
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Check, Facts, Finding, Part
+from torchkeeper.model import Check, Facts, Finding, Part, RestorePoint
 from torchkeeper.observe.apps.whole_app import packages_stamp
+from torchkeeper.repair.code.saving import save_code
 from torchkeeper.repair.restore_points import pruning, saved_points
-from torchkeeper.repair.restore_points.saving import save_point
+from torchkeeper.repair.restore_points.saving import CHANGED_MEANWHILE, refuse_if_not_ours, save_point
 from torchkeeper.store import finding_status, history, watchlist
 from torchkeeper.store.memos import NO_POINT, WORKED, Worked
 from torchkeeper.workflows.check.gathering import is_current
@@ -22,7 +23,7 @@ from torchkeeper.workflows.job import Job
 log = logging.getLogger(__name__)
 
 
-def loaded_parts(facts: Facts) -> tuple[str, ...]:
+def _loaded_parts(facts: Facts) -> tuple[str, ...]:
     return tuple(part.id for part in facts.parts if part.state == "loads")
 
 
@@ -43,9 +44,16 @@ def lost_parts(check: Check) -> list[Part] | None:
     return None if any(part.stops_the_app or part.kind == "app" for part in worse) else worse
 
 
-def prune_points(job: Job) -> None:
+def save(job: Job, facts: Facts, by_user: bool = False, is_proven: bool = True) -> RestorePoint:
+    """Saves a point of the state that the facts came from, and drops those that are no longer needed."""
+    refuse_if_not_ours(facts.fingerprint)
+    code = save_code(job.environment, job.launch, facts.code)
+    if not is_current(job, facts):
+        raise Refused(CHANGED_MEANWHILE)
+    point = save_point(job.environment, facts.fingerprint, by_user, _loaded_parts(facts), is_proven, code)
     worked = WORKED.load(job.environment.id) or Worked()
     pruning.prune(job.environment, job.settings.restore_limit_gb * 1e9, worked.broken)
+    return point
 
 
 def _may_packages_have_broken_something(job: Job, check: Check) -> bool:
@@ -58,7 +66,7 @@ def _may_packages_have_broken_something(job: Job, check: Check) -> bool:
         if part.failure is None:
             return False  # it could not be tried
         has_failed_with_others = broken.get(part.id, stamp) != stamp
-        return not has_failed_with_others and (bool(part.culprits) or part.failure.kind not in ("app-name", "code"))
+        return not has_failed_with_others and (bool(part.culprits) or not part.failure.is_in_code)
 
     return any(map(is_their_doing, lost))
 
@@ -91,8 +99,7 @@ def _why_not_saved(job: Job, check: Check) -> str | None:
         job.progress.say("saving a restore point")
         is_proven = bool(facts.measurement and not facts.measurement.inconclusive and not of_torch)
         try:
-            save_point(environment, facts.fingerprint, loaded=loaded_parts(facts), is_proven=is_proven)
-            prune_points(job)
+            save(job, facts, is_proven=is_proven)
             obstacle = None
         except (Refused, OSError) as error:
             log.warning("No restore point for %s: %s", environment.name, error)

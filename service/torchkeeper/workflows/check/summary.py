@@ -1,14 +1,27 @@
 """Puts a check's Result together from its facts, its findings, and what still stands from the check before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from torchkeeper.diagnose.code_changes import code_changes
 from torchkeeper.diagnose.engine import Diagnosis, by_severity
 from torchkeeper.diagnose.rules.registry import ABOUT_APP, RULES
 from torchkeeper.diagnose.speed import attribution, felt
 from torchkeeper.knowledge import cudnn, fact_queries
-from torchkeeper.model import AppCheck, AppSummary, Change, Depth, Facts, Finding, Measurement, Probe, Result, digest
+from torchkeeper.model import (
+    AppCheck,
+    AppSummary,
+    Change,
+    CodeVersion,
+    Depth,
+    Facts,
+    Finding,
+    Measurement,
+    Probe,
+    Result,
+    digest,
+)
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.store import finding_status
@@ -136,6 +149,11 @@ def _without_samples(measurement: Measurement) -> Measurement:
     return replace(measurement, kernels={name: replace(item, samples=()) for name, item in measurement.kernels.items()})
 
 
+def changes_since(state: attribution.State, code: Sequence[CodeVersion] | None, facts: Facts) -> tuple[Change, ...]:
+    of_code = () if code is None else code_changes(code, facts.code)
+    return (*of_code, *attribution.changes_since(state, facts))
+
+
 def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result | None) -> Result:
     environment = facts.environment
     assert environment and facts.hardware
@@ -146,6 +164,7 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
     findings = [*diagnosis.findings, *earlier.standing]
     repeated = (f"From an earlier check, and not tried again: {i.title}." for i in earlier.standing if i.is_alarm)
     version = fact_queries.cudnn_version(facts)
+    states = states_of(environment)
     speedups = [] if facts.timed_at else _speedups(facts)
     return Result(
         environment,
@@ -158,7 +177,7 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
         unknown=diagnosis.unknown,
         notes=(*speedups, *_experiments(facts), *diagnosis.notes, *repeated, *_app_notes(facts)),
         launch=facts.launch,
-        changes=attribution.changes_since(states_of(environment).latest, facts),
+        changes=changes_since(states.latest, states.latest_code, facts),
         trigger=trigger,
         speedup=next(iter(speedups), None),
         failed_rules=tuple(diagnosis.errors),
@@ -168,4 +187,5 @@ def result_of(facts: Facts, diagnosis: Diagnosis, depth: Depth, previous: Result
         app=_app_summary(facts.app_check) if facts.app_check else None,
         timed_at=facts.timed_at,
         replaced=_replaced(facts),
+        app_code=next((replace(code, stamp="") for code in facts.code if code.is_app), None),
     )

@@ -12,7 +12,10 @@ from torchkeeper.model import REQUIREMENTS, AppCheck, Environment, Facts, Findin
 from torchkeeper.repair.restore_points import choosing, culprits, restoring, saved_points
 from torchkeeper.repair.restore_points.choosing import LastGood
 from torchkeeper.repair.restore_points.comparison import PointComparison
+from torchkeeper.repair.restore_points.saved_point import SavedPoint
 from torchkeeper.repair.transaction import journal
+from torchkeeper.workflows.check import proving
+from torchkeeper.workflows.job import Job
 
 
 def reverted_fixes(environment: Environment, findings: Sequence[Finding]) -> dict[str, int]:
@@ -25,9 +28,12 @@ def reverted_fixes(environment: Environment, findings: Sequence[Finding]) -> dic
         ]
         if not fixes:
             continue
-        moved_by_us_since = tuple(f"{move.path}/" for later in changes[fixes[-1] + 1 :] for move in later.plan.moves)
+        later = [move for change in changes[fixes[-1] + 1 :] for move in change.plan.moves]
         altered = journal.altered_since(environment, changes[fixes[-1]])
-        if altered and not any(f"{path}/".startswith(moved_by_us_since) for path in altered):
+        is_our_doing = any(
+            move.root == root and f"{path}/".startswith(f"{move.path}/") for root, path in altered for move in later
+        )
+        if altered and not is_our_doing:
             found[finding.rule] = len(fixes)
     return found
 
@@ -43,42 +49,59 @@ def _last_good_to_offer(environment: Environment, is_damaged: bool) -> LastGood 
     return last_good
 
 
-def _without_point(facts: Facts, check: AppCheck, finding: Finding) -> Fix | None:
-    blamed = {name for part in check.parts if part.id in finding.parts and part.worked for name in part.culprits}
+def _without_point(facts: Facts, check: AppCheck, ids: Sequence[str]) -> Fix | None:
+    blamed = {name for part in check.parts if part.id in ids and part.worked for name in part.culprits}
     changes = [change for change in check.changes if change.name in blamed and change.before]
     if not changes:
         return None
-    fix = restore.download_again(changes, finding.parts)
+    fix = restore.download_again(changes, ids)
     if any(change.name in check.of_conda for change in changes):
-        return replace(as_manual(facts, fix), parts=finding.parts)
+        return replace(as_manual(facts, fix), parts=tuple(ids))
     return fix
 
 
-def _put_backs(facts: Facts, environment: Environment, findings: Sequence[Finding]) -> OfferContext:
-    check = facts.app_check
-    offers = []
+def _by_point(facts: Facts, environment: Environment, finding: Finding) -> list[tuple[SavedPoint | None, list[str]]]:
+    """The finding's parts, grouped by the point to take them back to."""
+    assert facts.app_check
+    app = facts.app_check.app
+    if not finding.is_alarm or facts.fingerprint.owner:
+        return [(None, list(finding.parts))]
+    if app and REQUIREMENTS in finding.parts:
+        found = [(saved, list(finding.parts)) for saved, _ in choosing.where_loaded(environment, [app.id])]
+    else:
+        found = choosing.where_loaded(environment, finding.parts)
+    return [*found] or [(None, list(finding.parts))]
+
+
+def _put_backs(job: Job, facts: Facts, findings: Sequence[Finding], may_run: bool) -> OfferContext:
+    environment, check = job.environment, facts.app_check
+    offers, obstacles = [], []
     others_changed = False
     for finding in findings:
-        if not (check and finding.parts and finding.is_alarm):
+        if not (check and finding.parts):
             continue
-        ids = [check.app.id] if check.app and REQUIREMENTS in finding.parts else finding.parts
-        saved = None if facts.fingerprint.owner else choosing.where_loaded(environment, ids)
-        fix = None
-        if saved:
-            comparison = PointComparison(environment, saved)
-            others_changed |= not all(map(in_stack, comparison.changed))
-            with contextlib.suppress(Unworkable):  # conda has taken over one of its packages
-                fix = culprits.offer(comparison, check, finding.parts)
-        if fix := fix or _without_point(facts, check, finding):
-            offers.append(fix)
-    return OfferContext(put_backs=tuple(offers), others_changed=others_changed)
+        for saved, ids in _by_point(facts, environment, finding):
+            proof = proving.Proof(None) if REQUIREMENTS in ids else proving.way_back(job, facts, ids, saved, may_run)
+            obstacles += [(ids[0], why) for why in proof.obstacles]
+            fix = proof.fix
+            if saved and not proof.was_tried:
+                comparison = PointComparison(environment, saved)
+                others_changed |= not all(map(in_stack, comparison.changed))
+                with contextlib.suppress(Unworkable):  # conda has taken over one of its packages
+                    fix = culprits.offer(comparison, check, ids)
+            if fix is None and finding.is_alarm and not (saved and proof.was_tried):
+                fix = _without_point(facts, check, ids)
+            if fix:
+                offers.append(fix)
+    return OfferContext(put_backs=tuple(offers), others_changed=others_changed, obstacles=tuple(obstacles))
 
 
-def ways_back(facts: Facts, findings: Sequence[Finding]) -> OfferContext:
-    """The restore points and earlier versions that these findings can offer."""
-    environment = facts.environment
-    assert environment
-    context = _put_backs(facts, environment, findings)
+def ways_back(job: Job, facts: Facts, findings: Sequence[Finding], may_run: bool) -> OfferContext:
+    """The restore points and earlier versions that these findings can offer. `may_run`: the app check, for trials."""
+    environment = job.environment
+    context = _put_backs(job, facts, findings, may_run)
+    if not any(finding.is_alarm for finding in findings):
+        return context
     damaged = [damage.package for damage in facts.fingerprint.damage]
     last_good = _last_good_to_offer(environment, bool(damaged))
     if last_good is None:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.missing import install_missing
 from torchkeeper.diagnose.offers.packages import install
+from torchkeeper.diagnose.offers.switch import switch_off
 from torchkeeper.model import AppCheck, Change, Facts, Finding, Fix, Part, Severity, Unmet, digest
-from torchkeeper.wording import counted, listing, local_time, one_line
+from torchkeeper.wording import change_line, counted, listing, local_time, one_line
 
 _MOST_SHOWN = 6
 MISTAKE_IN_FILES = "there is a mistake in its files"
@@ -72,11 +73,35 @@ def does_not_work(package: str, user: str = "it") -> str:
     return f"{package} does not work with {user}"
 
 
-def reason(check: AppCheck, part: Part) -> str:
+def reason(check: AppCheck, part: Part, is_one: bool = True) -> str:
+    """Why it fails, and which update did that. Unless `is_one`, it is worded for several."""
     failure = part.failure
     assert failure
     if part.worked and (changes := blamed(check, part.culprits)):
         return happened(changes[0])
+    its = "its" if is_one else "their"
+    if failure.kind == "conflict":
+        return f"a git pull left conflict markers in {its} files"
+    update = part.updates[0] if part.updates else None
+    if update is None:
+        if failure.kind == "app-name" and not is_one:
+            return f"they were made for another version of {check.name}"
+        return _plain_reason(check, part)
+    if update.kind == "app" and failure.kind == "app-name":
+        what = change_line(update) if update.after else f"an update of {update.name}"
+        return (
+            f"{what} {'lacks' if update.is_older else 'removed'} something that {'it needs' if is_one else 'they need'}"
+        )
+    if failure.kind == "app-name":
+        return f"{its} update needs another version of {check.name}"
+    if update.kind == "app" and update.after:
+        return f"after {change_line(update)}, {_plain_reason(check, part)}"
+    return f"after {its + ' update' if update.kind == 'node' else 'an update'}, {_plain_reason(check, part)}"
+
+
+def _plain_reason(check: AppCheck, part: Part) -> str:
+    failure = part.failure
+    assert failure
     if failure.kind == "app-name":
         return made_for_another(check)
     if failure.kind == "code":
@@ -95,6 +120,7 @@ def reason(check: AppCheck, part: Part) -> str:
 
 def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
     yield from change_lines(check, [name for part in parts if part.worked for name in part.culprits])
+    yield from (f"{change_line(update)}." for part in parts[:_MOST_SHOWN] for update in part.updates)
     for part in parts[:_MOST_SHOWN]:
         name = label(check, part)
         failure = part.failure
@@ -102,7 +128,7 @@ def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
         yield f"{name}: {failure.message} ({failure.where})" if failure.where else f"{name}: {failure.message}"
         for pin, paths in part.edited.items():
             yield f"Not as {pin.replace('==', ' ')} installed {'them' if len(paths) > 1 else 'it'}: {listing(paths)}."
-        if part.was_updated:
+        if part.was_updated and not part.updates:
             yield f"{name} has been updated since it last loaded."
         yield from (unmet_line(name, item) for item in part.unmet[:3] if item.requirement in part.wanted)
         yield from unused_lines(part)
@@ -116,6 +142,8 @@ def by_hand(check: AppCheck, part: Part, is_for_another_app: bool) -> Fix:
         return manual(f"Install a version of {name} that fits, or remove it", "The error above says what it needs.")
     if part.kind != "node":
         return manual(f"Run {check.name}'s own updater", "Let it finish, and check again.")
+    if is_for_another_app and [update.kind for update in part.updates if not update.is_older] == ["app"]:
+        return manual(f"Update {name}, once its author has caught up with {check.name}", "Its manager can do that.")
     if is_for_another_app:
         return manual(
             f"Update {check.name} and {name} together",
@@ -133,7 +161,7 @@ def _reinstall(pins: Sequence[str]) -> Fix:
     return install(f"Install {listing([_name_in(pin) for pin in pins])} again", *pins)
 
 
-def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
+def _fixes(facts: Facts, check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
     without_files = sorted({part.gutted for part in parts if part.gutted})
     if without_files:
         yield replace(_reinstall(without_files), parts=tuple(part.id for part in parts if part.gutted))
@@ -142,10 +170,10 @@ def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
     if lacking:
         wanted = [requirement for part in lacking for requirement in part.wanted]
         unused = [line for part in lacking for line in unused_lines(part)]
-        yield install_missing(wanted, [part.id for part in lacking], unused)
+        yield install_missing(facts, wanted, [part.id for part in lacking], unused)
     if len({part.wanted for part in lacking}) > 1:
         for part in lacking[:4]:
-            yield install_missing(part.wanted, [part.id], unused_lines(part), label(check, part))
+            yield install_missing(facts, part.wanted, [part.id], unused_lines(part), label(check, part))
 
     edited = sorted({pin for part in parts for pin in part.edited} - set(without_files))
     if edited:
@@ -154,7 +182,15 @@ def _fixes(check: AppCheck, parts: Sequence[Part]) -> Iterator[Fix]:
         yield replace(again, safety="ask", steps=steps, parts=tuple(part.id for part in parts if part.edited))
 
     unhelped = next((part for part in parts if not part.wanted), parts[0])
-    yield by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
+    advice = by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
+    known = {version.part for version in facts.code}
+    nodes = [part for part in parts if part.kind == "node" and part.id in known]
+    if not nodes:
+        yield advice
+    elif any(part.is_new and not part.stops_the_app for part in nodes):  # the user has just chosen to have it
+        yield from (advice, switch_off([part.id for part in nodes]))
+    else:
+        yield from (switch_off([part.id for part in nodes]), advice)
 
 
 def finding(facts: Facts, parts: Sequence[Part], severity: Severity, title: str, effect: str) -> Finding:
@@ -167,7 +203,7 @@ def finding(facts: Facts, parts: Sequence[Part], severity: Severity, title: str,
         if part.failure
     ]
     evidence = tuple(dict.fromkeys(_evidence(check, parts)))
-    fixes = tuple(_fixes(check, parts))
+    fixes = tuple(_fixes(facts, check, parts))
     return Finding(severity, title, effect, evidence, fixes, digest(faults), parts=tuple(part.id for part in parts))
 
 
@@ -176,9 +212,7 @@ def about_several(facts: Facts, parts: Sequence[Part], severity: Severity, effec
     check = facts.app_check
     assert check
     is_one = len(parts) == 1
-    reasons = {reason(check, part) for part in parts}
-    if not is_one and reasons == {made_for_another(check)}:
-        reasons = {f"they were made for another version of {check.name}"}
+    reasons = {reason(check, part, is_one) for part in parts}
     if all(part.worked for part in parts):
         verb = "no longer loads" if is_one else "no longer load"
     else:

@@ -30,7 +30,7 @@ def judge(facts: Facts) -> Judgement:
         title = f"{app.name} will install {listing(names)} at its next start"
         return Finding("info", title, "That happens by itself.", evidence, (start,), basis)
     wanted = [item.requirement for item in unmet if is_installable(item)]
-    fixes = [install_missing(wanted, [REQUIREMENTS], load_failures.unused_lines(app))] if wanted else []
+    fixes = [install_missing(facts, wanted, [REQUIREMENTS], load_failures.unused_lines(app))] if wanted else []
     fixes.append(manual(f"Run {app.name}'s own updater", "It installs what this version needs."))
     title = f"{app.name} lacks the {listing(names)} that it asks for"
     if all(item.installed for item in unmet):

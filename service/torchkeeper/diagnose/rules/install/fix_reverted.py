@@ -10,6 +10,7 @@ _LAUNCHER_ADVICE = manual(
     "Stop the app from undoing it",
     "The app's launcher or one of its extensions installs its own versions at every start.",
     "Change the version it asks for (TORCH_COMMAND, requirements.txt or uv.lock), or start it with --skip-install.",
+    "If the launcher has a line with `git pull`, take that out.",
 )
 
 
@@ -26,7 +27,7 @@ def judge(facts: Facts, findings: list[Finding]) -> Finding | None:
         back.severity,
         f"A fix was undone: {back.title}",
         back.effect,
-        (f"An installer or the app's launcher has replaced the fixed files{' again' if times > 1 else ''}.",),
+        (f"An installer, an update or the launcher has replaced the fixed files{' again' if times > 1 else ''}.",),
         fixes,
         basis=back.basis,
         rule=NAME,

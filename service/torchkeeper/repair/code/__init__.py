@@ -1,0 +1,8 @@
+"""Saves the code of the app and its nodes, and plans taking it back or switching a node.
+
+saving       copies the code into the `store`, for a restore point
+comparison   how the present code differs from earlier code; start here for going back
+reversal     the files that take one part back, with its `git_state` and the `app_data` that goes with it
+switching    turns a node off or on, as its app does
+restoring    the plan for several parts: in words, as `mirrors` for a trial, and staged as `file_changes`
+"""

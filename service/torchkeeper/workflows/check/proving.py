@@ -1,0 +1,123 @@
+"""Where code has changed, finds by trials the smallest way back from a failure, so that the offer is a proven one."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from torchkeeper.errors import Cancelled, Refused, Unworkable
+from torchkeeper.model import AppCheck, Facts, Fix, Part, TakeBack, digest
+from torchkeeper.observe.code import earlier as in_git
+from torchkeeper.observe.code import git
+from torchkeeper.observe.code.places import places
+from torchkeeper.repair.code.comparison import CodeComparison
+from torchkeeper.repair.fixes import take_back
+from torchkeeper.repair.fixes.base import lost_in
+from torchkeeper.repair.restore_points import culprits
+from torchkeeper.repair.restore_points.comparison import PointComparison
+from torchkeeper.repair.restore_points.saved_point import SavedPoint
+from torchkeeper.repair.transaction import executor
+from torchkeeper.store.memos import PROOFS, WORKED, Proofs, Worked
+from torchkeeper.wording import lost_line
+from torchkeeper.workflows.check import app_trying
+from torchkeeper.workflows.job import Job
+from torchkeeper.workflows.launch_settings import launch_digest
+
+Commits = tuple[tuple[str, str], ...]  # as in TakeBack
+
+
+class Proof(NamedTuple):
+    fix: Fix | None
+    obstacles: tuple[str, ...] = ()  # why an update cannot go back
+    was_tried: bool = False  # if so and there is no fix, no way back mends it
+
+
+def _earlier_commits(job: Job, facts: Facts, failing: Sequence[Part]) -> Iterator[tuple[str, str]]:
+    """The commits with which these parts last loaded. For one that was never seen to, those before the last update."""
+    loaded_with = (WORKED.load(job.environment.id) or Worked()).code
+    clones = {version.part: version for version in facts.code if version.commit}
+    by_part = {place.part: place for place in places(job.environment, job.launch)}
+    for part in failing:
+        related = [version for key, version in clones.items() if key in by_part and (key == part.id or version.is_app)]
+        is_in_code = part.failure is not None and part.failure.is_in_code
+        for version in related:
+            commit = None
+            if part.id in loaded_with:
+                commit = next((old.commit for old in loaded_with[part.id] if old.part == version.part), None)
+            elif version.has_conflicts:
+                commit = version.commit
+            elif part.worked or part.stops_the_app or (is_in_code and not part.is_new):
+                with contextlib.suppress(git.Unreadable):
+                    commit = in_git.commit_before_update(by_part[version.part])
+            if commit and (commit != version.commit or version.has_conflicts):
+                yield version.part, commit
+
+
+def _search(
+    job: Job, check: AppCheck, ids: Sequence[str], saved: SavedPoint | None, code: CodeComparison, commits: Commits
+) -> Fix:
+    job.progress.say("finding the smallest way back")
+    packages = PointComparison(job.environment, saved) if saved else None
+    with executor.transaction(job.environment) as transaction:  # for its scratch folder; nothing is applied
+        earlier = culprits.Earlier(packages, code, transaction.scratch)
+        way, trial = culprits.fewest(earlier, check, ids, partial(app_trying.try_with, job))
+    lost = lost_in(trial, check) if trial else ()
+    mended = [part.id for part in trial.parts if part.id in ids and part.state == "loads"] if trial else ids
+    parts = way.code.parts if way.code else ()
+    used = tuple(item for item in commits if item[0] in parts)
+    action = TakeBack(parts, tuple(sorted(way.names)), saved.point.id if saved else None, used, lost)
+    plan = way.outline()
+    cautions = (*plan.cautions, lost_line(lost)) if lost else plan.cautions
+    return Fix(action, plan.summary, "ask" if cautions else "safe", (*plan.details, *cautions), parts=tuple(mended))
+
+
+def _proven(
+    job: Job,
+    facts: Facts,
+    ids: Sequence[str],
+    saved: SavedPoint | None,
+    code: CodeComparison,
+    commits: Commits,
+    may_run: bool,
+) -> Proof:
+    check = facts.app_check
+    assert check
+    obstacles = tuple(code.obstacles.values())
+    related = (*ids, code.app) if code.app else ids
+    aside = [sorted(changes.set_aside) for part in related for changes in code.reversal(part).code]
+    failures = [part.failure for part in check.parts if part.id in ids]
+    key = digest(check.stamp, facts.fingerprint.stamp, launch_digest(job.launch))
+    question = digest(ids, failures, saved and saved.point.id, commits, obstacles, aside)
+    known = PROOFS.load(job.environment.id)
+    by_question = known.by_question if known and known.key == key else {}
+    if question not in by_question:
+        if not may_run:
+            return Proof(None, obstacles)
+        try:
+            by_question[question] = _search(job, check, ids, saved, code, commits)
+        except Unworkable:
+            by_question[question] = None
+        except Cancelled:
+            raise
+        except Refused as error:  # such as a full disk
+            return Proof(None, (*obstacles, f"Going back could not be tried. {error}"))
+        PROOFS.save(job.environment.id, Proofs(key, by_question))
+    return Proof(by_question[question], obstacles, was_tried=True)
+
+
+def way_back(job: Job, facts: Facts, ids: Sequence[str], saved: SavedPoint | None, may_run: bool) -> Proof:
+    """For failing parts, and the newest point in which they loaded. Unless `may_run`, only an earlier trial counts."""
+    if not facts.code:
+        return Proof(None)
+    commits: Commits = ()
+    if saved is None or saved.point.code is None:
+        commits = tuple(dict(_earlier_commits(job, facts, [part for part in facts.parts if part.id in ids])).items())
+        if not commits:
+            return Proof(None)
+    try:
+        code = take_back.code_comparison(job.environment, facts, saved, commits)
+    except git.Unreadable as error:
+        return Proof(None, (str(error),))
+    if not [part for part in (*ids, code.app) if code.can_go_back(part)]:
+        return Proof(None, tuple(code.obstacles.values()))
+    return _proven(job, facts, ids, saved, code, commits, may_run)
