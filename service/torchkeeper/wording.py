@@ -276,7 +276,7 @@ def code_label(code: CodeVersion | Node) -> str:
 
 def exact_label(code: CodeVersion | Node) -> str:
     label = f"{code.version} ({code.commit[:7]})" if code.version and code.commit else code_label(code)
-    return f"{label} with conflicts" if isinstance(code, CodeVersion) and code.has_conflicts else label
+    return f"{label} (half merged)" if isinstance(code, CodeVersion) and code.has_conflicts else label
 
 
 def code_labels(old: CodeVersion, new: CodeVersion) -> tuple[str, str]:

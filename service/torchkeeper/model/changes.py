@@ -1,13 +1,13 @@
 """Changes that torchkeeper offers, plans and has made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Literal
 
 from torchkeeper.model.actions import AnyAction, SwitchNodes, TakeBack
 from torchkeeper.model.code import SavedCode
-from torchkeeper.model.setup import digest
+from torchkeeper.model.setup import Change, digest
 
 Safety = Literal["safe", "ask", "manual"]
 
@@ -32,6 +32,16 @@ class Fix:
     @property
     def moves_only_code(self) -> bool:
         return isinstance(self.action, SwitchNodes) or (isinstance(self.action, TakeBack) and not self.action.packages)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What trials of going back have shown for some failing parts."""
+
+    fix: Fix | None = None
+    was_tried: bool = False  # if so and there is no fix, no way back mends them
+    updates: dict[str, tuple[Change, ...]] = field(default_factory=dict)  # as in Part, for each that the fix mends
+    obstacles: tuple[str, ...] = ()  # why an update cannot go back
 
 
 @dataclass(frozen=True)

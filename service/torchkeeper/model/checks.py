@@ -82,6 +82,7 @@ class OfferContext:
     others_changed: bool = False  # since the point that those come from, also packages outside torch's stack
     failed_fixes: tuple[FailedFix, ...] = ()
     obstacles: tuple[tuple[str, str], ...] = ()  # a failing part's id, and why an update behind it cannot go back
+    updates: dict[str, tuple[Change, ...]] = field(default_factory=dict)  # as in Proof
 
 
 @dataclass(frozen=True)

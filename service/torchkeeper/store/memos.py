@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from torchkeeper.diagnose.speed.attribution import State
 from torchkeeper.diagnose.speed.baseline import Baseline
-from torchkeeper.model import Answer, CodeVersion, Environment, FailedFix, Fix, Gpu, Launch, Probe, Replacement, Trial
+from torchkeeper.model import Answer, CodeVersion, Environment, FailedFix, Gpu, Launch, Probe, Proof, Replacement, Trial
 from torchkeeper.store import database, history
 from torchkeeper.store.database import Statement
 
@@ -134,7 +134,7 @@ class Proofs:
     """What trials of going back have found. They hold while `key` stays the same."""
 
     key: str
-    by_question: dict[str, Fix | None]
+    by_question: dict[str, Proof]
 
 
 @dataclass(frozen=True)

@@ -90,3 +90,25 @@ def test_a_kept_point_of_torchs_stack_alone_is_not_in_the_way(healthy_app):
     healthy_app.uninstall("av")
     cli("restore", healthy_app, "--all", "--yes", expect=0, **OFFLINE)
     assert healthy_app.truth() == WELL
+
+
+SCHEMA = """
+from comfy_api.latest import _io as io
+class Apply:
+    @classmethod
+    def define_schema(cls):
+        return io.Schema(inputs=[io.Input("positive"), io.Input(id="image")], outputs=[io.Output({})])
+class Extension:
+    async def get_node_list(self):
+        return [Apply]
+async def comfy_entrypoint():
+    return Extension()
+"""
+
+
+def test_an_output_with_an_inputs_id_fails_only_in_a_comfyui_that_forbids_it(small_app):
+    for name, output in {"Same": '"image"', "Named": 'display_name="image"'}.items():
+        small_app.node(name, SCHEMA.format(output))
+    for rule, failing in (("Ids must be unique between inputs and outputs", ("Same",)), ("Ids are free", ())):
+        small_app.write("comfy_api/latest/_io.py", f"Schema = Input = Output = dict  # {rule}")
+        assert api.check_beside_app(small_app).app.failing == failing

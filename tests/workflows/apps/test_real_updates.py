@@ -148,7 +148,7 @@ def test_all_packs_updated_and_not_the_app(install):
     for name in comfy.clones.keys() - {"ComfyUI"}:
         comfy.pull(name)
     _, failed = comfy.truth()
-    assert comfy.mend("was updated", "Go back to") == failed
+    assert failed and comfy.mend("was updated", "Go back to") == failed
 
 
 def test_everything_updated(install):
@@ -156,8 +156,8 @@ def test_everything_updated(install):
     comfy.update_app()
     for name in comfy.clones.keys() - {"ComfyUI"}:
         comfy.pull(name)
-    moved = comfy.mend("ComfyUI 0.3.64 -> 0.33.0", "Go back to ComfyUI 0.3.64")
-    assert "ComfyUI" in moved and len(moved) < len(comfy.clones) / 2
+    moved = comfy.mend("ComfyUI 0.3.64 -> 0.33.0 removed", "Go back to ComfyUI 0.3.64")
+    assert moved == {"ComfyUI", "ComfyUI-Advanced-ControlNet"}
 
 
 def test_a_pull_over_an_edit_that_leaves_conflict_markers(install):

@@ -64,6 +64,7 @@ def test_the_app_goes_back_with_the_packages_that_it_pins(cloned_app, tmp_path):
     app = cloned_app
     app.clone.pull(NEXT_APP)
     app.install("frontend==2.0", "gguf==0.10")
+    app.video.pull({"pyproject.toml": project("1.2")})  # which is not to blame
     finding = the_problem(app)
     assert finding.title == "The node Video no longer loads: ComfyUI 0.3.64 -> 0.33.0 removed something that it needs"
     assert summaries(finding) == [
@@ -79,6 +80,7 @@ def test_the_app_goes_back_with_the_packages_that_it_pins(cloned_app, tmp_path):
 
     assert finding.fixes[0].safety == "safe" and "may stop working" not in fix(app, finding)
     assert (app.version("frontend"), app.version("gguf")) == ("1.0", "0.10")
+    assert app.video.head() != app.video.first
     assert app.clone.is_at(app.clone.first) and not (app.folder / "comfy/new").exists()
     assert api.check(app).findings == ()
 
@@ -203,6 +205,7 @@ def test_with_no_point_what_git_has_kept_is_the_way_back(small_app, updater):
     else:
         clone.pull(update)
     (finding,) = api.check(app).findings
+    assert "ComfyUI 0.3.64 -> 0.33.0 removed" in finding.title
     assert finding.fixes[0].summary == "Go back to ComfyUI 0.3.64"
     fix(app, finding)
     assert clone.is_at(clone.first, branch)
@@ -289,3 +292,16 @@ def test_the_other_apps_go_back_and_switch_by_their_settings(name, tmp_path, whe
         assert json.loads((app.folder / "config.json").read_bytes()) == settings
     cli("fix", app, finding.rule, "--yes", expect=0)
     assert inner.is_at(inner.first) and not api.check(app).findings and not (tmp_path / "witness").exists()
+
+
+def test_the_finding_says_why_an_update_cannot_go_back_until_it_can(cloned_app):
+    app = cloned_app
+    app.video.pull(NEXT_VIDEO)
+    write(app.video.folder, {".git/index.lock": ""})
+    finding = the_problem(app)
+    assert (
+        summaries(finding)[0] == "Switch Video off" and "Video cannot go back: git is at work" in finding.evidence[-1]
+    )
+    assert "git is at work" in cli("restore", app, "--all", "--yes", expect=1).err
+    write(app.video.folder, {".git/index.lock": None})
+    assert summaries(the_problem(app))[0] == "Go back to Video 1.1"

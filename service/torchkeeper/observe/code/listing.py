@@ -65,16 +65,15 @@ def submodules(folder: Path, index: Mapping[str, git.Entry | None]) -> Iterator[
             yield from (f"{path}/{below}" for below in submodules(folder / path, inner))
 
 
-def _holds_no_code(names: list[str]) -> bool:
-    # A downloaded model often comes with a script or two.
+def _holds_no_code(names: list[str], with_models: bool) -> bool:
     is_model = "__init__.py" not in names and any(name.endswith(_WEIGHTS) for name in names)
-    return is_model or len(names) > _MOST_ENTRIES or any(name in names for name in _PYTHONS)
+    return (is_model and not with_models) or len(names) > _MOST_ENTRIES or any(name in names for name in _PYTHONS)
 
 
-def source_files(folder: Path, not_code: Collection[str] = (), above: str = "") -> Iterator[str]:
-    """Below a folder, by their names. No link is followed."""
+def source_files(folder: Path, not_code: Collection[str], with_models: bool = False, above: str = "") -> Iterator[str]:
+    """Below a folder, by their names. No link is followed. `with_models`: also the scripts beside a model's weights."""
     entries = files.entries(folder)
-    if above and _holds_no_code([entry.name for entry in entries]):
+    if above and _holds_no_code([entry.name for entry in entries], with_models):
         return
     for entry in entries:
         path = above + entry.name
@@ -84,7 +83,7 @@ def source_files(folder: Path, not_code: Collection[str] = (), above: str = "") 
             if is_source(path) and is_safe(path):
                 yield path
         elif entry.is_dir(follow_symlinks=False) and not files.is_link(entry.path):
-            yield from source_files(Path(entry.path), not_code, f"{path}/")
+            yield from source_files(Path(entry.path), not_code, with_models, f"{path}/")
 
 
 def without_git(place: Place) -> list[str]:

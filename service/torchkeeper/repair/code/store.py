@@ -10,6 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,10 @@ def database_name(revision: str) -> str:
 class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.names = {name for (name,) in connection.execute("SELECT name FROM contents")}
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {name for (name,) in self._connection.execute("SELECT name FROM contents")}
 
     def put_as(self, name: str, content: bytes) -> None:
         self._connection.execute("INSERT OR REPLACE INTO contents VALUES (?, ?)", (name, content))
@@ -106,7 +110,9 @@ class Store:
 
     def held_bytes(self, points: Iterable[Iterable[SavedCode]]) -> list[int]:
         """The space of each point's code. What several hold counts for the first."""
-        sizes = dict(self._connection.execute("SELECT name, length(content) FROM contents"))
+        sizes: dict[str, int] = {}
+        with contextlib.suppress(sqlite3.DatabaseError):
+            sizes.update(self._connection.execute("SELECT name, length(content) FROM contents"))
         counted: set[str] = set()
         held = []
         for code in points:
@@ -120,7 +126,7 @@ class Store:
         for code in points:
             used |= self._used_by(code, used)
         self._connection.executemany("DELETE FROM contents WHERE name = ?", [(name,) for name in self.names - used])
-        self.names &= used
+        self.names.intersection_update(used)
 
 
 def path_of(environment: Environment) -> Path:

@@ -124,7 +124,7 @@ def all_set_aside(environment: Environment) -> tuple[SetAside, ...]:
     return tuple(found)
 
 
-def set_aside_lines(environment: Environment, change_id: str) -> tuple[str, ...]:
+def set_aside_lines(environment: Environment, change_id: str, lead: str = "Changed meanwhile") -> tuple[str, ...]:
     """A sentence for each root in which a change has set files aside."""
     own = [item for item in all_set_aside(environment) if item.folder.name == change_id]
-    return tuple(f"Kept, and set aside in {item.folder}: {names(item.files)}." for item in own)
+    return tuple(f"{lead}, and set aside in {item.folder}: {names(item.files)}." for item in own)

@@ -148,7 +148,7 @@ def _committed(intent: Intent, prepared: Prepared, transaction: Transaction, ver
     after = verified.after
     timed = () if plan.moves_only_code else _speed_lines(intent.before.facts, after.facts, verified.effect)
     lines = [
-        *untracked.set_aside_lines(job.environment, transaction.id),
+        *untracked.set_aside_lines(job.environment, transaction.id, "Kept"),
         *verifying.unproven_lines(intent.finding, after.result),
         *kind.result_lines(intent.fix.action, prepared, timed),
     ]

@@ -34,6 +34,10 @@ def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     ):  # looking through points and backups takes a moment
         facts = replace(facts, reverted=reverted_fixes(job.environment, judged.findings))
         context = ways_back(job, facts, judged.findings, may_run)
+    if context.updates and facts.app_check:  # a trial has shown which of the updates did it
+        parts = tuple(replace(part, updates=context.updates.get(part.id, part.updates)) for part in facts.parts)
+        facts = replace(facts, app_check=replace(facts.app_check, parts=parts))
+        judged = engine.judge(facts)
     context = replace(context, failed_fixes=failed_fixes.known(job.environment, facts.fingerprint.stamp))
     return Check(result_of(facts, engine.attach_offers(facts, context, judged), depth, previous), facts)
 

@@ -2,11 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
+from torchkeeper.diagnose import code_changes
 from torchkeeper.errors import Cancelled, Refused, Unworkable
-from torchkeeper.model import AppCheck, Facts, Fix, Part, TakeBack, digest
+from torchkeeper.model import Change, Facts, Fix, Part, Proof, TakeBack, digest
 from torchkeeper.observe.code import earlier as in_git
 from torchkeeper.observe.code import git
 from torchkeeper.observe.code.places import places
@@ -24,12 +25,6 @@ from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.launch_settings import launch_digest
 
 Commits = tuple[tuple[str, str], ...]  # as in TakeBack
-
-
-class Proof(NamedTuple):
-    fix: Fix | None
-    obstacles: tuple[str, ...] = ()  # why an update cannot go back
-    was_tried: bool = False  # if so and there is no fix, no way back mends it
 
 
 def _earlier_commits(job: Job, facts: Facts, failing: Sequence[Part]) -> Iterator[tuple[str, str]]:
@@ -53,71 +48,68 @@ def _earlier_commits(job: Job, facts: Facts, failing: Sequence[Part]) -> Iterato
                 yield version.part, commit
 
 
+def _updates_behind(part: str, code: CodeComparison, going_back: Sequence[str]) -> tuple[Change, ...]:
+    related = (each for each in dict.fromkeys((part, code.app)) if each and each in going_back)
+    found = (code_changes.update(code.earlier[each].version, code.present[each]) for each in related)
+    return tuple(filter(None, found))
+
+
 def _search(
-    job: Job, check: AppCheck, ids: Sequence[str], saved: SavedPoint | None, code: CodeComparison, commits: Commits
-) -> Fix:
+    job: Job, facts: Facts, ids: Sequence[str], saved: SavedPoint | None, code: CodeComparison, commits: Commits
+) -> Proof:
+    check = facts.app_check
+    assert check
     job.progress.say("finding the smallest way back")
     packages = PointComparison(job.environment, saved) if saved else None
-    with executor.transaction(job.environment) as transaction:  # for its scratch folder; nothing is applied
-        earlier = culprits.Earlier(packages, code, transaction.scratch)
-        way, trial = culprits.fewest(earlier, check, ids, partial(app_trying.try_with, job))
-    lost = lost_in(trial, check) if trial else ()
+    try:
+        with executor.transaction(job.environment) as transaction:  # for its scratch folder; nothing is applied
+            earlier = culprits.Earlier(packages, code, transaction.scratch)
+            way, trial = culprits.fewest(earlier, check, ids, partial(app_trying.try_with, job))
+        lost = lost_in(trial, check) if trial else ()
+        plan = way.outline()
+    except Unworkable:
+        return Proof(was_tried=True)
+    except Cancelled:
+        raise
+    except Refused as error:  # such as a full disk
+        return Proof(obstacles=(f"Going back could not be tried. {error}",))
     mended = [part.id for part in trial.parts if part.id in ids and part.state == "loads"] if trial else ids
     parts = way.code.parts if way.code else ()
     used = tuple(item for item in commits if item[0] in parts)
     action = TakeBack(parts, tuple(sorted(way.names)), saved.point.id if saved else None, used, lost)
-    plan = way.outline()
     cautions = (*plan.cautions, lost_line(lost)) if lost else plan.cautions
-    return Fix(action, plan.summary, "ask" if cautions else "safe", (*plan.details, *cautions), parts=tuple(mended))
+    fix = Fix(action, plan.summary, "ask" if cautions else "safe", (*plan.details, *cautions), parts=tuple(mended))
+    return Proof(fix, True, {part: _updates_behind(part, code, parts) for part in mended})
 
 
-def _proven(
-    job: Job,
-    facts: Facts,
-    ids: Sequence[str],
-    saved: SavedPoint | None,
-    code: CodeComparison,
-    commits: Commits,
-    may_run: bool,
-) -> Proof:
-    check = facts.app_check
-    assert check
+def _prove(job: Job, facts: Facts, ids: Sequence[str], saved: SavedPoint | None, commits: Commits) -> Proof:
+    try:
+        code = take_back.code_comparison(job.environment, facts, saved, commits)
+    except git.Unreadable as error:
+        return Proof(obstacles=(str(error),))
+    has_changed = [code.can_go_back(part) for part in (*ids, code.app)]
     obstacles = tuple(code.obstacles.values())
-    related = (*ids, code.app) if code.app else ids
-    aside = [sorted(changes.set_aside) for part in related for changes in code.reversal(part).code]
-    failures = [part.failure for part in check.parts if part.id in ids]
-    key = digest(check.stamp, facts.fingerprint.stamp, launch_digest(job.launch))
-    question = digest(ids, failures, saved and saved.point.id, commits, obstacles, aside)
-    known = PROOFS.load(job.environment.id)
-    by_question = known.by_question if known and known.key == key else {}
-    if question not in by_question:
-        if not may_run:
-            return Proof(None, obstacles)
-        try:
-            by_question[question] = _search(job, check, ids, saved, code, commits)
-        except Unworkable:
-            by_question[question] = None
-        except Cancelled:
-            raise
-        except Refused as error:  # such as a full disk
-            return Proof(None, (*obstacles, f"Going back could not be tried. {error}"))
-        PROOFS.save(job.environment.id, Proofs(key, by_question))
-    return Proof(by_question[question], obstacles, was_tried=True)
+    proof = _search(job, facts, ids, saved, code, commits) if any(has_changed) else Proof()
+    return replace(proof, obstacles=(*obstacles, *proof.obstacles))
 
 
 def way_back(job: Job, facts: Facts, ids: Sequence[str], saved: SavedPoint | None, may_run: bool) -> Proof:
     """For failing parts, and the newest point in which they loaded. Unless `may_run`, only an earlier trial counts."""
-    if not facts.code:
-        return Proof(None)
+    if not (facts.code and facts.app_check):
+        return Proof()
+    failing = [part for part in facts.parts if part.id in ids]
     commits: Commits = ()
     if saved is None or saved.point.code is None:
-        commits = tuple(dict(_earlier_commits(job, facts, [part for part in facts.parts if part.id in ids])).items())
+        commits = tuple(dict(_earlier_commits(job, facts, failing)).items())
         if not commits:
-            return Proof(None)
-    try:
-        code = take_back.code_comparison(job.environment, facts, saved, commits)
-    except git.Unreadable as error:
-        return Proof(None, (str(error),))
-    if not [part for part in (*ids, code.app) if code.can_go_back(part)]:
-        return Proof(None, tuple(code.obstacles.values()))
-    return _proven(job, facts, ids, saved, code, commits, may_run)
+            return Proof()
+    key = digest(facts.app_check.stamp, facts.fingerprint.stamp, launch_digest(job.launch))
+    question = digest([(part.id, part.failure) for part in failing], saved and saved.point.id, commits)
+    known = PROOFS.load(job.environment.id)
+    by_question = known.by_question if known and known.key == key else {}
+    if question in by_question or not may_run:
+        return by_question.get(question, Proof())
+    proof = _prove(job, facts, ids, saved, commits)
+    if proof.was_tried and not proof.obstacles:  # the user may well remove one
+        PROOFS.save(job.environment.id, Proofs(key, {**by_question, question: proof}))
+    return proof

@@ -8,7 +8,7 @@ from torchkeeper.diagnose.offers import restore
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge.stack import in_stack
-from torchkeeper.model import REQUIREMENTS, AppCheck, Environment, Facts, Finding, Fix, OfferContext
+from torchkeeper.model import REQUIREMENTS, AppCheck, Change, Environment, Facts, Finding, Fix, OfferContext, Proof
 from torchkeeper.repair.restore_points import choosing, culprits, restoring, saved_points
 from torchkeeper.repair.restore_points.choosing import LastGood
 from torchkeeper.repair.restore_points.comparison import PointComparison
@@ -76,13 +76,15 @@ def _by_point(facts: Facts, environment: Environment, finding: Finding) -> list[
 def _put_backs(job: Job, facts: Facts, findings: Sequence[Finding], may_run: bool) -> OfferContext:
     environment, check = job.environment, facts.app_check
     offers, obstacles = [], []
+    updates: dict[str, tuple[Change, ...]] = {}
     others_changed = False
     for finding in findings:
         if not (check and finding.parts):
             continue
         for saved, ids in _by_point(facts, environment, finding):
-            proof = proving.Proof(None) if REQUIREMENTS in ids else proving.way_back(job, facts, ids, saved, may_run)
+            proof = Proof() if REQUIREMENTS in ids else proving.way_back(job, facts, ids, saved, may_run)
             obstacles += [(ids[0], why) for why in proof.obstacles]
+            updates |= proof.updates
             fix = proof.fix
             if saved and not proof.was_tried:
                 comparison = PointComparison(environment, saved)
@@ -93,7 +95,9 @@ def _put_backs(job: Job, facts: Facts, findings: Sequence[Finding], may_run: boo
                 fix = _without_point(facts, check, ids)
             if fix:
                 offers.append(fix)
-    return OfferContext(put_backs=tuple(offers), others_changed=others_changed, obstacles=tuple(obstacles))
+    return OfferContext(
+        put_backs=tuple(offers), others_changed=others_changed, obstacles=tuple(obstacles), updates=updates
+    )
 
 
 def ways_back(job: Job, facts: Facts, findings: Sequence[Finding], may_run: bool) -> OfferContext:
