@@ -15,14 +15,15 @@ APP = {"main.py": "one\n", "comfy/a.py": "a\n", "comfy/b.py": "b\n", "requiremen
 
 
 class Studio:
-    def __init__(self, top, folder=None):
+    def __init__(self, top, folder=None, is_there=False):
         self.top, self.folder = top, folder or top / "Studio é/ComfyUI"
         self.nodes = self.folder / "custom_nodes"
         self.environment = replace(two_roots.environment_at(top / "venv", self.folder), app="comfyui")
-        write(self.environment.site_packages, two_roots.package("1.0"))
-        write(self.folder, APP)
-        self.nodes.mkdir()
         self.saved = ()
+        if not is_there:
+            write(self.environment.site_packages, two_roots.package("1.0"))
+            write(self.folder, APP)
+            self.nodes.mkdir()
 
     def clone(self, folder=None, files=None):
         folder = folder or self.folder

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.desktop.test_windows import BUILD_VARIABLES, CHECKOUT, on_windows
 from tests.repair.code.studio import Studio
 from tests.repair.transaction import two_roots
 from tests.support import crashing, updates
@@ -331,3 +332,40 @@ def test_any_update_goes_back_to_the_same_files_and_forward_again(tmp_path_facto
         assert clone.is_at(clone.first) and clone.git("clean", "-nd", "-e", ".torchkeeper") == ""
         studio.undo()
         assert snapshot(studio.folder) == after
+
+
+UNDER_WINE = """
+import pickle, shutil, sys
+from pathlib import Path
+from tests.repair.code.studio import Studio
+assert not shutil.which("git")
+top, step = Path(sys.argv[1]), sys.argv[2]
+if step == "save":
+    studio = Studio(top, is_there=True)
+    studio.save()
+    (top / "studio").write_bytes(pickle.dumps(studio))
+else:
+    getattr(pickle.loads((top / "studio").read_bytes()), step)()
+"""
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not (shutil.which("wine") and shutil.which("micromamba")), reason="needs wine and micromamba")
+def test_real_git_agrees_with_what_a_windows_python_without_git_has_done(studio):
+    def under_wine(step):
+        command = [CHECKOUT / ".ci/wine", "-c", UNDER_WINE, on_windows(studio.top), step]
+        subprocess.run(command, env=BUILD_VARIABLES, cwd=CHECKOUT, check=True)
+
+    clone, database = studio.clone(files=migration("0001")), studio.folder / "user/comfyui.db"
+    shutil.rmtree(studio.folder)
+    git(studio.top, "clone", "-q", "--depth=1", "-c", "core.autocrlf=true", clone.remote.as_uri(), studio.folder)
+    migrate(database, "0001")
+    under_wine("save")
+    clone.pull({**UPDATE, **migration("0002")})
+    migrate(database, "0002")
+    newer = clone.head()
+    under_wine("go_back")
+    assert clone.is_at(clone.first) and in_database(database)[0] == "0001"
+    assert (studio.folder / "main.py").read_bytes() == b"one\r\n"
+    under_wine("undo")
+    assert clone.is_at(newer) and in_database(database)[0] == "0002"

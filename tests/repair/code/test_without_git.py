@@ -17,6 +17,7 @@ from torchkeeper.errors import Refused
 from torchkeeper.observe.code import listing
 from torchkeeper.repair.code import store
 
+needs_links = pytest.mark.skipif(os.name == "nt", reason="making a link takes admin rights there")
 FIRST = {"__init__.py": "one", "old.py": "", "pyproject.toml": project("1"), "wildcards/a.txt": "a", "b.txt": "b"}
 SECOND = {"__init__.py": "two", "new/x.py": "", "pyproject.toml": project("2"), "wildcards/a.txt": "a", "b.txt": "b2"}
 
@@ -44,6 +45,7 @@ def test_an_edit_alone_is_no_update(studio):
     assert not studio.way()
 
 
+@needs_links
 def test_in_a_plain_folder_only_source_files_move_and_all_that_leave_are_kept(studio):
     node = studio.nodes / "plain"
     write(node, {"__init__.py": "one", "settings.json": "1"})
@@ -57,6 +59,7 @@ def test_in_a_plain_folder_only_source_files_move_and_all_that_leave_are_kept(st
     assert sorted(studio.set_aside_for_good().values()) == ["new", "two"]
 
 
+@needs_links
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_no_line_of_a_tracking_file_leads_outside_its_folder(studio, encoding):
     node, victim = studio.nodes / "pack", studio.top / "victim.txt"

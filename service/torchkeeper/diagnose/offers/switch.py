@@ -8,7 +8,7 @@ from torchkeeper.wording import part_names
 
 def switch_off(parts: Sequence[str]) -> Fix:
     them = "them" if len(parts) > 1 else "it"
-    step = f"What you do with {them} stops working until you switch {them} on again. No file is deleted."
+    step = f"Anything that uses {them} stops working until you switch {them} on again. No file is deleted."
     return Fix(
         SwitchNodes(tuple(parts), False), f"Switch {part_names(parts, 3)} off", "ask", (step,), parts=tuple(parts)
     )
