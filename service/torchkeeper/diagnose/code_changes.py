@@ -37,5 +37,7 @@ def code_changes(before: Sequence[CodeVersion], after: Sequence[CodeVersion]) ->
             changes.append(change)
         if old.is_on != new.is_on:
             changes.append(Change("switch", name, "off", "on") if new.is_on else Change("switch", name, "on", "off"))
-    changes += [Change(_kind(old), one_line(old.name, 80), code_label(old), None) for old in earlier.values()]
+    changes += [
+        Change(_kind(old), one_line(old.name, 80), code_label(old), None) for old in earlier.values() if old.is_on
+    ]
     return tuple(changes)

@@ -127,6 +127,7 @@ class Worked:
     code: dict[str, tuple[CodeVersion, ...]] = field(
         default_factory=dict
     )  # id -> its own and the app's, as it last loaded
+    given_up: tuple[str, ...] = ()  # the ids of those that the user has agreed to do without
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.restore import whole_point
 from torchkeeper.diagnose.rules.install import backup_unreadable
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.model import CodeVersion, Details, Environment, Hook, Plan, RestorePoint, Result, Unused
+from torchkeeper.model import CodeVersion, Details, Environment, Facts, Hook, Plan, RestorePoint, Result, Unused
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.installs import guard_state, naming, notes
@@ -117,9 +117,8 @@ def going_back(environment: Environment, to: str | None = None) -> Plan:
     if to is None:
         return restoring.of_torch(environment, choosing.last_good_torch(environment)).preview()
     saved = choosing.by_id(environment, to)
-    return way_back.of_everything(
-        environment, app_launch(environment), saved, whole_point(saved.point).summary
-    ).outline()
+    facts = replace(history.latest_facts(environment.id) or Facts(), launch=app_launch(environment))
+    return way_back.of_everything(environment, facts, saved, whole_point(saved.point).summary).outline()
 
 
 def last_seen_nodes(environment: Environment) -> list[CodeVersion]:

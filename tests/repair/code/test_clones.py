@@ -369,3 +369,34 @@ def test_real_git_agrees_with_what_a_windows_python_without_git_has_done(studio)
     assert (studio.folder / "main.py").read_bytes() == b"one\r\n"
     under_wine("undo")
     assert clone.is_at(newer) and in_database(database)[0] == "0002"
+
+
+def test_a_conflict_that_was_resolved_by_hand_is_set_aside(studio):
+    clone = studio.clone()
+    write(studio.folder, {"comfy/a.py": "mine", "comfy/b.py": "mine"})
+    clone.git("commit", "-qam", "mine")
+    studio.save()
+    clone.release({**UPDATE, "comfy/b.py": "theirs"})
+    clone.git("pull", "--no-rebase", check=False)
+    write(studio.folder, {"comfy/a.py": "resolved"})
+    clone.git("add", "comfy/a.py")
+    studio.go_back()
+    aside = studio.set_aside_for_good()
+    assert list(aside) == ["comfy/a.py", "comfy/b.py"] and aside["comfy/a.py"] == "resolved"
+
+
+def test_a_patch_that_an_updater_stashed_comes_back_and_is_named_and_old_settings_do_not(studio):
+    clone = studio.clone(files={"settings.json": "default"})
+    write(studio.folder, {"comfy/a.py": "my patch", "settings.json": "my old settings"})
+    studio.save()
+    clone.git("stash", "-q")
+    clone.pull({**UPDATE, "settings.json": "new default"})
+    assert studio.go_back().endswith("as you had edited them, which can stop a git pull: comfy/a.py")
+    assert clone.is_at(clone.first, dirty=["comfy/a.py"]) and (studio.folder / "comfy/a.py").read_text() == "my patch"
+
+
+def test_a_branch_that_was_renamed_stays_the_one_that_pulls(studio, pulled):
+    pulled.git("branch", "-m", "main")
+    studio.go_back()
+    assert pulled.is_at(pulled.first, "main")
+    pulled.pull()

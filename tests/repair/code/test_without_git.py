@@ -153,3 +153,38 @@ def test_a_pull_is_mended_with_no_git_program(healthy_app, monkeypatch):
     assert state() == (first, False) and healthy_app.truth() == (True, set())
     cli("undo", healthy_app, "--yes", expect=0)
     assert state() == (second, False)
+
+
+@pytest.mark.parametrize("hours_ago", [0, 5])
+def test_a_wildcard_that_was_copied_back_with_its_old_time_stays(studio, hours_ago):
+    node = studio.nodes / "pack"
+    unpack_as_manager(node, FIRST)
+    studio.save()
+    written = (node / ".tracking").stat().st_mtime - 3600 * hours_ago
+    unpack_as_manager(node, SECOND)
+    write(node, {"wildcards/a.txt": "my cats"})
+    os.utime(node / "wildcards/a.txt", (written, written))
+    assert studio.go_back() == "" and (node / "wildcards/a.txt").read_text() == "my cats"
+
+
+def test_two_zips_go_back_in_turn_with_nothing_taken_for_an_edit(studio):
+    node, saved = studio.nodes / "pack", []
+    for files in (FIRST, SECOND, {**SECOND, "pyproject.toml": project("3")}):
+        unpack_as_manager(node, files)
+        studio.save()
+        saved.append((studio.saved, snapshot(node)))
+    for studio.saved, files in reversed(saved[:-1]):
+        assert studio.go_back() == "" and snapshot(node) == files
+
+
+def test_where_the_files_have_the_archives_times_all_go_back_and_are_kept(studio):
+    node = studio.nodes / "pack"
+    unpack_as_manager(node, FIRST)
+    studio.save()
+    first = snapshot(node)
+    unpack_as_manager(node, SECOND)
+    for name in SECOND:
+        os.utime(node / name, (10**9, 10**9))
+    studio.go_back()
+    assert (node / "b.txt").read_text() == "b" and snapshot(node).items() >= first.items()
+    assert "b2" in studio.set_aside_for_good().values()

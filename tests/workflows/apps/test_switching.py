@@ -45,10 +45,14 @@ def test_what_a_manager_has_switched_off_is_listed_and_comes_back_under_its_plai
     assert "pack        2.0.0  loads" in cli("node", app).out
 
 
-def test_an_older_copy_that_is_off_is_not_overwritten(healthy_app):
-    write(healthy_app.folder, {"custom_nodes/Off/__init__.py": code("")})
+def test_beside_an_older_copy_it_is_the_same_code_that_goes_off_and_on(healthy_app):
+    nodes = healthy_app.folder / "custom_nodes"
+    write(nodes, {"Off/__init__.py": code("# the newer one")})
+    before = snapshot(nodes)
     cli("node", healthy_app, "off", "Off", "--yes", expect=0)
-    assert len(list(healthy_app.folder.glob("custom_nodes/Off*.disabled/__init__.py"))) == 2
+    assert len(list(nodes.glob("Off*.disabled/__init__.py"))) == 2
+    cli("node", healthy_app, "on", "Off", "--yes", expect=0)
+    assert snapshot(nodes) == before and "removed" not in cli("history", healthy_app).out
 
 
 def test_a_node_that_would_stop_the_app_is_switched_off_again(healthy_app):

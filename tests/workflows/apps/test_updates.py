@@ -184,7 +184,7 @@ def test_code_that_was_put_there_by_hand_goes_back_and_the_newer_is_kept(cloned_
     )
 
 
-@pytest.mark.parametrize("updater", ["pull", "portable", "seen loading"])
+@pytest.mark.parametrize("updater", ["pull", "rebase", "portable", "seen loading"])
 def test_with_no_point_what_git_has_kept_is_the_way_back(small_app, updater):
     app = updates.as_installed(small_app)
     clone, branch = app.clone, "master"
@@ -202,6 +202,13 @@ def test_with_no_point_what_git_has_kept_is_the_way_back(small_app, updater):
         api.check(app)
         clone.pull(update)
         clone.pull({"comfy/later.py": code("")})
+    elif updater == "rebase":
+        write(app.folder, {"notes.txt": "mine"})
+        clone.git("add", "notes.txt")
+        clone.git("commit", "-qm", "mine")
+        clone.first = clone.head()
+        clone.release(update)
+        clone.git("pull", "-q", "--rebase")
     else:
         clone.pull(update)
     (finding,) = api.check(app).findings
@@ -305,3 +312,48 @@ def test_the_finding_says_why_an_update_cannot_go_back_until_it_can(cloned_app):
     assert "git is at work" in cli("restore", app, "--all", "--yes", expect=1).err
     write(app.video.folder, {".git/index.lock": None})
     assert summaries(the_problem(app))[0] == "Go back to Video 1.1"
+
+
+def test_restore_takes_back_an_edit_only_where_something_fails_by_it(cloned_app):
+    app = cloned_app
+    app.video.pull({"pyproject.toml": project("1.2")})
+    api.check(app)
+    write(app.folder, {"comfy/text.py": None, "custom_nodes/Video/frames.py": code("import cv2  # mine")})
+    cli("restore", app, "--all", "--yes", expect=0)
+    assert app.truth() == (True, set()) and app.video.is_at(app.video.git("rev-parse", "@{u}"), dirty=["frames.py"])
+
+
+def test_restore_never_goes_forward_to_what_was_mended_or_leaves_the_app_behind(cloned_app):
+    app = cloned_app
+    app.video.pull(NEXT_VIDEO)
+    fix(app, the_problem(app))
+    assert "no earlier restore point" in cli("restore", app, "--all", "--yes", expect=1).err
+    app.clone.pull({"comfy/extra.py": code("")})
+    app.install("frontend==2.0")
+    write(app.folder, {".git/index.lock": ""})
+    assert "ComfyUI cannot go back" in cli("restore", app, "--all", "--yes", expect=1).err
+    assert app.version("frontend") == "2.0"
+
+
+def test_a_node_whose_name_has_changed_its_case_is_the_same_node(cloned_app):
+    nodes = cloned_app.folder / "custom_nodes"
+    shutil.rmtree(nodes / "Quant")
+    unpack_as_manager(nodes / "quant", {"__init__.py": "(", "pyproject.toml": project("2.0")})
+    finding = the_problem(cloned_app)
+    assert (finding.rule, finding.fixes[0].summary) == ("node-broken", "Go back to quant 1.0.0")
+
+
+def test_a_moved_install_uses_its_points_until_the_user_gives_the_node_up(cloned_app, tmp_path):
+    unpack_as_manager(cloned_app.folder / "custom_nodes/Quant", {"__init__.py": "(", "pyproject.toml": project("2.0")})
+    moved = shutil.move(cloned_app.folder, tmp_path / "ComfyUI")
+    (finding,) = api.check(moved).findings
+    assert finding.fixes[0].summary == "Go back to Quant 1.0.0"
+    api.dismiss(moved, finding.rule)
+    api.check(moved)
+    assert summaries(api.check(moved).findings[0])[0] == "Switch Quant off"
+
+
+def test_requirements_that_a_pull_has_left_unmet_name_it(cloned_app):
+    cloned_app.clone.pull({name: NEXT_APP[name] for name in ("comfyui_version.py", "requirements.txt")})
+    for _ in range(2):
+        assert the_problem(cloned_app).evidence[0] == "ComfyUI 0.3.64 -> 0.33.0."

@@ -24,6 +24,7 @@ SUBMODULE = 0o160000
 LINK = 0o120000
 OUR_LOG_MESSAGE = "torchkeeper: going back"
 _NO_COMMIT = "0" * 40
+_OF_A_REBASE = re.compile(r"^[^:]*\((pick|continue|finish)\):")
 _BACKUP_BRANCH = re.compile(r"refs/heads/backup_(?:branch_)?([\d_-]+)")
 _STEPS_OF_AN_UPDATER = 4  # it checks the branch out, pulls, and checks a tag out
 
@@ -102,6 +103,10 @@ class Repository:
         branch = os.fsdecode(names[-1]) if len(names) > 1 else None
         return Head(commit.decode(), branch, self.made_at(commit.decode()))
 
+    def being_merged(self) -> str | None:
+        """The other commit of a merge that has stopped half way."""
+        return next(iter(files.read_utf8(self.folder / "MERGE_HEAD").split()), None)
+
     def branches(self) -> dict[str, str]:
         """Each full ref, and its commit."""
         from dulwich.refs import Ref
@@ -164,6 +169,9 @@ class Repository:
         steps = [step for step in self.reflog() if step.old not in (step.new, _NO_COMMIT)]
         if steps and steps[-1].message.startswith((OUR_LOG_MESSAGE, "commit")):
             return None  # that was no update
+        if steps and _OF_A_REBASE.search(steps[-1].message):
+            while len(steps) > 1 and "(start)" not in steps[-1].message:
+                steps.pop()
         recent = [step.old for step in reversed(steps[-_STEPS_OF_AN_UPDATER:])]
         backups = [commit for commit in self._backed_up() if commit != present][:1]
         candidates = [commit for commit in backups if commit in recent or not recent] + recent[:1]

@@ -49,9 +49,9 @@ def behind_links(folder: Path, paths: Iterable[str]) -> set[str]:
 
 
 def tracked(folder: Path) -> list[str]:
-    """What a node manager has unpacked, and its list."""
+    """What a node manager has unpacked, in that order, and last its list."""
     lines = files.read_text(folder / TRACKING, 20_000_000).replace("\\", "/").splitlines()
-    return sorted({TRACKING, *filter(is_safe, lines)})
+    return [*dict.fromkeys(line for line in lines if is_safe(line) and line != TRACKING), TRACKING]
 
 
 def submodules(folder: Path, index: Mapping[str, git.Entry | None]) -> Iterator[str]:

@@ -45,16 +45,22 @@ def _entries(folder: Path) -> list[Path]:
     return [folder / name for name in names if not name.startswith(".") and name != "__pycache__"]
 
 
+def copy_number(path: Path) -> int:
+    """Where NAME.disabled is taken, the next that is switched off becomes NAME@2.disabled."""
+    number = path.name.removesuffix(OFF_ENDING).rpartition("@")[2]
+    return int(number) if "@" in path.name and number.isdecimal() else 1
+
+
 def _in_folder(folder: Path, code: Code, switched_off: set[str]) -> Iterator[tuple[Path, Path, bool]]:
-    """Each entry, its path when it is on, and whether it is."""
-    for path in _entries(folder):
-        if code.settings:
-            yield path, path, path.name not in switched_off
-        else:
-            yield path, path.with_name(path.name.removesuffix(OFF_ENDING)), not path.name.endswith(OFF_ENDING)
-    if not code.settings:  # ComfyUI-Manager keeps them there, as NAME@VERSION
-        for path in _entries(folder / OFF_ENDING):
-            yield path, folder / (path.name.partition("@")[0] or path.name), False
+    """Each entry, its path when it is on, and whether it is. Of several copies, the one last switched off is first."""
+    if code.settings:
+        yield from ((path, path, path.name not in switched_off) for path in _entries(folder))
+        return
+    off = [path for path in _entries(folder) if path.name.endswith(OFF_ENDING)]
+    yield from ((path, path, True) for path in _entries(folder) if not path.name.endswith(OFF_ENDING))
+    # ComfyUI-Manager keeps them in a folder of that name, as NAME@VERSION.
+    for path in (*sorted(off, key=copy_number, reverse=True), *_entries(folder / OFF_ENDING)):
+        yield path, folder / (path.name.removesuffix(OFF_ENDING).partition("@")[0] or path.name), False
 
 
 def _nodes(code: Code, group: Nodes, folders: AppFolders) -> Iterator[Place]:

@@ -8,8 +8,8 @@ from torchkeeper.model import CodeVersion, Environment, Launch, SavedCode
 from torchkeeper.observe.code import git, versions
 from torchkeeper.observe.code.places import places
 from torchkeeper.observe.probes.app_runner import Mirror
-from torchkeeper.repair.code import mirrors, store
-from torchkeeper.repair.code.reversal import Reversal, reversal_of
+from torchkeeper.repair.code import clones, mirrors, store, unpacked
+from torchkeeper.repair.code.reversal import Reversal
 from torchkeeper.wording import code_labels, named, one_line
 
 
@@ -63,9 +63,11 @@ class CodeComparison:
 
     def _work_out(self, part: str) -> None:
         place = self.places[part]
+        kind = clones if self.present[part].kind == "git" else unpacked
         try:
             with store.reading(self.environment) as copies:
-                self._reversals[part] = reversal_of(copies, place, self.earlier[part], part in self.updated)
+                # With no update to take back, it is the edits to its source that are.
+                self._reversals[part] = kind.reversal_of(copies, place, self.earlier[part], part not in self.updated)
         except Unworkable as error:
             if part in self.updated:
                 why = f". {error}" if isinstance(error, git.Unreadable) else f": {error}."

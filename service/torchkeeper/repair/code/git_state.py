@@ -27,10 +27,6 @@ _OBSTACLES = {  # by the name of a file in .git
 }
 
 
-def is_merging(repository: Repository) -> bool:
-    return (repository.folder / "MERGE_HEAD").exists()
-
-
 def refuse_if_unsafe(repository: Repository, top: Path, saved: SavedFolder) -> None:
     """`top` is the folder of the app or node, which a submodule lies in."""
     if not repository.folder.is_relative_to(files.real(top)) or (repository.folder / "commondir").exists():

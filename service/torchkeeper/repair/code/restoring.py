@@ -1,16 +1,16 @@
 """Plans taking back the code of some parts, and leaves the others as they are."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge.apps import profile_of
-from torchkeeper.model import Move, SavedCode
+from torchkeeper.model import Move, Part, SavedCode
 from torchkeeper.observe.code.places import Place
-from torchkeeper.repair.code import app_data, file_changes, git_state, reversal, store, switching
+from torchkeeper.repair.code import app_data, file_changes, store, switching, unpacked
 from torchkeeper.repair.code.comparison import CodeComparison
 from torchkeeper.repair.code.file_changes import FileChanges
 from torchkeeper.repair.transaction.executor import Transaction
@@ -60,8 +60,12 @@ class CodeRestoration:
         return [changes for changes in found if changes]
 
     def details(self) -> Iterator[str]:
-        for name, now, then in map(self._labels, self.parts):
-            yield f"Replace {name} {now} with {then}" if then else f"Put back the earlier code of {name}"
+        for part in self.parts:
+            name, now, then = self._labels(part)
+            if self.comparison.present[part].has_conflicts:
+                yield f"Take back the unfinished update of {name}"
+            else:
+                yield f"Replace {name} {now} with {then}" if then else f"Put back the earlier code of {name}"
         if any(changes.is_database for changes in self._with_the_app):
             yield "Set the app's database aside, as it is newer than that code. Undo brings it back"
         if off := [place for place in self.switched if place.is_on]:
@@ -75,8 +79,7 @@ class CodeRestoration:
             if aside := sorted(one_line(path, 80) for changes in found.code for path in changes.set_aside):
                 was = "were" if self.comparison.present[part].commit else "may have been"
                 yield f"Files of {name} that {was} edited or added by hand are set aside: {listing(aside, 6)}"
-            if found.has_own_commits:
-                yield f"Your own commits in {name} leave its branch. git keeps them under {git_state.KEPT_REFS}"
+            yield from found.cautions
         for name in self.returning:
             yield f"{name} was removed since. Its code comes back, without its models, settings or git history"
         yield from (line.rstrip(".") for line in self.left_alone)
@@ -101,16 +104,29 @@ def _return_of(comparison: CodeComparison, saved: SavedCode) -> FileChanges | No
     if saved.version.is_app or os.path.lexists(path) or not path.parent.is_dir():
         return None
     with store.reading(comparison.environment) as copies:
-        manifest = reversal.whole_manifest(copies, saved)
-        arriving = reversal.saved_files(copies, manifest, manifest)
+        manifest = unpacked.whole_manifest(copies, saved)
+        arriving = unpacked.saved_files(copies, manifest, manifest)
     if saved.version.kind != "file":
         arriving = {f"{path.name}/{below}": file for below, file in arriving.items()}
     home = file_changes.home_of(Place(saved.version.part, path, path))
     return FileChanges(path.parent, home, arriving) if arriving else None
 
 
-def of_everything(comparison: CodeComparison) -> CodeRestoration:
-    parts, switched = set(), []
+def broken_by_edits(comparison: CodeComparison, failing: Iterable[Part]) -> set[str]:
+    """The parts that were not updated, and whose edited or deleted source files may be why these fail."""
+    found = set()
+    for part in failing:
+        related = [part.id]
+        if comparison.app and part.failure and (part.failure.is_in_code or part.kind == "built-in"):
+            related.append(comparison.app)
+        if comparison.updated.isdisjoint(related):
+            found.update([each for each in related if comparison.can_go_back(each)][:1])
+    return found
+
+
+def of_everything(comparison: CodeComparison, failing: Iterable[Part] = ()) -> CodeRestoration:
+    """An edit stays, unless it is in a file that an update touched, or may be why one of the `failing` parts does."""
+    parts, switched = broken_by_edits(comparison, failing), []
     absent = list(comparison.removed)
     for part, place in comparison.places.items():
         if part not in comparison.earlier:

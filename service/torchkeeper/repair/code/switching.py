@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from torchkeeper.errors import Refused
 from torchkeeper.model import Environment, Launch
 from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.apps.app_folders import AppFolders
 from torchkeeper.observe.apps.app_parts import OFF_ENDING
-from torchkeeper.observe.code.places import Place
+from torchkeeper.observe.code.places import Place, copy_number
 from torchkeeper.repair.code import file_changes
 from torchkeeper.repair.code.file_changes import File, FileChanges
 from torchkeeper.system import files
@@ -17,19 +18,24 @@ from torchkeeper.system import files
 _SETTING = "disabled_extensions"
 
 
+def _name_when_off(place: Place) -> str:
+    name = place.path.name
+    off = (Path(entry.path) for entry in files.entries(place.path.parent) if entry.name.endswith(OFF_ENDING))
+    numbers = [
+        copy_number(path)
+        for path in off
+        if path.name.lower().startswith((f"{name}{OFF_ENDING}".lower(), f"{name}@".lower()))
+    ]
+    return f"{name}@{max(numbers) + 1}{OFF_ENDING}" if numbers else f"{name}{OFF_ENDING}"
+
+
 def _by_name(place: Place) -> FileChanges:
     folder = place.path_when_on.parent
-    target = place.path_when_on.name
-    if place.is_on:
-        target += OFF_ENDING
-        number = 1
-        while os.path.lexists(folder / target):  # an older copy that is off
-            number += 1
-            target = f"{place.path.name}.{number}{OFF_ENDING}"
-    elif os.path.lexists(place.path_when_on):
+    if not place.is_on and os.path.lexists(place.path_when_on):
         raise Refused(
             f"{place.name} cannot be switched on while {place.path_when_on} is there. Switch that one off first."
         )
+    target = _name_when_off(place) if place.is_on else place.path_when_on.name
     return FileChanges(folder, file_changes.home_of(place), renamed={place.path.relative_to(folder).as_posix(): target})
 
 

@@ -23,7 +23,7 @@ def _choose(action: Restore, staging: Staging) -> tuple[WayBack, AppCheck | None
         return WayBack(stack.summary, stack), None
     saved = choosing.by_id(environment, action.point)
     if action.scope is RestoreScope.EVERYTHING:
-        return way_back.of_everything(environment, facts.launch, saved, staging.fix.summary, facts.code), None
+        return way_back.of_everything(environment, facts, saved, staging.fix.summary), None
     assert facts.app_check
     earlier = culprits.Earlier(PointComparison(environment, saved), None, staging.transaction.scratch)
     return culprits.fewest(earlier, facts.app_check, staging.fix.parts, staging.try_app)
@@ -62,7 +62,7 @@ class RestoreKind(FixKind[Restore]):
                 raise Refused(f"Nothing was changed. {' '.join(way.code.left_alone)}")
             if way.code is None and staging.facts.code:
                 raise Refused("The installed packages are those of that restore point already, and it holds no code.")
-            raise Refused("The installed packages and code are those of that restore point already.")
+            raise Refused("The installed packages and versions are those of that restore point already.")
         prepared, check = stage_way(way, staging), staging.facts.app_check
         if way.downloads:
             return prepared

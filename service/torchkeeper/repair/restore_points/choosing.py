@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from torchkeeper.errors import Refused
-from torchkeeper.model import CodeVersion, Environment, Unused
+from torchkeeper.model import CodeVersion, Environment, Facts, Part, Unused
 from torchkeeper.observe.packages.distributions import Distribution
 from torchkeeper.repair.code import comparison as code_comparison
+from torchkeeper.repair.code.comparison import CodeComparison
+from torchkeeper.repair.code.restoring import broken_by_edits
 from torchkeeper.repair.restore_points import held_packages, saved_points
 from torchkeeper.repair.restore_points.comparison import PointComparison
 from torchkeeper.repair.restore_points.saved_point import SavedPoint
@@ -72,19 +74,43 @@ def differences(
     return (*of_code, *held_packages.differences(environment, saved, packages))
 
 
-def last_other(environment: Environment, code: Sequence[CodeVersion]) -> SavedPoint | None:
+def lost_since(saved: SavedPoint, facts: Facts) -> list[Part]:
+    """The parts that loaded then, and fail now."""
+    return [part for part in facts.parts if part.state == "fails" and part.id in saved.point.loaded]
+
+
+def _has_changed_in_place(environment: Environment, saved: SavedPoint, facts: Facts) -> bool:
+    """For a point with the present versions."""
+    if PointComparison(environment, saved).all_altered():
+        return True
+    code = CodeComparison(environment, facts.launch, saved.point.code or (), facts.code)
+    return bool(broken_by_edits(code, lost_since(saved, facts)))
+
+
+def _has_mended_fault(saved: SavedPoint, points: Sequence[SavedPoint], facts: Facts) -> bool:
+    """Whether it was saved after an update had broken a node, which no longer fails."""
+    was_on = {each.version.part for each in saved.point.code or () if each.version.is_on}
+    older = (each.point for each in points if each.point.saved_at < saved.point.saved_at)
+    had_loaded = {part for point in older for part in point.loaded}
+    failing = {part.id for part in facts.parts if part.state == "fails"}
+    return bool((was_on & had_loaded) - set(saved.point.loaded) - failing)
+
+
+def last_other(environment: Environment, facts: Facts) -> SavedPoint | None:
     """The newest point before the packages and the code that are there now."""
     present = held_packages.installed(environment)
-    usable = [saved for saved in saved_points.saved_points(environment) if not saved.was_left]
+    points = saved_points.saved_points(environment)
+    usable = [saved for saved in points if not saved.was_left]
     if not usable:
         return None
     # Only the newest can be the present state: a broken one may well have the versions of an older point.
     newest = next((saved for saved in usable if saved.others), usable[0])
-    if not differences(environment, newest, present, code):
-        if PointComparison(environment, newest).all_altered():
+    if not differences(environment, newest, present, facts.code):
+        if _has_changed_in_place(environment, newest, facts):
             return newest
         usable = usable[usable.index(newest) :]
-    earlier = [saved for saved in usable if differences(environment, saved, present, code)]
+    earlier = [saved for saved in usable if differences(environment, saved, present, facts.code)]
+    earlier = [saved for saved in earlier if not _has_mended_fault(saved, points, facts)]
     return min(earlier, key=lambda saved: saved.point.unused is not None, default=None)
 
 
@@ -94,7 +120,8 @@ def where_loaded(environment: Environment, parts: Sequence[str]) -> list[tuple[S
     found = []
     for saved in saved_points.saved_points(environment):
         # With no known app, a package is tried only once something has changed, so no point lists it as loaded.
-        loaded = [part for part in waiting if part in saved.point.loaded or part.startswith("package:")]
+        known = set(map(str.lower, saved.point.loaded))
+        loaded = [part for part in waiting if part.lower() in known or part.startswith("package:")]
         if saved.others and loaded:
             found.append((saved, loaded))
             waiting = [part for part in waiting if part not in loaded]

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchkeeper.model import CodeVersion, Environment, Launch, Plan
+from torchkeeper.errors import Refused
+from torchkeeper.model import Environment, Facts, Plan
 from torchkeeper.observe.probes.app_runner import Overlay
 from torchkeeper.repair.code import restoring as code_restoring
 from torchkeeper.repair.code.comparison import CodeComparison
 from torchkeeper.repair.code.restoring import CodeRestoration
 from torchkeeper.repair.prepared import Prepared
-from torchkeeper.repair.restore_points import restoring
+from torchkeeper.repair.restore_points import choosing, restoring
 from torchkeeper.repair.restore_points.comparison import Names, PointComparison
 from torchkeeper.repair.restore_points.restoring import Restoration
 from torchkeeper.repair.restore_points.saved_point import SavedPoint
@@ -56,13 +57,14 @@ class WayBack:
         return overlay._replace(mirrors=mirrors, off=self.code.switched_off)
 
 
-def of_everything(
-    environment: Environment, launch: Launch, saved: SavedPoint, summary: str, known: tuple[CodeVersion, ...] = ()
-) -> WayBack:
+def of_everything(environment: Environment, facts: Facts, saved: SavedPoint, summary: str) -> WayBack:
     comparison = PointComparison(environment, saved)
     code = None
     if saved.point.code is not None:
-        code = code_restoring.of_everything(CodeComparison(environment, launch, saved.point.code, known))
+        of_code = CodeComparison(environment, facts.launch, saved.point.code, facts.code)
+        code = code_restoring.of_everything(of_code, choosing.lost_since(saved, facts))
+        if of_code.app in of_code.obstacles:  # its packages and its nodes would then not fit it
+            raise Refused(f"Nothing was changed. {of_code.obstacles[of_code.app]}")
     names = comparison.changed | comparison.added | comparison.all_altered()
     downloads = comparison.lacking(names)
     if not (names or code):  # if nothing else differs, it is the packages that were edited in place

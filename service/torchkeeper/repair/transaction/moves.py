@@ -124,6 +124,7 @@ def _as_moves(root: roots.Root, staging: Path, paths: Iterable[str]) -> tuple[Mo
             path = posixpath.dirname(path)  # a new folder arrives whole, so that undo leaves none behind
         has_old = os.path.lexists(root.live / path)
         has_new = os.path.lexists(staging / path)
-        if (has_old or has_new) and not _is_same_init_file(root.live / path, staging / path):
+        is_shared = root.name == "env" and _is_same_init_file(root.live / path, staging / path)
+        if (has_old or has_new) and not is_shared:
             moves[path] = Move(path, has_old, has_new, root.name)
     return tuple(moves.values())

@@ -18,7 +18,7 @@ from torchkeeper.errors import BadInput, Cancelled, Overtaken, Refused
 from torchkeeper.knowledge import cudnn, fact_queries
 from torchkeeper.knowledge.tables import numbers
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Check, Cudnn, Environment, Event, Fix, Move, Plan, RestorePoint, SwapCudnn
+from torchkeeper.model import Check, Cudnn, Environment, Event, Facts, Fix, Move, Plan, RestorePoint, SwapCudnn
 from torchkeeper.repair.fixes import hook
 from torchkeeper.repair.fixes.cudnn import swappable
 from torchkeeper.repair.fixes.manual import ManualFix
@@ -30,7 +30,7 @@ from torchkeeper.workflows.change import planning
 from torchkeeper.workflows.change.applying import afterwards, has_now
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.workflows.check import saving
-from torchkeeper.workflows.check.gathering import present_code, saw_everything
+from torchkeeper.workflows.check.gathering import saw_everything
 from torchkeeper.workflows.check.pipeline import examine, examine_code, examine_settled
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.job import Job
@@ -147,13 +147,12 @@ def _refuse_if_torch_is_the_same(environment: Environment, before: Check) -> Non
         )
 
 
-def _way_back(job: Job, everything: bool, to: str | None) -> Fix:
-    environment = job.environment
+def _way_back(environment: Environment, facts: Facts, everything: bool, to: str | None) -> Fix:
     if to is not None:
         return restore.whole_point(choosing.by_id(environment, to).point)
     if not everything:
         return GO_BACK
-    saved = choosing.last_other(environment, present_code(environment, job.launch))
+    saved = choosing.last_other(environment, facts)
     if saved is None:
         raise Refused(restoring.NO_EARLIER_POINT)
     return restore.whole_point(saved.point)
@@ -166,11 +165,11 @@ def plan_restore(
     with planning.locked(job, options, is_step_back=to is None):
         if not saved_points.saved_points(job.environment):
             raise _no_point(job.environment)
-        fix = _way_back(job, everything, to)
         # The state to go back to is known to work, so torch is not run again just to compare.
         before, stored = examine(job, "quick", with_app=True), history.latest_check(job.environment.id)
         if cause := next((item for item in before.result.findings if item.rule == python_changed.RULE.name), None):
             raise Refused(f"Going back cannot help. {cause.title}. {' '.join(cause.fixes[0].steps)}")
+        fix = _way_back(job.environment, before.facts, everything, to)
         if fix is GO_BACK:
             _refuse_if_torch_is_the_same(job.environment, before)
         if stored and (stored.result.trigger, stored.result.launch) == (before.result.trigger, job.launch):

@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 from torchkeeper.diagnose import code_changes
-from torchkeeper.model import AppCheck, CodeVersion, Part, digest
+from torchkeeper.model import AppCheck, CodeVersion, digest
 from torchkeeper.observe.apps import app_parts, whole_app
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.packages.stamp import stamp
 from torchkeeper.observe.probes import app_runner
 from torchkeeper.observe.probes.app_runner import Answers, Overlay, Question
 from torchkeeper.observe.probes.runner import Request
-from torchkeeper.store.memos import APP_ANSWERS, WORKED, AppAnswers, Worked
+from torchkeeper.store.memos import APP_ANSWERS, WORKED, AppAnswers, Worked, states_of
 from torchkeeper.system import files, own_files, paths
 from torchkeeper.workflows.check.blame import Blame
 from torchkeeper.workflows.job import Job
@@ -75,26 +75,36 @@ def _run(job: Job, blame: Blame, overlay: Overlay) -> Answers:
     return app_runner.try_parts(request, question)
 
 
-def _blame(job: Job, overlay: Overlay) -> Blame:
+def worked_before(job: Job, code: Sequence[CodeVersion] = ()) -> Worked:
+    """Under the ids that the nodes have now: a manager that installs one again may change the case of its name."""
     worked = WORKED.load(job.environment.id) or Worked()
+    ids = {version.key: version.part for version in code}
+    parts = {ids.get(part.lower(), part): was for part, was in worked.parts.items()}
+    return replace(worked, parts=parts, code={ids.get(part.lower(), part): was for part, was in worked.code.items()})
+
+
+def _blame(job: Job, overlay: Overlay, code: Sequence[CodeVersion] = ()) -> Blame:
+    worked = worked_before(job, code)
     kept = {part: was for part, was in worked.parts.items() if part not in job.given_up}
     old = None if worked.old is None else (*worked.old, *job.given_up)
     return Blame(job.environment, job.launch, replace(worked, parts=kept, old=old), job.given_up, overlay)
 
 
 def _with_updates(job: Job, check: AppCheck, code: Sequence[CodeVersion]) -> AppCheck:
-    if not any(part.failure for part in check.parts):
+    if not any(part.failure or part.unmet for part in check.parts):
         return check
-    loaded_with = (WORKED.load(job.environment.id) or Worked()).code
-    present = {version.part: version for version in code}
-
-    def with_own(part: Part) -> Part:
-        known = (old for old in loaded_with.get(part.id, ()) if part.failure and old.part in present)
-        return replace(
-            part, updates=tuple(filter(None, (code_changes.update(old, present[old.part]) for old in known)))
-        )
-
-    return replace(check, parts=tuple(map(with_own, check.parts)))
+    loaded_with = worked_before(job, code).code
+    present = {version.key: version for version in code}
+    parts = []
+    for part in check.parts:
+        earlier: Sequence[CodeVersion] = ()
+        if part.failure:
+            earlier = loaded_with.get(part.id, ())
+        elif part.unmet:  # the app, which loads all the same
+            earlier = [old for old in states_of(job.environment).last_good_code or () if old.is_app]
+        updates = (code_changes.update(old, present[old.key]) for old in earlier if old.key in present)
+        parts.append(replace(part, updates=tuple(filter(None, updates))))
+    return replace(check, parts=tuple(parts))
 
 
 def _code_as_loaded(check: AppCheck, code: Sequence[CodeVersion]) -> dict[str, tuple[CodeVersion, ...]]:
@@ -112,7 +122,7 @@ def check_app(job: Job, code: Sequence[CodeVersion], may_run: bool = True, afres
     answers = None if afresh else _recalled(job, key)
     if answers is None and not may_run:
         return None
-    blame = _blame(job, Overlay())
+    blame = _blame(job, Overlay(), code)
     if answers is None:
         answers = _run(job, blame, Overlay())
         _remember(job, key, answers, began_ns)
@@ -130,7 +140,7 @@ def worked_after(
     job: Job, check: AppCheck, code: Sequence[CodeVersion], at: str, accepted: set[str], is_good: bool
 ) -> Worked:
     """What has loaded before, for the next check. `accepted` are the parts whose failure the user has dismissed."""
-    old = WORKED.load(job.environment.id) or Worked()
+    old = worked_before(job, code)
     # Those that are absent too, as a node may be switched off only while it is broken.
     parts = {part.id: "" for part in check.parts if part.worked} | old.parts
     parts = {key: was for key, was in parts.items() if key not in {*accepted, *job.given_up}}
@@ -144,12 +154,14 @@ def worked_after(
     loading = {part.id for part in check.parts if part.state == "loads"}
     broken = {key: since for key, since in broken.items() if key in parts and key not in loading}
     loaded_with = {key: was for key, was in old.code.items() if key in parts} | _code_as_loaded(check, code)
+    given_up = tuple(sorted({*old.given_up, *accepted, *job.given_up} - loading))
+    worked = replace(old, parts=parts, failing=failing, old=not_new, broken=broken, code=loaded_with, given_up=given_up)
     if old.at and not is_good:
-        return replace(old, parts=parts, failing=failing, old=not_new, broken=broken, code=loaded_with)
+        return worked
     installed = whole_app.importable(job.environment, job.launch)
     versions = {name: package.version for name, package in installed.items()}
     modules = {
         name: old.modules[name] if old.packages.get(name) == package.version else tuple(whole_app.modules_of(package))
         for name, package in installed.items()
     }
-    return Worked(parts, versions, modules, at, failing, not_new, broken, loaded_with)
+    return replace(worked, packages=versions, modules=modules, at=at)

@@ -18,7 +18,7 @@ from torchkeeper.repair.restore_points import culprits
 from torchkeeper.repair.restore_points.comparison import PointComparison
 from torchkeeper.repair.restore_points.saved_point import SavedPoint
 from torchkeeper.repair.transaction import executor
-from torchkeeper.store.memos import PROOFS, WORKED, Proofs, Worked
+from torchkeeper.store.memos import PROOFS, Proofs
 from torchkeeper.wording import lost_line
 from torchkeeper.workflows.check import app_trying
 from torchkeeper.workflows.job import Job
@@ -29,7 +29,7 @@ Commits = tuple[tuple[str, str], ...]  # as in TakeBack
 
 def _earlier_commits(job: Job, facts: Facts, failing: Sequence[Part]) -> Iterator[tuple[str, str]]:
     """The commits with which these parts last loaded. For one that was never seen to, those before the last update."""
-    loaded_with = (WORKED.load(job.environment.id) or Worked()).code
+    loaded_with = app_trying.worked_before(job, facts.code).code
     clones = {version.part: version for version in facts.code if version.commit}
     by_part = {place.part: place for place in places(job.environment, job.launch)}
     for part in failing:
@@ -38,7 +38,7 @@ def _earlier_commits(job: Job, facts: Facts, failing: Sequence[Part]) -> Iterato
         for version in related:
             commit = None
             if part.id in loaded_with:
-                commit = next((old.commit for old in loaded_with[part.id] if old.part == version.part), None)
+                commit = next((old.commit for old in loaded_with[part.id] if old.key == version.key), None)
             elif version.has_conflicts:
                 commit = version.commit
             elif part.worked or part.stops_the_app or (is_in_code and not part.is_new):
@@ -98,6 +98,8 @@ def way_back(job: Job, facts: Facts, ids: Sequence[str], saved: SavedPoint | Non
     if not (facts.code and facts.app_check):
         return Proof()
     failing = [part for part in facts.parts if part.id in ids]
+    if set(ids) <= set(app_trying.worked_before(job).given_up):  # or every later update would cost a trial
+        return Proof()
     commits: Commits = ()
     if saved is None or saved.point.code is None:
         commits = tuple(dict(_earlier_commits(job, facts, failing)).items())

@@ -29,6 +29,7 @@ def reverted_fixes(environment: Environment, findings: Sequence[Finding]) -> dic
         if not fixes:
             continue
         later = [move for change in changes[fixes[-1] + 1 :] for move in change.plan.moves]
+        later += [replace(move, path=move.renamed_to) for move in later if move.renamed_to]
         altered = journal.altered_since(environment, changes[fixes[-1]])
         is_our_doing = any(
             move.root == root and f"{path}/".startswith(f"{move.path}/") for root, path in altered for move in later
@@ -64,7 +65,7 @@ def _by_point(facts: Facts, environment: Environment, finding: Finding) -> list[
     """The finding's parts, grouped by the point to take them back to."""
     assert facts.app_check
     app = facts.app_check.app
-    if not finding.is_alarm or facts.fingerprint.owner:
+    if facts.fingerprint.owner:
         return [(None, list(finding.parts))]
     if app and REQUIREMENTS in finding.parts:
         found = [(saved, list(finding.parts)) for saved, _ in choosing.where_loaded(environment, [app.id])]
@@ -86,7 +87,7 @@ def _put_backs(job: Job, facts: Facts, findings: Sequence[Finding], may_run: boo
             obstacles += [(ids[0], why) for why in proof.obstacles]
             updates |= proof.updates
             fix = proof.fix
-            if saved and not proof.was_tried:
+            if saved and finding.is_alarm and not proof.was_tried:
                 comparison = PointComparison(environment, saved)
                 others_changed |= not all(map(in_stack, comparison.changed))
                 with contextlib.suppress(Unworkable):  # conda has taken over one of its packages

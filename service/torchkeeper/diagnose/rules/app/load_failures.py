@@ -129,7 +129,7 @@ def _evidence(check: AppCheck, parts: Sequence[Part]) -> Iterator[str]:
         for pin, paths in part.edited.items():
             yield f"Not as {pin.replace('==', ' ')} installed {'them' if len(paths) > 1 else 'it'}: {listing(paths)}."
         if part.was_updated and not part.updates:
-            yield f"{name} has been updated since it last loaded."
+            yield f"The files of {name} have changed since it last loaded."
         yield from (unmet_line(name, item) for item in part.unmet[:3] if item.requirement in part.wanted)
         yield from unused_lines(part)
     if len(parts) > _MOST_SHOWN:

@@ -5,7 +5,7 @@ from torchkeeper.diagnose.offers.missing import install_missing, is_installable
 from torchkeeper.diagnose.rules.app import load_failures
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.model import REQUIREMENTS, Facts, Finding, digest
-from torchkeeper.wording import listing
+from torchkeeper.wording import change_line, listing
 
 
 def judge(facts: Facts) -> Judgement:
@@ -22,6 +22,7 @@ def judge(facts: Facts) -> Judgement:
     names = [item.name for item in unmet]
     basis = digest(unmet)
     evidence = (
+        *(f"{change_line(update)}." for update in app.updates),
         *load_failures.change_lines(check, names),
         *(load_failures.unmet_line(app.name, item) for item in unmet[:10]),
     )

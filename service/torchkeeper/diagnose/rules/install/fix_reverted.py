@@ -27,7 +27,10 @@ def judge(facts: Facts, findings: list[Finding]) -> Finding | None:
         back.severity,
         f"A fix was undone: {back.title}",
         back.effect,
-        (f"An installer, an update or the launcher has replaced the fixed files{' again' if times > 1 else ''}.",),
+        (
+            f"An installer, an update or the launcher has replaced the fixed files{' again' if times > 1 else ''}.",
+            *back.evidence,
+        ),
         fixes,
         basis=back.basis,
         rule=NAME,
