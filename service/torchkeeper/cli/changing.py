@@ -75,7 +75,8 @@ def fix(environment: str, rule: str | None, source: Path | None, choice: int | N
         else:
             latest, count = api.fix_all_safe(talk.job, talk.carry_out, talk.options)
             if not count:
-                unfixed = f"None of these has a safe fix.\n\n{terminal.check(latest)}"
+                why = "None of these has a safe fix." if latest.alarms else "A note is fixed only by its own command."
+                unfixed = f"{why}\n\n{terminal.check(latest)}"
                 console.say(unfixed if latest.alarms or latest.has_old_failure else "Nothing to fix.")
                 return int(bool(latest.alarms))
     if latest and not talk.dry_run:

@@ -155,7 +155,7 @@ def check(result: Result, in_full: bool = False) -> str:
     """Unless `in_full` it leaves out the timings, and for a healthy install the notes and the launcher's settings."""
     environment = result.environment
     is_brief = environment is not None and not (in_full or result.alarms)
-    notes = nonempty(result.speedup) if is_brief else result.notes
+    notes = nonempty(result.speedup, *result.unchecked_rules) if is_brief else result.notes
     name = click.style(plain(environment.name if environment else "Pasted text"), bold=True)
     heading = [f"{name}: {verdict(result)}", _dim(_stack(result))]
     undecided = []
@@ -172,7 +172,6 @@ def check(result: Result, in_full: bool = False) -> str:
             plain(note)
             for note in (
                 *notes,
-                *(result.unchecked_rules if is_brief else ()),
                 *result.gaps,
                 *result.doubts,
                 *_not_run(result),

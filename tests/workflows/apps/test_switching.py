@@ -1,7 +1,5 @@
 """The `node` command."""
 
-import pytest
-
 from tests.support.environments import snapshot
 from tests.support.running import cli
 from tests.support.updates import QUANT, code, project, unpack_as_manager, write
@@ -12,7 +10,6 @@ def states(app):
     return {node["name"]: (node["version"], node["state"]) for node in cli("node", app, "--json").json["nodes"]}
 
 
-@pytest.mark.wine
 def test_a_node_is_switched_off_and_on_by_its_name_and_nothing_in_it_moves(healthy_app):
     app, nodes = healthy_app, healthy_app.folder / "custom_nodes"
     write(nodes, {"ComfyUI-Böse/__init__.py": code("import absent"), "ComfyUI-Böse/ckpts/big.bin": "a model"})

@@ -295,7 +295,7 @@ def test_the_other_apps_go_back_and_switch_by_their_settings(name, tmp_path, whe
         assert "Done: Switch tagger off" in cli("fix", app, finding.rule, "--choice", "2", "--yes", expect=0).out
         written = json.loads((app.folder / "config.json").read_bytes())
         assert written == {**settings, "disabled_extensions": ["off", "tagger"]} and not api.check(app).findings
-        cli("node", app, "on", "tagger", "--yes", expect=0)
+        assert "was undone" not in cli("node", app, "on", "tagger", "--yes", expect=0).out
         assert json.loads((app.folder / "config.json").read_bytes()) == settings
     cli("fix", app, finding.rule, "--yes", expect=0)
     assert inner.is_at(inner.first) and not api.check(app).findings and not (tmp_path / "witness").exists()

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from dulwich.repo import Repo
 
 SUBMODULE = 0o160000
-LINK = 0o120000
 OUR_LOG_MESSAGE = "torchkeeper: going back"
 _NO_COMMIT = "0" * 40
 _OF_A_REBASE = re.compile(r"^[^:]*\((pick|continue|finish)\):")

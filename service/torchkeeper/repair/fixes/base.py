@@ -72,6 +72,7 @@ class FixKind(ABC, Generic[ActionT]):
     """How one kind of fix is staged, verified and reported. Only `stage` is needed."""
 
     goes_back = False  # to a state that worked, so a loss of speed is reported and not held against it
+    is_meant_to_last = True  # so if its files change and its finding is back, the user is told that it was undone
 
     @abstractmethod
     def stage(self, action: ActionT, staging: Staging) -> Prepared:

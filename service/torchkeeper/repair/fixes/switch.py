@@ -9,10 +9,12 @@ from torchkeeper.repair.prepared import Prepared
 
 
 class Switching(FixKind[SwitchNodes]):
+    is_meant_to_last = False
+
     def stage(self, action: SwitchNodes, staging: Staging) -> Prepared:
         environment, launch = staging.transaction.environment, staging.facts.launch
         nodes = [place for place in places(environment, launch) if place.part in action.parts]
-        if [place.is_on for place in nodes] != [not action.on] * len(action.parts):
+        if len(nodes) != len(action.parts) or any(place.is_on == action.on for place in nodes):
             raise Refused(f"{environment.name} was changed by something else meanwhile. Nothing was changed.")
         moves = file_changes.stage(staging.transaction, switching.switches(environment, launch, nodes))
         return Prepared(Plan(staging.fix.summary, staging.fix.steps, moves))

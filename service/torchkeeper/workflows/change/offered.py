@@ -77,7 +77,9 @@ def _chosen(finding: Finding, choice: int | Fix | None, options: PlanOptions) ->
 
 def _expected(result: Result | None, rule: str, choice: int | Fix | None, options: PlanOptions) -> Fix | None:
     """The fix that would be chosen, going by that check."""
-    for finding in result.findings if result else ():
+    if result is None:
+        return None
+    for finding in result.findings:
         if finding.rule == rule:
             with suppress(BadInput, Refused):
                 return _chosen(finding, choice, options)

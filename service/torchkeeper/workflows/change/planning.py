@@ -88,7 +88,8 @@ def plan(intent: Intent, options: PlanOptions, error_scope: ErrorScope = nullcon
         shown = prepared.plan
         shown = replace(shown, details=(*shown.details, *intent.notes), cautions=(*shown.cautions, *intent.cautions))
         if intent.finding:
-            shown = replace(shown, rule=intent.finding.rule, basis=intent.finding.basis)
+            basis = intent.finding.basis if kind_of(fix).is_meant_to_last else ""
+            shown = replace(shown, rule=intent.finding.rule, basis=basis)
         prepared = replace(prepared, plan=shown)
         ending = opening.pop_all()
 

@@ -29,7 +29,6 @@ def reverted_fixes(environment: Environment, findings: Sequence[Finding]) -> dic
         if not fixes:
             continue
         later = [move for change in changes[fixes[-1] + 1 :] for move in change.plan.moves]
-        later += [replace(move, path=move.renamed_to) for move in later if move.renamed_to]
         altered = journal.altered_since(environment, changes[fixes[-1]])
         is_our_doing = any(
             move.root == root and f"{path}/".startswith(f"{move.path}/") for root, path in altered for move in later
