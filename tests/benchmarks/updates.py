@@ -108,14 +108,18 @@ def by_number_of_nodes(folder, count):
         files = {f"part{part}.py": code(f"# {number} {part}\n" * 500) for part in range(30)} | {"__init__.py": code("")}
         clone = Clone(app.folder / f"custom_nodes/n{number}", folder / f"{count}/remotes/{number}", files)
     with api.job(app) as job:
-        first = timed(saving.save, job, facts_of(job))
+        facts, firsts = facts_of(job), []
+        for _ in range(ROUNDS):
+            shutil.rmtree(layout.workspace(job.environment), ignore_errors=True)
+            subprocess.run(["sync"], check=True)
+            firsts.append(timed(saving.save, job, facts))
     watch_list.watch([app.venv.environment])
     api.check(app)
     clone.pull({"__init__.py": "("})
     began = time.perf_counter()
     api.check(app)
     assert api.fix_all_safe(app)[1] == 1
-    return first, time.perf_counter() - began
+    return median(firsts), time.perf_counter() - began
 
 
 def main():

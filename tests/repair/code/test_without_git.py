@@ -14,7 +14,7 @@ from tests.support.environments import snapshot
 from tests.support.running import cli
 from tests.support.updates import NEXT_VIDEO, project, unpack_as_manager, write
 from torchkeeper.errors import Refused
-from torchkeeper.observe.code import listing
+from torchkeeper.observe.code import code_files
 from torchkeeper.repair.code import store
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="making a link takes admin rights there")
@@ -85,7 +85,7 @@ def test_no_line_of_a_tracking_file_leads_outside_its_folder(studio, encoding):
 
 @given(st.text("./\\:a gitGIT~1", max_size=9))
 def test_a_safe_path_is_plain_and_below_its_folder(path):
-    if listing.is_safe(path):
+    if code_files.is_safe(path):
         assert posixpath.normpath(f"/top/{path}") == f"/top/{path}" and ".git" not in path.lower().split("/")
 
 

@@ -169,8 +169,8 @@ def test_a_node_that_is_newer_than_comfyui(comfyui):
     with (comfyui.nodes / NEWER_NODE / "__init__.py").open("a") as code:
         code.write("\nfrom comfy_extras.nodes_lt import comes_with_the_next_release\n")
     finding = comfyui.agreed_check().finding("node-broken")
-    assert finding["title"] == f"The node {NEWER_NODE} no longer loads: it was made for another version of ComfyUI"
-    assert finding["fixes"][0]["summary"] == f"Update ComfyUI and {NEWER_NODE} together"
+    assert finding["title"] == f"The node {NEWER_NODE} no longer loads: its update needs another version of ComfyUI"
+    assert finding["fixes"][0]["summary"] == f"Go back to the earlier {NEWER_NODE}"
     (result,) = api.explain(comfyui.log)
     assert any(NEWER_NODE in " ".join((note.title, *note.evidence)) for note in result.findings) and not result.alarms
 

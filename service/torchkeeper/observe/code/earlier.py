@@ -1,7 +1,7 @@
 """Earlier code that git still has, for where there is no restore point."""
 
 from torchkeeper.model import CodeVersion, Environment, SavedCode, SavedFolder
-from torchkeeper.observe.code import git, listing, versions
+from torchkeeper.observe.code import code_files, git, versions
 from torchkeeper.observe.code.places import Place
 from torchkeeper.system import files
 
@@ -22,7 +22,7 @@ def at_commit(environment: Environment, place: Place, commit: str) -> SavedCode:
         version = CodeVersion(place.part, "git", stated, commit, made_at=repository.made_at(commit))
         folders = [SavedFolder("", commit, repository.branch_to_return_to(commit))]
         index = repository.index()
-    for path in listing.submodules(place.path, index):
+    for path in code_files.submodules(place.path, index):
         if path in tree and tree[path].mode == git.SUBMODULE:
             folders.append(SavedFolder(path, tree[path].blob))
     return SavedCode(version, str(place.path), tuple(folders))

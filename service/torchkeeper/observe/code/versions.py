@@ -10,7 +10,7 @@ from pathlib import Path
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.tables import tomllib
 from torchkeeper.model import CodeKind, CodeVersion, Environment, Launch, digest
-from torchkeeper.observe.code import git, listing
+from torchkeeper.observe.code import code_files, git
 from torchkeeper.observe.code.places import Place, places
 from torchkeeper.system import files
 from torchkeeper.wording import one_line
@@ -36,14 +36,14 @@ def _signs(place: Place, kind: CodeKind) -> list[str]:
     """The files that an update changes."""
     if kind == "git":
         return [*_OF_GIT, _PROJECT]
-    return [listing.TRACKING, _PROJECT] if kind == "registry" else listing.without_git(place)
+    return [code_files.TRACKING, _PROJECT] if kind == "registry" else code_files.without_git(place)
 
 
 def _with_commit(version: CodeVersion, folder: Path) -> CodeVersion:
     with git.opened(folder) as repository:
         head, index = repository.head(), repository.index()
     inner = []
-    for path in listing.submodules(folder, index):
+    for path in code_files.submodules(folder, index):
         with git.opened(folder / path) as repository:
             inner.append((path, repository.head().commit))
     content = digest(inner) if inner else ""
@@ -60,7 +60,7 @@ def _read(environment: Environment, place: Place, kind: CodeKind, signs: list[st
             return _with_commit(version, place.path)
         return version
     if kind == "registry":  # not by its files, since an edit is no update
-        tracking = place.path / listing.TRACKING
+        tracking = place.path / code_files.TRACKING
         return replace(version, content=digest(stated or files.signature(tracking), files.checksum(tracking)))
     if kind == "file":
         return replace(version, content=digest(files.checksum(place.path)))
@@ -68,7 +68,7 @@ def _read(environment: Environment, place: Place, kind: CodeKind, signs: list[st
 
 
 def version_of(environment: Environment, place: Place, known: CodeVersion | None = None) -> CodeVersion:
-    kind = listing.kind_of(place)
+    kind = code_files.kind_of(place)
     signs = _signs(place, kind)
     folder = str(place.folder)
     stamp = digest(kind, [(path, files.signature(f"{folder}/{path}")) for path in signs])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.model import SavedCode, SavedFolder
-from torchkeeper.observe.code import git, listing
+from torchkeeper.observe.code import code_files, git
 from torchkeeper.observe.code.git import Entry, Repository
 from torchkeeper.observe.code.places import Place
 from torchkeeper.repair.code import file_changes, git_state, reversal
@@ -12,8 +12,7 @@ from torchkeeper.repair.code.file_changes import File, FileChanges
 from torchkeeper.repair.code.reversal import Reversal
 from torchkeeper.repair.code.store import Store
 from torchkeeper.system import files
-from torchkeeper.wording import listing as in_words
-from torchkeeper.wording import one_line
+from torchkeeper.wording import listing, one_line
 
 _LFS_POINTER = b"version https://git-lfs."
 
@@ -71,7 +70,7 @@ class _Clone:
         if self._repository.content(entry.blob).startswith(_LFS_POINTER):
             return saved
         # It was edited then. A patch may be what made it work; the settings of that day never go back.
-        if listing.is_source(path) and not reversal.is_below(path, self._place.not_code):
+        if code_files.is_source(path) and not reversal.is_below(path, self._place.not_code):
             self.earlier_edits.add(path)
             return saved
         return self._from_git(path, entry)
@@ -100,7 +99,7 @@ def _add(
     found.code.append(changes)
     if edits := sorted(one_line(path, 80) for path in clone.earlier_edits & changes.arriving.keys()):
         found.cautions.append(
-            f"Files of {name} come back as you had edited them, which can stop a git pull: {in_words(edits)}"
+            f"Files of {name} come back as you had edited them, which can stop a git pull: {listing(edits)}"
         )
     if clone.index_changes or head.commit != saved.commit:
         found.git.append(git_state.going_back(repository, file_changes.home_of(place), saved, clone.index_changes))
@@ -116,7 +115,7 @@ def reversal_of(copies: Store, place: Place, earlier: SavedCode, with_edits: boo
     found = Reversal()
     for saved in earlier.folders:
         folder = place.path / saved.below
-        if saved.below and (not git.is_clone(folder) or listing.behind_links(place.path, [f"{saved.below}/.git"])):
+        if saved.below and (not git.is_clone(folder) or code_files.behind_links(place.path, [f"{saved.below}/.git"])):
             raise Unworkable(f"its submodule {one_line(saved.below, 80)} is no longer there")
         with git.opened(folder) as repository:
             _add(found, copies, repository, place, saved, with_edits)

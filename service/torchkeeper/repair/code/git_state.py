@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.model import SavedFolder
-from torchkeeper.observe.code import git, listing
+from torchkeeper.observe.code import code_files, git
 from torchkeeper.observe.code.git import Entry, Repository
 from torchkeeper.repair.code import file_changes
 from torchkeeper.repair.code.file_changes import File, FileChanges
@@ -38,7 +38,7 @@ def refuse_if_unsafe(repository: Repository, top: Path, saved: SavedFolder) -> N
         raise Unworkable("its repository uses SHA-256, which torchkeeper does not write")
     if not (saved.commit and repository.has_commit(saved.commit)):
         raise Unworkable("its git repository does not have the earlier commit, as after a fresh clone")
-    if saved.branch and not (saved.branch.startswith("refs/") and listing.is_safe(saved.branch)):
+    if saved.branch and not (saved.branch.startswith("refs/") and code_files.is_safe(saved.branch)):
         raise Unworkable("its branch has a name that cannot be a file's")
 
 

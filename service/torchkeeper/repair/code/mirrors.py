@@ -4,7 +4,7 @@ import os
 import posixpath
 from pathlib import Path
 
-from torchkeeper.observe.code import listing
+from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.places import Place
 from torchkeeper.observe.probes.app_runner import Mirror
 from torchkeeper.repair.code import file_changes
@@ -23,7 +23,7 @@ def mirror_of(place: Place, reversal: Reversal, scratch: Path) -> Mirror:
         arriving |= {posixpath.normpath(f"{below}/{path}"): file for path, file in changes.arriving.items()}
         leaving |= {posixpath.normpath(f"{below}/{path}") for path in changes.leaving}
     content = {path: File(file.content) for path, file in arriving.items()}
-    for path in [place.path.name] if place.is_file else listing.source_files(top, place.not_code, with_models=True):
+    for path in [place.path.name] if place.is_file else code_files.source_files(top, place.not_code, with_models=True):
         if path not in content and leaving.isdisjoint(with_parents([path])):
             # Only Python and requirements are read. That the rest is there may matter all the same.
             is_read = path.endswith((".py", ".txt"))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchkeeper.errors import Unworkable
-from torchkeeper.observe.code import listing
+from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.places import Place
 from torchkeeper.observe.packages.distributions import is_bytecode
 from torchkeeper.repair.code import file_changes, store
@@ -47,7 +47,7 @@ def differing(folder: Path, manifest: Manifest, paths: Collection[str]) -> set[s
 
 
 def edited_source(folder: Path, manifest: Manifest) -> set[str]:
-    return differing(folder, manifest, list(filter(listing.is_source, manifest)))
+    return differing(folder, manifest, list(filter(code_files.is_source, manifest)))
 
 
 def is_below(path: str, places: Collection[str]) -> bool:
@@ -57,9 +57,9 @@ def is_below(path: str, places: Collection[str]) -> bool:
 def within_reach(folder: Path, paths: set[str]) -> set[str]:
     """Less the sample files in a folder that the user has replaced with a link."""
     for path in paths:
-        if not listing.is_safe(path):
+        if not code_files.is_safe(path):
             raise Unworkable(f"it lists a file that would lie outside its folder, {one_line(path, 80)}")
-    linked = listing.behind_links(folder, paths)
+    linked = code_files.behind_links(folder, paths)
     if code := sorted(path for path in linked if path.endswith(".py")):
         raise Unworkable(f"{one_line(code[0], 80)} lies behind a link, in a folder that is not ours to change")
     if len(set(map(os.path.normcase, paths))) < len(paths):

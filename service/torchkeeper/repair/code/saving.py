@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.model import CodeVersion, Environment, Launch, SavedCode, SavedFolder
-from torchkeeper.observe.code import database, git, listing, versions
+from torchkeeper.observe.code import code_files, database, git, versions
 from torchkeeper.observe.code.places import Place, places
 from torchkeeper.repair.code import file_changes, store
 from torchkeeper.repair.code.store import Manifest, SavedFile, Seen, Store
@@ -23,12 +23,12 @@ _COARSEST_CLOCK_NS = 2 * 10**9  # a file that is newer may be written again, and
 
 def _manifest(copies: Store, folder: Path, listed: Iterable[str], keeps_times: bool = False) -> Manifest:
     """Reads only the files that have changed since the last time."""
-    safe = set(filter(listing.is_safe, listed))
+    safe = set(filter(code_files.is_safe, listed))
     before, settled_ns = copies.seen(folder), time.time_ns() - _COARSEST_CLOCK_NS
     top = files.extended(folder)
     seen: Seen = {}
     manifest = {}
-    for path in sorted(safe - listing.behind_links(folder, safe)):
+    for path in sorted(safe - code_files.behind_links(folder, safe)):
         file = os.path.join(top, os.path.normpath(path))
         try:
             status = os.lstat(file)
@@ -55,7 +55,7 @@ def _clones(copies: Store, top: Path) -> Iterator[SavedFolder]:
         with git.opened(top / below) as repository:
             head, index = repository.head(), repository.index()
         if not below:
-            pending += listing.submodules(top, index)
+            pending += code_files.submodules(top, index)
         yield SavedFolder(below, head.commit, head.branch, copies.put_manifest(_manifest(copies, top / below, index)))
 
 
@@ -67,7 +67,7 @@ def _folders(copies: Store, place: Place, version: CodeVersion) -> tuple[SavedFo
         found = file_changes.read(place.path)
         manifest = {place.path.name: SavedFile(copies.put(found.content), found.mode)} if found else {}
     else:
-        manifest = _manifest(copies, place.path, listing.without_git(place), keeps_times=version.kind == "registry")
+        manifest = _manifest(copies, place.path, code_files.without_git(place), keeps_times=version.kind == "registry")
     return (SavedFolder(manifest=copies.put_manifest(manifest)),)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.model import SavedCode
-from torchkeeper.observe.code import listing
+from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.places import Place
 from torchkeeper.repair.code import reversal
 from torchkeeper.repair.code.file_changes import File
@@ -38,7 +38,7 @@ def saved_files(copies: Store, manifest: Manifest, paths: Iterable[str]) -> dict
         if manifest[path].content is None:
             continue
         file = reversal.saved_file(copies, manifest[path])
-        if file is None or not listing.is_safe(path):
+        if file is None or not code_files.is_safe(path):
             raise Unworkable(_DAMAGED)
         found[path] = file
     return found
@@ -49,8 +49,8 @@ def _as_unpacked(folder: Path) -> set[str] | None:
 
     None where their times do not tell, as when a tool has kept those of the archive.
     """
-    times = {path: found[1] for path in listing.tracked(folder) if (found := files.signature(folder / path))}
-    end = times.get(listing.TRACKING, 0)
+    times = {path: found[1] for path in code_files.tracked(folder) if (found := files.signature(folder / path))}
+    end = times.get(code_files.TRACKING, 0)
     latest = end - _LONGEST_UNPACKING_NS
     if 2 * sum(written < latest for written in times.values()) >= len(times):
         return None
@@ -65,23 +65,23 @@ def _as_unpacked(folder: Path) -> set[str] | None:
 def reversal_of(copies: Store, place: Place, earlier: SavedCode, only_edits: bool) -> Reversal:
     top = files.extended(place.folder)
     manifest = whole_manifest(copies, earlier)
-    is_from_registry = listing.kind_of(place) == "registry"
+    is_from_registry = code_files.kind_of(place) == "registry"
     of_the_update = _as_unpacked(top) if is_from_registry else None
     if only_edits:
         differing, added = reversal.edited_source(top, manifest), set()
     else:
         differing, added = (
             reversal.differing(top, manifest, manifest),
-            set(listing.without_git(place)) - manifest.keys(),
+            set(code_files.without_git(place)) - manifest.keys(),
         )
         if earlier.version.kind == "folder":  # its other files were there too, and are not held
-            added = {path for path in added if listing.is_source(path) or path == listing.TRACKING}
+            added = {path for path in added if code_files.is_source(path) or path == code_files.TRACKING}
         if earlier.version.kind == "registry":  # for their times, by which the next edit is told
             differing |= manifest.keys() & (of_the_update or set())
 
     def is_the_users_data(path: str) -> bool:
         """Such as an edited wildcard. Whether the update touched it cannot be told, so it stays."""
-        if listing.is_source(path) or not os.path.lexists(top / path):
+        if code_files.is_source(path) or not os.path.lexists(top / path):
             return False
         return not is_from_registry or (of_the_update is not None and path not in of_the_update)
 
