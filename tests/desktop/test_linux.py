@@ -59,6 +59,9 @@ def test_choosing_among_the_installs_answers_the_notification(desktop, home, whe
         Venv(home / name / "venv").install(wheels.torch(wheel_folder))
     start_first_run(desktop)
     desktop.wait_for_text("Found 2 PyTorch installs")
+    # Each first check adds a row to its submenu, and GTK scrolls an open menu that grows, so the click would miss.
+    wait_until(lambda: all(entry.checked_at for entry in client.view().found), "the first checks")
+    wait_until(lambda: not client.view().activity, "an idle service")
     desktop.choose("Choose", "ComfyUI", "Watch")
     desktop.wait_until_gone("Found 2 PyTorch installs")
     assert [entry.name for entry in client.view().found] == ["forge"]

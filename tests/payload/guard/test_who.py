@@ -58,7 +58,8 @@ def test_each_kind_of_caller_is_named(guarded, name):
     installer.run(venv.python, installer.script(app / "launch.py", *installer.install_command("flexible")))
     installer.install("--no-deps", "misfit")
     venv.install(next(installer.offer.glob("needy*")))
-    found = {change.name: change.by for change in api.check(venv, "quick").changes}
+    changes = api.check(venv, "quick").changes
+    found = {change.name: change.by for change in changes if change.kind == "package"}
     expected = {"easy": "by the extension tagger", "flexible": "by A1111's launcher", "misfit": f"with {name}"}
     assert found == {**expected, "needy": None}
     unasked = ["-y"] if name == "pip" else []
