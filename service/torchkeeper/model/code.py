@@ -8,18 +8,10 @@ CodeKind = Literal["git", "registry", "folder", "file"]
 
 
 @dataclass(frozen=True)
-class CodeVersion:
-    """Which code the app or a node has."""
+class OfPart:
+    """Something about the app or about one node."""
 
     part: str  # its id
-    kind: CodeKind
-    version: str | None = None  # as the code states it
-    commit: str | None = None  # None also for a repository that cannot be read
-    content: str = ""  # a hash that an update changes; for a clone, of its submodules' commits
-    has_conflicts: bool = False  # a merge has stopped half way
-    is_on: bool = True
-    made_at: int = field(default=0, compare=False)  # the commit's time, in seconds
-    stamp: str = field(default="", compare=False)  # the rest need not be read again while this stays
 
     @property
     def name(self) -> str:
@@ -28,6 +20,20 @@ class CodeVersion:
     @property
     def is_app(self) -> bool:
         return self.part.startswith("app:")
+
+
+@dataclass(frozen=True)
+class CodeVersion(OfPart):
+    """Which code the app or a node has."""
+
+    kind: CodeKind
+    version: str | None = None  # as the code states it
+    commit: str | None = None  # None also for a repository that cannot be read
+    content: str = ""  # a hash that an update changes; for a clone, of its submodules' commits
+    has_conflicts: bool = False  # a merge has stopped half way
+    is_on: bool = True
+    made_at: int = field(default=0, compare=False)  # the commit's time, in seconds
+    stamp: str = field(default="", compare=False)  # the rest need not be read again while this stays
 
     @property
     def key(self) -> str:

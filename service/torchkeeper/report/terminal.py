@@ -168,15 +168,7 @@ def check(result: Result, in_full: bool = False) -> str:
         _app_and_speed(result),
         *(_finding(finding, environment) for finding in result.listed),
         _speed(result, in_full or environment is None),
-        (
-            plain(note)
-            for note in (
-                *notes,
-                *result.gaps,
-                *result.doubts,
-                *_not_run(result),
-            )
-        ),
+        (plain(note) for note in (*notes, *result.gaps, *result.doubts, *_not_run(result))),
         () if is_brief else _settings(result),
         undecided,
     )

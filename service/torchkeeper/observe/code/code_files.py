@@ -54,11 +54,15 @@ def tracked(folder: Path) -> list[str]:
     return [*dict.fromkeys(line for line in lines if is_safe(line) and line != TRACKING), TRACKING]
 
 
+def is_checked_out(folder: Path, submodule: str) -> bool:
+    return git.is_clone(folder / submodule) and not behind_links(folder, [f"{submodule}/.git"])
+
+
 def submodules(folder: Path, index: Mapping[str, git.Entry | None]) -> Iterator[str]:
     """Those of a clone that are checked out, and theirs in turn."""
     listed = [path for path, entry in index.items() if entry and entry.mode == git.SUBMODULE and is_safe(path)]
     for path in listed:
-        if git.is_clone(folder / path) and not behind_links(folder, [f"{path}/.git"]):
+        if is_checked_out(folder, path):
             yield path
             with git.opened(folder / path) as repository:
                 inner = repository.index()

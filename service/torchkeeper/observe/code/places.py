@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.apps.profile import Code, Nodes
-from torchkeeper.model import Environment, Launch
+from torchkeeper.model import Environment, Launch, OfPart
 from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.apps.app_folders import AppFolders
 from torchkeeper.observe.apps.app_parts import OFF_ENDING
@@ -15,20 +15,11 @@ from torchkeeper.system import files
 
 
 @dataclass(frozen=True)
-class Place:
-    part: str  # its id
+class Place(OfPart):
     path: Path  # a folder, or the one file of a node
     path_when_on: Path
     is_on: bool = True
     not_code: tuple[str, ...] = ()  # as in the app's profile
-
-    @property
-    def name(self) -> str:
-        return self.part.partition(":")[2]
-
-    @property
-    def is_app(self) -> bool:
-        return self.part.startswith("app:")
 
     @property
     def is_file(self) -> bool:
@@ -53,11 +44,12 @@ def copy_number(path: Path) -> int:
 
 def _in_folder(folder: Path, code: Code, switched_off: set[str]) -> Iterator[tuple[Path, Path, bool]]:
     """Each entry, its path when it is on, and whether it is. Of several copies, the one last switched off is first."""
+    entries = _entries(folder)
     if code.settings:
-        yield from ((path, path, path.name not in switched_off) for path in _entries(folder))
+        yield from ((path, path, path.name not in switched_off) for path in entries)
         return
-    off = [path for path in _entries(folder) if path.name.endswith(OFF_ENDING)]
-    yield from ((path, path, True) for path in _entries(folder) if not path.name.endswith(OFF_ENDING))
+    off = [path for path in entries if path.name.endswith(OFF_ENDING)]
+    yield from ((path, path, True) for path in entries if not path.name.endswith(OFF_ENDING))
     # ComfyUI-Manager keeps them in a folder of that name, as NAME@VERSION.
     for path in (*sorted(off, key=copy_number, reverse=True), *_entries(folder / OFF_ENDING)):
         yield path, folder / (path.name.removesuffix(OFF_ENDING).partition("@")[0] or path.name), False

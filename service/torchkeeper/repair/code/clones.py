@@ -115,7 +115,7 @@ def reversal_of(copies: Store, place: Place, earlier: SavedCode, with_edits: boo
     found = Reversal()
     for saved in earlier.folders:
         folder = place.path / saved.below
-        if saved.below and (not git.is_clone(folder) or code_files.behind_links(place.path, [f"{saved.below}/.git"])):
+        if saved.below and not code_files.is_checked_out(place.path, saved.below):
             raise Unworkable(f"its submodule {one_line(saved.below, 80)} is no longer there")
         with git.opened(folder) as repository:
             _add(found, copies, repository, place, saved, with_edits)

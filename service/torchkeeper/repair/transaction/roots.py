@@ -188,13 +188,11 @@ def _refuse_if_not_the_apps(environment: Environment, root: Root, path: str, goe
     """The environment usually lies inside the app's folder, and so do our workspaces."""
     named_place = root.live / path
     protected = (files.real(environment.prefix), files.real(environment.site_packages))
-    for place in (
-        files.real(named_place.parent) / named_place.name,
-        files.real(named_place),
-    ):  # a link, and where it leads
+    itself = files.real(named_place.parent) / named_place.name
+    for place in (itself, files.real(named_place)):  # a link, and where it leads
         if any(place.is_relative_to(folder) or folder.is_relative_to(place) for folder in protected):
             raise Refused(f"{files.ordinary(named_place)} belongs to the Python environment, or holds it.")
-    from_root = (files.real(named_place.parent) / named_place.name).relative_to(files.real(root.live))
+    from_root = itself.relative_to(files.real(root.live))
     if WORKSPACE in map(str.lower, from_root.parts) or (goes_to_backup and _holds_workspace(named_place)):
         raise Refused(f"{files.ordinary(named_place)} belongs to torchkeeper's own folder, or holds one.")
 

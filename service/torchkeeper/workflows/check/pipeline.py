@@ -29,9 +29,8 @@ def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
     context = OfferContext()
-    if any(
-        item.is_alarm or item.parts for item in judged.findings
-    ):  # looking through points and backups takes a moment
+    # Looking through points and backups takes a moment.
+    if any(item.is_alarm or item.parts for item in judged.findings):
         facts = replace(facts, reverted=reverted_fixes(job.environment, judged.findings))
         context = ways_back(job, facts, judged.findings, may_run)
     if context.updates and facts.app_check:  # a trial has shown which of the updates did it
