@@ -130,10 +130,10 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(answers[path]() if path in answers else {job_id: HISTORY[job_id]})
 
     def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))  # left unread, it resets the line
         if self.path == "/restart":  # as ComfyUI-Manager does it
             self.answer({})
             os.execv(sys.executable, [sys.executable, *sys.argv])
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         job_id = str(uuid.uuid4())
         say("got prompt")
         for key, node in asked["prompt"].items():
