@@ -1,5 +1,6 @@
 """Nodes and packages that do more than import, and the things that users do to them by hand."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -111,4 +112,26 @@ def test_an_output_with_an_inputs_id_fails_only_in_a_comfyui_that_forbids_it(sma
         small_app.node(name, SCHEMA.format(output))
     for rule, failing in (("Ids must be unique between inputs and outputs", ("Same",)), ("Ids are free", ())):
         small_app.write("comfy_api/latest/_io.py", f"Schema = Input = Output = dict  # {rule}")
+        assert api.check_beside_app(small_app).app.failing == failing
+
+
+def test_a_schema_fails_with_a_word_that_this_comfyui_does_not_know(small_app):
+    def returning(schema, imports="from comfy_api.latest import io"):
+        return re.sub(r"io\.Schema\(.*", schema, SCHEMA).replace("from comfy_api.latest import _io as io", imports)
+
+    nodes = {
+        "Known": returning('io.Schema(inputs=[io.Input("a", tooltip=dict(any_word=1))])'),
+        "Keyword": returning('io.Schema(search_aliases=["fdg"])'),
+        "Inner": returning('io.Schema(inputs=[io.Input("a", advanced=True)])'),
+        "Type": returning('io.Schema(inputs=[io.DynamicCombo.Input("a")])'),
+        "Careful": returning('io.Schema(inputs=[io.Curve.Input("a")] if hasattr(io, "Curve") else [])'),
+        "Own": returning("io.Schema(search_aliases=[])", "import types\nio = types.SimpleNamespace(Schema=dict)"),
+    }
+    for name, text in nodes.items():
+        small_app.node(name, text)
+    small_app.write("comfy_api/latest/__init__.py", "from . import _io as io")
+    old = 'class Schema:\n    """For advanced use."""\n    inputs: list\nclass Input:\n    tooltip: str\n'
+    new = old + "    advanced = search_aliases = None\nclass DynamicCombo: ..."
+    for definitions, failing in ((old, ("Inner", "Keyword", "Type")), (new, ())):
+        small_app.write("comfy_api/latest/_io.py", definitions)
         assert api.check_beside_app(small_app).app.failing == failing

@@ -256,6 +256,7 @@ APP = App(
                 kept_by=_WHITELIST,
                 replaced=tuple((option, "comfyui-manager") for option in _WITH_MANAGER),
                 searches=((Trait("nodes.py", r"""(?m)^[^#\n]*sys\.path\.insert\(.*["']comfy["']"""), "comfy"),),
+                schemas="comfy_api/latest/_io.py",
                 needs_distinct_ids=Trait("comfy_api/latest/_io.py", "must be unique between inputs and outputs"),
                 must_define=(
                     Trait("nodes.py", "due to the lack of NODE_CLASS_MAPPINGS"),

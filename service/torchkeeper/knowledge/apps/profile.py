@@ -47,6 +47,7 @@ class Nodes:
     searches: tuple[tuple[Trait, str], ...] = ()  # a folder of the app's that is on their path, with that trait
     # The app calls a node's comfy_entrypoint, and with this trait rejects a node that has none of these names.
     must_define: tuple[Trait, tuple[str, ...]] | None = None
+    schemas: str | None = None  # the file that defines what a node may say in its define_schema
     needs_distinct_ids: Trait | None = None  # with it the app rejects a node with an output that has an input's id
 
 

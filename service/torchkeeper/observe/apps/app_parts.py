@@ -33,6 +33,7 @@ class Source(NamedTuple):
     is_queued: bool = False  # its packages are to be installed at the next start
     has_entry_point: bool = False  # the app calls the one that it may define
     must_define: tuple[str, ...] = ()  # one of these names
+    schemas: Path | None = None  # the app's file that defines them
     needs_distinct_ids: bool = False
 
     @property
@@ -127,6 +128,7 @@ def _nodes(
         shared_paths = tuple(root / folder for trait, folder in group.searches if _has(trait, root))
         must_define = group.must_define[1] if group.must_define and _has(group.must_define[0], root) else ()
         needs_distinct_ids = bool(group.needs_distinct_ids and _has(group.needs_distinct_ids, root))
+        schemas = root / group.schemas if group.schemas else None
         holders = [root / group.folder] if group.is_built_in else folders.of_nodes[group]
         places = (sorted(Path(entry.path) for entry in files.entries(folder)) for folder in holders)
         for place in itertools.chain(*places):
@@ -143,7 +145,7 @@ def _nodes(
             if mirror := mirrors.get(f"{node.kind}:{name}"):
                 node = _node_at(mirror, group, shared_paths) or node
             node = node._replace(name=name, has_entry_point=bool(group.must_define))
-            yield node._replace(must_define=must_define, needs_distinct_ids=needs_distinct_ids)
+            yield node._replace(must_define=must_define, schemas=schemas, needs_distinct_ids=needs_distinct_ids)
 
 
 def requirements_name(code: Code, root: Path, environment: Environment) -> str:

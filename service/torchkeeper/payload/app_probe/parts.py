@@ -38,7 +38,7 @@ def _read_helper(reader: Reader, file: str) -> None:
         importer.part.skipped.clear()
 
 
-def _enter(reader: Reader, module: Module, needs_distinct_ids: bool) -> None:
+def _enter(reader: Reader, module: Module, asked: dict[str, Any]) -> None:
     """Goes on as ComfyUI does with a node that has loaded: it takes its table of classes, or calls its entry point."""
 
     def call(function: Any) -> Any:
@@ -58,8 +58,8 @@ def _enter(reader: Reader, module: Module, needs_distinct_ids: bool) -> None:
             continue
         with contextlib.nullcontext() if listed.is_sure else reader.importer.doubts.maybe():
             call(member_of(node, "define_schema"))
-            if needs_distinct_ids:
-                schemas.require_distinct_ids(member_of(node, "define_schema"))
+            if asked["schemas"]:
+                schemas.require_fit(member_of(node, "define_schema"), asked["schemas"], asked["needs_distinct_ids"])
 
 
 def _require_names(importer: Importer, module: Module, names: list[str]) -> None:
@@ -98,7 +98,7 @@ def _load(reader: Reader, asked: dict[str, Any]) -> None:
         if asked["has_entry_point"] and isinstance(module, Module):
             importer.doubts.where = file
             _require_names(importer, module, asked["must_define"])
-            _enter(reader, module, asked["needs_distinct_ids"])
+            _enter(reader, module, asked)
     for file, words, name in asked["late_imports"]:
         importer.files.append(file)
         if words.encode() in modules.read(file):  # older versions of the app do without it

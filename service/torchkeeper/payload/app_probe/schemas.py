@@ -1,13 +1,25 @@
-"""The one rule of an older ComfyUI for a node's schema that newer nodes often break."""
+"""What ComfyUI asks of a node's schema, as far as a newer node often breaks it on an older ComfyUI."""
 
 from __future__ import annotations
 
 import ast
-from typing import Any
+import functools
+import re
+from typing import Any, Iterator
 
-from . import outlines
+from . import modules, outlines
 from .packages import Stop
 from .values import Method
+
+_PROSE = re.compile(r"""(?s)(\"{3}|\'{3}).*?\1|#[^\n]*""")
+
+
+@functools.lru_cache(maxsize=1)
+def _words_in(file: str) -> frozenset[str]:
+    """Those of the code that defines the schemas. Empty if some of that is elsewhere."""
+    code = _PROSE.sub("", modules.read(file).decode(errors="replace"))
+    is_whole = "class Schema" in code and "class Input" in code and "import *" not in code
+    return frozenset(re.findall(r"\w+", code) if is_whole else ())
 
 
 def _ids(listed: Any) -> set[str]:
@@ -20,18 +32,53 @@ def _ids(listed: Any) -> set[str]:
     return found
 
 
-def require_distinct_ids(define_schema: Any) -> None:
-    """No output may have the id of an input."""
+def _dotted(node: ast.expr) -> list[str]:
+    if isinstance(node, ast.Attribute):
+        return [*_dotted(node.value), node.attr]
+    return [getattr(node, "id", "")]
+
+
+def _calls(node: ast.expr) -> Iterator[ast.Call]:
+    """Those that are sure to be made."""
+    if isinstance(node, ast.Call):
+        yield node
+        for each in node.keywords:
+            yield from _calls(each.value)
+    for item in getattr(node, "elts", ()):
+        yield from _calls(item)
+
+
+def _unknown_word(schema: ast.Call, file: str, known: frozenset[str]) -> tuple[Exception, int] | None:
+    """A type or a keyword that this version of the app has never heard of."""
+    root = _dotted(schema.func)[0]
+    is_the_apps = re.search(rf"(?m)^from comfy_api\.latest import .*\b{root}\b".encode(), modules.read(file))
+    for call in _calls(schema) if known and root and is_the_apps else ():
+        name = _dotted(call.func)
+        if name[0] == root and name[1:]:
+            if name[1] not in known:
+                return AttributeError(f"{root} has no {name[1]!r}"), call.lineno
+            for each in call.keywords:
+                if each.arg and each.arg not in known:
+                    return TypeError(f"{'.'.join(name)} does not take the argument {each.arg!r}"), call.lineno
+    return None
+
+
+def require_fit(define_schema: Any, definitions: str, needs_distinct_ids: bool) -> None:
+    """`definitions` is the app's file that defines the schemas."""
     if not isinstance(define_schema, Method):
         return
     function = define_schema.function
     file = str(function.scope.module.file)
-    last = outlines.definition(file, *function.lines).body[-1]
-    if not (isinstance(last, ast.Return) and isinstance(last.value, ast.Call)):
+    *first, last = outlines.definition(file, *function.lines).body
+    has_other_end = any(isinstance(node, ast.Return) for statement in first for node in ast.walk(statement))
+    if has_other_end or not (isinstance(last, ast.Return) and isinstance(last.value, ast.Call)):
         return
+    fault = _unknown_word(last.value, file, _words_in(definitions))
     named = {each.arg: each.value for each in last.value.keywords}
     shared = _ids(named.get("inputs")) & _ids(named.get("outputs"))
-    if shared:
-        stop = Stop.like("app-name", ValueError(f"{min(shared)!r} is the id of both an input and an output"))
-        stop.where = f"{file}, line {last.lineno}"
+    if needs_distinct_ids and shared and not fault:
+        fault = ValueError(f"{min(shared)!r} is the id of both an input and an output"), last.lineno
+    if fault:
+        stop = Stop.like("app-name", fault[0])
+        stop.where = f"{file}, line {fault[1]}"
         raise stop
