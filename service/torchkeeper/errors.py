@@ -27,6 +27,16 @@ class Unworkable(Refused):
     """The fix itself does not work here, so trying it again would end the same way."""
 
 
+class HeldBack(Unworkable):
+    """There are updates, and none of them can be made."""
+
+    in_the_way: tuple[str, ...] = ()  # the names of nodes that would break
+
+
+class UpToDate(Unworkable):
+    """No remote has newer code."""
+
+
 class Cancelled(Refused):
     def __init__(self) -> None:
         super().__init__("Cancelled. Nothing was changed.")

@@ -40,6 +40,7 @@ def test_every_command_works_in_a_new_python(make_venv, wheel_folder, index, ser
     assert "is off" in run("guard", venv)
     assert run("jobs", venv, "--json").count('"jobs": []') == 1
     assert "has no nodes" in run("node", venv)
+    assert "has no app whose code" in run("update", venv, expect=2)
     assert "the newest that fits" in run("upgrade", venv, "--dry-run")
     assert "cuDNN 8.5.0" in run("history", venv)
     assert "cuDNN 8.9.5" in run("report", venv)

@@ -42,7 +42,9 @@ def hide_processes(monkeypatch):
 def apply(facts, fix, source):
     job = Job(facts.environment, facts.launch, Settings(), Progress())
     with executor.transaction(job.environment) as transaction:
-        transaction.apply(planning.prepare(job, fix, facts, transaction, PlanOptions(source)).plan)
+        prepared = planning.prepare(job, fix, facts, transaction, PlanOptions(source))
+        prepared.before_swap()
+        transaction.apply(prepared.plan)
         transaction.commit()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchkeeper import wording
 from torchkeeper.protocol import requests
-from torchkeeper.protocol.changes import SwitchNode, UndoChange
+from torchkeeper.protocol.changes import SwitchNode, UndoChange, Update
 from torchkeeper.protocol.messages import Activity, Entry, NodeSwitch, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, GoBack, ShowReport, StartAtLogin, UpdateTorch
@@ -216,6 +216,8 @@ def _commands(entry: Entry) -> list[Item]:
     if entry.nodes:
         switches = [_node_row(entry, node) for node in entry.nodes]
         commands.append(Item(f"Switch {entry.noun}s off or on", children=tuple(_grouped(switches, GROUP_SIZE))))
+    if entry.has_clones:
+        commands.append(Item("Update safely…", requests.ApplyChange(entry.id, Update())))
     if entry.torch:
         commands.append(Item("Update torch…", UpdateTorch(entry.id, short_name(entry))))
     if entry.torch or entry.is_guarded:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, SwitchNode, UndoChange, Upgrade
+from torchkeeper.protocol.changes import SetGuard, SwitchNode, UndoChange, Update, Upgrade
 from torchkeeper.protocol.messages import Activity, Entry, Notice, Offer, State, View
 from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
 from torchkeeper_tray import offers
@@ -62,15 +62,17 @@ def _by_kind(notice: Notice, view: View) -> Message:
         return replace(plain, buttons=((label, accept),), on_click=question, seconds=UNTIL_ANSWERED)
     if notice.kind == "none-found":
         return replace(plain, buttons=(("Add a folder…", "add-folder"),), on_click="add-folder", seconds=UNTIL_ANSWERED)
+    fixes = tuple(
+        (offers.verb(each), offers.take(entry, each)) for each in (offer, notice.other_offer) if entry and each
+    )
+    if notice.kind == "preview":
+        return replace(urgent, icon="attention" if notice.other_offer else "healthy", buttons=fixes)
     if notice.kind == "problem":
-        fixes = [
-            (offers.verb(each), offers.take(entry, each)) for each in (offer, notice.other_offer) if entry and each
-        ]
         return replace(urgent, icon=_alarm_icon(entry), buttons=(*fixes, details), on_click=report)
     if notice.kind == "in-use" and offer and notice.environment:
         label = (
             "Go ahead when it closes"
-            if isinstance(offer.change, SetGuard | SwitchNode | Upgrade)
+            if isinstance(offer.change, SetGuard | SwitchNode | Update | Upgrade)
             else "Fix when it closes"
         )
         return replace(urgent, buttons=((label, offers.agree_to(notice.environment, offer, wait=True)),))

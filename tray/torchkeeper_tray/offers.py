@@ -1,10 +1,12 @@
 """How a fix is put to the user, the same in the menu and in a notification."""
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, Upgrade
+from torchkeeper.protocol.changes import SetGuard, Update, Upgrade
 from torchkeeper.protocol.messages import Entry, Offer
 from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper_tray.actions import Action, Confirm, ShowSteps
+
+_MOST_STEPS = 25  # more would push a dialog's buttons off the screen
 
 
 def short_name(entry: Entry) -> str:
@@ -27,6 +29,13 @@ def in_full(offer: Offer) -> str:
     return "\n\n".join((describe(offer), *offer.steps))
 
 
+def as_question(offer: Offer) -> str:
+    steps = list(offer.steps[:_MOST_STEPS])
+    if len(offer.steps) > _MOST_STEPS:
+        steps.append(f"and {len(offer.steps) - _MOST_STEPS} more")
+    return "\n\n".join((describe(offer), "\n".join(steps), "You can undo it."))
+
+
 def set_guard(entry: Entry, is_on: bool) -> ApplyChange:
     return ApplyChange(entry.id, SetGuard(is_on))
 
@@ -41,6 +50,8 @@ def take(entry: Entry, offer: Offer) -> Action:
         return ShowSteps(f"How to fix {short_name(entry)}", offer, entry.prefix)
     if isinstance(offer.change, Upgrade):
         return Confirm(f"Update torch in {short_name(entry)}?", in_full(offer), "Update", request)
+    if isinstance(offer.change, Update) and offer.safety == "ask":
+        return Confirm(f"Update {short_name(entry)}?", as_question(offer), "Update", request)
     if offer.safety == "ask":
         return Confirm(f"Fix {short_name(entry)}?", in_full(offer), offer.verb, request)
     return request

@@ -9,7 +9,6 @@ from torchkeeper import wording
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import digest
 from torchkeeper.protocol import client
-from torchkeeper.protocol.messages import Offer
 from torchkeeper.protocol.requests import (
     Added,
     AddFolder,
@@ -28,7 +27,6 @@ from torchkeeper_tray.messages import Message
 from torchkeeper_tray.threads import in_thread
 
 PATIENCE_S = 120
-_MOST_STEPS = 25  # more would push a dialog's buttons off the screen
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +39,6 @@ def write_report(prefix: str | None) -> Path:
     if files.signature(page) in (None, before):
         raise TorchkeeperError(wording.one_line(said[-300:]) or "No report was made.")
     return page
-
-
-def _question(offer: Offer) -> str:
-    steps = list(offer.steps[:_MOST_STEPS])
-    if len(offer.steps) > _MOST_STEPS:
-        steps.append(f"and {len(offer.steps) - _MOST_STEPS} more")
-    return "\n\n".join((offers.describe(offer), "\n".join(steps), "You can undo it."))
 
 
 class Performer:
@@ -124,7 +115,7 @@ class Performer:
         offer = (await in_thread(lambda: client.ask(request, Preview, PATIENCE_S))).offer
         assert offer
         agreed = offers.agree_to(place.environment, offer)
-        await self._confirm(Confirm(f"Go back in {place.name}?", _question(offer), "Go back", agreed))
+        await self._confirm(Confirm(f"Go back in {place.name}?", offers.as_question(offer), "Go back", agreed))
 
     async def _update_torch(self, place: UpdateTorch) -> None:
         looking = await self._desktop.notify(Message("Looking for a newer torch…", f"For {place.name}.", "checking"))
@@ -140,7 +131,7 @@ class Performer:
             )
             return
         agreed = offers.agree_to(place.environment, offer)
-        await self._confirm(Confirm(f"Update torch in {place.name}?", _question(offer), "Update", agreed))
+        await self._confirm(Confirm(f"Update torch in {place.name}?", offers.as_question(offer), "Update", agreed))
 
     async def _show_steps(self, steps: ShowSteps) -> None:
         try:

@@ -34,7 +34,7 @@ __all__ = [
     "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
     "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "guard", "history",
     "job", "jobs", "keep", "nodes", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_switch",
-    "plan_undo", "plan_upgrade", "remove_point", "undo", "upgrade_offer",
+    "plan_undo", "plan_update", "plan_upgrade", "remove_point", "undo", "upgrade_offer",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -202,6 +202,21 @@ def plan_switch(env: Env, name: str, on: bool, options: PlanOptions = _PLAIN) ->
     from torchkeeper.workflows.nodes import plan_switch as planning
 
     with job(env) as work, planning(work, name, on, options) as planned:
+        yield planned
+
+
+@contextmanager
+def plan_update(
+    env: Env, names: Sequence[str] = (), switch_off: Sequence[str] = (), options: PlanOptions = _PLAIN
+) -> Iterator[PlannedChange]:
+    """Fetches and tries newer code for the app and its git nodes, or for those named. The plan has what breaks nothing.
+
+    A node in `switch_off` holds nothing back: if it would break, it is switched off. Raises AlreadySo if there is
+    nothing newer, and HeldBack if none of it can move.
+    """
+    from torchkeeper.workflows.change import updating
+
+    with job(env) as work, updating.plan_update(work, names, switch_off, options) as planned:
         yield planned
 
 

@@ -59,9 +59,11 @@ class Dialogue:
             console.say(plain("\n".join(fix.steps)))
         return console.ask(f"{plain(fix.summary)}: download about {size(fix.download_bytes)} to prepare it?")
 
-    def ask_and_apply(self, planned: PlannedChange) -> Outcome:
+    def ask_and_apply(self, planned: PlannedChange, other_way: str | None = None) -> Outcome:
         self.progress.clear()
         console.say(terminal.plan(planned.plan, self.job.environment, with_files=self.dry_run))
+        if other_way:
+            console.say(other_way)
         if self.dry_run:
             console.say("This was a dry run: nothing was changed.")
             return Outcome(planned.plan)
@@ -69,8 +71,8 @@ class Dialogue:
             raise Cancelled
         return api.apply(planned)
 
-    def carry_out(self, planned: PlannedChange) -> Outcome:
-        outcome = self.ask_and_apply(planned)
+    def carry_out(self, planned: PlannedChange, other_way: str | None = None) -> Outcome:
+        outcome = self.ask_and_apply(planned, other_way)
         if not self.dry_run:
             self.progress.clear()
             say_done(outcome.plan.summary, outcome)

@@ -15,7 +15,7 @@ from torchkeeper.errors import TorchkeeperError
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "jobs", "report", "explain")),
     "changing": ("Fix", ("fix", "undo", "restore", "keep", "node", "cudnn", "defaults", "dismiss")),
-    "protecting": ("Prevent", ("guard", "upgrade")),
+    "protecting": ("Prevent", ("update", "guard", "upgrade")),
     "serving": (
         "Watch",
         ("scan", "watch", "unwatch", "start", "stop", "pause", "resume", "autostart", "service", "purge"),

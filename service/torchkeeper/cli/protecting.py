@@ -1,15 +1,17 @@
 """The guard and the upgrade."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from torchkeeper.cli import console
 from torchkeeper.cli.changing import change_options, environment_argument, from_option
+from torchkeeper.errors import HeldBack
 from torchkeeper.model import Environment, Guard
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
-from torchkeeper.wording import listing
+from torchkeeper.wording import listing, nonempty
 
 
 def _describe(environment: Environment, state: Guard) -> int:
@@ -73,3 +75,45 @@ def upgrade(environment: str, version: str | None, source: Path | None, **how: b
             mention_the_rest(result_of(talk.carry_out(plan)))
     except api.AlreadySo as already:
         console.say(plain(already))
+
+
+@click.command()
+@environment_argument
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--switch-off", multiple=True, metavar="NAME", help="If this node would break, switch it off and go on.")
+@from_option
+@change_options
+def update(
+    environment: str, names: tuple[str, ...], switch_off: tuple[str, ...], source: Path | None, **how: bool
+) -> int:
+    """Update the app and its git nodes, or those named, as far as nothing breaks.
+
+    With --dry-run it only says what an update would break. --from is for the packages.
+    """
+    from torchkeeper import api
+    from torchkeeper.cli.dialogue import dialogue, mention_the_rest, result_of
+    from torchkeeper.cli.jobs import job_for
+    from torchkeeper.workflows.change import updating
+
+    with job_for(environment) as (job, _):
+        updating.action_for(job, names, switch_off)  # before an open app is asked to close for nothing
+
+    def other_way(in_the_way: Sequence[str]) -> str | None:
+        if not in_the_way:
+            return None
+        options = [word for name in (*switch_off, *in_the_way) for word in ("--switch-off", name)]
+        again = command("update", job.environment.prefix, *names, *options, *(("--from", source) if source else ()))
+        return f"To update all the same, and switch {plain(listing(in_the_way))} off: {again}"
+
+    try:
+        with (
+            dialogue(environment, source, **how) as talk,
+            api.plan_update(talk.job, names, switch_off, talk.options) as planned,
+        ):
+            mention_the_rest(result_of(talk.carry_out(planned, other_way(planned.in_the_way))))
+    except api.AlreadySo as already:
+        console.say(plain(already))
+    except HeldBack as held:
+        console.say("\n".join(nonempty(plain(held), other_way(held.in_the_way))))
+        return 0 if how["dry_run"] else 1
+    return 0

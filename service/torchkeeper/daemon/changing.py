@@ -12,7 +12,7 @@ from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Environment, Fix
 from torchkeeper.observe.environments import locate
-from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Upgrade
+from torchkeeper.protocol.changes import OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Update, Upgrade
 from torchkeeper.protocol.messages import Activity, Notice, Offer
 from torchkeeper.protocol.requests import ApplyChange, SavePoint
 from torchkeeper.system import paths
@@ -42,9 +42,11 @@ class ClickSupervisor(Supervisor):
             self.say(f"waiting for {question.what}", None)
 
 
-def _doing(change: Change) -> str | None:
+def _doing(request: ApplyChange) -> str | None:
     """Names a change that mends nothing."""
-    match change:
+    match request.change:
+        case Update():
+            return "Trying the updates" if request.is_preview else "Updating"
         case SetGuard(on):
             return "Turning the guard on" if on else "Turning the guard off"
         case Upgrade():
@@ -54,10 +56,10 @@ def _doing(change: Change) -> str | None:
     return None
 
 
-def _failure_title(change: Change) -> str:
-    if isinstance(change, UndoChange):
+def _failure_title(request: ApplyChange) -> str:
+    if isinstance(request.change, UndoChange):
         return "not undone"
-    return "not changed" if _doing(change) else "not fixed"
+    return "not changed" if _doing(request) else "not fixed"
 
 
 def _offer_again(request: ApplyChange, shown: tuple[str, Fix] | None) -> Offer | None:
@@ -68,6 +70,8 @@ def _offer_again(request: ApplyChange, shown: tuple[str, Fix] | None) -> Offer |
             offer = Offer(request.change, "Turn the guard on" if on else "Turn the guard off", "safe")
         case Upgrade():
             offer = Offer(request.change, "Update torch", "ask")
+        case Update():
+            offer = Offer(request.change, "Update", "ask")
         case SwitchNode(name, on):
             offer = Offer(request.change, f"Switch {name} {'on' if on else 'off'}", "safe")
         case Restore():
@@ -99,7 +103,7 @@ class Changer:
             finding, fix = standing[request.change]
             shown = (finding.rule, fix)
         work = partial(self._change, request, shown)
-        run = partial(self._run, environment, work, _failure_title(request.change))
+        run = partial(self._run, environment, work, _failure_title(request))
         return Task(TaskKey(request, by_user=True), run)
 
     def keep_task(self, environment: Environment) -> Task:
@@ -109,8 +113,8 @@ class Changer:
     def _change(
         self, request: ApplyChange, shown: tuple[str, Fix] | None, task: Task, environment: Environment
     ) -> Notice:
-        doing = _doing(request.change)
-        if user := locking.user_of(environment):
+        doing = _doing(request)
+        if not request.is_preview and (user := locking.user_of(environment)):
             if not request.wait:
                 return _about_use(environment, user, _offer_again(request, shown))
             self._board.set_change_wait(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torchkeeper import secrets
-from torchkeeper.model import Finding, Fix, SwitchNodes, TakeBack, digest
+from torchkeeper.model import Finding, Fix, SwitchNodes, TakeBack, UpdateCode, digest
 from torchkeeper.protocol.changes import Change, OfferedFix
 from torchkeeper.protocol.messages import Offer, Problem
 from torchkeeper.store import history
@@ -20,6 +20,8 @@ def _verb(fix: Fix) -> str:
     match fix.action:
         case TakeBack(code) if code:
             return "Go back"
+        case UpdateCode():
+            return "Update"
         case SwitchNodes(parts):
             return "Switch them off" if len(parts) > 1 else "Switch it off"
     return "Fix"

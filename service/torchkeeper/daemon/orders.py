@@ -109,6 +109,7 @@ class Backups(_Tagged, frozen=True):
     points: tuple[Point, ...] = ()
     unreadable: tuple[str, ...] = ()
     nodes: tuple[NodeSwitch, ...] = ()
+    has_clones: bool = False
 
 
 class Say(_Tagged, frozen=True):

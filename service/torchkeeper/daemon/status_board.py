@@ -217,7 +217,7 @@ class StatusBoard:
         if backups := self._backups.get(key):
             unchecked = (*entry.unchecked, *backups.unreadable)
             entry = replace(entry, undo=backups.undo, last_good=backups.last_good, points=backups.points)
-            entry = replace(entry, nodes=backups.nodes, unchecked=unchecked)
+            entry = replace(entry, nodes=backups.nodes, has_clones=backups.has_clones, unchecked=unchecked)
         if wait := self._change_waits.get(key):
             entry = replace(entry, waiting=wait.reason, fix_waits=True, waiting_task=wait.task)
         elif reason := self._check_waits.get(key):

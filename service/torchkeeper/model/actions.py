@@ -95,6 +95,13 @@ class TakeBack(Action, frozen=True, tag="take_back"):
     is_tried: bool = True  # if not, more may have to go back with it, for all to load
 
 
+class UpdateCode(Action, frozen=True, tag="update"):
+    """Moves clones to the newest code of their remotes, as far as a trial shows that nothing breaks."""
+
+    parts: tuple[str, ...] = ()  # with none, the app and every node that is on
+    expendable: tuple[str, ...] = ()  # the ids of nodes to switch off if they would break, rather than hold back
+
+
 class SwitchNodes(Action, frozen=True, tag="switch"):
     parts: tuple[str, ...]
     on: bool
@@ -114,5 +121,6 @@ AnyAction = (
     | ClearRecords
     | Restore
     | TakeBack
+    | UpdateCode
     | SwitchNodes
 )

@@ -24,6 +24,7 @@ class Fix:
     parts: tuple[str, ...] = ()  # the ids of the app's parts that it is meant to mend
     has_failed: bool = False  # it is then applied only when asked for by name
     runs_code: bool = False  # it may build AMD's source package, and its steps say so
+    against: tuple[str, ...] = ()  # the ids of parts whose requirements are met now, and would not be
 
     @property
     def kind(self) -> str:

@@ -201,6 +201,7 @@ class RealRuns:
 
     log: RunLog = RunLog()
     regressions: dict[str, Regression] = field(default_factory=dict)  # by the trouble's id
+    used_at: dict[str, str] = field(default_factory=dict)  # a node's id -> when a job last used it
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,12 @@ class Upgrade(_Change, frozen=True, tag="upgrade"):
     id: str
 
 
+class Update(_Change, frozen=True, tag="update"):
+    """Updating the app and its nodes. With no confirmed plan it changes nothing, and its notice is the preview."""
+
+    switch_off: tuple[str, ...] = ()  # the names of nodes to give up, if they would break
+
+
 class SwitchNode(_Change, frozen=True, tag="node"):
     """Switching the NodeSwitch with this name."""
 
@@ -42,4 +48,4 @@ class SwitchNode(_Change, frozen=True, tag="node"):
     on: bool
 
 
-Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | SwitchNode
+Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | Update | SwitchNode

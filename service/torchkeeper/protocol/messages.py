@@ -78,6 +78,7 @@ class Entry:
     is_guarded: bool = False
     nodes: tuple[NodeSwitch, ...] = ()
     noun: str = "node"  # what its app calls them
+    has_clones: bool = False  # so there is somewhere to look for an update
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,12 @@ class Notice:
     found: offer Accept. problem: offer `offer`, if there is one (a notice about several environments has none).
     fixed: offer `undo`. in-use: the app is running; offer to send the same change again, with `wait`.
     stopped: the guard stopped an install; offer an upgrade, and to turn the guard off.
+    preview: what an update would do; offer `offer` and `other_offer`, where there is one.
     """
 
-    kind: Literal["found", "none-found", "problem", "healthy", "fixed", "failed", "undone", "in-use", "stopped"]
+    kind: Literal[
+        "found", "none-found", "problem", "healthy", "fixed", "failed", "undone", "in-use", "stopped", "preview"
+    ]
     title: str
     body: str
     environment: str | None = None
@@ -109,7 +113,7 @@ class Notice:
     about: tuple[tuple[str, str], ...] = ()  # the environments and rules that it tells of; no rule: all is well
     offers_guard: bool = False  # torch was replaced unasked: offer the guard too
     task: str | None = None  # whose outcome this is
-    other_offer: Offer | None = None  # switching the node off, beside going back
+    other_offer: Offer | None = None  # switching the node off, beside going back or holding back
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ service of another version.
 
 from msgspec import Struct
 
-from torchkeeper.protocol.changes import Change
+from torchkeeper.protocol.changes import Change, Update
 from torchkeeper.protocol.messages import Offer, View
 
 
@@ -56,6 +56,10 @@ class ApplyChange(_Request, frozen=True, tag="apply"):
     change: Change
     confirmed_plan: str | None = None  # from the Offer that the user agreed to
     wait: bool = False  # for the app to exit, if it is open
+
+    @property
+    def is_preview(self) -> bool:
+        return isinstance(self.change, Update) and self.confirmed_plan is None
 
 
 class PreviewRestore(_Request, frozen=True, tag="preview-restore"):

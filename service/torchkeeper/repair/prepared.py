@@ -1,5 +1,6 @@
 """What a planner hands back: the plan, and what must be true once it is applied."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,3 +19,5 @@ class Prepared:
     point: Path | None = None  # the folder of the restore point that it comes from
     untracked: tuple[str, ...] = ()  # files that someone added or edited, and that go to the backup
     given_up: tuple[str, ...] = ()  # the ids of nodes that will stop loading, as its cautions say
+    in_the_way: tuple[str, ...] = ()  # the names of nodes for whose sake an update was held back
+    before_swap: Callable[[], None] = lambda: None  # runs once the user has agreed, and is never taken back

@@ -45,10 +45,10 @@ def nodes(environment: Environment, launch: Launch) -> tuple[Node, ...]:
     )
 
 
-def to_switch(job: Job, name: str, on: bool) -> str:
-    """The id of the node that the user means. Neither case nor the app's name in front matters."""
+def named(job: Job, name: str, with_app: bool = False) -> CodeVersion:
+    """The node that the user means. Neither case nor the app's name in front matters."""
     environment = job.environment
-    known = [version for version in present_code(environment, job.launch) if not version.is_app]
+    known = [version for version in present_code(environment, job.launch) if with_app or not version.is_app]
     wanted, app = name.lower(), profile_of(environment.app).name.lower()
     forms = ({wanted}, {f"{app}-{wanted}", f"{app}_{wanted}", wanted.removesuffix(".py")})
     matches = next(filter(None, ([each for each in known if each.name.lower() in names] for names in forms)), [])
@@ -61,9 +61,15 @@ def to_switch(job: Job, name: str, on: bool) -> str:
             else "`torchkeeper node ENV` lists them."
         )
         raise BadInput(f"{environment.name} has no {noun_of(environment)} called {one_line(name, 80)}. {hint}")
-    if matches[0].is_on == on:
-        raise AlreadySo(f"{matches[0].name} is {'on' if on else 'off'} already.")
-    return matches[0].part
+    return matches[0]
+
+
+def to_switch(job: Job, name: str, on: bool) -> str:
+    """Its id."""
+    node = named(job, name)
+    if node.is_on == on:
+        raise AlreadySo(f"{node.name} is {'on' if on else 'off'} already.")
+    return node.part
 
 
 @contextmanager

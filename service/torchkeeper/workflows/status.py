@@ -126,6 +126,10 @@ def last_seen_nodes(environment: Environment) -> list[CodeVersion]:
     return sorted((version for version in code if not version.is_app), key=lambda version: version.key)
 
 
+def has_clones(environment: Environment) -> bool:
+    return any(version.commit and version.is_on for version in states_of(environment).latest_code or ())
+
+
 def defaults(environment: Environment) -> Hook:
     recover(environment)
     return read_hook(environment)

@@ -18,7 +18,7 @@ from tests.workflows.apps.test_real_comfyui import OFFLINE, ComfyUI
 
 pytestmark = pytest.mark.timeout(1800)
 NEW_APP = "783545f6"  # 0.33
-NEW_DAY = "2026-08-25"
+OLD_DAY, NEW_DAY = "2025-10-13", "2026-08-25"
 KJNODES = "ComfyUI-KJNodes"
 
 
@@ -29,6 +29,10 @@ def files_at(history, commit):
         for command in (["read-tree", commit], ["checkout-index", "-af", f"--prefix={folder}/files/"]):
             subprocess.run(["git", "-C", history, *command], env=variables, capture_output=True)
         return files_in(Path(folder, "files"))
+
+
+def commit_of(history, day):
+    return git(history, "rev-list", "-1", "--first-parent", f"--before={day}", "HEAD")
 
 
 def files_in(folder):
@@ -50,7 +54,7 @@ class Installed(ComfyUI):
             if node.name in from_registry:
                 unpack_as_manager(node, files_in(node))
             else:
-                own = files_in(node)
+                own = files_at(histories / node.name, commit_of(histories / node.name, OLD_DAY))
                 self.clones[node.name] = Clone(node, folder.parent / "remotes" / node.name, own)
         self.app = self.clones["ComfyUI"]
 
@@ -59,13 +63,14 @@ class Installed(ComfyUI):
         assert self.agreed_check().status == 0
         return self
 
-    def release(self, name, commit=None):
+    def release(self, name, commit=None, skip_same=False):
         history, clone = self.histories / name, self.clones[name]
-        commit = commit or git(history, "rev-list", "-1", "--first-parent", f"--before={NEW_DAY}", "HEAD")
+        commit = commit or commit_of(history, NEW_DAY)
         git(clone.remote, "rm", "-rq", ".")
         write(clone.remote, files_at(history, commit))
         git(clone.remote, "add", "-Af")
-        git(clone.remote, "commit", "-qm", commit, "--allow-empty")
+        if not skip_same or git(clone.remote, "diff", "--cached", "--name-only", "--", ":!.gitignore"):
+            git(clone.remote, "commit", "-qm", commit, "--allow-empty")
 
     def pull(self, name, commit=None):
         self.release(name, commit)

@@ -43,7 +43,7 @@ def test_a_node_goes_back_alone_and_other_updates_stay(cloned_app):
     finding = the_problem(app)
     assert finding.title == "The node Video no longer loads: its update needs another version of ComfyUI"
     assert "Video was updated: 1.1 -> 1.2." in finding.evidence
-    assert summaries(finding) == ["Go back to Video 1.1", "Switch Video off", "Update ComfyUI and Video together"]
+    assert summaries(finding) == ["Go back to Video 1.1", "Update ComfyUI", "Switch Video off"]
 
     said = cli("fix", app, "--yes", expect=0).out
     assert "Replace Video 1.2 with 1.1" in said and "frames.py" not in said and "Speed" not in said
@@ -67,11 +67,7 @@ def test_the_app_goes_back_with_the_packages_that_it_pins(cloned_app, tmp_path):
     app.video.pull({"pyproject.toml": project("1.2")})  # which is not to blame
     finding = the_problem(app)
     assert finding.title == "The node Video no longer loads: ComfyUI 0.3.64 -> 0.33.0 removed something that it needs"
-    assert summaries(finding) == [
-        "Go back to ComfyUI 0.3.64, with 1 package",
-        "Switch Video off",
-        "Update Video, once its author has caught up with ComfyUI",
-    ]
+    assert summaries(finding) == ["Go back to ComfyUI 0.3.64, with 1 package", "Update Video", "Switch Video off"]
     cli("report", app, "--html", tmp_path / "page.html")
     assert "<li>ComfyUI 0.3.64 -&gt; 0.33.0</li>" in (tmp_path / "page.html").read_text("utf-8")
     assert "ComfyUI 0.3.64 -> 0.33.0" in cli("report", app, "--markdown").out
@@ -137,9 +133,9 @@ def test_no_way_back_is_offered_that_a_trial_has_ruled_out_and_none_is_tried_twi
     shutil.rmtree(app.folder / "custom_nodes/Video/ckpts")
     app.clone.pull({"comfy/extra.py": code("")})
     app.install("gguf==0.10")
-    assert summaries(the_problem(app)) == ["Switch Video off", "Update Video, or switch it off"]
+    assert summaries(the_problem(app)) == ["Update Video", "Switch Video off"]
     monkeypatch.setattr(app_trying, "try_with", None)
-    assert summaries(the_problem(app))[0] == "Switch Video off"
+    assert summaries(the_problem(app)) == ["Update Video", "Switch Video off"]
 
 
 @pytest.mark.parametrize("how", ["merge", "autostash"])
@@ -292,7 +288,7 @@ def test_the_other_apps_go_back_and_switch_by_their_settings(name, tmp_path, whe
     finding = the_problem(app)
     assert finding.fixes[0].summary == f"Go back to {goes_back_to}"
     if name != "kohya_ss":
-        assert "Done: Switch tagger off" in cli("fix", app, finding.rule, "--choice", "2", "--yes", expect=0).out
+        assert "Done: Switch tagger off" in cli("fix", app, finding.rule, "--choice", "3", "--yes", expect=0).out
         written = json.loads((app.folder / "config.json").read_bytes())
         assert written == {**settings, "disabled_extensions": ["off", "tagger"]} and not api.check(app).findings
         assert "was undone" not in cli("node", app, "on", "tagger", "--yes", expect=0).out
@@ -306,9 +302,8 @@ def test_the_finding_says_why_an_update_cannot_go_back_until_it_can(cloned_app):
     app.video.pull(NEXT_VIDEO)
     write(app.video.folder, {".git/index.lock": ""})
     finding = the_problem(app)
-    assert (
-        summaries(finding)[0] == "Switch Video off" and "Video cannot go back: git is at work" in finding.evidence[-1]
-    )
+    assert summaries(finding) == ["Update ComfyUI", "Switch Video off"]
+    assert "Video cannot go back: git is at work" in finding.evidence[-1]
     assert "git is at work" in cli("restore", app, "--all", "--yes", expect=1).err
     write(app.video.folder, {".git/index.lock": None})
     assert summaries(the_problem(app))[0] == "Go back to Video 1.1"

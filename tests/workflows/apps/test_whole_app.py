@@ -97,10 +97,12 @@ def test_a_fix_names_the_node_that_wanted_the_version_and_can_be_undone(healthy_
     app.node("Legacy", "import huggingface_hub", "huggingface_hub<0.26\n")
     app.install("huggingface-hub==0.25.2")
     before, ran = app.venv.snapshot(), app.check()
-    fix = first_problem(ran)["fixes"][0]
-    assert (fix["summary"], fix["safety"]) == ("Put back huggingface-hub 1.3", "ask")
-    assert "Legacy asks for huggingface-hub<0.26, and may stop working" in fix["steps"]
-    take_first_fix(app, ran, **OFFLINE)
+    for_both, back = first_problem(ran)["fixes"][:2]
+    assert for_both["summary"] == "Find versions that suit ComfyUI and Legacy"
+    assert (back["summary"], back["safety"]) == ("Put back huggingface-hub 1.3", "ask")
+    assert "Legacy asks for huggingface-hub<0.26, and may stop working" in back["steps"]
+    cli("fix", app, first_problem(ran)["rule"], "--choice", "2", "--yes", expect=0, **OFFLINE)
+    assert app.truth() == WELL
     cli("undo", app, "--yes", expect=0)
     assert app.venv.snapshot() == before
 

@@ -25,7 +25,7 @@ def test_an_update_of_the_app_is_named_and_taken_back_and_the_next_job_confirms_
     (finding,) = studio.run(studio.picture(steps=21, text="another prompt")).alarms
     assert finding.title == "Your cats workflow fails in Video since ComfyUI 0.3.64 -> 0.33.0"
     assert "missing 1 required positional argument: 'schedule'" in finding.evidence[0]
-    assert summaries(finding)[:2] == ["Go back to ComfyUI 0.3.64", "Switch Video off"]
+    assert summaries(finding) == ["Go back to ComfyUI 0.3.64", "Update Video", "Switch Video off"]
     posted = cli("report", studio, "--markdown").out
     assert "cats.safetensors" not in posted and "node:Quant" not in posted
     assert [each.title for each in api.explain(posted)[0].alarms] == [finding.title]
@@ -91,7 +91,7 @@ def test_switching_the_node_off_ends_it(studio):
     studio.run(studio.picture())
     studio.update_app(OTHER_SIGNATURE)
     studio.run(studio.picture())
-    result = studio.fix("job-failed", 2).check.result
+    result = studio.fix("job-failed", 3).check.result
     assert (result.findings, result.awaited) == ((), ())
     assert studio.run().findings == ()
 

@@ -1,15 +1,18 @@
 """The one path of every change that a client asks for: plan it, get the user's consent if need be, apply it."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from torchkeeper import api
 from torchkeeper.daemon import notices, offers, orders
+from torchkeeper.errors import HeldBack
 from torchkeeper.model import Environment, Fix, Plan, digest
-from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Upgrade
+from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Update, Upgrade
 from torchkeeper.protocol.messages import Notice, Offer, Undo
 from torchkeeper.protocol.requests import Preview
 from torchkeeper.store import history
-from torchkeeper.wording import app_line
+from torchkeeper.wording import app_line, listing
 from torchkeeper.workflows import status
 from torchkeeper.workflows.job import Job
 
@@ -68,6 +71,8 @@ def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.Plan
             return api.plan_guard(job, on)
         case SwitchNode(name, on):
             return api.plan_switch(job, name, on)
+        case Update(switch_off):
+            return api.plan_update(job, (), switch_off, api.PlanOptions(dry_run=order.request.is_preview))
         case Upgrade():
             return api.plan_upgrade(job, None, api.PlanOptions(confirm_download=require_shown_upgrade))
 
@@ -77,7 +82,7 @@ def _has_consent(order: orders.MakeChange, planned: api.PlannedChange) -> bool:
         return order.request.confirmed_plan == _checksum(planned.plan)
     if isinstance(order.request.change, Restore | UndoChange):  # no offer has named their cautions
         return not planned.cautions
-    return not planned.has_surprises
+    return not (planned.has_surprises or order.request.is_preview)
 
 
 def _present_change(order: orders.MakeChange) -> Change:
@@ -90,11 +95,30 @@ def _present_change(order: orders.MakeChange) -> Change:
     return order.request.change
 
 
-def question(environment: Environment, offer: Offer, cautions: tuple[str, ...] = ()) -> Notice:
-    lines = ["Nothing has changed yet. Before it does:"]
-    lines += [f"{line.rstrip('.')}." for line in cautions[:_MOST_CAUTIONS] or [offer.summary]]
+def _shortened(cautions: Sequence[str]) -> list[str]:
+    lines = [f"{line.rstrip('.')}." for line in cautions[:_MOST_CAUTIONS]]
     if len(cautions) > _MOST_CAUTIONS:
         lines.append(f"And {len(cautions) - _MOST_CAUTIONS} more.")
+    return lines
+
+
+def _despite(change: Update, in_the_way: tuple[str, ...]) -> Offer | None:
+    """It leads to a preview of its own, so it needs no confirming."""
+    if not in_the_way:
+        return None
+    verb = "Update, and switch them off" if in_the_way[1:] else "Update, and switch it off"
+    return Offer(Update((*change.switch_off, *in_the_way)), f"Update without {listing(in_the_way)}", "safe", verb=verb)
+
+
+def _about_update(environment: Environment, change: Update, planned: api.PlannedChange) -> Notice:
+    offer = replace(_offer_of_plan(change, planned.plan), verb="Update")
+    lines = [f"{planned.summary}?", *(_shortened(planned.cautions) or ["In a trial, all that loads now still did."])]
+    title, other = f"{environment.name}: an update is ready", _despite(change, planned.in_the_way)
+    return Notice("preview", title, "\n".join(lines), environment.id, offer, other_offer=other)
+
+
+def question(environment: Environment, offer: Offer, cautions: tuple[str, ...] = ()) -> Notice:
+    lines = ["Nothing has changed yet. Before it does:", *_shortened(cautions or [offer.summary])]
     return Notice("problem", f"{environment.name}: this needs your OK", "\n".join(lines), environment.id, offer)
 
 
@@ -102,6 +126,8 @@ def _news(change: Change) -> str:
     match change:
         case SetGuard(on):
             return "the guard is on" if on else "the guard is off"
+        case Update():
+            return "updated"
         case Upgrade():
             return "torch is updated"
         case SwitchNode(_, on):
@@ -135,11 +161,21 @@ def make(job: Job, order: orders.MakeChange) -> Notice:
     try:
         with _plan(job, order) as planned:
             if not _has_consent(order, planned):
+                if isinstance(change, Update):
+                    return _about_update(environment, change, planned)
                 return question(environment, _offer_of_plan(_present_change(order), planned.plan), planned.cautions)
             before = history.latest_result(environment.id)
             notice = _about_outcome(environment, change, api.apply(planned))
     except _OtherUpgrade as other:
         return question(environment, other.offer)
+    except HeldBack as held:
+        if not isinstance(change, Update):
+            raise
+        body = "\n".join(_shortened([line.strip() for line in str(held).splitlines()[1:]]))
+        despite = _despite(change, held.in_the_way)
+        return Notice(
+            "preview", f"{environment.name}: better not update yet", body, environment.id, other_offer=despite
+        )
     except api.NothingToFix:
         return Notice("healthy", f"{environment.name}: nothing to fix", "That problem is gone already.", environment.id)
     except api.AlreadySo as already:

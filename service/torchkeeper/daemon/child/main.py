@@ -77,6 +77,7 @@ def _backups(environment: Environment) -> orders.Backups:
         nodes=tuple(
             NodeSwitch(each.name, code_label(each), each.is_on) for each in status.last_seen_nodes(environment)
         ),
+        has_clones=status.has_clones(environment),
     )
 
 

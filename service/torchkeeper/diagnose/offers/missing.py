@@ -1,6 +1,7 @@
 """Offers to install what the app or a node asks for and lacks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -8,7 +9,7 @@ from packaging.utils import canonicalize_name
 from torchkeeper.diagnose.offers.commands import pip_command, with_pip
 from torchkeeper.knowledge.stack import in_stack
 from torchkeeper.model import Facts, Fix, InstallMissing, Unmet
-from torchkeeper.wording import listing
+from torchkeeper.wording import listing, part_names
 
 
 def is_installable(item: Unmet) -> bool:
@@ -30,6 +31,14 @@ def install_missing(
     else:
         summary = f"Install what {of} is missing" if of else "Install what is missing"
     return Fix(InstallMissing(install, notes), summary, "ask", steps, parts=tuple(parts))
+
+
+def for_both(fix: Fix, others: Sequence[str]) -> Fix:
+    """The same fix, worded for a clash with the requirements of other parts."""
+    assert isinstance(fix.action, InstallMissing)
+    step = "pip looks for versions that meet all their requirements, and changes little. torch stays as it is."
+    summary = f"Find versions that suit {part_names([*fix.parts, *others], 4)}"
+    return replace(fix, summary=summary, steps=(step, *fix.action.notes))
 
 
 def by_hand(facts: Facts, fix: Fix, action: InstallMissing) -> Fix:

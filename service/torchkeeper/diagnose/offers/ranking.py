@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from torchkeeper.diagnose.offers import amd_source
+from torchkeeper.diagnose.offers import amd_source, missing
 from torchkeeper.diagnose.offers.by_hand import as_manual
 from torchkeeper.diagnose.offers.manual import ask_for_help
 from torchkeeper.diagnose.offers.restore import last_good_torch
@@ -75,6 +75,9 @@ def _with_put_backs(
             fixes.insert(0, put_back)
             if put_back.action.lost:
                 evidence.append(f'After "{put_back.summary}", {lost_line(put_back.action.lost)}.')
+        elif put_back.against and fixes and isinstance(fixes[0].action, InstallMissing) and fixes[0].safety != "manual":
+            # Going back would only last until the other's requirements are installed again.
+            fixes[:1] = (missing.for_both(fixes[0], put_back.against), _within_reach(facts, put_back))
         elif not is_restorable:
             fixes.insert(1 if _is_new_need(facts, finding) else 0, _within_reach(facts, put_back))
         elif context.others_changed or (isinstance(put_back.action, Restore) and not has_point):

@@ -7,16 +7,16 @@ from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.launch import launchers
 from torchkeeper.observe.packages import requirement_files
 from torchkeeper.observe.packages.distributions import canonical, satisfies
-from torchkeeper.wording import one_line
+from torchkeeper.wording import part_names
 
 
-def who_asks(
+def crossed(
     environment: Environment,
     present: Mapping[str, str],
     arriving: Mapping[str, str | None],
     besides: Collection[str] = (),
-) -> Iterator[str]:
-    """Names each node whose requirements are met by a package that is about to change, and would not be.
+) -> Iterator[tuple[str, str]]:
+    """Each part's id with a requirement of its own that is met by a package that is about to change, and would not be.
 
     In `arriving`, None stands for a package that is removed. `besides` are the ids of parts that change too.
     """
@@ -28,4 +28,14 @@ def who_asks(
             if name in arriving and name in present and satisfies(present[name], wanted.specifier):
                 version = arriving[name]
                 if version is None or not satisfies(version, wanted.specifier):
-                    yield f"{one_line(source.name, 80)} asks for {name}{wanted.specifier}, and may stop working"
+                    yield source.id, f"{name}{wanted.specifier}"
+
+
+def who_asks(
+    environment: Environment,
+    present: Mapping[str, str],
+    arriving: Mapping[str, str | None],
+    besides: Collection[str] = (),
+) -> Iterator[str]:
+    for part, requirement in crossed(environment, present, arriving, besides):
+        yield f"{part_names([part])} asks for {requirement}, and may stop working"

@@ -11,15 +11,20 @@ def commit_before_update(place: Place) -> str | None:
         return repository.before_last_update()
 
 
+def version_at(environment: Environment, place: Place, repository: git.Repository, commit: str) -> CodeVersion:
+    tree = repository.tree(commit)
+
+    def read(path: str) -> str:
+        return files.decode_text(repository.content(tree[path].blob), "utf-8") if path in tree else ""
+
+    stated = versions.stated_version(environment, place, read)
+    return CodeVersion(place.part, "git", stated, commit, made_at=repository.made_at(commit))
+
+
 def at_commit(environment: Environment, place: Place, commit: str) -> SavedCode:
     with git.opened(place.path) as repository:
         tree = repository.tree(commit)
-
-        def read(path: str) -> str:
-            return files.decode_text(repository.content(tree[path].blob), "utf-8") if path in tree else ""
-
-        stated = versions.stated_version(environment, place, read)
-        version = CodeVersion(place.part, "git", stated, commit, made_at=repository.made_at(commit))
+        version = version_at(environment, place, repository, commit)
         folders = [SavedFolder("", commit, repository.branch_to_return_to(commit))]
         index = repository.index()
     for path in code_files.submodules(place.path, index):

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from dulwich.repo import Repo
 
 SUBMODULE = 0o160000
-OUR_LOG_MESSAGE = "torchkeeper: going back"
+GOING_BACK = "torchkeeper: going back"  # in the reflog
+UPDATING = "torchkeeper: update"
 _NO_COMMIT = "0" * 40
 _OF_A_REBASE = re.compile(r"^[^:]*\((pick|continue|finish)\):")
 _BACKUP_BRANCH = re.compile(r"refs/heads/backup_(?:branch_)?([\d_-]+)")
@@ -81,14 +82,14 @@ def index_content(path: Path) -> object:
 
 class Repository:
     def __init__(self, repo: "Repo") -> None:
-        self._repo = repo
+        self.repo = repo
         self.folder = files.real(Path(repo.controldir()))  # usually .git
 
     def _object(self, name: str) -> Any:
-        return self._repo[name.encode()]
+        return self.repo[name.encode()]
 
     def has_commit(self, commit: str) -> bool:
-        return commit.encode() in self._repo
+        return commit.encode() in self.repo
 
     def made_at(self, commit: str) -> int:
         return int(self._object(commit).commit_time)
@@ -96,7 +97,7 @@ class Repository:
     def head(self) -> Head:
         from dulwich.refs import HEADREF
 
-        names, commit = self._repo.refs.follow(HEADREF)
+        names, commit = self.repo.refs.follow(HEADREF)
         if commit is None:
             raise KeyError("it has no commit")
         branch = os.fsdecode(names[-1]) if len(names) > 1 else None
@@ -110,13 +111,20 @@ class Repository:
         """Each full ref, and its commit."""
         from dulwich.refs import Ref
 
-        found = self._repo.refs.as_dict(Ref(b"refs/heads"))
+        found = self.repo.refs.as_dict(Ref(b"refs/heads"))
         return {f"refs/heads/{os.fsdecode(name)}": commit.decode() for name, commit in found.items()}
+
+    def peeled(self, name: str) -> str:
+        """The commit that a tag's object stands for. A commit stands for itself."""
+        from dulwich.object_store import peel_sha
+        from dulwich.objects import ObjectID
+
+        return peel_sha(self.repo.object_store, ObjectID(name.encode()))[1].id.decode()
 
     def tree(self, commit: str) -> dict[str, Entry]:
         from dulwich.object_store import iter_tree_contents
 
-        found = iter_tree_contents(self._repo.object_store, self._object(commit).tree)
+        found = iter_tree_contents(self.repo.object_store, self._object(commit).tree)
         return {os.fsdecode(path): Entry(mode, blob.decode()) for path, mode, blob in found}
 
     def content(self, blob: str) -> bytes:
@@ -137,7 +145,7 @@ class Repository:
             if entry:
                 entries[os.fsencode(path)] = IndexEntry(0, 0, 0, 0, entry.mode, 0, 0, 0, ObjectID(entry.blob.encode()))
         stream = BytesIO()
-        writer = IndexChecksumWriter(stream, self._repo.object_format)
+        writer = IndexChecksumWriter(stream, self.repo.object_format)
         write_index_dict(writer, entries)
         writer.write_checksum()
         return stream.getvalue()
@@ -166,7 +174,7 @@ class Repository:
         """The commit that was checked out before, if git still has it."""
         present = self.head().commit
         steps = [step for step in self.reflog() if step.old not in (step.new, _NO_COMMIT)]
-        if steps and steps[-1].message.startswith((OUR_LOG_MESSAGE, "commit")):
+        if steps and steps[-1].message.startswith((GOING_BACK, "commit")):
             return None  # that was no update
         if steps and _OF_A_REBASE.search(steps[-1].message):
             while len(steps) > 1 and "(start)" not in steps[-1].message:
@@ -186,12 +194,15 @@ class Repository:
 
 
 @contextlib.contextmanager
-def opened(folder: Path) -> Iterator[Repository]:
-    """Whatever goes wrong in dulwich meanwhile is raised as Unreadable."""
+def opened(folder: Path, fetched: Path | None = None) -> Iterator[Repository]:
+    """Whatever goes wrong in dulwich meanwhile is raised as Unreadable. `fetched` is a folder with more objects."""
+    from dulwich.object_store import DiskObjectStore
     from dulwich.repo import Repo
 
     try:
         with Repo(folder, bare=False) as repo:
+            if fetched:
+                repo.object_store.alternates.append(DiskObjectStore(fetched))  # in memory only
             yield Repository(repo)
     except TorchkeeperError:
         raise

@@ -39,7 +39,7 @@ class Mirror(NamedTuple):
 class Overlay(NamedTuple):
     """What to try in place of what is installed."""
 
-    site: Path | None = None  # packages
+    sites: tuple[Path, ...] = ()  # folders of packages
     hidden: tuple[str, ...] = ()  # the modules of the packages to try without
     mirrors: Mapping[str, Mirror] = {}  # by the part's id
     off: tuple[str, ...] = ()  # the ids of the nodes to try without
@@ -112,7 +112,7 @@ def try_parts(request: Request, question: Question) -> Answers:
         "only": {str(folder): module for source in question.sources for folder, module in source.only},
         "outlines": paths.bytecode_folder(environment.id) / "outlines",
         "absent": question.absent,
-        "overlay": [files.ordinary(overlay.site)] if overlay.site else [],
+        "overlay": [files.ordinary(site) for site in overlay.sites],
         "hidden": overlay.hidden,
         "fatal": fatal,
     }

@@ -1,4 +1,4 @@
-"""What has to go back with the app's code: a database that it could not open, and its updater's marker."""
+"""What has to move with the app's code: a database that older code could not open, and its updater's marker."""
 
 import os
 import posixpath
@@ -43,8 +43,22 @@ def database_changes(
     return changes
 
 
+def database_copy(kept: Database, of_app: FileChanges) -> FileChanges | None:
+    """Newer code will migrate the database. It gets a copy, so that undo has one that the old code can open."""
+    file = files.real(of_app.folder / kept.file)
+    if not (file.parent.is_dir() and any(path.startswith(f"{kept.migrations}/") for path in of_app.arriving)):
+        return None
+    changes = FileChanges(file.parent, file.parent, is_database=True)
+    if not os.path.lexists(file):
+        changes.arriving[file.name] = File(b"")  # SQLite takes that for a new one
+    for ending in ("", *database.SIDE_ENDINGS):
+        if found := file_changes.read(Path(f"{file}{ending}"), _LARGEST_BACKUP):
+            changes.arriving[file.name + ending] = found
+    return changes if file.name in changes.arriving else None
+
+
 def marker_changes(code: Code, of_app: FileChanges) -> FileChanges | None:
-    """Without this, the next update to the same version would install none of its packages."""
+    """After going back without this, the next update to the same version would install none of its packages."""
     requirements = of_app.arriving.get(code.requirements)
     if not (code.updater_marker and requirements):
         return None

@@ -9,7 +9,7 @@ from torchkeeper.observe.code import git, versions
 from torchkeeper.observe.code.places import places
 from torchkeeper.observe.probes.app_runner import Mirror
 from torchkeeper.repair.code import clones, mirrors, store, unpacked
-from torchkeeper.repair.code.reversal import Reversal
+from torchkeeper.repair.code.checkouts import Checkout
 from torchkeeper.wording import code_labels, named, one_line
 
 
@@ -50,13 +50,13 @@ class CodeComparison:
         )
         self.app = next((part for part, place in self.places.items() if place.is_app), None)
         self.obstacles: dict[str, str] = {}  # for each part that was found unable to go back, why
-        self._reversals: dict[str, Reversal] = {}
+        self._reversals: dict[str, Checkout] = {}
         self._mirrors: dict[str, Mirror] = {}
 
-    def reversal(self, part: str) -> Reversal:
+    def reversal(self, part: str) -> Checkout:
         """Empty if nothing differs, and if it cannot go back."""
         if part not in self._reversals:
-            self._reversals[part] = Reversal()
+            self._reversals[part] = Checkout()
             if part in self.earlier:
                 self._work_out(part)
         return self._reversals[part]

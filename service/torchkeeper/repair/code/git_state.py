@@ -1,4 +1,4 @@
-"""The files in .git that make git agree with code that has gone back: HEAD, the branch, the index and the reflog."""
+"""The files in .git that make git agree with code that has moved: HEAD, the branch, the index and the reflog."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.model import SavedFolder
-from torchkeeper.observe.code import code_files, git
+from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.git import Entry, Repository
 from torchkeeper.repair.code import file_changes
 from torchkeeper.repair.code.file_changes import File, FileChanges
@@ -46,9 +46,10 @@ def _line(text: str) -> File:
     return File(os.fsencode(f"{text}\n"))
 
 
-def going_back(
-    repository: Repository, home: Path, saved: SavedFolder, index_changes: Mapping[str, Entry | None]
+def moving_to(
+    repository: Repository, home: Path, saved: SavedFolder, index_changes: Mapping[str, Entry | None], why: str
 ) -> FileChanges:
+    """`why` is for the reflog."""
     assert saved.commit
     head = repository.head()
     changes = FileChanges(repository.folder, home)
@@ -67,7 +68,7 @@ def going_back(
         if not (repository.folder / KEPT_REFS / commit).exists():
             changes.arriving[f"{KEPT_REFS}/{commit}"] = _line(commit)
         if log := file_changes.read(repository.folder / "logs" / ref):
-            step = f"{commit} {saved.commit} torchkeeper <> {int(time.time())} +0000\t{git.OUR_LOG_MESSAGE}\n"
+            step = f"{commit} {saved.commit} torchkeeper <> {int(time.time())} +0000\t{why}\n"
             changes.arriving[f"logs/{ref}"] = log._replace(content=log.content + step.encode())
     return changes
 

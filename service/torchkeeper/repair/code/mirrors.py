@@ -1,4 +1,4 @@
-"""Copies the app or a node with its earlier code, for the app check to read."""
+"""Copies the app or a node with other code, for the app check to read."""
 
 import os
 import posixpath
@@ -8,17 +8,17 @@ from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.places import Place
 from torchkeeper.observe.probes.app_runner import Mirror
 from torchkeeper.repair.code import file_changes
+from torchkeeper.repair.code.checkouts import Checkout
 from torchkeeper.repair.code.file_changes import PLAIN, File
-from torchkeeper.repair.code.reversal import Reversal
 from torchkeeper.repair.transaction.moves import with_parents
 from torchkeeper.system import files
 
 
-def mirror_of(place: Place, reversal: Reversal, scratch: Path) -> Mirror:
+def mirror_of(place: Place, checkout: Checkout, scratch: Path) -> Mirror:
     top = files.extended(place.folder)
     arriving: dict[str, File] = {}
     leaving: set[str] = set()
-    for changes in reversal.code:
+    for changes in checkout.code:
         below = changes.folder.relative_to(place.folder).as_posix()
         arriving |= {posixpath.normpath(f"{below}/{path}"): file for path, file in changes.arriving.items()}
         leaving |= {posixpath.normpath(f"{below}/{path}") for path in changes.leaving}

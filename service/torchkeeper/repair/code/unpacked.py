@@ -9,9 +9,9 @@ from torchkeeper.errors import Unworkable
 from torchkeeper.model import SavedCode
 from torchkeeper.observe.code import code_files
 from torchkeeper.observe.code.places import Place
-from torchkeeper.repair.code import reversal
+from torchkeeper.repair.code import checkouts
+from torchkeeper.repair.code.checkouts import Checkout
 from torchkeeper.repair.code.file_changes import File
-from torchkeeper.repair.code.reversal import Reversal
 from torchkeeper.repair.code.store import Manifest, Store
 from torchkeeper.system import files
 from torchkeeper.wording import one_line
@@ -37,7 +37,7 @@ def saved_files(copies: Store, manifest: Manifest, paths: Iterable[str]) -> dict
     for path in paths:
         if manifest[path].content is None:
             continue
-        file = reversal.saved_file(copies, manifest[path])
+        file = checkouts.saved_file(copies, manifest[path])
         if file is None or not code_files.is_safe(path):
             raise Unworkable(_DAMAGED)
         found[path] = file
@@ -62,16 +62,16 @@ def _as_unpacked(folder: Path) -> set[str] | None:
     return found_so
 
 
-def reversal_of(copies: Store, place: Place, earlier: SavedCode, only_edits: bool) -> Reversal:
+def reversal_of(copies: Store, place: Place, earlier: SavedCode, only_edits: bool) -> Checkout:
     top = files.extended(place.folder)
     manifest = whole_manifest(copies, earlier)
     is_from_registry = code_files.kind_of(place) == "registry"
     of_the_update = _as_unpacked(top) if is_from_registry else None
     if only_edits:
-        differing, added = reversal.edited_source(top, manifest), set()
+        differing, added = checkouts.edited_source(top, manifest), set()
     else:
         differing, added = (
-            reversal.differing(top, manifest, manifest),
+            checkouts.differing(top, manifest, manifest),
             set(code_files.without_git(place)) - manifest.keys(),
         )
         if earlier.version.kind == "folder":  # its other files were there too, and are not held
@@ -85,9 +85,9 @@ def reversal_of(copies: Store, place: Place, earlier: SavedCode, only_edits: boo
             return False
         return not is_from_registry or (of_the_update is not None and path not in of_the_update)
 
-    paths = {path for path in reversal.within_reach(place.folder, differing | added) if not is_the_users_data(path)}
+    paths = {path for path in checkouts.within_reach(place.folder, differing | added) if not is_the_users_data(path)}
     wanted = {**dict.fromkeys(paths & added), **saved_files(copies, manifest, paths & differing)}
-    found = Reversal([reversal.changes_for(place.folder, place, wanted, (of_the_update or set()).__contains__)])
+    found = Checkout([checkouts.changes_for(place.folder, place, wanted, (of_the_update or set()).__contains__)])
     if is_from_registry and earlier.version.kind == "git":
         name = one_line(place.name, 80)
         found.cautions.append(

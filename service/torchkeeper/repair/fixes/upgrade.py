@@ -68,7 +68,7 @@ def _with_nodes_that_need(removed: Sequence[str], prepared: Prepared, staging: S
     hidden = [
         name for item in distributions.in_folder(site, removed.__contains__) for name in whole_app.modules_of(item)
     ]
-    trial = staging.try_app(Overlay(staging.transaction.site, tuple(hidden)))
+    trial = staging.try_app(Overlay((staging.transaction.site,), tuple(hidden)))
     needing = (
         i for i in trial.parts if i.failure and any(name.split(".")[0] in hidden for name in i.failure.modules[:1])
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchkeeper.errors import Unworkable
 from torchkeeper.model import REQUIREMENTS, AppCheck, Fix, Part, Restore, RestoreScope
-from torchkeeper.observe.apps import app_parts
+from torchkeeper.observe.apps import app_parts, node_conflicts
 from torchkeeper.observe.packages import requirement_files
 from torchkeeper.observe.packages.requirement_files import is_met_by
 from torchkeeper.observe.probes.app_runner import Overlay
@@ -71,9 +71,12 @@ def offer(comparison: PointComparison, check: AppCheck, ids: Sequence[str]) -> F
     guess, point = _guess_of_packages(comparison, check, ids), comparison.saved.point
     action = Restore(RestoreScope.CULPRITS, point.id)
     if guess:
-        plan = _restoration(comparison, comparison.completed(guess), guess).outline().plan
+        restoration = _restoration(comparison, comparison.completed(guess), guess)
+        plan = restoration.outline().plan
         steps = (*plan.details, *plan.cautions)
-        return Fix(action, plan.summary, "ask" if plan.cautions else "safe", steps, parts=tuple(ids))
+        crossed = node_conflicts.crossed(comparison.environment, comparison.present, restoration.arriving, ids)
+        against = tuple(dict(crossed))
+        return Fix(action, plan.summary, "ask" if plan.cautions else "safe", steps, parts=tuple(ids), against=against)
     own = [part for part in check.parts if part.id in ids]
     is_own_doing = all(part.was_updated or (part.failure and part.failure.is_in_code) for part in own)
     if is_own_doing or all(part.edited for part in own) or not (comparison.changed or comparison.added):

@@ -139,7 +139,7 @@ class Restoration:
             staying = [package for name, package in comparison.installed.items() if name not in self.names]
             staying += [comparison.held[name] for name in names if name in comparison.held]
             going -= {module for package in staying for module in whole_app.modules_of(package)}
-        return Overlay(folder / comparison.site, tuple(sorted(going)))
+        return Overlay((folder / comparison.site,), tuple(sorted(going)))
 
     def stage(self, transaction: Transaction) -> Prepared:
         saved = self.comparison.saved

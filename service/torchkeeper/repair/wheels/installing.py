@@ -187,6 +187,14 @@ class Selection:
         rivals = (item for item in self._installed.values() if is_runtime(item.name) and item.name not in self._needed)
         return {item.name for item in rivals if item.name not in self._wheels and new & item.record.keys()}
 
+    def sites_for_trial(self) -> tuple[Path, ...]:
+        sites = []
+        for count, wheel in enumerate(self._wheels.values()):
+            self._progress.tick()
+            self._progress.say(f"unpacking {wheel.name.partition('-')[0]}", count / len(self._wheels))
+            sites.append(unpacking.for_trial(wheel, self._transaction))
+        return tuple(sites)
+
     def stage(self, summary: str) -> Prepared:
         for count, wheel in enumerate(self._wheels.values()):
             self._progress.tick()

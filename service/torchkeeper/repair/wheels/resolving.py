@@ -1,23 +1,52 @@
-"""Asks pip which packages some requirements come to, with torch held where it is."""
+"""Asks pip for versions that suit the app and all its nodes, with torch held where it is.
+
+pip does the resolving. Where it finds nothing, this halves the list of askers to learn which two disagree.
+"""
 
 import json
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
-from torchkeeper.errors import Unworkable
 from torchkeeper.knowledge import releases
 from torchkeeper.knowledge.module_names import stand_ins
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH, in_stack
 from torchkeeper.model import Facts
-from torchkeeper.observe.apps import app_parts
+from torchkeeper.observe.apps import whole_app
 from torchkeeper.observe.packages import conflicts, distributions, requirement_files
-from torchkeeper.observe.packages.distributions import canonical, satisfies
+from torchkeeper.observe.packages.distributions import canonical
+from torchkeeper.observe.packages.requirement_files import as_text
 from torchkeeper.progress import Progress
 from torchkeeper.repair.transaction.executor import Transaction
 from torchkeeper.repair.wheels import sources
-from torchkeeper.repair.wheels.sources import Folder, Index, NotAvailable, Source
+from torchkeeper.repair.wheels.sources import Folder, Index, NoSolution, Source
 from torchkeeper.system import files
+from torchkeeper.wording import listing, part_names
+
+NEEDS_OTHER_TORCH = "An update never replaces torch: `torchkeeper upgrade` does that."
+
+
+class Wish(NamedTuple):
+    """Requirements of the app or of one node."""
+
+    part: str
+    lines: tuple[Requirement, ...]
+    is_new: bool = False  # they are to be installed; otherwise they are met, and are to stay so
+
+
+class Clash(NamedTuple):
+    wish: Wish  # the one that gave way
+    other: str | None  # the part that it gave way to; None if it cannot be met at all
+    why: str
+
+
+class Settlement(NamedTuple):
+    pins: tuple[str, ...] = ()  # a requirement for each package that has to be added or changed
+    clashes: tuple[Clash, ...] = ()
 
 
 def held_packages(facts: Facts) -> dict[str, str]:
@@ -25,68 +54,148 @@ def held_packages(facts: Facts) -> dict[str, str]:
     return {name: version for name, version in facts.fingerprint.packages.items() if in_stack(name) and name != "numpy"}
 
 
-def _constraints(facts: Facts, asked: set[str]) -> tuple[list[str], list[str]]:
-    """What must hold: torch and the app's requirements. What should: all else that is asked for and met now."""
-    environment, versions = facts.environment, facts.fingerprint.packages
-    assert environment
-    held = held_packages(facts)
-    must = [f"{name}=={version}" for name, version in held.items()]
-    should = []
-    wishes = [
-        (False, item)
-        for _, _, item in conflicts.demands(environment, distributions.in_folder(environment.site_packages))
-    ]
-    for source in app_parts.sources(environment, facts.launch):
-        wishes += [
-            (source.kind == "app", i) for i in requirement_files.read(source.requirements, environment).requirements
+def is_met(line: Requirement, versions: Mapping[str, str]) -> bool:
+    return not requirement_files.unmet((line,), versions)
+
+
+def standing(part: str, lines: Iterable[Requirement], versions: Mapping[str, str], also: Collection[str] = ()) -> Wish:
+    """The lines that are met, or are about one of the packages in `also`."""
+    return Wish(part, tuple(line for line in lines if is_met(line, versions) or canonical(line.name) in also))
+
+
+def _limit(line: Requirement) -> str:
+    return f"{canonical(line.name)}{line.specifier}"
+
+
+def _name_in(demand: str) -> str:
+    return canonical(demand.translate(str.maketrans("<>=!~[(", "       ")).split()[0])
+
+
+def _asks(wish: Wish, package: str, error: NoSolution) -> str:
+    """What this part wants of the package, itself or through another."""
+    name = part_names([wish.part]) or "The fix"
+    if own := [as_text(line) for line in wish.lines if canonical(line.name) == package and line.specifier]:
+        return f"{name} asks for {listing(own)}"
+    named = {canonical(line.name) for line in wish.lines}
+    through = [(asker, demand) for asker, demand in error.demands if asker and _name_in(demand) == package]
+    for asker, demand in sorted(through, key=lambda pair: canonical(pair[0]) not in named):
+        return f"{name} needs {asker}, which asks for {demand}"
+    return f"{name} needs {package}"
+
+
+class Resolver:
+    def __init__(self, facts: Facts, transaction: Transaction, source: Source, progress: Progress) -> None:
+        self._facts = facts
+        self._transaction = transaction
+        self._versions = facts.fingerprint.packages
+        self._held = held_packages(facts)
+        self._options = sources.offline_options(source) if isinstance(source, Folder) else []
+        self._pip = (
+            source if isinstance(source, Index) else Index(transaction.environment, transaction.scratch, progress)
+        )
+        if "-s" in facts.launch.flags or facts.launch.variables.get("PYTHONNOUSERSITE"):
+            self._pip = self._pip.with_variables({"PYTHONNOUSERSITE": "1"})  # or it counts what the app cannot see
+        self._answers: dict[tuple[frozenset[str], frozenset[str]], dict[str, str] | NoSolution] = {}
+
+    @cached_property
+    def _demands(self) -> list[tuple[str, str, Requirement, bool]]:
+        """What the installed packages ask of each other: who, of which, what, and whether it is met."""
+        environment = self._transaction.environment
+        found = conflicts.demands(environment, distributions.in_folder(environment.site_packages))
+        return [
+            (asker, name, line, name in self._versions and is_met(line, self._versions)) for asker, name, line in found
         ]
-    for is_the_apps, item in wishes:
-        name = canonical(item.name)
-        is_met = name in versions and satisfies(versions[name], item.specifier)
-        if not item.specifier or name in held:
-            continue
-        if is_the_apps and (is_met or name in asked):
-            must.append(f"{name}{item.specifier}")
-        elif is_met:
-            should.append(f"{name}{item.specifier}")
-    return must, should
 
+    @cached_property
+    def _unsound(self) -> set[str]:
+        """The packages that lack something, and all that build on them. pip would set about mending those."""
+        users: dict[str, list[str]] = {}
+        for asker, name, _, _ in self._demands:
+            users.setdefault(name, []).append(asker)
+        return set(whole_app.reach({asker for asker, _, _, met in self._demands if not met}, users))
 
-def resolve(
-    wanted: Sequence[str], facts: Facts, transaction: Transaction, source: Source, progress: Progress
-) -> list[str]:
-    """A requirement for each package that has to be added or changed."""
-    torch = facts.fingerprint.torch
-    pins = []
-    open_ones = []
-    for text in wanted:
-        name = canonical(Requirement(text).name)
+    def _companion_pin(self, line: Requirement) -> str | None:
+        """pip would take the newest, whichever torch that was built for."""
+        torch, name = self._facts.fingerprint.torch, canonical(line.name)
         fitting = releases.companion_specifier(name, torch.version) if torch and name in BUILT_ON_TORCH else None
-        if fitting:
-            pins.append(name + fitting)
-        else:
-            open_ones.append(text)
-    if not open_ones:
-        return pins
-    must, should = _constraints(facts, {canonical(Requirement(text).name) for text in open_ones})
-    asking = source if isinstance(source, Index) else Index(transaction.environment, transaction.scratch, progress)
-    if "-s" in facts.launch.flags or facts.launch.variables.get("PYTHONNOUSERSITE"):
-        asking = asking.with_variables({"PYTHONNOUSERSITE": "1"})  # or pip counts packages that the app cannot see
-    options = sources.offline_options(source) if isinstance(source, Folder) else []
-    limits, report = transaction.scratch / "constraints.txt", transaction.scratch / "report.json"
-    for constraints in ([*must, *should], must):
-        limits.write_text("\n".join(constraints), encoding="utf-8")
-        try:
-            asking.rehearse([*options, "-c", files.ordinary(limits), "--report", files.ordinary(report)], open_ones)
-            break
-        except NotAvailable as error:
-            if constraints is must or not should:
-                raise Unworkable(f"Nothing was changed, and torch stays as it is. {error}") from None
-    found = {
-        canonical(i["metadata"]["name"]): i["metadata"]["version"] for i in json.loads(report.read_bytes())["install"]
-    }
-    # A dependency on opencv-python-headless must not overwrite the opencv-python that is there.
-    others = {name for name in found if facts.fingerprint.packages.keys() & stand_ins(name)[1:]}
-    others -= facts.fingerprint.packages.keys()
-    taken = {Requirement(pin).name for pin in pins} | others
-    return pins + [f"{name}=={version}" for name, version in found.items() if name not in taken]
+        return name + fitting if fitting else None
+
+    def _new_lines(self, wishes: Sequence[Wish]) -> list[Requirement]:
+        return [line for wish in wishes if wish.is_new for line in wish.lines if not self._companion_pin(line)]
+
+    def _ask(self, wanted: Iterable[str], limits: Iterable[Requirement]) -> dict[str, str] | NoSolution:
+        constraints = {f"{name}=={version}" for name, version in self._held.items()}
+        constraints |= {_limit(line) for line in limits if line.specifier and canonical(line.name) not in self._held}
+        wanted = list(dict.fromkeys(wanted))  # pip tries hardest to keep the first as they are
+        key = frozenset(wanted), frozenset(constraints)
+        if not wanted:
+            return {}
+        if key not in self._answers:
+            file, report = (self._transaction.scratch / name for name in ("constraints.txt", "report.json"))
+            file.write_text("\n".join(sorted(constraints)), encoding="utf-8")
+            try:
+                options = [*self._options, "-c", files.ordinary(file), "--report", files.ordinary(report)]
+                self._pip.rehearse(options, wanted)
+                found = (item["metadata"] for item in json.loads(report.read_bytes())["install"])
+                self._answers[key] = {canonical(each["name"]): each["version"] for each in found}
+            except NoSolution as error:
+                self._answers[key] = error
+        return self._answers[key]
+
+    def _with_all_else_in_place(self, wishes: Sequence[Wish]) -> dict[str, str] | NoSolution:
+        new = self._new_lines(wishes)
+        moving = {canonical(line.name) for line in new}
+        limits = [line for wish in wishes if not wish.is_new for line in wish.lines]
+        limits += [line for asker, _, line, met in self._demands if met and asker not in moving]
+        return self._ask(map(as_text, new), limits)
+
+    def _with_all_free(self, wishes: Sequence[Wish]) -> dict[str, str] | NoSolution:
+        """Any package but torch's stack may move. One whose own need is unmet may move to a release that needs less."""
+        wanted = []
+        for line in self._new_lines(wishes):
+            askers = [asker for asker, _, own, met in self._demands if not met and _limit(own) == _limit(line)]
+            wanted += askers if askers and canonical(line.name) in self._versions else [as_text(line)]
+        limits = [line for wish in wishes if not wish.is_new for line in wish.lines]
+        sound = self._versions.keys() - self._unsound - self._held.keys()
+        kept = [as_text(line) for line in limits if canonical(line.name) in sound]
+        return self._ask([*kept, *wanted] if wanted else [], limits)
+
+    def _fails(self, wishes: Sequence[Wish]) -> bool:
+        return isinstance(self._with_all_free(wishes), NoSolution)
+
+    def _clash(self, wish: Wish, earlier: Sequence[Wish]) -> Clash:
+        count = bisect_left(range(len(earlier)), True, key=lambda count: self._fails([*earlier[:count], wish]))
+        error = self._with_all_free([*earlier[:count], wish])
+        assert isinstance(error, NoSolution)
+        if error.absent:
+            return Clash(wish, None, f"There is no ready-made {error.absent} for this Python.")
+        package = next(iter(Counter(_name_in(demand) for _, demand in error.demands).most_common(1)), ("",))[0]
+        other = earlier[count - 1] if count else None
+        if not package:
+            return Clash(wish, other and other.part, f"No versions fit {listing(list(map(as_text, wish.lines)))}.")
+        asks = _asks(wish, package, error)
+        if package in self._held:
+            return Clash(wish, None, f"{asks}, and {self._held[package]} is installed. {NEEDS_OTHER_TORCH}")
+        if other is None:
+            return Clash(wish, None, f"{asks}, and no release of that fits this Python and its other requirements.")
+        return Clash(wish, other.part, f"No {package} suits both: {_asks(other, package, error)}, and {asks}.")
+
+    def settle(self, wishes: Sequence[Wish]) -> Settlement:
+        """Meets all wishes that can be met together. Of two that cannot, the earlier wins."""
+        wishes, clashes = [wish for wish in wishes if wish.lines], []
+        while True:
+            found = self._with_all_else_in_place(wishes)
+            if isinstance(found, NoSolution):
+                found = self._with_all_free(wishes)
+            if not isinstance(found, NoSolution):
+                break
+            at = bisect_left(range(len(wishes) - 1), True, key=lambda last: self._fails(wishes[: last + 1]))
+            clashes.append(self._clash(wishes[at], wishes[:at]))
+            del wishes[at]
+        lines = (line for wish in wishes if wish.is_new for line in wish.lines)
+        pins = {canonical(line.name): pin for line in lines if (pin := self._companion_pin(line))}
+        for name, version in found.items():
+            # A dependency on opencv-python-headless must not overwrite the opencv-python that is there.
+            if name in self._versions or self._versions.keys().isdisjoint(stand_ins(name)):
+                pins.setdefault(name, f"{name}=={version}")
+        return Settlement(tuple(pins.values()), tuple(clashes))

@@ -26,9 +26,20 @@ from torchkeeper.progress import Progress
 from torchkeeper.system import children, files, paths
 from torchkeeper.wording import listing, one_line, size
 
+_IN_CONFLICT = re.compile(
+    r"(?m)^ +(?:The user requested(?: \(constraint\))?|([\w.-]+)\S* \S+ depends on) (\w[^;\r\n]*)"
+)
+
 
 class NotAvailable(Unworkable):
     """The source was reached, or read, and has no such wheel."""
+
+
+class NoSolution(NotAvailable):
+    """pip has found no set of versions for some requirements."""
+
+    absent: str | None = None  # a requirement that no wheel meets
+    demands: tuple[tuple[str, str], ...] = ()  # those in conflict: the package that asks, or "", and the requirement
 
 
 class Unreachable(Refused):
@@ -116,6 +127,7 @@ class Index:
         self._progress = progress
         self.amd_mirror = amd_mirror
         self._overrides: dict[str, str] = {}
+        self._fetched: dict[str, Path] = {}  # shared with its copies
 
     def with_variables(self, variables: dict[str, str]) -> "Index":
         other = copy.copy(self)
@@ -191,7 +203,10 @@ class Index:
         return list(map(Version, listed[1].split(", "))) if listed else [], is_whole
 
     def fetch(self, requirement: Requirement, extra_index: str | None = None) -> Path:
-        return self._get(requirement, ["download", *self._where(extra_index), "--dest"])
+        key = f"{requirement} {extra_index} {self._overrides}"
+        if not (key in self._fetched and self._fetched[key].exists()):
+            self._fetched[key] = self._get(requirement, ["download", *self._where(extra_index), "--dest"])
+        return self._fetched[key]
 
     def build(self, requirement: Requirement) -> Path:
         """Makes a wheel of a pure-Python source package, which runs its code.
@@ -218,13 +233,16 @@ class Index:
         status, said = self._pip(arguments, Path(tempfile.mkdtemp(dir=self._scratch)), "what is missing")
         if status and "pip does not support python" in said:
             raise Unworkable(f"This Python is too old for torchkeeper's pip. Install {listing(wanted)} with its own.")
-        if status:
-            absent = re.search(r"No matching distribution found for (\S+)", said)
-            if absent:
-                why = f"There is no ready-made {absent[1]} for this Python."
-            else:
-                why = f"No release of {listing(wanted)} fits this torch and the app's own requirements."
-            raise _refusal(status, said, listing(wanted), why)
+        if not status:
+            return
+        refusal = _refusal(status, said, listing(wanted), "")
+        if not isinstance(refusal, NotAvailable):
+            raise refusal
+        error = NoSolution(f"pip finds no versions of {listing(wanted)} that fit.")
+        if absent := re.search(r"No matching distribution found for (\S+)", said):
+            error.absent = absent[1]
+        error.demands = tuple(_IN_CONFLICT.findall(said))
+        raise error
 
 
 def offline_options(folder: Folder) -> list[str]:

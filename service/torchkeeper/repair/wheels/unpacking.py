@@ -16,11 +16,13 @@ from installer.sources import WheelFile
 from packaging.requirements import Requirement
 
 from torchkeeper.errors import Refused
+from torchkeeper.model import digest
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.distributions import parse_requirements
 from torchkeeper.observe.packages.torch_files import constants
 from torchkeeper.repair.transaction import moves
 from torchkeeper.repair.transaction.executor import Transaction
+from torchkeeper.system import files, writing
 
 INSTALLER = "torchkeeper"
 # zipfile raises RuntimeError for a password or a compression that it lacks.
@@ -57,9 +59,30 @@ def requirements(wheel: Path) -> tuple[Requirement, ...]:
         return parse_requirements(WheelFile(content).read_dist_info("METADATA").replace("\r\n", "\n"))
 
 
+def _folder_for_trials(wheel: Path, transaction: Transaction) -> Path:
+    return transaction.scratch / f"tried-{digest(wheel.name)}"
+
+
+def for_trial(wheel: Path, transaction: Transaction) -> Path:
+    """A site-packages with this wheel alone. However many trials use it, it is unpacked once."""
+    folder = _folder_for_trials(wheel, transaction)
+    if not folder.exists():
+        _unpack_into(folder, wheel, transaction)
+    return folder / moves.relative(transaction.environment, transaction.environment.site_packages)
+
+
 def unpack(wheel: Path, transaction: Transaction) -> None:
-    environment, site = transaction.environment, transaction.site
-    staging = transaction.staging_for("env")
+    tried, staging = _folder_for_trials(wheel, transaction), transaction.staging_for("env")
+    if not tried.exists():
+        _unpack_into(staging, wheel, transaction)
+    for path, _ in list(files.walk_files(tried)):
+        (staging / path).parent.mkdir(parents=True, exist_ok=True)
+        writing.rename(tried / path, staging / path)
+
+
+def _unpack_into(staging: Path, wheel: Path, transaction: Transaction) -> None:
+    environment = transaction.environment
+    site = staging / moves.relative(environment, environment.site_packages)
     scripts = staging / moves.relative(environment, layout.scripts_folder(environment))
     headers = staging / "include" / "site" / wheel.name.partition("-")[0]
     scheme = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from torchkeeper.diagnose.rules.registry import ABOUT_APP
 from torchkeeper.errors import Cancelled, Overtaken, RecoveryWaits, Refused, TorchkeeperError, Unworkable
-from torchkeeper.model import Check, Environment, Event, Facts, Plan
+from torchkeeper.model import Check, Environment, Event, Facts
 from torchkeeper.observe.apps.whole_app import packages_stamp
 from torchkeeper.observe.packages import torch_files
 from torchkeeper.observe.packages.stamp import stamp
@@ -43,14 +43,15 @@ def _rehearse(intent: Intent, prepared: Prepared) -> SpeedEffect | None:
     return effect
 
 
-def _swap(intent: Intent, plan: Plan, transaction: Transaction) -> None:
+def _swap(intent: Intent, prepared: Prepared, transaction: Transaction) -> None:
     job, environment = intent.job, intent.job.environment
     job.progress.tick()
     refuse_if_in_use(environment)
     if stamp(environment) != intent.before.facts.fingerprint.stamp:
         raise Refused(f"{environment.name} was changed by something else meanwhile, so the fix was not applied.")
     job.progress.say("swapping the files")
-    transaction.apply(plan)
+    prepared.before_swap()
+    transaction.apply(prepared.plan)
 
 
 def _objection(intent: Intent, prepared: Prepared, after: Check) -> str | None:
@@ -175,7 +176,7 @@ def apply(intent: Intent, prepared: Prepared, transaction: Transaction, ending: 
     try:
         with ending:
             effect = _rehearse(intent, prepared)
-            _swap(intent, prepared.plan, transaction)
+            _swap(intent, prepared, transaction)
             verified = _verify(intent, prepared, effect)
             if transaction.is_overtaken():
                 verified = verified._replace(objection="its files were replaced", was_disturbed=True)

@@ -41,7 +41,13 @@ class Intent(NamedTuple):
 class PlannedChange:
     """A change that is staged and has touched nothing. It can be applied once, inside its `with` block."""
 
-    def __init__(self, plan: Plan, carry_out: Callable[[], Outcome] | None, has_surprises: bool = False) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        carry_out: Callable[[], Outcome] | None,
+        has_surprises: bool = False,
+        in_the_way: tuple[str, ...] = (),
+    ) -> None:
         self.plan = plan
         self.summary = plan.summary
         self.details = plan.details
@@ -49,6 +55,7 @@ class PlannedChange:
         self.moves = plan.moves
         self._carry_out = carry_out
         self.has_surprises = has_surprises  # a caution that the offer did not mention
+        self.in_the_way = in_the_way  # the names of nodes for whose sake an update was held back
 
     def close(self) -> None:
         self._carry_out = None

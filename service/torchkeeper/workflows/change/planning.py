@@ -101,8 +101,6 @@ def plan(intent: Intent, options: PlanOptions, error_scope: ErrorScope = nullcon
     unsaid = [caution for caution in prepared.plan.cautions if caution not in fix.steps]
     announced = fix.action.remove if isinstance(fix.action, ChangePackages) else ()
     has_surprises = len(unsaid) > len(set(prepared.removed) & set(announced))
-    with (
-        closing(ending),
-        closing(PlannedChange(prepared.plan, None if options.dry_run else carry_out, has_surprises)) as planned,
-    ):
+    planned = PlannedChange(prepared.plan, None if options.dry_run else carry_out, has_surprises, prepared.in_the_way)
+    with closing(ending), closing(planned):
         yield planned

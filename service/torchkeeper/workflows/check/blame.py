@@ -34,6 +34,7 @@ class Blame:
         self._environment = environment
         self._worked = worked
         self._given_up = given_up
+        self._overlay = overlay
         self._profile = profile_of(environment.app)
         copies = {part: mirror.copy for part, mirror in overlay.mirrors.items()}
         self.sources = [each for each in app_parts.sources(environment, launch, copies) if each.id not in overlay.off]
@@ -101,6 +102,14 @@ class Blame:
             found[name] = [module for module in modules if canonical(module) == name] or modules[:3]
         return {name: modules for name, modules in found.items() if modules}
 
+    def _as_installed(self, text: str) -> str:
+        """The scratch folders of a trial mean nothing to the user."""
+        places = [(mirror.copy, mirror.original) for mirror in self._overlay.mirrors.values()]
+        places += [(site, self._environment.site_packages) for site in self._overlay.sites]
+        for copy, original in places:
+            text = text.replace(str(copy), str(original)).replace(str(files.ordinary(copy)), str(original))
+        return text
+
     def _with_owners(self, failure: AppError) -> AppError:
         tops = dict.fromkeys(module.partition(".")[0] for module in failure.modules)
         owners = [owner for top in tops for owner in self._owners.get(top, ())]
@@ -108,8 +117,9 @@ class Blame:
         if failure.modules and failure.kind != "missing":
             words = map(canonical, re.findall(r"[A-Za-z][\w-]+", failure.message))
             named = [word for word in words if word in self._changed]
-        message, root = one_line(failure.message, 400), f"{self._environment.app_dir}"
-        where = one_line(failure.where.removeprefix(root).lstrip("\\/") if root in failure.where else failure.where)
+        message, root = one_line(self._as_installed(failure.message), 400), f"{self._environment.app_dir}"
+        where = self._as_installed(failure.where)
+        where = one_line(where.removeprefix(root).lstrip("\\/") if root in where else where)
         packages = tuple(dict.fromkeys((*owners, *named)))
         return replace(failure, message=message, where=where, modules=failure.modules[:1], packages=packages)
 

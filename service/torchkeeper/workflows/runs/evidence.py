@@ -253,4 +253,6 @@ def with_real_runs(job: Job, facts: Facts) -> Facts:
         slowed=counting(log.slowed, evidence.of_speed, _LASTS),
         pasted=counting(pasted, evidence.of_pasted, _PASTED_LASTS),
     )
-    return replace(facts, app_check=check, runs=RealRuns(open_log, regressions))
+    uses = sorted(log.used_types.values(), key=lambda use: use.used_at)
+    used_at = {part: use.used_at for use in uses for part in use.parts}
+    return replace(facts, app_check=check, runs=RealRuns(open_log, regressions, used_at))

@@ -7,6 +7,7 @@ from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.missing import install_missing
 from torchkeeper.diagnose.offers.packages import install
 from torchkeeper.diagnose.offers.switch import switch_off
+from torchkeeper.diagnose.offers.update import newer_code
 from torchkeeper.model import AppCheck, Change, Facts, Finding, Fix, Part, Severity, Unmet, digest
 from torchkeeper.wording import change_line, counted, listing, local_time, one_line
 
@@ -189,9 +190,11 @@ def fixes(facts: Facts, parts: Sequence[Part]) -> Iterator[Fix]:
     advice = by_hand(check, unhelped, unhelped.failure is not None and unhelped.failure.kind == "app-name")
     known = {version.part for version in facts.code}
     nodes = [part for part in parts if part.kind == "node" and part.id in known]
+    newer = newer_code(facts, [part for part in parts if not (part.wanted or part.gutted or part.edited)])
+    advice = newer or advice
     if not nodes:
         yield advice
-    elif any(part.is_new and not part.stops_the_app for part in nodes):  # the user has just chosen to have it
+    elif newer or any(part.is_new and not part.stops_the_app for part in nodes):  # a new one was just chosen
         yield from (advice, switch_off([part.id for part in nodes]))
     else:
         yield from (switch_off([part.id for part in nodes]), advice)

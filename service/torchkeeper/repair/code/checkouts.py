@@ -1,6 +1,6 @@
-"""The files that take the app or one node back to earlier code: what `clones` and `unpacked` have in common.
+"""The files that give the app or one node other code: what `clones` and `unpacked` have in common.
 
-Only what the update touched goes back. What then leaves is set aside, unless it is known to be the update's own.
+Only what differs between the two versions moves. What then leaves is set aside, unless it is known to be code.
 """
 
 import os
@@ -23,7 +23,7 @@ from torchkeeper.wording import one_line
 
 
 @dataclass
-class Reversal:
+class Checkout:
     code: list[FileChanges] = field(default_factory=list)  # for its folder, and for each submodule
     git: list[FileChanges] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
