@@ -1,5 +1,6 @@
 """Real clicks for the findings about the app, and for restore points."""
 
+import shutil
 import time
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tests.desktop.screen import missing
 from tests.support import wheels
 from tests.support.running import wait_until, write_settings
-from tests.support.updates import NEXT_VIDEO, needs_git
+from tests.support.updates import NEXT_APP, NEXT_VIDEO, needs_git
 from torchkeeper.protocol import client
 from torchkeeper.wording import local_time
 
@@ -76,3 +77,23 @@ def test_a_pull_that_breaks_a_node_is_told_once_and_mended_by_a_click(service, d
     desktop.choose("ComfyUI", "Switch nodes off or on", "Quant (1.0.0)")
     desktop.wait_for_text("ComfyUI: switched off")
     assert (app.folder / "custom_nodes/Quant.disabled").is_dir()
+
+
+@needs_git
+@pytest.mark.skipif(missing("zenity"), reason="needs zenity")
+def test_an_update_is_previewed_and_made_without_the_node_in_its_way(service, desktop, index, cloned_app):
+    app = cloned_app
+    shutil.copy(app.wheel("frontend==2.0"), index.folder)
+    newest = app.clone.release(NEXT_APP)
+    service.start()
+    desktop.start_tray()
+    desktop.choose("ComfyUI", "Update safely…")
+    assert "Video would stop loading" in desktop.wait_for_text("better not update yet")
+    desktop.press("Update, and switch it off")
+    desktop.wait_for_text("an update is ready")
+    desktop.press("Update…")
+    desktop.wait_for_text("Switch Video off", "zenity")
+    assert app.clone.is_at(app.clone.first)
+    desktop.press("Update", "zenity")
+    desktop.wait_for_text("ComfyUI: updated")
+    assert app.clone.is_at(newest)

@@ -108,6 +108,8 @@ def for_fix_in_progress(activity: Activity, view: View) -> Message:
     else:
         title = "Fixing…"
     body = "The change is tested, and kept only if it works."
+    if activity.is_preview:
+        body = "This happens on a copy. Nothing changes until you agree."
     return Message(title, body, "checking", (("Cancel", Cancel(activity.task)),), UNTIL_ANSWERED)
 
 

@@ -124,7 +124,9 @@ class Changer:
             raise Later(user, 1)
         self._board.end_change_wait(task.id)
         is_undo = isinstance(request.change, UndoChange)
-        activity = Activity("undo" if is_undo else "fix", "", environment.id, task=task.id, doing=doing)
+        activity = Activity(
+            "undo" if is_undo else "fix", "", environment.id, task=task.id, doing=doing, is_preview=request.is_preview
+        )
         try:
             return self._in_child(task, orders.MakeChange(environment, request, shown), activity)
         except ChildFailed:

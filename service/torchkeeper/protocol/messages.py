@@ -89,6 +89,7 @@ class Activity:
     fraction: float | None = None
     task: str | None = None  # for Cancel
     doing: str | None = None  # for a fix that mends nothing: "Updating torch"
+    is_preview: bool = False  # it ends in a question, and changes nothing
 
 
 @dataclass(frozen=True)
