@@ -32,14 +32,14 @@ class Stopwatch(Progress):
         self.counts[self._step] += 1
 
 
-def preview(comfy, switch_off):
+def preview(comfy, names=(), switch_off=()):
     watch = Stopwatch()
     options = api.PlanOptions(dry_run=True)
-    with api.job(comfy.venv, watch) as job, api.plan_update(job, (), switch_off, options) as plan:
+    with api.job(comfy.venv, watch) as job, api.plan_update(job, names, switch_off, options) as plan:
         watch.say("done")
     steps = ", ".join(f"{step} {seconds:.1f} s" for step, seconds in watch.seconds.items())
     print(f"{plan.summary}: {watch.counts['trying']} trials; {steps}")
-    return plan.in_the_way, sum(watch.seconds.values()) - watch.seconds["fetching"] - watch.seconds["downloading"]
+    return plan, sum(watch.seconds.values()) - watch.seconds["fetching"] - watch.seconds["downloading"]
 
 
 def start(comfy):
@@ -62,11 +62,15 @@ def main():
         for _ in range(ROUNDS):
             subprocess.run(["sync"], check=True)
             own = start(comfy)
-            losers, holding_back = preview(comfy, ())
-            rounds.append((own, holding_back / own, preview(comfy, losers)[1] / own))
-        own, holding_back, switching_off = map(median, zip(*rounds, strict=True))
+            held, holding_back = preview(comfy)
+            moved, switching_off = preview(comfy, (), held.in_the_way)
+            harmless = [line.split()[1] for line in moved.plan.details if line.startswith("Update ")]
+            no_search = preview(comfy, harmless, held.in_the_way)[1]
+            rounds.append((own, holding_back / own, switching_off / own, no_search / own))
+        own, holding_back, switching_off, no_search = map(median, zip(*rounds, strict=True))
         print(f"{len(comfy.clones) - 1} packs start in {own:.1f} s")
         print(f"A preview, in starts: {holding_back:.2f} if it holds the app back, {switching_off:.2f} if it moves it")
+        print(f"With nothing to hold back: {no_search:.2f}")
 
 
 if __name__ == "__main__":

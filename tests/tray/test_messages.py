@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 from tests.tray.views import SWAP, entry, problem, view
-from torchkeeper.protocol.changes import OfferedFix, SetGuard
-from torchkeeper.protocol.messages import Notice, Undo
+from torchkeeper.protocol.changes import OfferedFix, SetGuard, Update
+from torchkeeper.protocol.messages import Notice, Offer, Undo
 from torchkeeper.protocol.requests import Accept, ApplyChange, Request
-from torchkeeper_tray import messages
+from torchkeeper_tray import messages, offers
 from torchkeeper_tray.actions import Confirm
 
 TROUBLED = view(entry("A", problem()))
@@ -65,3 +65,11 @@ def test_a_stopped_install_offers_both_ways_through_while_the_guard_is_on():
     ]
     assert messages.still_applies(stopped, guarded)
     assert not messages.still_applies(stopped, view(entry("A")))
+
+
+def test_a_long_plan_is_cut_to_what_a_dialog_can_show():
+    def question(step):
+        return offers.as_question(Offer(Update(), "Update 40 nodes", "ask", (step,) * 40))
+
+    assert question("short").count("short") == 25 and "and 15 more" in question("short")
+    assert question("long" + "." * 200).count("long") == 8

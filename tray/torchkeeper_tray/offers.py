@@ -1,12 +1,15 @@
 """How a fix is put to the user, the same in the menu and in a notification."""
 
+from itertools import accumulate
+
 from torchkeeper import wording
 from torchkeeper.protocol.changes import SetGuard, Update, Upgrade
 from torchkeeper.protocol.messages import Entry, Offer
 from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper_tray.actions import Action, Confirm, ShowSteps
 
-_MOST_STEPS = 25  # more would push a dialog's buttons off the screen
+_MOST_ROWS = 25  # more would push a dialog's buttons off the screen
+_ROW_LETTERS = 90
 
 
 def short_name(entry: Entry) -> str:
@@ -30,9 +33,10 @@ def in_full(offer: Offer) -> str:
 
 
 def as_question(offer: Offer) -> str:
-    steps = list(offer.steps[:_MOST_STEPS])
-    if len(offer.steps) > _MOST_STEPS:
-        steps.append(f"and {len(offer.steps) - _MOST_STEPS} more")
+    rows = accumulate(1 + len(step) // _ROW_LETTERS for step in offer.steps)
+    steps = [step for step, so_far in zip(offer.steps, rows, strict=True) if so_far <= _MOST_ROWS]
+    if left_out := len(offer.steps) - len(steps):
+        steps.append(f"and {left_out} more")
     return "\n\n".join((describe(offer), "\n".join(steps), "You can undo it."))
 
 

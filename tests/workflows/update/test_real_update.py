@@ -12,7 +12,7 @@ from tests.support.lab_jobs import OPTIONS, add_lab_nodes, picture
 from tests.support.running import cli
 from tests.support.updates import write
 from tests.workflows.apps.test_real_comfyui import OFFLINE
-from tests.workflows.apps.test_real_updates import NEW_APP, files_at, install, pytestmark  # noqa: F401
+from tests.workflows.apps.test_real_updates import KJNODES, NEW_APP, files_at, install, pytestmark  # noqa: F401
 from torchkeeper import api
 
 
@@ -48,10 +48,13 @@ def test_ten_months_of_updates(install):  # noqa: F811
     api.undo(comfy.venv)
 
     # Each node that was held back with the app really fails on the old app.
-    held = set(re.findall(r"Held back: (\S+) [^\n]*?\1 (?:would|may) stop loading", "\n".join(plan.cautions)))
+    said = "\n".join(plan.cautions)
+    held = set(re.findall(r"Held back: (\S+) .*?\1 would stop loading", said)) - {"ComfyUI"}
+    held |= set(re.split(", | and ", re.search("Held back with it.*: (.*)", said)[1]))
     for name in held:
         comfy.clones[name].pull()
-    assert comfy.truth() == (True, held)
+    assert comfy.truth() == (True, held - {KJNODES})
+    assert "No module named 'comfy.quant_ops'" in comfy.log  # KJNodes loads, without some of its nodes
     for name in held:
         comfy.clones[name].git("reset", "-q", "--hard", comfy.clones[name].first)
 
@@ -81,7 +84,6 @@ def test_ten_months_of_updates(install):  # noqa: F811
     for name in held | off:
         comfy.clones[name].pull()
     assert comfy.truth() == (True, off | held)
-    print(comfy.log)
 
 
 def test_two_nodes_whose_requirements_pull_the_hub_both_ways(install):  # noqa: F811

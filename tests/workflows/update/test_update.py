@@ -66,7 +66,7 @@ def test_the_app_is_held_back_for_a_node_in_use_unless_that_may_be_switched_off(
     whole = "ComfyUI 0.3.64 -> 0.33.0, 2 nodes and 1 package"
     assert f"{whole}. Video would stop loading, and you used it this week" in said
     assert "Held back: ComfyUI 0.3.64 -> 0.33.0. Video would stop" in said and "'upscale'" in said
-    assert "Held back: Late 1 -> 2. Late would stop loading" in said and "--switch-off Video" in said
+    assert "Held back with it, for lack of the newer ComfyUI: Late" in said and "--switch-off Video" in said
     assert mask.is_at(harmless) and late.is_at(late.first) and app.clone.is_at(app.clone.first)
     assert app.version("frontend") == "1.0" and app.truth() == (True, set())
     assert "Nothing can be updated safely" in update(app, expect=1)

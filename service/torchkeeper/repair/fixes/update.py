@@ -32,7 +32,7 @@ def _nothing_newer(offer: OnOffer) -> Refused:
 
 
 def _refuse_if_useless(preview: Preview, to_mend: Sequence[str]) -> None:
-    reasons = (*preview.held_back(), *not_fetched(preview.offer))
+    reasons = (*preview.on_offer(), *preview.held_back())
     if not preview.chosen.moving:
         error = HeldBack("\n  ".join(("Nothing can be updated safely, so nothing was changed.", *reasons)))
         error.in_the_way = preview.in_the_way
@@ -98,11 +98,13 @@ class Updating(FixKind[UpdateCode]):
         summary = f"Update {preview.contents(chosen)}"
         prepared = stage_selection(chosen.selection, staging, summary)
         moves = file_changes.stage(transaction, filter(None, _code_changes(staging, moving, off)))
-        cautions = (
+        cautions = (  # a dialog cuts a long list short, so what will not happen comes last
+            *preview.on_offer(),
             *preview.cautions(),
             *(line for part, line in misfits.items() if part in loading),
             *_left_undone(staging, trials, moving),
             *prepared.plan.cautions,
+            *preview.held_back(),
         )
         details = (*preview.details(), *prepared.plan.details, *left_alone(offer))
         plan = Plan(summary, details, (*prepared.plan.moves, *moves), tuple(line.rstrip(".") for line in cautions))

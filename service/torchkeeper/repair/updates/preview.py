@@ -7,7 +7,7 @@ from datetime import timedelta
 from torchkeeper.model import AppCheck, AppError, Part
 from torchkeeper.repair.updates.choosing import Choice, Losers
 from torchkeeper.repair.updates.newer_code import OnOffer
-from torchkeeper.repair.updates.trials import Trial
+from torchkeeper.repair.updates.trials import Trial, losers
 from torchkeeper.repair.wheels.resolving import NEEDS_OTHER_TORCH
 from torchkeeper.wording import age, code_labels, counted, error_line, listing, one_line, part_names, why_unsure
 
@@ -58,42 +58,59 @@ class Preview:
                     return f"{name} {what}, and you used it {when}"
         return f"{name} {what}"
 
-    def _losses(self, losers: Losers) -> str:
-        said = [f"{self._loss(part)}." for part in losers[:3]]
-        if losers[3:]:
-            said.append(f"So would {part_names([part.id for part in losers[3:]])}.")
+    def _losses(self, lost: Losers) -> str:
+        said = [f"{self._loss(part)}." for part in lost[:3]]
+        if lost[3:]:
+            said.append(f"So would {part_names([part.id for part in lost[3:]])}.")
         return " ".join(said)
 
-    def _with_cause(self, losers: Losers) -> str:
-        said = [self._losses(losers)]
-        if error := losers and _error_of(losers[0]):
+    def _with_cause(self, lost: Losers) -> str:
+        said = [self._losses(lost)]
+        if error := lost and _error_of(lost[0]):
             said.append(error_line(error))
             if error.kind == "error" and "torch" in error.packages[:1]:
                 said.append(NEEDS_OTHER_TORCH)
         return " ".join(said)
 
+    def _hurt_by_others(self) -> Losers:
+        found = {part.id: part for held, lost in self.choice.held.items() for part in lost if part.id != held}
+        return tuple(found.values())
+
     @property
     def in_the_way(self) -> tuple[str, ...]:
         """The nodes whose switching off would let another part's update through."""
-        losers = (part for held, lost in self.choice.held.items() for part in lost if part.id != held)
-        return tuple(dict.fromkeys(part.name for part in losers if part.kind == "node"))
+        return tuple(part.name for part in self._hurt_by_others() if part.kind == "node")
+
+    def on_offer(self) -> Iterator[str]:
+        others = self._hurt_by_others()
+        if others and len(self.whole.moving) > 1:
+            yield f"On offer: {self.contents(self.whole)}. {self._losses(others)}"
+
+    def _waiting_for_app(self) -> list[str]:
+        """The nodes whose updates did well with the app's, and fail without it."""
+        if not any(newer.place.is_app and part in self.choice.held for part, newer in self.offer.newer.items()):
+            return []
+        lost = {part.id for part in losers(self.whole, self.before)}
+        loading = {part.id for part in self.whole.check.parts if part.kind == "node" and part.state == "loads"}
+        fine = (loading & self.whole.moving) - lost
+        return [part for part, hurt in self.choice.held.items() if part in fine and [i.id for i in hurt] == [part]]
 
     def held_back(self) -> Iterator[str]:
-        others = {part.id: part for held, lost in self.choice.held.items() for part in lost if part.id != held}
-        if others and len(self.whole.moving) > 1:
-            yield f"On offer: {self.contents(self.whole)}. {self._losses(tuple(others.values()))}"
-        given_up = {part.id for part in self.choice.given_up}
-        for part in self.offer.newer:
+        waiting = self._waiting_for_app()
+        told_elsewhere = {*waiting, *(part.id for part in self.choice.given_up)}
+        for part, newer in self.offer.newer.items():
             if part in self.chosen.refused:
                 yield f"Held back: {self._step(part)}. {self.chosen.refused[part]}"
-            elif part in self.choice.held and part not in given_up:
+            elif part in self.choice.held and part not in told_elsewhere:
                 yield f"Held back: {self._step(part)}. {self._with_cause(self.choice.held[part])}"
+            if newer.place.is_app and waiting:
+                yield f"Held back with it, for lack of the newer {self.before.name}: {part_names(waiting, 20)}"
+        yield from not_fetched(self.offer)
 
     def cautions(self) -> Iterator[str]:
-        yield from self.held_back()
+        """About what does move."""
         for part in self.choice.given_up:
             yield f"Switch {one_line(part.name, 80)} off. {self._with_cause((part,))}"
-        yield from not_fetched(self.offer)
         for clash in self.chosen.settlement.clashes:
             yield f"{clash.why} This goes by {part_names([clash.other or ''])}."
         old = {part.id: part for part in self.before.parts}
