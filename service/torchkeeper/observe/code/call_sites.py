@@ -51,8 +51,9 @@ def parsed(source: bytes) -> ast.Module | None:
 def _dotted(node: ast.expr) -> list[str]:
     if isinstance(node, ast.Name):
         return [node.id]
-    inner = _dotted(node.value) if isinstance(node, ast.Attribute) else []
-    return [*inner, node.attr] if inner and isinstance(node, ast.Attribute) else []
+    if isinstance(node, ast.Attribute) and (inner := _dotted(node.value)):
+        return [*inner, node.attr]
+    return []
 
 
 class _Reader:

@@ -169,7 +169,8 @@ class Foresight:
         for path, sites in by_file.items():
             for use in sites.uses:
                 # What it sets or asks for by name, it has thought of.
-                is_handled = use.name.rpartition(".")[2] in patched or use.name.rpartition(".")[2] in sites.tested_names
+                name = use.name.rpartition(".")[2]
+                is_handled = name in patched or name in sites.tested_names
                 if not is_handled and (what := app.misfit(use)):
                     found.setdefault(what, f"{path}, line {use.line}")
             for line, parameters in sites.functions:

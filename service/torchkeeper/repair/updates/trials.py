@@ -95,7 +95,8 @@ class Trials:
     def not_installable(self, part: str) -> tuple[Requirement, ...]:
         """The new lines that name an address, or another torch."""
         new = (line for line in self._unmet(part) if line not in self._present.get(part, ()))
-        return tuple(line for line in new if line not in self.to_install(part))
+        installable = self.to_install(part)
+        return tuple(line for line in new if line not in installable)
 
     def _obstacle(self, part: str) -> str | None:
         """What is known with no call of pip."""

@@ -4,8 +4,9 @@ pip does the resolving. Where it finds nothing, this halves the list of askers t
 """
 
 import json
+import re
+import statistics
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def _limit(line: Requirement) -> str:
 
 
 def _name_in(demand: str) -> str:
-    return canonical(demand.translate(str.maketrans("<>=!~[(", "       ")).split()[0])
+    return canonical(re.split(r"[\s<>=!~\[(]", demand)[0])
 
 
 def _asks(wish: Wish, package: str, error: NoSolution) -> str:
@@ -78,9 +79,10 @@ def _asks(wish: Wish, package: str, error: NoSolution) -> str:
         return f"{name} asks for {listing(own)}"
     named = {canonical(line.name) for line in wish.lines}
     through = [(asker, demand) for asker, demand in error.demands if asker and _name_in(demand) == package]
-    for asker, demand in sorted(through, key=lambda pair: canonical(pair[0]) not in named):
-        return f"{name} needs {asker}, which asks for {demand}"
-    return f"{name} needs {package}"
+    if not through:
+        return f"{name} needs {package}"
+    asker, demand = min(through, key=lambda pair: canonical(pair[0]) not in named)
+    return f"{name} needs {asker}, which asks for {demand}"
 
 
 class Resolver:
@@ -169,10 +171,10 @@ class Resolver:
         assert isinstance(error, NoSolution)
         if error.absent:
             return Clash(wish, None, f"There is no ready-made {error.absent} for this Python.")
-        package = next(iter(Counter(_name_in(demand) for _, demand in error.demands).most_common(1)), ("",))[0]
         other = earlier[count - 1] if count else None
-        if not package:
+        if not error.demands:
             return Clash(wish, other and other.part, f"No versions fit {listing(list(map(as_text, wish.lines)))}.")
+        package = statistics.mode(_name_in(demand) for _, demand in error.demands)
         asks = _asks(wish, package, error)
         if package in self._held:
             return Clash(wish, None, f"{asks}, and {self._held[package]} is installed. {NEEDS_OTHER_TORCH}")
