@@ -7,10 +7,13 @@ from torchkeeper.model import (
     NOT_THE_ENVIRONMENT,
     PASTED_ERROR,
     SLOW_JOBS,
+    AcceleratorRun,
     AppError,
     Change,
     CodeVersion,
+    Flags,
     Hook,
+    JobEffect,
     Measurement,
     Node,
     Origin,
@@ -18,6 +21,7 @@ from torchkeeper.model import (
     RestorePoint,
     Result,
     Shift,
+    Tuning,
 )
 from torchkeeper.payload.torch_probe import blocks, kernels
 
@@ -31,6 +35,8 @@ EVENT_WORDS = {
     "dropped": "Deleted",
     "stopped": "Stopped by the guard",
     "confirmed": "Confirmed",
+    "kept": "Kept",
+    "withdrawn": "Withdrawn",
 }
 
 
@@ -154,6 +160,32 @@ def hook_lines(hook: Hook) -> list[str]:
     if hook.preload:
         lines.append("preload: torch's own NVIDIA libraries load first")
     return lines
+
+
+def flag_lines(flags: Flags) -> list[str]:
+    return [*(f"{' '.join(flag)} is added" for flag in flags.added), *(f"{name} is ignored" for name in flags.masked)]
+
+
+def accelerator_line(label: str, run: AcceleratorRun) -> str:
+    if not run.works:
+        return f"{label} does not work: {run.failure.message if run.failure else 'it gives wrong numbers.'}"
+    if not (run.seconds and run.plain_seconds):
+        return f"{label} works."
+    return f"{label} works. It takes {duration(run.seconds)} where plain torch takes {duration(run.plain_seconds)}."
+
+
+def effect_line(effect: JobEffect) -> str:
+    percent = round(100 * abs(effect.ratio - 1))
+    if not (effect.is_clear and percent):
+        return f"{effect.label}: no clear difference"
+    return f"{effect.label}: {percent}% {'less' if effect.ratio < 1 else 'more'} time"
+
+
+def tuning_verdict(tuning: Tuning) -> str:
+    """For one with nothing to offer."""
+    if tuning.why_none:
+        return f"Nothing here would be faster that torchkeeper can try: {tuning.why_none}."
+    return f"Nothing here would be faster. Tried: {listing([choice.label for choice in tuning.choices], 9)}."
 
 
 def rated_speed(result: Result | None) -> str | None:

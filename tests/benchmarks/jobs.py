@@ -19,6 +19,7 @@ from tests.support.updates import write
 from tests.workflows.apps.test_real_comfyui import Clone
 from torchkeeper.diagnose.runs.timings import seconds_of
 from torchkeeper.observe.runs.host_load import HostLoad
+from torchkeeper.observe.runs.jobs import Setting
 from torchkeeper.observe.runs.live import LiveApp
 from torchkeeper.observe.runs.server import Server
 from torchkeeper.protocol import client
@@ -126,7 +127,7 @@ def long_history(bench, rounds):
         }
 
     with bench.start() as app:
-        live = LiveApp(Server("127.0.0.1", app.port), "comfyui", HostLoad(app.process.pid), Path())
+        live = LiveApp(Server("127.0.0.1", app.port), "comfyui", HostLoad(app.process.pid), Setting({"input": Path()}))
         start = remembering.start_at(bench.environment, time.time(), (), "")
 
         def poll():

@@ -42,6 +42,28 @@ FILES = {
     "custom_nodes/Quant/__init__.py": "import gguf\ntry:\n    import flash_attn\nexcept ImportError:\n    pass\n",
     "custom_nodes/Off.disabled/__init__.py": "import absent\n",
 }
+# Its comfy/cli_args.py, for the tests that need one.
+OPTIONS = """
+import argparse, enum
+class Feature(enum.Enum):
+    Accumulation = "fp16_accumulation"
+    Search = "autotune"
+parser = argparse.ArgumentParser()
+parser.add_argument("--port", type=int)
+parser.add_argument("--reserve-vram", type=float)
+parser.add_argument("--output-directory", type=str)
+parser.add_argument("--fast", nargs="*", type=Feature)
+parser.add_argument("--cpu", action="store_true")
+parser.add_argument("--disable-xformers", action="store_true")
+parser.add_argument("--disable-pinned-memory", action="store_true")
+parser.add_argument("--enable-triton-backend", action="store_true")
+caches = parser.add_mutually_exclusive_group()
+caches.add_argument("--cache-none", action="store_true")
+caches.add_argument("--cache-classic", action="store_true")
+attention = parser.add_mutually_exclusive_group()
+attention.add_argument("--use-sage-attention", action="store_true")
+attention.add_argument("--use-flash-attention", action="store_true")
+"""
 REQUIREMENTS = "torch\ntorchvision\ntorchaudio\nnumpy>=1.25.0\ntransformers>=4.37.2\nav\nfrontend==1.0\n"
 _LAZY = "from huggingface_hub import is_offline_mode\ndef __getattr__(name):\n    if name == 'Qwen2Tokenizer':\n"
 _LAZY += "        return str\n    raise AttributeError(name)\n"

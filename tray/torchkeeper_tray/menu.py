@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchkeeper import wording
 from torchkeeper.protocol import requests
-from torchkeeper.protocol.changes import SwitchNode, UndoChange, Update
+from torchkeeper.protocol.changes import SwitchNode, Tune, UndoChange, Update
 from torchkeeper.protocol.messages import Activity, Entry, NodeSwitch, Offer, Point, Problem, State, View
 from torchkeeper_tray import offers
 from torchkeeper_tray.actions import Action, GoBack, ShowReport, StartAtLogin, UpdateTorch
@@ -219,6 +219,7 @@ def _commands(entry: Entry) -> list[Item]:
     if entry.has_clones:
         commands.append(Item("Update safely…", requests.ApplyChange(entry.id, Update())))
     if entry.torch:
+        commands.append(Item("Make it faster…", requests.ApplyChange(entry.id, Tune())))
         commands.append(Item("Update torch…", UpdateTorch(entry.id, short_name(entry))))
     if entry.torch or entry.is_guarded:
         switch = offers.set_guard(entry, not entry.is_guarded)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, SwitchNode, UndoChange, Update, Upgrade
+from torchkeeper.protocol.changes import SetGuard, SwitchNode, Tune, UndoChange, Update, Upgrade
 from torchkeeper.protocol.messages import Activity, Entry, Notice, Offer, State, View
 from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
 from torchkeeper_tray import offers
@@ -72,7 +72,7 @@ def _by_kind(notice: Notice, view: View) -> Message:
     if notice.kind == "in-use" and offer and notice.environment:
         label = (
             "Go ahead when it closes"
-            if isinstance(offer.change, SetGuard | SwitchNode | Update | Upgrade)
+            if isinstance(offer.change, SetGuard | SwitchNode | Tune | Update | Upgrade)
             else "Fix when it closes"
         )
         return replace(urgent, buttons=((label, offers.agree_to(notice.environment, offer, wait=True)),))
@@ -109,7 +109,7 @@ def for_fix_in_progress(activity: Activity, view: View) -> Message:
         title = "Fixing…"
     body = "The change is tested, and kept only if it works."
     if activity.is_preview:
-        body = "This happens on a copy. Nothing changes until you agree."
+        body = "Nothing changes until you agree."
     return Message(title, body, "checking", (("Cancel", Cancel(activity.task)),), UNTIL_ANSWERED)
 
 

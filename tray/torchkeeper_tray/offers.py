@@ -3,7 +3,7 @@
 from itertools import accumulate
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, Update, Upgrade
+from torchkeeper.protocol.changes import SetGuard, Tune, Update, Upgrade
 from torchkeeper.protocol.messages import Entry, Offer
 from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper_tray.actions import Action, Confirm, ShowSteps
@@ -56,6 +56,8 @@ def take(entry: Entry, offer: Offer) -> Action:
         return Confirm(f"Update torch in {short_name(entry)}?", in_full(offer), "Update", request)
     if isinstance(offer.change, Update) and offer.safety == "ask":
         return Confirm(f"Update {short_name(entry)}?", as_question(offer), "Update", request)
+    if isinstance(offer.change, Tune):
+        return Confirm(f"Make {short_name(entry)} faster?", as_question(offer), offer.verb, request)
     if offer.safety == "ask":
         return Confirm(f"Fix {short_name(entry)}?", in_full(offer), offer.verb, request)
     return request

@@ -19,7 +19,19 @@ from typing import TYPE_CHECKING, BinaryIO, get_args
 
 from torchkeeper.api import watch_list
 from torchkeeper.errors import BadInput
-from torchkeeper.model import Depth, Environment, Finding, Fix, Guard, JobList, Node, RestorePoint, Result
+from torchkeeper.model import (
+    Depth,
+    Environment,
+    Finding,
+    Fix,
+    FlagList,
+    Guard,
+    JobList,
+    Node,
+    RestorePoint,
+    Result,
+    Tuning,
+)
 from torchkeeper.observe.environments import locate
 from torchkeeper.progress import Progress
 from torchkeeper.store.settings import Settings
@@ -32,9 +44,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AlreadySo", "Env", "Job", "NoTorch", "NothingToFix", "Outcome", "PlanOptions", "PlannedChange", "apply", "check",
-    "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "guard", "history",
-    "job", "jobs", "keep", "nodes", "plan", "plan_cudnn", "plan_defaults", "plan_guard", "plan_restore", "plan_switch",
-    "plan_undo", "plan_update", "plan_upgrade", "remove_point", "undo", "upgrade_offer",
+    "check_beside_app", "cudnn_choices", "dismiss", "explain", "explain_among", "fix_all_safe", "flags", "guard",
+    "history", "job", "jobs", "keep", "nodes", "plan", "plan_cudnn", "plan_defaults", "plan_flags", "plan_guard",
+    "plan_restore", "plan_switch", "plan_tune", "plan_undo", "plan_update", "plan_upgrade", "remove_point", "tune",
+    "undo", "upgrade_offer",
 ]  # fmt: skip
 
 Env = str | os.PathLike[str] | Environment | Job
@@ -185,6 +198,42 @@ def plan_defaults(
     from torchkeeper.workflows.change import direct
 
     with job(env) as work, direct.plan_defaults(work, values, unset, options) as planned:
+        yield planned
+
+
+def flags(env: Env) -> FlagList:
+    """The launch flags that torchkeeper adds or ignores, the user's own, and how their trials stand."""
+    from torchkeeper.workflows.change.flags import flag_list
+
+    with job(env) as work:
+        return flag_list(work)
+
+
+@contextmanager
+def plan_flags(
+    env: Env, add: Sequence[str] = (), remove: Sequence[str] = (), trial: bool = False, options: PlanOptions = _PLAIN
+) -> Iterator[PlannedChange]:
+    """A change to the app's launch flags, such as add=["--reserve-vram 2"]. Raises AlreadySo if there is none."""
+    from torchkeeper.workflows.change.flags import plan_flags as planning
+
+    with job(env) as work, planning(work, add, remove, trial, options) as planned:
+        yield planned
+
+
+def tune(env: Env) -> Tuning:
+    """Measures what each available setting would do to the time of a job. It changes nothing."""
+    from torchkeeper.workflows.change import tuning
+
+    with job(env) as work:
+        return tuning.tune(work)
+
+
+@contextmanager
+def plan_tune(env: Env, choice: str | None = None, options: PlanOptions = _PLAIN) -> Iterator[PlannedChange]:
+    """The choice with that id, or the best. It measures only if `tune` has not. Raises AlreadySo if none is faster."""
+    from torchkeeper.workflows.change import tuning
+
+    with job(env) as work, tuning.plan_tune(work, choice, options) as planned:
         yield planned
 
 

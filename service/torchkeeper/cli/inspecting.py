@@ -34,7 +34,7 @@ def _default_environments() -> list[Environment]:
 @click.command()
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--quick", is_flag=True, help="Read files and hardware only; do not run torch.")
-@click.option("--deep", is_flag=True, help="Also time other settings and compile back ends. Takes minutes.")
+@click.option("--deep", is_flag=True, help="Also time other settings, and try every accelerator. Takes minutes.")
 @click.option("--verbose", "-v", is_flag=True, help="Also show the timings, and what the check ran with.")
 @console.json_option
 def check(environments: tuple[str, ...], quick: bool, deep: bool, verbose: bool, as_json: bool) -> int:

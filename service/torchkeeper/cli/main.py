@@ -15,6 +15,7 @@ from torchkeeper.errors import TorchkeeperError
 _SECTIONS = {
     "inspecting": ("Look", ("check", "status", "history", "jobs", "report", "explain")),
     "changing": ("Fix", ("fix", "undo", "restore", "keep", "node", "cudnn", "defaults", "dismiss")),
+    "speeding": ("Speed up", ("tune", "flags")),
     "protecting": ("Prevent", ("update", "guard", "upgrade")),
     "serving": (
         "Watch",

@@ -12,7 +12,7 @@ from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Environment, Fix
 from torchkeeper.observe.environments import locate
-from torchkeeper.protocol.changes import OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Update, Upgrade
+from torchkeeper.protocol.changes import OfferedFix, Restore, SetGuard, SwitchNode, Tune, UndoChange, Update, Upgrade
 from torchkeeper.protocol.messages import Activity, Notice, Offer
 from torchkeeper.protocol.requests import ApplyChange, SavePoint
 from torchkeeper.system import paths
@@ -47,6 +47,8 @@ def _doing(request: ApplyChange) -> str | None:
     match request.change:
         case Update():
             return "Trying the updates" if request.is_preview else "Updating"
+        case Tune():
+            return "Measuring what would be faster" if request.is_preview else "Setting it up"
         case SetGuard(on):
             return "Turning the guard on" if on else "Turning the guard off"
         case Upgrade():
@@ -72,6 +74,8 @@ def _offer_again(request: ApplyChange, shown: tuple[str, Fix] | None) -> Offer |
             offer = Offer(request.change, "Update torch", "ask")
         case Update():
             offer = Offer(request.change, "Update", "ask")
+        case Tune():
+            offer = Offer(request.change, "Make it faster", "ask")
         case SwitchNode(name, on):
             offer = Offer(request.change, f"Switch {name} {'on' if on else 'off'}", "safe")
         case Restore():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torchkeeper import secrets
-from torchkeeper.model import Finding, Fix, SwitchNodes, TakeBack, UpdateCode, digest
+from torchkeeper.model import Finding, Fix, SetFlags, SwitchNodes, TakeBack, UpdateCode, digest
 from torchkeeper.protocol.changes import Change, OfferedFix
 from torchkeeper.protocol.messages import Offer, Problem
 from torchkeeper.store import history
@@ -22,6 +22,8 @@ def _verb(fix: Fix) -> str:
             return "Go back"
         case UpdateCode():
             return "Update"
+        case SetFlags(goal=goal) if goal:
+            return "Try it"
         case SwitchNodes(parts):
             return "Switch them off" if len(parts) > 1 else "Switch it off"
     return "Fix"

@@ -1,5 +1,6 @@
-"""The command-line options that a rule reads, over all apps: a script is read before its app is known."""
+"""The command-line options that are kept of a launch, over all apps: a script is read before its app is known."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -9,14 +10,15 @@ OTHER_DEVICE = frozenset(option for app in APPS for option in app.other_device_o
 SLOW_SWITCHES = frozenset(option for app in APPS for option in app.slow_switches)
 READERS = {option: read for app in APPS for option, read in app.option_readers.items()}
 ZLUDA = "--use-zluda"
+_IDLE = frozenset(option for app in APPS if app.runs for option in app.runs.idle_options)
 _OF_LOADING = frozenset(option for app in APPS if app.code for option in app.code.options)
-_OF_SETUP = frozenset(option for app in APPS for option in (*app.allocator_options, *app.uv_options))
+_NAME = re.compile(r"--[a-z][a-z0-9_-]{1,40}")
 _OF_MANY = frozenset(app.code.paths_option for app in APPS if app.code)
 OF_PATHS = frozenset(option for app in APPS if app.code for option in app.code.path_options)
 
 
 def read_options(words: Sequence[str]) -> tuple[str, ...]:
-    """The options among these words that a rule reads."""
+    """The names of those that bear on a job. A value is kept only if a rule reads it, as it may be a password."""
     options: list[str] = []
     for index, word in enumerate(words, 1):
         name, has_value, value = word.partition("=")
@@ -28,8 +30,6 @@ def read_options(words: Sequence[str]) -> tuple[str, ...]:
                 following = following[:1]
             paths = takewhile(lambda word: word and not word.startswith("-"), following)
             options += [name, *(f"{name}={path}" for path in paths)]
-        elif name in _OF_LOADING or name in _OF_SETUP:
+        elif name in _OF_LOADING or (_NAME.fullmatch(name) and name not in _IDLE):
             options.append(name)
-        elif word in OTHER_DEVICE or word in SLOW_SWITCHES or word == ZLUDA:
-            options.append(word)
     return tuple(dict.fromkeys(options))

@@ -87,6 +87,7 @@ class Flag:
     needs: str = ""
     sign: str = ""
     caution: str = ""
+    module: str = ""
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,12 @@ def rows() -> tuple[Signature, ...]:
 
 @cache
 def flags() -> dict[str, Flag]:
-    return {name: Flag(**_frozen(row)) for name, row in table("signatures.flags").items()}
+    return {name: Flag(**_frozen(row)) for name, row in table("signatures.flags").items() if name.startswith("--")}
+
+
+def cures_of_slow_jobs(symptom: str) -> list[str]:
+    """Each is "add FLAG" or "drop FLAG", the likeliest first."""
+    return list(table("signatures.flags")["slow-jobs"][symptom])
 
 
 def with_remedy() -> list[Signature]:

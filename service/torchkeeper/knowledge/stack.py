@@ -38,4 +38,4 @@ def is_runtime(name: str) -> bool:
 
 
 def in_stack(name: str) -> bool:
-    return name in ("torch", "numpy", "torch-directml") or name in COMPANIONS or is_runtime(name)
+    return name in ("torch", "numpy", "torch-directml", "comfy-kitchen") or name in COMPANIONS or is_runtime(name)

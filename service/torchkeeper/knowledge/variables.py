@@ -8,6 +8,8 @@ from functools import cache
 from torchkeeper.knowledge.tables import numbers, table
 from torchkeeper.model import Capability, Severity, TorchBuild
 
+CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")  # they name the folders of compiled code
+
 
 @dataclass(frozen=True)
 class Harm:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import msgspec
 
+from torchkeeper.model.flags import Goal
 from torchkeeper.model.setup import Hook
 
 
@@ -29,6 +30,13 @@ class SwapCudnn(Action, frozen=True, tag="cudnn"):
 class EditHook(Action, frozen=True, tag="hook"):
     added: Hook = Hook()  # merged into the present hook
     unset: tuple[str, ...] = ()  # names taken out of it
+
+
+class SetFlags(Action, frozen=True, tag="flags"):
+    add: tuple[str, ...] = ()  # each with its values, as in "--reserve-vram 2"
+    remove: tuple[str, ...] = ()  # ours are taken out, and the user's own are masked
+    goal: Goal | None = None  # makes it a trial
+    trouble: str | None = None  # as in FlagTrial
 
 
 class TuneMiopen(Action, frozen=True, tag="miopen"):
@@ -111,6 +119,7 @@ AnyAction = (
     ManualSteps
     | SwapCudnn
     | EditHook
+    | SetFlags
     | TuneMiopen
     | SetGuard
     | ChangePackages

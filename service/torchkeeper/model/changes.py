@@ -62,7 +62,10 @@ class Event:
     at: str
     # unfinished: neither kept nor taken back. dropped: a restore point was deleted.
     # stopped: the guard stopped an install. confirmed: a job has shown a problem to be gone.
-    kind: Literal["fixed", "rolled-back", "undone", "unfinished", "dropped", "stopped", "confirmed"]
+    # kept, withdrawn: jobs have judged a trial of launch flags.
+    kind: Literal[
+        "fixed", "rolled-back", "undone", "unfinished", "dropped", "stopped", "confirmed", "kept", "withdrawn"
+    ]
     summary: str
     lines: tuple[str, ...] = ()  # before and after, or the reason
     rule: str | None = None

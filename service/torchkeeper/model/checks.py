@@ -8,7 +8,7 @@ from torchkeeper.model.changes import Event, FailedFix, Fix, RestorePoint, SetAs
 from torchkeeper.model.code import CodeVersion
 from torchkeeper.model.pasted import Pasted
 from torchkeeper.model.real_runs import RealRuns
-from torchkeeper.model.runs import Comparison, Measurement, Probe, Trial
+from torchkeeper.model.runs import AcceleratorRun, Comparison, Measurement, Probe, Trial
 from torchkeeper.model.setup import (
     Change,
     Environment,
@@ -59,6 +59,8 @@ class Facts:
     guard: Guard | None = None
     code: tuple[CodeVersion, ...] = ()  # the app's and each node's, also of those that are off
     runs: RealRuns | None = None
+    node_accelerators: tuple[str, ...] = ()  # those that nodes have asked for in recent jobs
+    accelerators: dict[str, AcceleratorRun] = field(default_factory=dict)  # those that were tried
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from torchkeeper.model.app import AppError, Part
 from torchkeeper.model.code import CodeVersion
+from torchkeeper.model.flags import Flags, FlagTrial
 from torchkeeper.model.setup import Change, digest
 
 JobOutcome = Literal["ok", "error", "interrupted"]
@@ -105,6 +106,7 @@ class Variant:
 class Workflow:
     name: str = ""
     variants: tuple[Variant, ...] = ()  # the latest first
+    is_blank: bool = False  # its pictures were, when they were last looked at outside a trial
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,7 @@ class Start:
     seconds: dict[str, float] = field(default_factory=dict)  # what each node took to load
     seconds_before: dict[str, float] = field(default_factory=dict)  # the same, at the start before it
     unread: str | None = None  # why its jobs cannot be read, as the end of a sentence
+    needed_flags: tuple[str, ...] = ()  # those of the table whose `needs` its log has shown
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,47 @@ class UsedType:
     present: Moment  # the last start that had it
     sockets: str = ""  # a hash of the links that it needed and gave then
     with_old_sockets: Moment | None = None  # the last start before those changed, if no job has used it since
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """Something in a workflow's jobs that a launch flag may cure."""
+
+    row: str  # the id of its row in the tables
+    workflow: str  # its name
+    seen: Moment  # the latest time
+    is_error: bool
+    times: int = 1
+    jobs_without: int = 0  # since then
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The seconds of like jobs, before a trial and in it."""
+
+    workflow: str  # its name
+    before: tuple[float, ...]
+    after: tuple[float, ...]
+    has_update: bool  # in between
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """What jobs have shown of a trial of launch flags."""
+
+    trial: FlagTrial
+    worked: int = 0
+    failed: int = 0
+    pairings: dict[str, Pairing] = field(default_factory=dict)
+    verdict: Literal["kept", "withdrawn"] | None = None
+    reason: str = ""  # for the user, with the figures
+    ended: Moment | None = None
+
+    @property
+    def lasting(self) -> tuple[Flags, Flags]:
+        """The flags that lost, and those that won."""
+        trial = self.trial
+        return (trial.after, trial.before) if self.verdict == "withdrawn" else (trial.before, trial.after)
 
 
 @dataclass(frozen=True)
@@ -175,6 +219,8 @@ class RunLog:
     vanished: dict[str, Failed] = field(default_factory=dict)
     slowed: dict[str, Slowed] = field(default_factory=dict)
     pasted: dict[str, Failed] = field(default_factory=dict)
+    symptoms: dict[str, Symptom] = field(default_factory=dict)
+    trials: dict[str, TrialRecord] = field(default_factory=dict)  # by the trial's id, oldest first
 
     @property
     def troubles(self) -> dict[str, Trouble]:
@@ -202,6 +248,10 @@ class RealRuns:
     log: RunLog = RunLog()
     regressions: dict[str, Regression] = field(default_factory=dict)  # by the trouble's id
     used_at: dict[str, str] = field(default_factory=dict)  # a node's id -> when a job last used it
+    on_trial: tuple[TrialRecord, ...] = ()
+    addable_flags: tuple[str, ...] = ()  # those of the table that this app would take, and that would change something
+    tried_flags: tuple[str, ...] = ()  # the names in trials that were withdrawn, with this app and torch
+    doubted: dict[str, Change] = field(default_factory=dict)  # a trial's id -> the update since it chose a flag
 
 
 @dataclass(frozen=True)
@@ -233,3 +283,6 @@ class SeenJob:
     parts: tuple[str, ...] = ()  # as in Trouble
     other_name: str = ""  # for the workflow, if no job has told its family of models
     switches: tuple[str, ...] = ()  # the keys in `settings` of those that can choose other code
+    symptom: str | None = None  # as Symptom.row
+    is_blank: bool | None = None  # None if its pictures were not looked at
+    accelerators: tuple[str, ...] = ()  # those that its nodes ask for

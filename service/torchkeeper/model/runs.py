@@ -43,7 +43,6 @@ class Probe:
     libraries: tuple[Path, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)  # as torch saw them, after .pth files ran
     attention_backends: dict[str, bool] = field(default_factory=dict)
-    accelerators: dict[str, float] = field(default_factory=dict)  # "eager" or a compile back end -> seconds
     cudnn_enabled: bool | None = None
     attention_enabled: bool | None = None  # whether any fused back end is switched on
     python_version: str | None = None
@@ -52,6 +51,22 @@ class Probe:
     def failure(self, step: str) -> Failure | None:
         """Being stopped for printing too much says nothing about the step."""
         return next((item for item in self.failures if item.step == step and item.kind != "flood"), None)
+
+
+@dataclass(frozen=True)
+class AcceleratorRun:
+    """What an accelerator did with work whose answer is known."""
+
+    failure: Failure | None = None
+    is_wrong: bool = False
+    error: float | None = None  # relative to torch's own answer; None if its own is not finite
+    seconds: float | None = None
+    plain_seconds: float | None = None  # for the same work without it
+    is_cache_to_blame: bool = False  # with an empty cache of compiled code, it works
+
+    @property
+    def works(self) -> bool:
+        return self.failure is None and not self.is_wrong
 
 
 @dataclass(frozen=True)

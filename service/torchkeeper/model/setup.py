@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from torchkeeper.model.flags import Flags, FlagTrial
+
 Backend = Literal["cpu", "cuda", "rocm", "xpu"]
 Vendor = Literal["nvidia", "amd", "intel"]
 Platform = Literal["linux", "windows"]
@@ -41,8 +43,9 @@ class Launch:
     variables: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
-    app_options: tuple[str, ...] = ()
+    app_options: tuple[str, ...] = ()  # as the app gets them, with our hook's flags
     unknown: tuple[str, ...] = ()  # variables that the launcher may set; they are left out of `variables`
+    own_options: tuple[str, ...] | None = None  # without those flags, if there are any
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Hook:
     defaults: dict[str, str] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
     preload: bool = False
+    flags: Flags = field(default_factory=Flags)
+    trials: tuple[FlagTrial, ...] = ()  # those that led to `flags`
 
 
 @dataclass(frozen=True)

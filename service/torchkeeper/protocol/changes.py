@@ -41,6 +41,10 @@ class Update(_Change, frozen=True, tag="update"):
     switch_off: tuple[str, ...] = ()  # the names of nodes to give up, if they would break
 
 
+class Tune(_Change, frozen=True, tag="tune"):
+    """The fastest setting. With no confirmed plan it only measures, and its notice says what it has found."""
+
+
 class SwitchNode(_Change, frozen=True, tag="node"):
     """Switching the NodeSwitch with this name."""
 
@@ -48,4 +52,4 @@ class SwitchNode(_Change, frozen=True, tag="node"):
     on: bool
 
 
-Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | Update | SwitchNode
+Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | Update | Tune | SwitchNode

@@ -99,7 +99,7 @@ class Notice:
     found: offer Accept. problem: offer `offer`, if there is one (a notice about several environments has none).
     fixed: offer `undo`. in-use: the app is running; offer to send the same change again, with `wait`.
     stopped: the guard stopped an install; offer an upgrade, and to turn the guard off.
-    preview: what an update would do; offer `offer` and `other_offer`, where there is one.
+    preview: what an update or a faster setting would do; offer `offer` and `other_offer`, where there is one.
     """
 
     kind: Literal[

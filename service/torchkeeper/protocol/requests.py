@@ -7,7 +7,7 @@ service of another version.
 
 from msgspec import Struct
 
-from torchkeeper.protocol.changes import Change, Update
+from torchkeeper.protocol.changes import Change, Tune, Update
 from torchkeeper.protocol.messages import Offer, View
 
 
@@ -59,7 +59,7 @@ class ApplyChange(_Request, frozen=True, tag="apply"):
 
     @property
     def is_preview(self) -> bool:
-        return isinstance(self.change, Update) and self.confirmed_plan is None
+        return isinstance(self.change, Update | Tune) and self.confirmed_plan is None
 
 
 class PreviewRestore(_Request, frozen=True, tag="preview-restore"):

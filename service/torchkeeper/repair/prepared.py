@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchkeeper.model import Arm, Plan, Trial
+from torchkeeper.model import Arm, Flags, Plan, Trial
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Prepared:
     arm: Arm | None = None  # the same change as a setting, which can be timed before any file moves
     cudnn: str | None = None  # what a fresh process must load afterwards
     variables: dict[str, str | None] = field(default_factory=dict)  # what it must see; None: not set
+    flags: Flags | None = None  # those that the hook must have
     removed: tuple[str, ...] = ()  # packages that are meant to stop working
     trial: Trial | None = None  # its timing, if planning took one
     torch: str | None = None  # the version that must be there afterwards

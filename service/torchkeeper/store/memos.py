@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from torchkeeper.diagnose.speed.attribution import State
 from torchkeeper.diagnose.speed.baseline import Baseline
 from torchkeeper.model import (
+    AcceleratorRun,
     Answer,
     CodeVersion,
     Environment,
@@ -17,6 +18,7 @@ from torchkeeper.model import (
     Replacement,
     RunLog,
     Trial,
+    Tuning,
     Versions,
     Workflow,
 )
@@ -82,6 +84,22 @@ class Extras:
 
     key: str
     probe: Probe
+
+
+@dataclass(frozen=True)
+class ProvenAccelerator:
+    """It holds while the setup's `key` and the `state` of the files outside the environment stay the same."""
+
+    key: str
+    run: AcceleratorRun
+    files: tuple[str, ...]
+    state: str
+
+
+@dataclass(frozen=True)
+class PastTuning:
+    key: str
+    tuning: Tuning
 
 
 @dataclass(frozen=True)
@@ -167,6 +185,9 @@ KNOWN_TORCH = Memo("torch", KnownTorch)
 STATES = Memo("states", States)
 LAST_RUN = Memo("run", LastRun)
 EXTRAS = Memo("extras", Extras)
+ACCELERATORS = Memo("accelerators", dict[str, ProvenAccelerator])
+NODE_ACCELERATORS = Memo("node-accelerators", dict[str, str])  # those that a job's nodes asked for, and when last
+TUNING = Memo("tuning", PastTuning)
 TRIALS = Memo("trials", PastTrials)
 SEEN_LAUNCH = Memo("launch", SeenLaunch)
 MARKS = Memo("marks", Marks)

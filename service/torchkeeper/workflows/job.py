@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchkeeper.model import Environment, Launch
 from torchkeeper.observe.environments import locate
@@ -11,7 +11,7 @@ from torchkeeper.progress import Progress
 from torchkeeper.protocol import client
 from torchkeeper.store.settings import Settings
 from torchkeeper.store.settings import load as load_settings
-from torchkeeper.workflows.launch_settings import caller_launch
+from torchkeeper.workflows.launch_settings import caller_launch, with_hooks_flags
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Job:
     progress: Progress
     given_up: tuple[str, ...] = ()  # the ids of nodes that the user has agreed to lose by a change
     is_own_change: bool = False  # what differs from the last check is torchkeeper's doing
+
+    def after_change(self) -> "Job":
+        """For the check that follows a change of ours, which may have been one of the launch flags."""
+        return replace(self, launch=with_hooks_flags(self.environment, self.launch), is_own_change=True)
 
 
 @contextmanager

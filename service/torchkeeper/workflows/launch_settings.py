@@ -3,7 +3,7 @@
 from functools import cache
 
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.model import Environment, Launch, digest
+from torchkeeper.model import Environment, Flags, Launch, digest
 from torchkeeper.observe.hardware import other_cards
 from torchkeeper.observe.launch import launchers
 from torchkeeper.observe.launch.draft import LaunchDraft
@@ -24,15 +24,28 @@ def _scripted(environment: Environment, start: LaunchDraft) -> Launch:
     return launchers.through_launcher(environment, start, rocm_chips)
 
 
+def with_hooks_flags(environment: Environment, launch: Launch) -> Launch:
+    flags = read_hook(environment).flags
+    if flags == Flags() and launch.own_options is None:
+        return launch
+    from torchkeeper.observe.launch import app_flags  # few environments have any, and every command comes here
+
+    return app_flags.with_flags(environment, launch, flags)
+
+
 def caller_launch(environment: Environment) -> Launch:
     """The settings that a command checks with: the terminal's, the launcher's, and any seen only in the running app."""
+    return with_hooks_flags(environment, _callers_own(environment))
+
+
+def _callers_own(environment: Environment) -> Launch:
     own = _scripted(environment, launchers.of_caller())
     try:
         if SEEN_LAUNCH.load(environment.id) is None:
             return own
     except TorchkeeperError:
         return own  # an undo needs no history, and whatever does will say what is wrong with it
-    app = app_launch(environment)
+    app = _users_own(environment)
     seen = {name: value for name, value in app.variables.items() if app.sources.get(name) == launchers.RUNNING_APP}
     sources = dict.fromkeys(seen, launchers.RUNNING_APP) | own.sources
     unknown = tuple(name for name in own.unknown if name in app.unknown)  # the running app has settled the rest
@@ -45,11 +58,16 @@ def launch_digest(settings: Launch) -> str:
 
 
 def _basis(environment: Environment, scripted: Launch) -> str:
-    return digest(launch_digest(scripted), read_hook(environment))
+    hook = read_hook(environment)
+    return digest(launch_digest(scripted), hook.defaults, hook.dropped)
 
 
 def app_launch(environment: Environment, of_user: LaunchDraft | None = None) -> Launch:
     """The settings that the service checks with."""
+    return with_hooks_flags(environment, _users_own(environment, of_user))
+
+
+def _users_own(environment: Environment, of_user: LaunchDraft | None = None) -> Launch:
     scripted = _scripted(environment, of_user or launchers.of_user())
     seen = SEEN_LAUNCH.load(environment.id)
     return seen.launch if seen and seen.based_on == _basis(environment, scripted) else scripted

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from torchkeeper.errors import BadInput, RecoveryWaits, Refused, TorchkeeperError
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME, OWN_STARTUP_FILES
-from torchkeeper.model import Environment, Hook
+from torchkeeper.model import Environment
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.fingerprinting import read_hook
+from torchkeeper.repair.fixes.hook import markers
 from torchkeeper.repair.transaction import executor, untracked
 from torchkeeper.store import watchlist
 from torchkeeper.store.memos import LAST_RUN
 from torchkeeper.system import files, locks, own_files, paths
-from torchkeeper.wording import hook_lines, listing
+from torchkeeper.wording import flag_lines, hook_lines, listing, nonempty
 from torchkeeper.workflows.change import direct
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import callers_job
@@ -67,7 +68,7 @@ def _without_variables(names: Iterable[str]) -> Iterator[None]:
 
 def _why_defaults_stay(environment: Environment) -> str | None:
     hook = read_hook(environment)
-    if hook == Hook():
+    if not (hook_lines(hook) or markers(environment)):
         return None
     try:
         with _without_variables(hook.defaults), callers_job(environment) as job:
@@ -84,18 +85,28 @@ def _why_defaults_stay(environment: Environment) -> str | None:
     return None
 
 
+def _why_flags_stay(environment: Environment) -> str | None:
+    """Only jobs could show that the app does without them."""
+    lines = flag_lines(read_hook(environment).flags)
+    if not lines:
+        return None
+    return (
+        f"{environment.name} keeps its launch flags: {listing(lines, 20)}.\n"
+        f"  They need nothing of torchkeeper. To remove them, delete {environment.site_packages / HOOK_NAME}"
+    )
+
+
 def purge(environments: list[Environment]) -> Purged:
     """Defaults that an environment needs stay in it, and so do the user's own files that were set aside."""
     problems = []
-    spared = []
+    spared: list[str] = []
     is_worth_retrying = False
     for environment in environments:
         try:
-            why = _why_defaults_stay(environment)
+            reasons = nonempty(_why_defaults_stay(environment), _why_flags_stay(environment))
             with locks.hold(environment.id):
-                executor.erase_traces(environment, keep_defaults=bool(why))
-            if why:
-                spared.append(why)
+                executor.erase_traces(environment, keep_defaults=bool(reasons))
+            spared += reasons
             spared += [f"Your own files stay in {item.folder}" for item in untracked.all_set_aside(environment)]
         except (TorchkeeperError, OSError) as error:
             problems.append(f"{environment.prefix}: {error}")

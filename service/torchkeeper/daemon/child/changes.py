@@ -8,10 +8,20 @@ from torchkeeper import api
 from torchkeeper.daemon import notices, offers, orders
 from torchkeeper.errors import HeldBack
 from torchkeeper.model import Environment, Fix, Plan, digest
-from torchkeeper.protocol.changes import Change, OfferedFix, Restore, SetGuard, SwitchNode, UndoChange, Update, Upgrade
+from torchkeeper.protocol.changes import (
+    Change,
+    OfferedFix,
+    Restore,
+    SetGuard,
+    SwitchNode,
+    Tune,
+    UndoChange,
+    Update,
+    Upgrade,
+)
 from torchkeeper.protocol.messages import Notice, Offer, Undo
 from torchkeeper.protocol.requests import Preview
-from torchkeeper.store import history
+from torchkeeper.store import history, memos
 from torchkeeper.wording import app_line, listing
 from torchkeeper.workflows import status
 from torchkeeper.workflows.job import Job
@@ -73,6 +83,10 @@ def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.Plan
             return api.plan_switch(job, name, on)
         case Update(switch_off):
             return api.plan_update(job, (), switch_off, api.PlanOptions(dry_run=order.request.is_preview))
+        case Tune():
+            if order.request.is_preview:
+                api.tune(job)  # a click measures afresh
+            return api.plan_tune(job, None, api.PlanOptions(dry_run=order.request.is_preview))
         case Upgrade():
             return api.plan_upgrade(job, None, api.PlanOptions(confirm_download=require_shown_upgrade))
 
@@ -117,6 +131,13 @@ def _about_update(environment: Environment, change: Update, planned: api.Planned
     return Notice("preview", title, "\n".join(lines), environment.id, offer, other_offer=other)
 
 
+def _about_tuning(environment: Environment, planned: api.PlannedChange) -> Notice:
+    offer = replace(_offer_of_plan(Tune(), planned.plan), verb="Try it")
+    past = memos.TUNING.load(environment.id)
+    lines = [f"{planned.summary}?", *_shortened(past.tuning.offers[0].notes if past else ())]
+    return Notice("preview", f"{environment.name}: it can be faster", "\n".join(lines), environment.id, offer)
+
+
 def question(environment: Environment, offer: Offer, cautions: tuple[str, ...] = ()) -> Notice:
     lines = ["Nothing has changed yet. Before it does:", *_shortened(cautions or [offer.summary])]
     return Notice("problem", f"{environment.name}: this needs your OK", "\n".join(lines), environment.id, offer)
@@ -130,6 +151,8 @@ def _news(change: Change) -> str:
             return "updated"
         case Upgrade():
             return "torch is updated"
+        case Tune():
+            return "the faster setting is on"
         case SwitchNode(_, on):
             return "switched on" if on else "switched off"
     return "fixed"
@@ -163,6 +186,8 @@ def make(job: Job, order: orders.MakeChange) -> Notice:
             if not _has_consent(order, planned):
                 if isinstance(change, Update):
                     return _about_update(environment, change, planned)
+                if isinstance(change, Tune):
+                    return _about_tuning(environment, planned)
                 return question(environment, _offer_of_plan(_present_change(order), planned.plan), planned.cautions)
             before = history.latest_result(environment.id)
             notice = _about_outcome(environment, change, api.apply(planned))

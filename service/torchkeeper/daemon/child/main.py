@@ -15,7 +15,7 @@ from torchkeeper.wording import code_label, listing, saved_lines
 from torchkeeper.workflows import status, watching
 from torchkeeper.workflows.check import pipeline
 from torchkeeper.workflows.job import Job
-from torchkeeper.workflows.launch_settings import app_launch
+from torchkeeper.workflows.launch_settings import app_launch, with_hooks_flags
 
 _MOST_POINTS = 12
 _FAILURES: dict[type[Exception], orders.FailureKind] = {  # the first that fits
@@ -52,7 +52,8 @@ def _check(order: orders.RunCheck, link: Link) -> orders.Checked:
 def _change(order: orders.MakeChange, link: Link) -> Notice:
     # With the settings of the check that found the problem, which may have been run from a terminal.
     latest = history.latest_result(order.environment.id)
-    return changes.make(_job(order.environment, link, latest.launch if latest else None), order)
+    launch = with_hooks_flags(order.environment, latest.launch) if latest else None
+    return changes.make(_job(order.environment, link, launch), order)
 
 
 def _keep(environment: Environment, link: Link) -> Notice:

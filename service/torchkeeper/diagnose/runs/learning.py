@@ -12,6 +12,7 @@ from torchkeeper.model import (
     RunLog,
     SeenJob,
     Slowed,
+    Symptom,
     Timing,
     UsedType,
     Variant,
@@ -22,6 +23,7 @@ from torchkeeper.wording import job_time
 
 _MOST_VARIANTS = 12
 _MOST_TIMINGS = 4
+_MOST_SYMPTOMS = 20
 _MOST_WORKED_WITH = 3
 _AVOIDED_ENOUGH = 3
 
@@ -37,8 +39,18 @@ def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
     return all(other.get(name, value) == value for name, value in one.items())
 
 
-def _last_like(workflow: Workflow, seen: SeenJob, settings: Mapping[str, str]) -> Moment | None:
+def like_variant(workflow: Workflow, seen: SeenJob) -> Variant | None:
+    return next((variant for variant in workflow.variants if _agree(variant.settings, seen.settings)), None)
+
+
+def _settings_behind(seen: SeenJob) -> dict[str, str]:
+    """Those that its error may depend on. No number would bring one about that is the code's."""
+    return {name: seen.settings[name] for name in seen.switches} if seen.source == "code" else seen.settings
+
+
+def last_like(workflow: Workflow, seen: SeenJob) -> Moment | None:
     """The last time that a job worked with all that this one's error may depend on."""
+    settings = _settings_behind(seen)
     for variant in workflow.variants:
         if _agree(settings, variant.settings) and (seen.source != "text" or variant.texts == seen.texts):
             return variant.worked
@@ -47,10 +59,8 @@ def _last_like(workflow: Workflow, seen: SeenJob, settings: Mapping[str, str]) -
 
 def _with_failure(log: RunLog, workflow: Workflow, seen: SeenJob, moment: Moment) -> RunLog:
     key = f"job:{seen.job.workflow}"
-    settings = seen.settings
-    if seen.source == "code":  # no number would bring such an error about
-        settings = {name: settings[name] for name in seen.switches}
-    worked = _last_like(workflow, seen, settings)
+    settings = _settings_behind(seen)
+    worked = last_like(workflow, seen)
     earlier = log.failed_jobs.get(key)
     is_again = earlier is not None and not earlier.is_mended and earlier.node_type == (seen.job.node_type or "")
     if seen.source == "user" or worked is None or (worked.versions == moment.versions and not is_again):
@@ -117,15 +127,39 @@ def _with_speed(
     return replace(log, slowed=slowed)
 
 
+def symptom_id(seen: SeenJob) -> str:
+    return f"symptom:{seen.symptom}:{seen.job.workflow}"
+
+
+def _with_symptom(log: RunLog, name: str, seen: SeenJob, moment: Moment) -> RunLog:
+    symptoms = dict(log.symptoms)
+    earlier = symptoms.pop(symptom_id(seen), None)
+    for key, symptom in log.symptoms.items():
+        if key in symptoms and key.endswith(f":{seen.job.workflow}") and seen.job.outcome == "ok":
+            symptoms[key] = replace(symptom, jobs_without=symptom.jobs_without + 1)
+    if seen.symptom:
+        times = earlier.times + 1 if earlier else 1
+        symptoms[symptom_id(seen)] = Symptom(seen.symptom, name, moment, seen.job.outcome == "error", times)
+    lasting = [(key, each) for key, each in symptoms.items() if each.jobs_without < _AVOIDED_ENOUGH]
+    return replace(log, symptoms=dict(lasting[-_MOST_SYMPTOMS:]))
+
+
+def named(workflow: Workflow, seen: SeenJob) -> Workflow:
+    return replace(workflow, name=seen.job.name or workflow.name or seen.other_name)
+
+
 def with_job(log: RunLog, workflow: Workflow, seen: SeenJob, moment: Moment) -> Learnt:
-    workflow = replace(workflow, name=seen.job.name or workflow.name or seen.other_name)
+    workflow = named(workflow, seen)
+    if seen.is_blank is not None:
+        workflow = replace(workflow, is_blank=seen.is_blank)
+    log = _with_symptom(log, workflow.name, seen, moment)
     mended: dict[str, str] = {}
     if moment.versions is None or seen.job.outcome == "interrupted":
         return Learnt(log, workflow, mended)
     if seen.job.outcome == "error":
         return Learnt(_with_failure(log, workflow, seen, moment), workflow, mended)
     log = _with_success(log, seen, moment, mended)
-    like = next((variant for variant in workflow.variants if _agree(variant.settings, seen.settings)), None)
+    like = like_variant(workflow, seen)
     timed = dict(like.timings) if like else {}
     if seen.work and seen.sample:
         old = timed.pop(seen.work, None)

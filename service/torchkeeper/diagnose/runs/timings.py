@@ -14,7 +14,7 @@ _MOST_KEPT = 9
 _EACH_SLOWER = 1.15
 _MEDIAN_SLOWER = 1.25
 _LEAST_LOSS_S = 0.5
-_SLOWER_COMPUTER = 1.15
+SLOWER_COMPUTER = 1.15
 _SLOW_NODE_S = 3
 
 
@@ -52,7 +52,7 @@ def with_sample(timing: Timing | None, moment: Moment, sample: Sample) -> Timing
     if sample.seconds <= _slow_from(usual):
         has_sped_up = sample.seconds * _MEDIAN_SLOWER < seconds_of(usual)
         return alone if has_sped_up else as_usual
-    if sample.pace_s > _SLOWER_COMPUTER * median(each.pace_s for each in usual.samples):
+    if sample.pace_s > SLOWER_COMPUTER * median(each.pace_s for each in usual.samples):
         return timing
     slow = replace(timing.slow, samples=_with(timing.slow, sample)) if timing.slow else Series(moment, (sample,))
     later = Timing(usual, slow, moment)

@@ -12,6 +12,7 @@ from torchkeeper.knowledge.apps.profile import (
     Code,
     Nodes,
     Trait,
+    Use,
     card_option,
     full_precision,
     piece_by_piece,
@@ -39,6 +40,7 @@ _ALL_OFF = ("all", "--disable-all-extensions")
 CODE = Code(
     "webui.py",
     "requirements_versions.txt",
+    option_files=("modules/cmd_args.py",),
     folders=("", "webui"),
     paths=("repositories/*",),
     only=(("repositories/generative-models", "sgm"),),  # its own "scripts" would hide every extension's
@@ -89,6 +91,7 @@ APP = App(
     other_device_options=("--use-cpu",),
     slow_switches={**LOW_MEMORY_SWITCHES, **full_precision("--no-half")},
     option_readers={"--use-cpu": read_use_cpu, **card_option(CARD_OPTION)},
+    accelerators={"xformers": Use("--xformers")},
     own_settings=lambda setup: card_by_number(setup, CARD_OPTION),
     exports=EXPORTS,
     guard_sees=GUARD_SEES,

@@ -20,6 +20,7 @@ from torchkeeper.knowledge.apps.profile import (
     Runs,
     Switch,
     Trait,
+    Use,
     card_option,
     full_precision,
     nothing_on_card,
@@ -31,6 +32,10 @@ from torchkeeper.knowledge.tables import numbers
 MIOPEN_SWITCH = "COMFYUI_ENABLE_MIOPEN"
 VIDEO_WORKAROUND = "video-workaround"
 VIDEO_WORKAROUND_IN_LOG = "working around nvidia conv3d memory bug"
+USES_KITCHEN = "kitchen"
+KITCHEN_ROPE = "kitchen-rope"
+# Which of its own kinds of attention it has torch try first. Some versions say so only on Windows.
+FLASH_FIRST, CUDNN_FIRST, ORDER_ON_WINDOWS = "flash-first", "cudnn-first", "order-on-windows"
 _ONLY_CARD = "--cuda-device"
 _FIRST_CARD = "--default-device"
 _WHITELIST = "--whitelist-custom-nodes"
@@ -62,7 +67,7 @@ def _read_fast(following: Iterable[str]) -> tuple[str, ...]:
     named = list(takewhile(lambda word: word[:1].isalpha(), following))
     if not named:
         return (_FAST,)
-    return (_AUTOTUNE,) if "autotune" in named else ()
+    return tuple(f"{_FAST}={feature}" for feature in named if feature.isidentifier())
 
 
 def _read_whitelist(following: Iterable[str]) -> tuple[str, ...]:
@@ -147,8 +152,20 @@ APP = App(
         **card_option(_ONLY_CARD),
         **card_option(_FIRST_CARD),
     },
-    allocator_options=(_ALLOCATOR_ON, _ALLOCATOR_OFF),
+    accelerators={
+        "sageattention": Use("--use-sage-attention"),
+        "flash-attn": Use("--use-flash-attention"),
+        "kitchen-attention": Use("--use-ck-attention"),
+        "xformers": Use(off=("--disable-xformers", "--use-pytorch-cross-attention")),
+        "comfy-kitchen": Use(trait=USES_KITCHEN),
+        "triton": Use("--enable-triton-backend"),
+    },
     traits={
+        USES_KITCHEN: Trait("comfy/quant_ops.py", "import comfy_kitchen"),
+        KITCHEN_ROPE: Trait("comfy/ldm/flux/math.py", r"ck\.apply_rope"),
+        FLASH_FIRST: Trait("comfy/ops.py", r"PRIORITY = \[\s*SDPBackend.FLASH_ATTENTION,\s*SDPBackend.CUDNN"),
+        CUDNN_FIRST: Trait("comfy/ops.py", r"PRIORITY\.insert\(0, SDPBackend.CUDNN"),
+        ORDER_ON_WINDOWS: Trait("comfy/ops.py", r"is_available\(\) and comfy.model_management.WINDOWS"),
         "skips-igpu": Trait("main.py", "is_integrated"),
         "trusts-cuda-13": Trait("cuda_malloc.py", "cuda_version >= 130"),
         "no-expandable-segments": Trait("cuda_malloc.py", "expandable_segments:True"),
@@ -171,6 +188,7 @@ APP = App(
         "comfyui*.log",
         "--user-directory",
         "--input-directory",
+        {"output": "--output-directory", "temp": "--temp-directory"},
         idle_options=(
             "--port",
             "--listen",
@@ -189,6 +207,7 @@ APP = App(
     ),
     code=Code(
         "main.py",
+        option_files=("comfy/cli_args.py",),
         folders=("", "ComfyUI"),
         modules=(
             "app",

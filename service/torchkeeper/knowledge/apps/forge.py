@@ -10,6 +10,7 @@ from torchkeeper.knowledge.apps import a1111
 from torchkeeper.knowledge.apps.profile import (
     App,
     Trait,
+    Use,
     card_option,
     full_precision,
     nothing_on_card,
@@ -20,6 +21,7 @@ from torchkeeper.knowledge.apps.settings import VISIBLE_CUDA, OwnSettings, Setup
 from torchkeeper.knowledge.tables import numbers
 
 _CARD_OPTION = "--gpu-device-id"
+_OPTIONS = "backend/args.py"
 _ALLOCATOR_ON = "--cuda-malloc"
 
 
@@ -63,7 +65,12 @@ APP = App(
         ),
     },
     option_readers=card_option(_CARD_OPTION),
-    allocator_options=(_ALLOCATOR_ON,),
+    accelerators={
+        "sageattention": Use(off=("--disable-sage",), trait="sage"),
+        "flash-attn": Use(off=("--disable-flash",), trait="flash"),
+        "xformers": Use(off=("--disable-xformers",)),
+    },
+    traits={"sage": Trait(_OPTIONS, "--disable-sage"), "flash": Trait(_OPTIONS, "--disable-flash")},
     own_settings=_own_settings,
     exports=a1111.EXPORTS,
     guard_sees=a1111.GUARD_SEES,
@@ -71,6 +78,7 @@ APP = App(
     log_signs=r"^Version: (?:f\d\.\d|neo|classic)|modules_forge|(?i:webui[ _-](?:re)?forge)",
     code=replace(
         a1111.CODE,
+        option_files=(*a1111.CODE.option_files, _OPTIONS, "ldm_patched/modules/args_parser.py"),
         paths=("packages_3rdparty", "modules_forge/packages", *a1111.CODE.paths),
         other_modules=(*a1111.CODE.other_modules, "modules_forge", "backend", "ldm_patched", "huggingface_guess"),
         version=Trait("modules_forge/forge_version.py", r"""(?m)^(?:version|release) = ['"](\d.*?)['"]"""),

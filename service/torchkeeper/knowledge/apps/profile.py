@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torchkeeper.knowledge.apps.settings import ChipSetting, OwnSettings, Setup
 
@@ -26,6 +27,14 @@ class Trait:
 
     file: str
     pattern: str
+
+
+class Use(NamedTuple):
+    """When an app uses an accelerator."""
+
+    on: str | None = None  # the option that asks for it; with none, being installed is enough
+    off: tuple[str, ...] = ()  # the options that keep it from that; the first is the one to offer
+    trait: str | None = None  # only versions with this one do
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,7 @@ class Code:
 
     entry: str
     requirements: str = "requirements.txt"
+    option_files: tuple[str, ...] = ()  # those that declare its launch options
     windows_requirements: str | None = None
     # The file from which its launcher installs torch: for a platform and a back end, the first that fits.
     torch_requirements: tuple[tuple[str, str, str], ...] = ()
@@ -129,6 +139,7 @@ class Runs:
     log_files: str  # a pattern for those in its user's folder
     user_option: str  # it names that folder
     input_option: str  # it names the folder of input pictures
+    picture_options: dict[str, str]  # each folder of finished pictures, and the option that moves it
     idle_options: tuple[str, ...]  # they have no bearing on a job
 
 
@@ -151,7 +162,7 @@ class App:
     # For an option whose meaning depends on the words after it: from those words to the switches that they make.
     option_readers: dict[str, Callable[[Sequence[str]], tuple[str, ...]]] = field(default_factory=dict, hash=False)
 
-    allocator_options: tuple[str, ...] = ()
+    accelerators: dict[str, Use] = field(default_factory=dict, hash=False)
 
     traits: dict[str, Trait] = field(default_factory=dict, hash=False)
     own_settings: Callable[[Setup], OwnSettings] = lambda setup: OwnSettings()

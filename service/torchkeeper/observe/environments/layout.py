@@ -10,7 +10,7 @@ from torchkeeper.model import Environment, Launch, Platform
 from torchkeeper.system import files
 
 HOOK_MARK = "# torchkeeper-hook "
-HOOK_FORMAT = 1
+HOOK_FORMAT = 2
 
 
 def platform_of(environment: Environment) -> Platform:

@@ -99,8 +99,15 @@ def of_caller() -> LaunchDraft:
     return draft
 
 
+def users_command(process: Process) -> list[str]:
+    """After a restart, the command also has what our hook gave the start before."""
+    from torchkeeper.payload import launch_flags
+
+    return launch_flags.as_given(process.command, process.variables().get(launch_flags.NOTE))
+
+
 def of_process(process: Process) -> Launch:
-    draft = LaunchDraft(flags=python_flags(process.command[1:]), app_options=read_options(list(process.command)))
+    draft = LaunchDraft(flags=python_flags(process.command[1:]), app_options=read_options(users_command(process)))
     draft.set_variables(process.variables(), RUNNING_APP)
     named = {program_name(word) for word in process.command}
     return draft.finish(app for app in APPS if named.intersection(app.entry_scripts))

@@ -12,7 +12,7 @@ from torchkeeper import codec
 from torchkeeper.diagnose.runs.timings import slow_nodes
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge.app_options import SLOW_SWITCHES
-from torchkeeper.model import AppCheck, Facts, Moment, RealRuns, Start
+from torchkeeper.model import AppCheck, Facts, Flags, Moment, RealRuns, Start
 from torchkeeper.observe.logs.packages import matters
 
 _KEY = "torchkeeper_facts"
@@ -45,7 +45,7 @@ def _only_troubles(runs: RealRuns) -> RealRuns:
             Moment(start.moment.at), seconds={part: start.seconds[part] for part in slow}, seconds_before=earlier
         )
     regressions = {key: replace(each, before=None) for key, each in runs.regressions.items()}
-    return RealRuns(replace(runs.log, start=start), regressions)
+    return RealRuns(replace(runs.log, start=start, trials={}, symptoms={}), regressions)
 
 
 def _needed(facts: Facts) -> Facts:
@@ -57,6 +57,7 @@ def _needed(facts: Facts) -> Facts:
         packages={name: version for name, version in fingerprint.packages.items() if matters(name)},
         requires={name: tuple(p for p in pins if p.startswith("torch")) for name, pins in fingerprint.requires.items()},
         cudnn=replace(fingerprint.cudnn, folder=None, files=()) if fingerprint.cudnn else None,
+        hook=replace(fingerprint.hook, flags=Flags(), trials=()),  # their names are among the launch options
         startup_files={},
         startup_owners={},
     )
@@ -66,7 +67,7 @@ def _needed(facts: Facts) -> Facts:
     given = (option for option in facts.launch.app_options if option.startswith("--"))
     options = tuple(option if option in SLOW_SWITCHES else option.partition("=")[0] for option in given)
     slow = slow_nodes(facts.runs.log.start if facts.runs else None)
-    launch = replace(facts.launch, app_options=options)
+    launch = replace(facts.launch, app_options=options, own_options=None)
     return replace(
         facts,
         fingerprint=fingerprint,

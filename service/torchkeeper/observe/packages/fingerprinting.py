@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,13 +19,24 @@ from torchkeeper.observe.packages.distributions import Distribution
 from torchkeeper.system import files
 
 
+def _without_withdrawn(hook: Hook, site: Path) -> Hook:
+    for trial in hook.trials:
+        if (site / trial.marker).exists():
+            from torchkeeper.knowledge import flags  # few environments have any, and every check reads the hook
+
+            others = tuple(other for other in hook.trials if other != trial)
+            hook = replace(hook, flags=flags.without(hook.flags, trial.before, trial.after), trials=others)
+    return hook
+
+
 def read_hook(environment: Environment) -> Hook:
     for line in files.read_text(environment.site_packages / HOOK_NAME).splitlines():
         if line.startswith(layout.HOOK_MARK):
             try:
-                return codec.from_plain(Hook, json.loads(line.removeprefix(layout.HOOK_MARK)))
+                hook = codec.from_plain(Hook, json.loads(line.removeprefix(layout.HOOK_MARK)))
             except ValueError:
                 break
+            return _without_withdrawn(hook, environment.site_packages)
     return Hook()
 
 

@@ -26,7 +26,6 @@ class _RequestChanges(TypedDict, total=False):
     numpy: bool
     attention_backends: bool
     companions: tuple[str, ...]
-    accelerators: bool
     arm: Arm
     own_miopen_files: bool
     head_start: bool
@@ -54,7 +53,7 @@ class Bench:
         return self.changed(head_start=self.request.benchmark and self.request.backend == "cuda" and bool(self.card))
 
     def timing_only(self) -> "Bench":
-        return self.with_head_start().changed(numpy=False, attention_backends=False, companions=(), accelerators=False)
+        return self.with_head_start().changed(numpy=False, attention_backends=False, companions=())
 
     def run(self) -> tuple[Probe, Measurement | None]:
         """Runs the probe. Noise often lasts only a moment, so an uneven timing gets one more try."""
@@ -79,8 +78,19 @@ class Bench:
         assert measurement
         return probe, replace(measurement, inconclusive=BUSY_HOST)
 
+    def _used_card(self, probe: Probe) -> Gpu:
+        assert self.card and probe.device
+        uuid = probe.device.uuid
+        return next((item for item in self.observer.hardware.gpus if uuid and uuid in (item.uuid or "")), self.card)
+
+    def was_card_shared(self, transcript: Transcript) -> bool:
+        probe, began = transcript.probe(), transcript.began
+        if not (probe.device and self.card):
+            return False
+        moments = began["start"], began["device"], began.get("libraries", time.time())
+        return self.observer.was_shared(self._used_card(probe), *moments, transcript.data.get("pid"))
+
     def _run_once(self) -> tuple[Probe, Measurement | None]:
-        started = time.time()
         transcript = run_probe(self.request)
         probe = transcript.probe()
         if "device" in transcript.short_of_memory:
@@ -100,13 +110,10 @@ class Bench:
         )
         reason = None
         if probe.device and self.card:
-            uuid = probe.device.uuid
-            card = next((item for item in self.observer.hardware.gpus if uuid and uuid in (item.uuid or "")), self.card)
             began = transcript.began
-            ended = began.get("libraries", time.time())
-            load = self.observer.load(card, began.get("kernel:matmul-fp16", began["device"]), ended)
-            measurement = replace(measurement, load=load)
-            if self.observer.was_shared(card, started, began["device"], ended, transcript.data.get("pid")):
+            first, last = began.get("kernel:matmul-fp16", began["device"]), began.get("libraries", time.time())
+            measurement = replace(measurement, load=self.observer.load(self._used_card(probe), first, last))
+            if self.was_card_shared(transcript):
                 reason = "another program used the card meanwhile"
         finished = "libraries" in probe.passed
         filled_device = any(kernel.bound == "device" for kernel in transcript.kernels.values())

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ from torchkeeper import codec, payload
 from torchkeeper.knowledge import peaks
 from torchkeeper.knowledge.apps.settings import OwnSettings
 from torchkeeper.knowledge.stack import COMPANIONS
-from torchkeeper.knowledge.variables import watched_names
+from torchkeeper.knowledge.variables import CACHE_VARIABLES, watched_names
 from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
 from torchkeeper.observe.launch.launchers import child_variables
 from torchkeeper.observe.packages.stamp import package_folders
@@ -25,7 +25,6 @@ from torchkeeper.wording import duration, one_line, size
 SCRIPT = Path(payload.__file__).parent / "torch_probe" / "torchkeeper_probe.py"
 AS_IT_IS = Arm("as it is")
 _NEED_A_CARD = ("xformers", "flash-attn", "sageattention", "bitsandbytes", "torch-tensorrt")
-_COMPILE_PATIENCE = 5
 _ATTEMPTS = 3
 _STEPS_IN_ALL = 5  # a whole run may take as long as this many steps may
 _MOST_PRINTED_BYTES, _MOST_ANSWER_BYTES = 50 * 10**6, 4 * 10**6
@@ -45,12 +44,13 @@ class Request:
     miopen_switch: str | None = None  # unless this variable is 1
     attention_backends: bool = False
     companions: tuple[str, ...] = ()
-    accelerators: bool = False
     arm: Arm = AS_IT_IS
     own_miopen_files: bool = False
     head_start: bool = False  # quicker on CUDA, but blurs first calls and the step in which a crash happens
     own_settings: OwnSettings = field(default_factory=OwnSettings)  # the app's
-    only: Literal["first-discrete", "allocator"] | None = None  # one question that needs a process of its own
+    only: Literal["first-discrete", "allocator", "accelerator", "tuning"] | None = None  # it needs its own process
+    task: Mapping[str, object] = field(default_factory=dict)  # what `only` is about
+    has_empty_caches: bool = False  # of compiled code
 
 
 def _bytecode_flags(environment: Environment) -> list[str]:
@@ -75,7 +75,7 @@ def _variables(request: Request, folder: Path) -> dict[str, str]:
 
 
 def _request_text(request: Request, output: Path) -> str:
-    plain = ("backend", "benchmark", "numpy", "attention_backends", "accelerators", "head_start")
+    plain = ("backend", "benchmark", "numpy", "attention_backends", "head_start", "task")
     return json.dumps(
         {
             **{name: getattr(request, name) for name in plain},
@@ -102,8 +102,6 @@ def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: 
     """The exit status, or the limit that was passed. The caller names the step."""
     step_s = request.timeout_s
     total_s = request.timeout_s * _STEPS_IN_ALL
-    if request.accelerators:
-        total_s *= _COMPILE_PATIENCE
     started = step_began = time.monotonic()
     answered = steps = 0
     while True:
@@ -120,7 +118,6 @@ def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: 
             if steps_now != steps:  # a warning is no progress
                 steps = steps_now
                 step_began = time.monotonic()
-                step_s = request.timeout_s * (_COMPILE_PATIENCE if b'"begin": "accelerator' in written else 1)
         if time.monotonic() - step_began > step_s:
             return Failure("", "hang", f"No answer after {duration(step_s)}.")
         if time.monotonic() - started > total_s:
@@ -191,6 +188,9 @@ def run_script(request: Request, script: Path, asked: str, folder: Path) -> Ende
 
 def _attempt(request: Request) -> tuple[Transcript, int | None]:
     folder = paths.new_scratch()
+    if request.has_empty_caches:  # as an arm, which also outranks the hook
+        empty = {name: str(folder / name[:2]) for name in CACHE_VARIABLES}
+        request = replace(request, arm=Arm("with empty caches", empty))
     try:
         status, answers, printed = run_script(request, SCRIPT, _request_text(request, folder / "answers"), folder)
     finally:

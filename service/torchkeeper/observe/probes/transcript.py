@@ -30,6 +30,7 @@ class Transcript:
     warnings: list[str] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
     kernels: dict[str, Kernel] = field(default_factory=dict)
+    answers: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step, of a task in its own process
     began: dict[str, float] = field(default_factory=dict)
     short_of_memory: list[str] = field(default_factory=list)
     size: str | None = None
@@ -66,7 +67,7 @@ class Transcript:
     def _take_failure(self, step: str, message: str, unsupported: bool) -> None:
         if unsupported and step.startswith("kernel:block"):  # our model asks for something that this torch lacks
             self.unsupported[step.partition(":")[2]] = one_line(message, 200)
-        elif step.startswith("accelerator:"):
+        elif step.startswith(("accelerator:", "tuning:")):
             self.failures.append(Failure(step, "error", _compile_failure(message, self.printed)))
         else:
             self.failures.append(Failure(step, "error", one_line(message, 600)))
@@ -77,8 +78,8 @@ class Transcript:
         if kind == "kernel" and data:
             self.kernels[name] = codec.from_plain(Kernel, data)
             self.reserved_bytes = max(self.reserved_bytes or 0, data.get("reserved", 0)) or None
-        elif kind == "accelerator":
-            self.data.setdefault("accelerators", {})[name] = data["seconds"]
+        elif kind in ("accelerator", "tuning"):
+            self.answers[step] = data
         else:
             self.data.update(data)
 

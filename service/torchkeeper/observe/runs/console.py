@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from torchkeeper.knowledge import signatures
 from torchkeeper.model import AppError, Crash, Sample
 from torchkeeper.observe.logs import cleaning, crashes
 from torchkeeper.observe.logs.job_times import progress_bars
@@ -34,6 +35,7 @@ class Loading:
     seconds: dict[str, float] = field(default_factory=dict)
     failed: dict[str, AppError] = field(default_factory=dict)
     stopped_by: AppError | None = None  # the error that ended the start, unless the install is not to blame
+    needed_flags: tuple[str, ...] = ()  # as in Start
 
     @property
     def loaded(self) -> list[str]:
@@ -80,7 +82,8 @@ def loading(app: str | None, log: str) -> Loading:
             failed[name] = errors.classified(app, of_node[name]).error
         elif failure:
             failed[name] = AppError("error", "IMPORT FAILED")
-    return Loading(has_started, seconds, failed, None if has_started else _stopped_by(app, text, found))
+    needed = tuple(name for name, flag in signatures.flags().items() if flag.needs and re.search(flag.needs, text))
+    return Loading(has_started, seconds, failed, None if has_started else _stopped_by(app, text, found), needed)
 
 
 def broken_types(app: str | None, log: str) -> Iterator[tuple[str, AppError]]:

@@ -163,6 +163,12 @@ class Graph:
             name for key in self.nodes for name, value in self._settings_of(key) if isinstance(value, (bool, str))
         )
 
+    def chosen(self) -> Iterator[tuple[str, list[str]]]:
+        """Each node's type, with what is picked from its lists, files aside."""
+        for key, node in self.nodes.items():
+            picked = (str(value) for name, value in self._values(key).items() if name in self.type_of(key).choices)
+            yield node.class_type, [each for each in picked if "." not in each]
+
     def free_texts(self) -> list[str]:
         """All that the user has typed, in any node."""
         found: list[str] = []

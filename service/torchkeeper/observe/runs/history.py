@@ -1,5 +1,6 @@
 """The jobs in a running ComfyUI's history and queue. Source: its execution.py at a125cd8 and 783545f."""
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator
 from typing import Annotated, Any, NamedTuple
@@ -53,6 +54,13 @@ class _Status(msgspec.Struct):
 class _Entry(msgspec.Struct):
     prompt: Queued
     status: _Status
+    outputs: dict[str, Any] = {}
+
+
+class Picture(msgspec.Struct):
+    filename: str
+    subfolder: str
+    type: str  # its folder: output or temp
 
 
 class Finished(NamedTuple):
@@ -62,6 +70,7 @@ class Finished(NamedTuple):
     ended: float
     cached: frozenset[str]
     last: Message
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def key(self) -> str:
@@ -76,6 +85,12 @@ class _Count(msgspec.Struct):
     exec_info: dict[str, int]
 
 
+def _pictures(outputs: dict[str, Any]) -> Iterator[Picture]:
+    for shown in outputs.values():
+        with contextlib.suppress(ValueError, TypeError, KeyError):  # a node may show anything
+            yield from msgspec.convert(shown["images"], list[Picture])
+
+
 def _finished(entries: dict[str, Any]) -> Iterator[Finished]:
     for data in entries.values():
         try:
@@ -87,7 +102,8 @@ def _finished(entries: dict[str, Any]) -> Iterator[Finished]:
         if ending and "execution_start" in said:
             began, ended = (said[name].timestamp / 1000 for name in ("execution_start", ending))
             cached = frozenset(said["execution_cached"].nodes if "execution_cached" in said else ())
-            yield Finished(entry.prompt, _OUTCOMES[ending], began, max(began, ended), cached, said[ending])
+            pictures = tuple(_pictures(entry.outputs))
+            yield Finished(entry.prompt, _OUTCOMES[ending], began, max(began, ended), cached, said[ending], pictures)
 
 
 def latest(server: Server, known: Collection[str], expected: int) -> list[Finished]:

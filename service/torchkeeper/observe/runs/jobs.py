@@ -1,12 +1,15 @@
 """Makes each finished job into what is stored and compared."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from torchkeeper.diagnose.runs import symptoms
+from torchkeeper.knowledge import accelerators
 from torchkeeper.model import AppError, AppJob, Crash, NodeType, SeenJob, digest
-from torchkeeper.observe.runs import console, errors
+from torchkeeper.observe.runs import console, errors, pictures
 from torchkeeper.observe.runs.graphs import Graph
 from torchkeeper.observe.runs.history import Finished, Queued
 from torchkeeper.wording import one_line, time_at
@@ -22,19 +25,27 @@ def _name(graph: Graph) -> str:
     return one_line(min(of_nodes or graph.node_types, default="ComfyUI"), 60)
 
 
+class Setting(NamedTuple):
+    folders: Mapping[str, Path]  # of the app's pictures: input, output and temp
+    is_on_trial: Callable[[], bool] = lambda: False
+
+
 class JobReader:
     """For the jobs of one start, in their order."""
 
-    def __init__(self, app: str | None, types: Mapping[str, NodeType], input_folder: Path) -> None:
+    def __init__(self, app: str | None, types: Mapping[str, NodeType], setting: Setting, words: Sequence[str]) -> None:
+        """`words` are the app's arguments."""
         self._app = app
         self._types = types
-        self._input_folder = input_folder
+        self._setting = setting
+        self._has_no_cache = "--cache-none" in words
+        self._looked_at: set[str | None] = set()  # the workflows whose pictures were
         self._previous: Graph | None = None
         self._last_worked = False
         self._families: dict[tuple[str, ...], str] = {}  # the log names a model only as it is loaded
 
     def _graph(self, queued: Queued) -> Graph:
-        return Graph(queued.nodes, queued.outputs, self._types, self._input_folder)
+        return Graph(queued.nodes, queued.outputs, self._types, self._setting.folders["input"])
 
     def _plain(self, key: str, graph: Graph, job: AppJob, log: str = "") -> SeenJob:
         models = graph.models or (graph.id,)
@@ -43,7 +54,8 @@ class JobReader:
         job = replace(job, workflow=graph.id, name=self._families.get(models), models=graph.models)
         parts = tuple(sorted({kind.part for kind in graph.node_types.values() if kind.part}))
         texts = digest(sorted(graph.free_texts()))[:4]
-        return SeenJob(key, job, graph.node_types, graph.settings, texts, parts=parts, other_name=_name(graph))
+        seen = SeenJob(key, job, graph.node_types, graph.settings, texts, parts=parts, other_name=_name(graph))
+        return replace(seen, accelerators=accelerators.asked_for(graph.chosen()))
 
     def _work(self, graph: Graph, cached: frozenset[str]) -> tuple[str | None, set[str]]:
         """A hash of what the job had to do, and the nodes that it ran besides.
@@ -69,7 +81,15 @@ class JobReader:
         elif work and sample.sampling_s is None:  # speech and language models take longer for a longer text
             work = digest(work, round(math.log(1 + sum(map(len, graph.free_texts())), 1.15)))
         job = replace(seen.job, sampling_s=sample.sampling_s)
-        return replace(seen, job=job, work=work, sample=sample)
+        symptom = symptoms.of_finished(log, sample, self._has_no_cache)
+        return replace(seen, job=job, work=work, sample=sample, symptom=symptom)
+
+    def _are_blank(self, workflow: str | None, finished: Finished) -> bool | None:
+        """Outside a trial, one job of each workflow is enough to know what is usual."""
+        if not finished.pictures or (workflow in self._looked_at and not self._setting.is_on_trial()):
+            return None
+        self._looked_at.add(workflow)
+        return pictures.are_blank(finished.pictures, self._setting.folders)
 
     def _failed(self, seen: SeenJob, graph: Graph, finished: Finished) -> SeenJob:
         said = finished.last
@@ -93,6 +113,7 @@ class JobReader:
             likeliest.append(kind.part)
         parts = tuple(dict.fromkeys((*likeliest, *in_traceback)))
         job = replace(seen.job, node_type=one_line(said.node_type, 80), error=error.message)
+        seen = replace(seen, symptom=symptoms.of_error(raised.line, text))
         return replace(seen, job=job, error=error, source=source, parts=parts, switches=graph.switches)
 
     def read(self, finished: Finished, log: str, pace_s: float | None) -> SeenJob:
@@ -102,6 +123,7 @@ class JobReader:
         seen = self._plain(finished.key, graph, job, log)
         if finished.outcome == "ok":
             seen = self._timed(seen, graph, finished, log, pace_s)
+            seen = replace(seen, is_blank=self._are_blank(graph.id, finished))
         elif finished.outcome == "error":
             seen = self._failed(seen, graph, finished)
         self._previous = graph

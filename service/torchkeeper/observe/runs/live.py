@@ -7,7 +7,6 @@ import contextlib
 import time
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
 import msgspec
 
@@ -15,7 +14,7 @@ from torchkeeper.knowledge.apps.profile import Runs
 from torchkeeper.model import AppError, SeenJob
 from torchkeeper.observe.runs import console, history, log_files, node_types
 from torchkeeper.observe.runs.host_load import HostLoad
-from torchkeeper.observe.runs.jobs import JobReader
+from torchkeeper.observe.runs.jobs import JobReader, Setting
 from torchkeeper.observe.runs.server import Closed, Server, Unreadable
 from torchkeeper.system.processes import Process
 
@@ -40,8 +39,12 @@ class _Log(msgspec.Struct):
     entries: list[_Write]
 
 
+class _System(msgspec.Struct):
+    argv: list[str] = []
+
+
 class _Stats(msgspec.Struct):
-    system: dict[str, object]
+    system: _System
     devices: list[object]
 
 
@@ -55,17 +58,17 @@ def server_of(process: Process, runs: Runs) -> Server | None:
 
 
 class LiveApp:
-    def __init__(self, server: Server, app: str | None, load: HostLoad, input_folder: Path) -> None:
+    def __init__(self, server: Server, app: str | None, load: HostLoad, setting: Setting) -> None:
         """Raises Unreadable."""
         self._server = server
         self._load = load
-        server.get("/system_stats", _Stats, 1_000_000)
+        self.arguments = server.get("/system_stats", _Stats, 1_000_000).system.argv  # with our hook's flags
         self._writes = self._read_log()
         self.start_log = self.log
         self.started = next((write.at for write in reversed(self._writes) if console.STARTED in write.m), None)
         self.types = node_types.read(replace(server, patience_s=_TYPES_PATIENCE_S))
         self.broken_types = dict(console.broken_types(app, "".join(write.m for write in self._read_log())))
-        self._reader = JobReader(app, self.types, input_folder)
+        self._reader = JobReader(app, self.types, setting, self.arguments)
         self.refusals: dict[str, AppError] = {}  # those that the last poll found
         self._known: set[str] = set()
         self._history_due = 0.0

@@ -63,15 +63,14 @@ class Blocks:
 
         return run
 
-    def unet(self, tokens: int, heads: int, side: int, dtype: Any, layers: int = 4) -> Run:
-        """As in SDXL: transformer layers that also attend to a prompt, and a ResNet block."""
+    def transformer(self, tokens: int, heads: int, dtype: Any, layers: int, attend: Any, batch: int = 1) -> Run:
+        """As in SDXL: layers that also attend to a prompt."""
         functional, linear = self.functional, self.functional.linear
         width = heads * 64
-        latent, prompt = self.random((1, tokens, width), dtype), self.random((1, 77, width), dtype)
+        latent, prompt = self.random((batch, tokens, width), dtype), self.random((batch, 77, width), dtype)
         square, scale = self.weight(width, width, dtype), self.random((width,), dtype)
         up, down = self.weight(width * 8, width, dtype), self.weight(width, width * 4, dtype)
         up_bias = self.random((width * 8,), dtype)
-        attend, resnet = self.attention(heads, 64), self.resnet((1, width // 2, side, side), dtype)
 
         def norm(hidden: Any) -> Any:
             return functional.layer_norm(hidden, (width,), scale, scale)
@@ -81,11 +80,12 @@ class Blocks:
             return functional.dropout(linear(hidden.to(dtype).contiguous(), weight, scale), training=False)
 
         def attention(hidden: Any, source: Any) -> Any:
-            inputs = (linear(item, square).view(1, -1, heads, 64).transpose(1, 2) for item in (hidden, source, source))
-            return output(attend(*inputs).transpose(1, 2).reshape(1, -1, width), square)
+            inputs = (
+                linear(item, square).view(batch, -1, heads, 64).transpose(1, 2) for item in (hidden, source, source)
+            )
+            return output(attend(*inputs).transpose(1, 2).reshape(batch, -1, width), square)
 
         def run() -> Any:
-            resnet()
             hidden = latent
             for _ in range(layers):
                 normed = norm(hidden)
@@ -94,6 +94,16 @@ class Blocks:
                 expanded = linear(norm(hidden), up, up_bias)
                 hidden = hidden + output(expanded[..., : width * 4] * functional.gelu(expanded[..., width * 4 :]), down)
             return hidden
+
+        return run
+
+    def unet(self, tokens: int, heads: int, side: int, dtype: Any, layers: int = 4) -> Run:
+        transformer = self.transformer(tokens, heads, dtype, layers, self.attention(heads, 64))
+        resnet = self.resnet((1, heads * 32, side, side), dtype)
+
+        def run() -> Any:
+            resnet()
+            return transformer()
 
         return run
 

@@ -1,10 +1,9 @@
-"""Slower questions: do the companions work, which attention back ends run, does compiling help?"""
+"""Slower questions: do the companions work, and which attention back ends run?"""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.util
 import warnings
 from typing import Any
 
@@ -73,24 +72,3 @@ def attention_backends(torch: Any) -> dict[str, bool]:
     for name, switch in offered.items():
         switch(before[name])
     return works
-
-
-def compile_backends(torch: Any, device: str) -> list[str]:
-    if not hasattr(torch, "compile"):
-        return []
-    has_tensorrt = device == "cuda" and importlib.util.find_spec("torch_tensorrt") is not None
-    return ["inductor", "torch_tensorrt"] if has_tensorrt else ["inductor"]
-
-
-def small_network(torch: Any, backend: str, device: str) -> Any:
-    """Many small layers, as in a classifier or face detector: where compiling gains or loses most."""
-    layers = []
-    for _ in range(8):
-        layers += [torch.nn.Conv2d(32, 32, 3, padding=1), torch.nn.GroupNorm(8, 32), torch.nn.SiLU()]
-    dtype = torch.float32 if device == "cpu" else torch.float16
-    network = torch.nn.Sequential(*layers).to(device=device, dtype=dtype).eval()
-    image = torch.randn((1, 32, 32, 32), device=device, dtype=dtype)
-    if backend == "torch_tensorrt":
-        importlib.import_module(backend)
-    model = network if backend == "eager" else torch.compile(network, backend=backend)
-    return lambda: model(image)

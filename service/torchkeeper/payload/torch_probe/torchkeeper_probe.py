@@ -23,8 +23,10 @@ from typing import Any, Callable
 
 FORMAT = 1
 MEMORY_LIMIT_BYTES = 480 * 2**20
+TASK_MEMORY_BYTES = 4 * 2**30  # for work of a real job's size
 MOST_WARNINGS = 50
 REST_S = 0.006  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
+GPU_LIBRARIES = r"(lib)?(cudnn|cublas|nvjitlink|miopen|rocblas|hipblas|amdhip|cudart)"
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -40,7 +42,7 @@ def sibling(name: str) -> Any:
     return module
 
 
-def loaded_libraries() -> list[str]:
+def loaded_libraries(names: str) -> list[str]:
     if sys.platform == "win32":
         import ctypes
 
@@ -56,7 +58,7 @@ def loaded_libraries() -> list[str]:
     else:
         with open("/proc/self/maps", "rb") as maps:
             paths = [os.fsdecode(line[line.index(b"/") :].rstrip(b"\n")) for line in maps if b"/" in line]
-    wanted = re.compile(r"(lib)?(cudnn|cublas|nvjitlink|miopen|rocblas|hipblas|amdhip|cudart)", re.IGNORECASE)
+    wanted = re.compile(names, re.IGNORECASE)
     return sorted({os.path.realpath(path) for path in set(paths) if wanted.match(os.path.basename(path))})
 
 
@@ -250,12 +252,10 @@ class Probe:
         self.head_start.rehearse(list(loaders.values()), {**attention, **blocks.attention_calls(*size)})
 
     def benchmark_card(self, suite: Any, blocks: Any) -> None:
-        torch, pattern = self.torch, self.request.get("slow_at_fp16")
-        half = torch.float32 if pattern and re.search(pattern, self.described["name"]) else torch.float16
+        torch, half = self.torch, suite.apps_half
         size = (self.cards.true_shrink(self.described), half, torch.bfloat16 if self.has_bf16 else half)
         # Smaller matrices read low against a card's rating. The tiniest chips have no rating, and would take seconds.
         suite.needs_full_size = self.shrink > 1 and (self.described["units"] or 32) >= 5
-        suite.apps_half = half
         builders = {**suite.for_card(), **blocks.for_card(*size)}
         if self.head_start:
             self.rehearse(blocks, size, builders)
@@ -263,8 +263,15 @@ class Probe:
             timing = partial(self.time_within_limit, name, build)
             self.step(f"kernel:{name}", partial(self.head_start.run, name, timing) if self.head_start else timing)
 
-    def benchmark(self) -> None:
+    def new_suite(self) -> Any:
         suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
+        pattern = self.request.get("slow_at_fp16")
+        if self.card and pattern and re.search(pattern, self.described["name"]):
+            suite.apps_half = suite.single
+        return suite
+
+    def benchmark(self) -> None:
+        suite = self.new_suite()
         blocks = self.blocks.Blocks(self.kernels, suite)
         self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
         self.torch.set_num_threads(1)  # keeps out of other programs' way
@@ -292,11 +299,34 @@ class Probe:
         for name, (work, watch, data) in ready.items():
             self.say(done=f"kernel:{name}", data={**data, **self.summary(work, watch)})
 
-    def time_network(self, extras: Any, backend: str) -> dict[str, Any]:
-        watch, _ = self.prepare(self.kernels.Work(extras.small_network(self.torch, backend, self.device)), 0.2)
-        for _ in range(self.stopwatch.SAMPLES * 3):
+    def seconds_of(self, run: Callable[[], Any]) -> float:
+        watch, _ = self.prepare(self.kernels.Work(run), 0.05)
+        for _ in range(self.stopwatch.SAMPLES):
             watch.sample()
-        return {"seconds": statistics.median(watch.samples)}
+        return float(statistics.median(watch.samples))
+
+    def prove_accelerator(self, suite: Any, task: dict[str, Any]) -> None:
+        proofs = sibling("accelerators").Proofs(suite, task["first_attention"], sibling)
+        self.step(f"accelerator:{task['name']}", partial(proofs.prove, task["name"], self.seconds_of, loaded_libraries))
+
+    def compare_settings(self, suite: Any, task: dict[str, Any]) -> None:
+        tuning, accelerators = sibling("tuning"), sibling("accelerators")
+        blocks = self.blocks.Blocks(self.kernels, suite)
+        sides = [tuning.Steps(blocks, suite, accelerators, task[side]) for side in ("present", "other")]
+        for kind in tuning.KINDS:
+            self.step(f"tuning:{kind}", partial(tuning.compare, kind, *sides))
+
+    def run_only(self, only: str) -> None:
+        """What needs a process of its own."""
+        tasks = {"accelerator": self.prove_accelerator, "tuning": self.compare_settings}
+        if only not in tasks:
+            self.step(only, partial(sibling("as_app").QUESTIONS[only], self.torch))
+        elif not self.request["use_card"] or self.step("device", self.open_device):
+            if self.card:
+                self.limit_memory(self.card, TASK_MEMORY_BYTES)
+            gc.freeze()
+            gc.enable()
+            tasks[only](self.new_suite(), self.request["task"])
 
     def run_extras(self) -> None:
         extras = sibling("extras")
@@ -306,11 +336,6 @@ class Probe:
         for name, (module, needs_card) in request["companions"].items():
             if self.device == "cuda" or not needs_card:
                 self.step(f"companion:{name}", lambda: extras.try_companion(torch, name, module, self.device))  # noqa: B023
-        backends = extras.compile_backends(torch, self.device) if request["accelerators"] else []
-        if not backends:
-            return
-        for backend in ["eager", *backends]:
-            self.step(f"accelerator:{backend}", lambda: self.time_network(extras, backend))  # noqa: B023
 
     def run(self) -> None:
         request = self.request
@@ -318,7 +343,7 @@ class Probe:
         self.step("start", self.start)
         is_loaded = self.step("import", self.import_torch)
         if is_loaded and request.get("only"):
-            self.step(request["only"], partial(sibling("as_app").QUESTIONS[request["only"]], self.torch))
+            self.run_only(request["only"])
         elif is_loaded:
             if request["numpy"]:
                 self.step("numpy", self.numpy)
@@ -327,7 +352,7 @@ class Probe:
             opened = not request["use_card"] or self.step("device", self.open_device)
             if opened and request["benchmark"]:
                 self.benchmark()
-            self.step("libraries", lambda: {"libraries": loaded_libraries()})
+            self.step("libraries", lambda: {"libraries": loaded_libraries(GPU_LIBRARIES)})
             if opened:
                 gc.freeze()  # or the first collection would go through all of torch
                 gc.enable()

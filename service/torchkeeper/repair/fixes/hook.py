@@ -1,17 +1,23 @@
-"""Writes the .pth file that gives an environment its defaults under any launcher."""
+"""Writes the .pth file that gives an environment its defaults, and its app its flags, under any launcher."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from torchkeeper import codec
 from torchkeeper.errors import BadInput, Refused, Unworkable
-from torchkeeper.knowledge import fact_queries
+from torchkeeper.knowledge import fact_queries, signatures
+from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.knowledge.variables import watched_names
-from torchkeeper.model import Arm, EditHook, Environment, Facts, Hook, Plan
+from torchkeeper.model import WITHDRAWN, Arm, EditHook, Environment, Facts, Flags, Hook, Move, Plan
+from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.own_libraries import own_library_folders
 from torchkeeper.observe.probes.runner import SCRIPT
+from torchkeeper.payload import launch_flags
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared
 from torchkeeper.repair.transaction import moves
@@ -20,13 +26,26 @@ from torchkeeper.wording import listing
 
 PRELOAD = "preload"  # the name under which `defaults --unset` turns it off
 
-# Python can run a .pth line twice, so both parts are safe to repeat.
+# Python can run a .pth line twice, so all parts are safe to repeat.
 _VARIABLES = """\
-import os
+import os, sys
 for name in {dropped!a}:
     os.environ.pop(name, None)
 for name, value in {defaults!a}:
     os.environ.setdefault(name, value)
+for name, below in {own_folders!a}:
+    os.environ.setdefault(name, os.path.join(sys.prefix, below))
+"""
+_FLAGS = """\
+script = (getattr(sys, "argv", None) or [""])[0]
+if os.path.basename(script).lower() in {scripts!a} and not hasattr(sys, "torchkeeper_flags"):
+    sys.torchkeeper_flags = True
+    root = os.path.normcase(os.path.dirname(os.path.realpath(script)))
+    if root in [os.path.normcase(os.path.realpath(os.path.join(sys.prefix, path))) for path in {roots!a}]:
+        site = next(folder for folder in sys.path if os.path.isfile(os.path.join(folder, {hook_name!a})))
+        scope = {{"__name__": "__main__"}}
+        exec({source!a}, scope)
+        scope["apply"]({app!a}, root, site)
 """
 _PRELOAD = """\
 import os, sys
@@ -49,12 +68,45 @@ if not any(type(finder).__name__ == "TorchkeeperPreload" for finder in sys.meta_
 _TOO_EARLY = re.compile(r"LD_\w+|PYTHON[A-Z]+")
 
 
-def render(hook: Hook, folders: list[str]) -> str:
+def _flags_code(environment: Environment, hook: Hook) -> str:
+    located = app_parts.code_of(environment)
+    if located is None or hook.flags == Flags():
+        return ""
+    code, root = located
+    profile = profile_of(environment.app)
+    roots = [str(root)]
+    with suppress(ValueError):  # on another drive
+        roots.append(os.path.relpath(root, environment.prefix))  # people move a portable install
+    app = {
+        **vars(hook.flags),
+        "trials": [(trial.marker, vars(trial.before), vars(trial.after)) for trial in hook.trials],
+        "files": code.option_files,
+        "variable": profile.options_variable or "",
+        "modules": {name: flag.module for name, flag in signatures.flags().items() if flag.module},
+    }
+    source = Path(launch_flags.__file__).read_text(encoding="utf-8")
+    return _FLAGS.format(scripts=profile.entry_scripts, roots=roots, hook_name=HOOK_NAME, source=source, app=app)
+
+
+def _variables_code(environment: Environment, hook: Hook) -> str:
+    """A folder of the environment's own moves with it."""
+    inside = f"{environment.prefix}{os.sep}"
+    is_movable = environment.kind != "user"
+    own = {name: value for name, value in hook.defaults.items() if is_movable and value.startswith(inside)}
+    return _VARIABLES.format(
+        dropped=list(hook.dropped),
+        defaults=[pair for pair in hook.defaults.items() if pair[0] not in own],
+        own_folders=[(name, value.removeprefix(inside)) for name, value in own.items()],
+    )
+
+
+def render(environment: Environment, hook: Hook, folders: list[str]) -> str:
     """The hook file's text. Pure ASCII, whatever the values hold: Python reads .pth files in the system's encoding."""
-    code = _VARIABLES.format(dropped=list(hook.dropped), defaults=list(hook.defaults.items()))
+    code = _variables_code(environment, hook)
     if hook.preload:
         source = SCRIPT.with_name("preload.py").read_text(encoding="utf-8")
         code += _PRELOAD.format(hook_name=HOOK_NAME, source=source, folders=folders)
+    code += _flags_code(environment, hook)
     guarded = "try:\n" + "".join(f"    {line}\n" for line in code.splitlines()) + "except Exception:\n    pass\n"
     return (
         "# This environment's defaults, written by torchkeeper. Deleting this file removes them and harms nothing.\n"
@@ -77,9 +129,8 @@ def _merged(present: Hook, action: EditHook) -> Hook:
     forgotten = set(added.dropped) & present.defaults.keys() - added.defaults.keys()
     dropped = [name for name in (*present.dropped, *added.dropped) if name not in {*action.unset, *forgotten}]
     defaults = {name: value for name, value in present.defaults.items() if name not in overruled} | added.defaults
-    return Hook(
-        defaults, tuple(dict.fromkeys(dropped)), (present.preload or added.preload) and PRELOAD not in action.unset
-    )
+    preload = (present.preload or added.preload) and PRELOAD not in action.unset
+    return replace(present, defaults=defaults, dropped=tuple(dict.fromkeys(dropped)), preload=preload)
 
 
 def refuse_if_hooks_do_not_run(environment: Environment) -> None:
@@ -100,24 +151,31 @@ def _details(old: Hook, new: Hook) -> tuple[str, ...]:
     return tuple(lines)
 
 
+def markers(environment: Environment) -> list[Path]:
+    return sorted(environment.site_packages.glob(f"{WITHDRAWN}*"))
+
+
+def write_hook(hook: Hook, facts: Facts, transaction: Transaction) -> tuple[Move, ...]:
+    """The new hook has no withdrawn trial, so the files that withdrew them go."""
+    environment = transaction.environment
+    if hook != Hook():
+        folders = [folder.relative_to(environment.site_packages).as_posix() for folder in own_library_folders(facts)]
+        (transaction.site / HOOK_NAME).write_text(render(environment, hook, folders), encoding="ascii")
+    leaving = (environment.site_packages / HOOK_NAME, *markers(environment))
+    paths = [moves.relative(environment, path) for path in leaving]
+    return moves.file_moves(environment, transaction.staging_for("env"), paths)
+
+
 def stage_hook(action: EditHook, summary: str, facts: Facts, transaction: Transaction) -> Prepared:
     environment, present = transaction.environment, facts.fingerprint.hook
     refuse_if_hooks_do_not_run(environment)
     hook, asked_to_drop = _merged(present, action), action.added.dropped
     if still_set := [name for name in asked_to_drop if name in facts.launch.variables and name not in hook.dropped]:
         hook = replace(hook, dropped=(*hook.dropped, *still_set))
-    if hook == present:
+    if hook == present and not markers(environment):
         raise Unworkable("That is how it is set already.")
 
-    folders = own_library_folders(facts)
-    if hook != Hook():
-        text = render(hook, [folder.relative_to(environment.site_packages).as_posix() for folder in folders])
-        (transaction.site / HOOK_NAME).write_text(text, encoding="ascii")
-    target = moves.relative(environment, environment.site_packages / HOOK_NAME)
-    plan = Plan(
-        summary, _details(present, hook), moves.file_moves(environment, transaction.staging_for("env"), [target])
-    )
-
+    plan = Plan(summary, _details(present, hook), write_hook(hook, facts, transaction))
     seen, after = fact_queries.variables(facts), fact_queries.after_hook(facts.launch.variables, hook)
     touched = {*asked_to_drop, *action.added.defaults}
     expected = {
@@ -127,7 +185,7 @@ def stage_hook(action: EditHook, summary: str, facts: Facts, transaction: Transa
         "with the fix",
         {name: after[name] for name in touched if name in after},
         tuple(name for name in touched if name not in after),
-        tuple(folders) if hook.preload and not present.preload else (),
+        tuple(own_library_folders(facts)) if hook.preload and not present.preload else (),
     )
     return Prepared(plan, arm, variables=expected)
 

@@ -85,7 +85,7 @@ def _stamps(job: Job) -> tuple[str, str]:
 
 
 def _verify(intent: Intent, prepared: Prepared, effect: SpeedEffect | None) -> _Verification:
-    job = replace(intent.job, given_up=prepared.given_up, is_own_change=True)
+    job = replace(intent.job.after_change(), given_up=prepared.given_up)
     as_swapped = _stamps(job)
     only_code = prepared.plan.moves_only_code
     after = examine_code(job) if only_code else examine_settled(job, "full")
@@ -162,7 +162,7 @@ def _committed(intent: Intent, prepared: Prepared, transaction: Transaction, ver
     with afterwards(lines):
         backups.prune(job.environment, job.settings.restore_limit_gb * 1e9)
         history.add_event(job.environment.id, event)
-        after = record(replace(job, given_up=prepared.given_up), after, announced=True)
+        after = record(replace(job, launch=after.facts.launch, given_up=prepared.given_up), after, announced=True)
     return Outcome(plan, tuple(lines), transaction.id, after)
 
 

@@ -195,9 +195,9 @@ def _undo(job: Job, change: journal.ChangeFolder, plan: Plan) -> Outcome:
         saved_points.settle_after_undo(environment)
     with afterwards(lines):
         history.add_event(environment.id, Event(now(), "undone", plan.summary, tuple(lines), plan.rule, change.id))
-        own = replace(job, is_own_change=True)
+        own = job.after_change()
         after = examine_code(own) if plan.moves_only_code else examine_settled(own, "full")
-        after = record(job, after, announced=True)
+        after = record(replace(job, launch=own.launch), after, announced=True)
     if _record_times(environment, plan) != records:
         raise Overtaken(
             f'"{plan.summary}" was undone, and then something else changed the same files. {has_now(environment)}'

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from torchkeeper.diagnose.offers.ranking import with_plain_summary
@@ -11,11 +12,14 @@ from torchkeeper.errors import BadInput, Refused, Unworkable
 from torchkeeper.model import REQUIREMENTS, Check, Facts, Finding, Fix, Result
 from torchkeeper.repair.fixes.base import NoGain, kind_of
 from torchkeeper.store import history
+from torchkeeper.wording import age
 from torchkeeper.workflows import dismissing
 from torchkeeper.workflows.change import failed_fixes, planning
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.workflows.errors import NothingToFix
 from torchkeeper.workflows.job import Job
+
+_STILL_A_YARDSTICK = timedelta(hours=1)
 
 
 @contextmanager
@@ -86,6 +90,13 @@ def _expected(result: Result | None, rule: str, choice: int | Fix | None, option
     return None
 
 
+def _recheck(job: Job, options: PlanOptions, has_work: Callable[[Result], bool]) -> Check:
+    """An old timing can show that there is nothing to do, but is no yardstick for a change."""
+    before = planning.recheck(job, options, may_reuse=True)
+    is_old = before.result.timed_at is not None and age(before.result.timed_at) > _STILL_A_YARDSTICK
+    return planning.recheck(job, options) if is_old and has_work(before.result) else before
+
+
 def _recheck_for(job: Job, rule: str, choice: int | Fix | None, options: PlanOptions) -> Check:
     """torch is not timed again for a fix that moves only code."""
     expected = _expected(history.latest_result(job.environment.id), rule, choice, options)
@@ -94,7 +105,7 @@ def _recheck_for(job: Job, rule: str, choice: int | Fix | None, options: PlanOpt
         expected = _expected(before.result, rule, choice, options)
         if expected is None or expected.moves_only_code:
             return before
-    return planning.recheck(job, options)
+    return _recheck(job, options, lambda result: any(finding.rule == rule for finding in result.findings))
 
 
 @contextmanager
@@ -127,7 +138,7 @@ def fix_all_safe(job: Job, options: PlanOptions, carry_out: Callable[[PlannedCha
     Each finding is tried once. Returns the latest check and the number of fixes.
     """
     with planning.locked(job, options):
-        latest = planning.recheck(job, options)
+        latest = _recheck(job, options, lambda result: bool(result.alarms))
         tried = {FIX_REVERTED}
         count = 0
         while True:

@@ -18,7 +18,7 @@ from torchkeeper.repair.wheels import sources
 from torchkeeper.workflows.change import applying, speed_effect
 from torchkeeper.workflows.change.planned import Intent, Outcome, PlannedChange, PlanOptions
 from torchkeeper.workflows.check import app_trying
-from torchkeeper.workflows.check.pipeline import examine_code, examine_settled
+from torchkeeper.workflows.check.pipeline import examine_code, examine_settled, examine_unless_proven
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import changing, exclusive, refuse_if_in_use
@@ -39,9 +39,14 @@ def locked(job: Job, options: PlanOptions, is_step_back: bool = False) -> Iterat
             yield
 
 
-def recheck(job: Job, options: PlanOptions, only_code: bool = False) -> Check:
+def recheck(job: Job, options: PlanOptions, only_code: bool = False, may_reuse: bool = False) -> Check:
     """Checks again before a change, since an older check may be out of date."""
-    before = examine_code(job) if only_code else examine_settled(job, "full")
+    if only_code:
+        before = examine_code(job)
+    elif may_reuse:
+        before = examine_unless_proven(job)
+    else:
+        before = examine_settled(job, "full")
     return before if options.dry_run else record(job, before, announced=True)
 
 

@@ -25,7 +25,7 @@ class SpeedEffect(NamedTuple):
 
 
 @contextmanager
-def _bench(job: Job, facts: Facts) -> Iterator[Bench]:
+def bench_for(job: Job, facts: Facts) -> Iterator[Bench]:
     with waiting_for("benchmark", job.progress), monitor.observe(job.settings.ignore_card_load) as observer:
         yield probing.bench_for(job, facts, observer).changed(own_miopen_files=fact_queries.backend(facts) == "rocm")
 
@@ -34,7 +34,7 @@ def time_arms(job: Job, facts: Facts, arms: Sequence[Arm]) -> tuple[Trial, ...]:
     if not verifying.can_time(facts):
         why = verifying.untimed_line(facts, facts)
         raise Refused(f"Nothing was changed, because this fix has to be timed. {why}")
-    with _bench(job, facts) as bench:
+    with bench_for(job, facts) as bench:
         return run_trials(bench, arms, job.progress)
 
 
@@ -67,7 +67,7 @@ def across(job: Job, before: Facts, after: Facts) -> SpeedEffect | None:
     quiet = [] if was_host_busy(new) else [new]
     while effect.slower and len(quiet) < 2:
         job.progress.say("timing again to be sure")
-        with _bench(job, after) as bench:
+        with bench_for(job, after) as bench:
             _, again = bench.changed(own_miopen_files=False).run_on_quiet_host()
         if again is None or again.inconclusive or again.key != old.key:
             return SpeedEffect(inconclusive=(again and again.inconclusive) or "a second run did not finish")

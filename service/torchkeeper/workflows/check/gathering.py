@@ -27,7 +27,7 @@ from torchkeeper.repair.restore_points import saved_points
 from torchkeeper.repair.transaction import journal
 from torchkeeper.store import history
 from torchkeeper.store.memos import NO_POINT, states_of
-from torchkeeper.workflows.check import app_trying, probing, speed
+from torchkeeper.workflows.check import accelerators, app_trying, probing, speed
 from torchkeeper.workflows.errors import NoTorch
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.launch_settings import launch_digest
@@ -42,13 +42,15 @@ def _expects_torch(fingerprint: Fingerprint) -> bool:
 def _with_torch_run(job: Job, facts: Facts, observer: monitor.Observer, is_deep: bool) -> Facts:
     bench = probing.bench_for(job, facts, observer)
     spared = probing.reason_to_spare_card(facts, bench)
-    bench = bench.changed(use_card=not spared, benchmark=not spared, accelerators=is_deep and not spared)
+    bench = bench.changed(use_card=not spared, benchmark=not spared)
     job.progress.say("running torch" if spared else "running torch and timing it")
     probe, measurement = probing.probe_once(job, facts, bench)
     if spared:
         measurement = Measurement(bench.card.name if bench.card else "the card", True, "", inconclusive=spared)
     facts = speed.compare(job, replace(facts, probe=probe, measurement=measurement), bench)
     facts = speed.try_alternatives(job, facts, bench) if is_deep else speed.explain_slowness(job, facts, bench)
+    if names := [] if spared else accelerators.to_prove(facts, everything=is_deep):
+        facts = replace(facts, accelerators=accelerators.prove(job, facts, bench, names, afresh=is_deep))
     if facts.measurement is None:
         return facts
     return replace(facts, measurement=replace(facts.measurement, rating=rating.rate(facts)))
@@ -85,6 +87,7 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             no_point=NO_POINT.load(environment.id) or None,
             app_traits=app_parts.traits(environment),
             code=present_code(environment, job.launch),
+            node_accelerators=accelerators.asked_for_by_nodes(environment),
         )
         if depth == "quick" or fingerprint.torch is None:
             return facts
@@ -105,6 +108,8 @@ def _with_earlier_run(job: Job, facts: Facts) -> Facts:
     if len(setups) > 1:
         return facts
     run = replace(facts, hardware=old.hardware, probe=old.probe, timed_at=old.timed_at or earlier.result.checked_at)
+    failed = {name: each for name, each in old.accelerators.items() if not each.works}
+    run = replace(run, accelerators=failed | accelerators.still_proven(job, facts))
     return replace(run, measurement=old.measurement, baseline=old.baseline, peer=old.peer, trials=old.trials)
 
 

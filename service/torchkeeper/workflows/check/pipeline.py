@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from torchkeeper.diagnose import engine
+from torchkeeper.diagnose.rules.registry import ABOUT_APP
 from torchkeeper.errors import InUse
 from torchkeeper.model import Check, Depth, OfferContext
 from torchkeeper.observe.environments import activity
@@ -56,6 +57,16 @@ def examine_code(job: Job) -> Check:
     """For a change that moves no package: the last run of torch stands, if there is one that still holds."""
     found = examine_settled(job, "quick", with_app=True)
     return found if found.facts.probe else examine_settled(job, "full")
+
+
+def examine_unless_proven(job: Job) -> Check:
+    """The last run of torch stands if it found all well, and nothing has changed. A fault is looked at afresh."""
+    latest = history.latest_result(job.environment.id)
+    if latest and latest.tested["speed"] and all(finding.rule in ABOUT_APP for finding in latest.alarms):
+        found = examine_settled(job, "quick", with_app=True)
+        if found.facts.timed_at and not found.result.gaps:
+            return found
+    return examine_settled(job, "full")
 
 
 def check(

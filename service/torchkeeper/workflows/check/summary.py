@@ -8,8 +8,9 @@ from torchkeeper.diagnose.code_changes import code_changes
 from torchkeeper.diagnose.engine import Diagnosis, by_severity
 from torchkeeper.diagnose.rules.registry import ABOUT_APP, RULES
 from torchkeeper.diagnose.rules.runs import troubles
+from torchkeeper.diagnose.runs.flag_trials import waiting_line
 from torchkeeper.diagnose.speed import attribution, felt
-from torchkeeper.knowledge import cudnn, fact_queries
+from torchkeeper.knowledge import accelerators, cudnn, fact_queries
 from torchkeeper.model import (
     AppCheck,
     AppSummary,
@@ -28,8 +29,8 @@ from torchkeeper.observe.hardware import monitor
 from torchkeeper.store import finding_status
 from torchkeeper.store.memos import states_of
 from torchkeeper.wording import (
+    accelerator_line,
     change_line,
-    duration,
     error_line,
     felt_line,
     is_block,
@@ -40,6 +41,7 @@ from torchkeeper.wording import (
     shift_line,
     why_unsure,
 )
+from torchkeeper.workflows.check.accelerators import to_prove
 from torchkeeper.workflows.check.gathering import saw_everything
 from torchkeeper.workflows.launch_settings import app_launch, launch_digest, trigger_of
 
@@ -61,12 +63,7 @@ def _experiments(facts: Facts) -> list[str]:
         notes.append(f"Tried {trial.arm.label}: {trial.failure or trial.inconclusive or moved or 'no difference'}")
     if facts.probe is None:
         return notes
-    if facts.probe.accelerators:
-        times = (f"{name} {duration(seconds)}" for name, seconds in facts.probe.accelerators.items())
-        notes.append(f"A small network: {', '.join(times)}")
-    for failure in facts.probe.failures:
-        if failure.step.startswith("accelerator:"):
-            notes.append(f"Could not compile with {failure.step.partition(':')[2]}: {failure.message}")
+    notes += [accelerator_line(accelerators.TABLE[name].label, run) for name, run in facts.accelerators.items()]
     if working := [name for name, works in facts.probe.attention_backends.items() if works]:
         notes.append(f"Attention back ends that work: {listing(working, 4)}")
     return notes
@@ -77,6 +74,9 @@ def _gaps(facts: Facts) -> list[str]:
     probe, spoken_for = facts.probe or Probe(), ("kernel", "device")
     short = [step.rpartition(":")[2] for step in probe.short_of_memory if not step.startswith(spoken_for)]
     gaps = [f"Not tried, because memory ran out: {listing(short, 6)}."] if short else []
+    was_card_tried = facts.measurement is not None and bool(facts.measurement.key)
+    if untried := [accelerators.TABLE[name].label for name in to_prove(facts) if name not in facts.accelerators]:
+        gaps += [f"Not tried yet: {listing(untried, 6)}."] if was_card_tried else []
     others = (item for item in probe.failures if item not in fact_queries.core_failures(facts))
     silent = (item for item in others if item.kind == "flood" or item.step in ("libraries", "attention-backends"))
     return gaps + [
@@ -96,6 +96,8 @@ def _app_notes(facts: Facts) -> Iterator[str]:
     start = facts.runs.log.start if facts.runs else None
     if start and start.unread:
         yield f"Your jobs are not read, because {start.unread}."
+    on_trial = facts.runs.on_trial if facts.runs else ()
+    yield from (waiting_line(record) for record in on_trial if record.trial.goal != "cure")  # the others are awaited
     for part in facts.parts:
         if part.skipped and not part.needs_skipped:
             yield f"{one_line(part.name, 80)} loads without an optional part. {error_line(part.skipped)}"

@@ -252,7 +252,13 @@ def with_real_runs(job: Job, facts: Facts) -> Facts:
         vanished=counting(log.vanished, evidence.of_node_type, _LASTS),
         slowed=counting(log.slowed, evidence.of_speed, _LASTS),
         pasted=counting(pasted, evidence.of_pasted, _PASTED_LASTS),
+        symptoms={key: each for key, each in log.symptoms.items() if each.times > 1 and age(each.seen.at) < _LASTS},
     )
     uses = sorted(log.used_types.values(), key=lambda use: use.used_at)
     used_at = {part: use.used_at for use in uses for part in use.parts}
-    return replace(facts, app_check=check, runs=RealRuns(open_log, regressions, used_at))
+    runs = RealRuns(open_log, regressions, used_at)
+    if open_log.troubles or open_log.symptoms or log.trials or facts.fingerprint.hook.trials:
+        from torchkeeper.workflows.runs.flag_trials import with_flag_trials  # most checks need none of this
+
+        runs = with_flag_trials(job, facts, runs, log)
+    return replace(facts, app_check=check, runs=runs)

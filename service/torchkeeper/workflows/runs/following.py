@@ -6,26 +6,32 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
+from torchkeeper.knowledge import flags
 from torchkeeper.knowledge.apps import profile_of
-from torchkeeper.model import AppError, AppJob, Environment, SeenJob, Start, digest
+from torchkeeper.model import AppError, AppJob, Environment, Event, SeenJob, Start, digest
 from torchkeeper.observe.environments import activity
+from torchkeeper.observe.launch import app_flags, launchers
+from torchkeeper.observe.packages.fingerprinting import read_hook
 from torchkeeper.observe.runs import console, log_files
 from torchkeeper.observe.runs.console import Loading
 from torchkeeper.observe.runs.host_load import HostLoad
+from torchkeeper.observe.runs.jobs import Setting
 from torchkeeper.observe.runs.live import LiveApp, server_of
 from torchkeeper.observe.runs.log_files import LogFile
 from torchkeeper.observe.runs.server import Closed, Unreadable
+from torchkeeper.payload import launch_flags
 from torchkeeper.store import memos
 from torchkeeper.system.processes import Process
 from torchkeeper.wording import time_at
 from torchkeeper.workflows.launch_settings import app_launch
-from torchkeeper.workflows.runs import remembering
+from torchkeeper.workflows.runs import flag_trials, remembering
 
 POLL_S = 2.0
 _RETRY_S = 30  # with a server that cannot be read; it doubles
 _LONGEST_START_S = 600
-_OPTION = re.compile(r"--[a-z][a-z0-9-]{1,50}")
+_OPTION = re.compile(r"--[A-Za-z][\w-]{0,60}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}")
 
 
@@ -37,9 +43,14 @@ def _options(command: Sequence[str], idle: Sequence[str]) -> tuple[str, ...]:
             latest = values.setdefault(word, [])
         else:
             latest.append(word)
-    return tuple(
-        sorted(f"{name}={digest(each)[:3]}" if each else name for name, each in values.items() if name not in idle)
-    )
+    return tuple(sorted(flags.as_option([name, *each]) for name, each in values.items() if name not in idle))
+
+
+def _with_flags(environment: Environment, own: Sequence[str]) -> tuple[str, ...]:
+    """A process does not show what our hook has done to its arguments."""
+    ours = read_hook(environment).flags
+    kept, _ = launch_flags.split(own, ours.masked, app_flags.declared(environment) if ours.masked else {})
+    return (*kept, *app_flags.added_words(environment, own, ours))
 
 
 def _last_start(environment: Environment) -> Start | None:
@@ -55,8 +66,8 @@ def _started_at(log: str) -> float | None:
     return None
 
 
-def read_log_files(environment: Environment, command: Sequence[str] = ()) -> None:
-    """For a start that failed, or that nobody followed. It also notes a crash."""
+def read_log_files(environment: Environment, command: Sequence[str] = ()) -> list[Event]:
+    """For a start that failed, or that nobody followed. It also notes a crash, and returns what `add_start` does."""
     found = log_files.in_folders(
         environment, log_files.folders(environment, command or app_launch(environment).app_options)
     )
@@ -64,20 +75,27 @@ def read_log_files(environment: Environment, command: Sequence[str] = ()) -> Non
         environment.id, log_files.stamp(found)
     )  # first, or a log that we fail on would be read for ever
     if not found:
-        return
+        return []
     text = found[0].start()
     loading = console.loading(environment.app, text)
     began = _started_at(text) if loading.has_started else found[0].written
     last = _last_start(environment)
     if began is None or began > time.time() + 1 or (last and time_at(began - 1) <= last.moment.at):
-        return
+        return []
     if not (loading.has_started or loading.stopped_by):
-        return
-    start = remembering.start_at(environment, began, last.moment.options if last else (), "")
-    remembering.add_start(environment, start, loading)
+        return []
+    options = last.moment.options if last else ()
+    if loading.stopped_by:  # it may be the first start with a new flag
+        ours = read_hook(environment).flags
+        others = {*ours.masked, *(flag[0] for flag in ours.added)}
+        kept = (option for option in options if option.partition("=")[0] not in others)
+        options = tuple(sorted((*kept, *map(flags.as_option, ours.added))))
+    start = remembering.start_at(environment, began, options, "")
+    verdicts = remembering.add_start(environment, start, loading)
     if loading.has_started and (fatal := console.fatal_error(found[0].end())):
         job = AppJob(time_at(found[0].written), 0, "error", error=fatal.message)
         remembering.add_jobs(environment, start, [SeenJob(digest(found[0].written), job)])
+    return verdicts
 
 
 class Follower:
@@ -86,20 +104,20 @@ class Follower:
         environment: Environment,
         process: Process,
         wait: Callable[[float], None],
-        tell: Callable[[list[str]], None],
+        tell: Callable[[list[Event]], None],
     ) -> None:
-        """`wait` sleeps, and raises to end it all. `tell` is called after anything was stored, with the good news."""
+        """`wait` sleeps, and raises to end it all. `tell` gets the news after anything was stored."""
         runs = profile_of(environment.app).runs
         assert runs
         self._environment = environment
-        self._process = process
+        self._process = replace(process, command=_with_flags(environment, launchers.users_command(process)))
         self._runs = runs
         self._wait = wait
         self._tell = tell
         self._load = HostLoad(process.pid)
         self._began = process.started_at() or time.time()
         self._key = digest(process.pid, round(self._began, -1))
-        self._options = _options(process.command, runs.idle_options)
+        self._options = _options(self._process.command, runs.idle_options)
         self._was_closed_at = 0.0  # when it was last seen with no server, as while it starts
 
     def _log_files(self) -> list[LogFile]:
@@ -123,7 +141,8 @@ class Follower:
         last = _last_start(self._environment)
         if last and last.process == self._key and not last.unread and time_at(began) <= last.moment.at:
             return last
-        start = remembering.start_at(self._environment, began, self._options, self._key)
+        options = _options(live.arguments, self._runs.idle_options) if live.arguments else self._options
+        start = remembering.start_at(self._environment, began, options, self._key)
         remembering.add_start(self._environment, start, self._loading(live.start_log), live.types, live.broken_types)
         self._tell([])
         return start
@@ -151,14 +170,18 @@ class Follower:
     def _connect(self) -> LiveApp | None:
         """None if the app ends first."""
         command = self._process.command
-        inputs = log_files.data_folder(self._environment, "input", self._runs.input_option, command)
+        moved_by = {"input": self._runs.input_option, **self._runs.picture_options}
+        folders = {name: log_files.data_folder(self._environment, name, moved_by[name], command) for name in moved_by}
+        if log_files.option_value(command, moved_by["temp"]):
+            folders["temp"] /= "temp"  # that option names its parent
+        setting = Setting(folders, partial(flag_trials.is_any_running, self._environment))
         pause_s = 0.0
         since = time.monotonic()
         while self._pause(pause_s):
             server = server_of(self._process, self._runs)
             try:
                 if server:
-                    return LiveApp(server, self._environment.app, self._load, inputs)
+                    return LiveApp(server, self._environment.app, self._load, setting)
                 self._was_closed_at = time.time()
                 if time.monotonic() - since > _LONGEST_START_S:
                     raise Unreadable("the app takes no connections at this computer's own address")
@@ -199,4 +222,4 @@ class Follower:
     def follow(self) -> None:
         while live := self._connect():
             self._follow_start(live)
-        read_log_files(self._environment, self._process.command)
+        self._tell(read_log_files(self._environment, self._process.command))

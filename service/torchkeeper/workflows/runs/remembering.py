@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from torchkeeper.diagnose.runs import learning, starts, timings
+from torchkeeper.diagnose.runs.flag_trials import verdict_line
 from torchkeeper.diagnose.runs.suspects import changes_between, name_of
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.model import (
@@ -33,6 +34,7 @@ from torchkeeper.wording import age, now, time_at
 from torchkeeper.workflows.check.gathering import present_code
 from torchkeeper.workflows.launch_settings import app_launch
 from torchkeeper.workflows.runs import installed
+from torchkeeper.workflows.runs.flag_trials import Judging
 
 _TYPES_KEPT = timedelta(days=60)  # after their last use
 
@@ -50,7 +52,10 @@ def _news_in(log: RunLog) -> str:
         for key, each in log.troubles.items()
     ]
     start = log.start and (log.start.stamp, log.start.loaded, list(timings.slow_nodes(log.start)))
-    return digest(troubles, start, [each.seen.at for each in log.pasted.values()])
+    symptoms = sorted(key for key, each in log.symptoms.items() if each.times > 1)
+    verdicts = [key for key, each in log.trials.items() if each.verdict]
+    pasted = [each.seen.at for each in log.pasted.values()]
+    return digest(troubles, start, pasted, symptoms, verdicts)
 
 
 @contextmanager
@@ -103,7 +108,8 @@ def add_start(
     loading: Loading,
     node_types: Mapping[str, NodeType] | None = None,
     broken_types: Mapping[str, AppError] | None = None,
-) -> None:
+) -> list[Event]:
+    """Returns the verdicts on launch flags that it has led to."""
     app = f"app:{profile_of(environment.app).name}"
     failed = {f"node:{name}": error for name, error in loading.failed.items()}
     loaded = {f"node:{name}" for name in loading.loaded} | {
@@ -114,12 +120,26 @@ def add_start(
     elif loading.stopped_by:
         failed[app] = loading.stopped_by
     seconds = {f"node:{name}": seconds for name, seconds in loading.seconds.items()}
-    start = replace(start, loaded=tuple(sorted(loaded - failed.keys())), seconds=seconds)
+    start = replace(
+        start, loaded=tuple(sorted(loaded - failed.keys())), seconds=seconds, needed_flags=loading.needed_flags
+    )
+    judging = Judging(environment, start.moment)
     with _editing(environment) as draft:
         draft.log = starts.with_start(_without_old(draft.log), start, failed)
         if node_types:
             draft.log = starts.with_node_types(draft.log, node_types, broken_types or {})
+        if loading.stopped_by:
+            draft.log = judging.with_failed_start(draft.log, loading.stopped_by.message)
         draft.statements += memos.trimming_real_runs(environment.id)
+    return _noted(environment, [], judging)
+
+
+def _noted(environment: Environment, confirmed: Sequence[str], judging: Judging) -> list[Event]:
+    events = [Event(now(), "confirmed", line) for line in confirmed]
+    events += (Event(now(), each.verdict, verdict_line(each)) for each in judging.verdicts if each.verdict)
+    for event in events:
+        history.add_event(environment.id, event)
+    return events
 
 
 def _were_told(environment: Environment, mended: Mapping[str, str]) -> list[str]:
@@ -141,9 +161,21 @@ def add_refusals(environment: Environment, start: Start, refusals: Mapping[str, 
         draft.log = starts.with_refusals(draft.log, refusals, replace(start.moment, at=now()))
 
 
-def add_jobs(environment: Environment, start: Start, jobs: Sequence[SeenJob]) -> list[str]:
-    """Returns a sentence for each problem that they have shown to be gone."""
+def _noting_accelerators(environment: Environment, jobs: Sequence[SeenJob]) -> list[Statement]:
+    used = {name: seen.job.ended_at for seen in jobs for name in seen.accelerators}
+    if not used:
+        return []
+    known = memos.NODE_ACCELERATORS.load(environment.id) or {}
+    statements = [memos.NODE_ACCELERATORS.saving(environment.id, known | used)]
+    if used.keys() - known.keys():  # so that the service proves it
+        statements.append(history.forgetting(memos.LAST_RUN.name, environment.id))
+    return statements
+
+
+def add_jobs(environment: Environment, start: Start, jobs: Sequence[SeenJob]) -> list[Event]:
+    """Returns what they have shown: that a problem is gone, or a verdict on launch flags."""
     moment = start.moment
+    judging = Judging(environment, moment)
     began_with = installed.at(environment, moment) if any(seen.error for seen in jobs) else None
     updates = changes_between(began_with, _present(environment)) if began_with else []
     mended: dict[str, str] = {}
@@ -159,16 +191,16 @@ def add_jobs(environment: Environment, start: Start, jobs: Sequence[SeenJob]) ->
                     workflows.get(job.workflow) or memos.workflow(job.workflow).load(environment.id) or Workflow()
                 )
                 at = replace(moment, at=job.ended_at, versions=None if _is_hit_by(updates, seen) else moment.versions)
-                draft.log, workflows[job.workflow], over = learning.with_job(draft.log, workflow, seen, at)
+                draft.log = judging.with_job(draft.log, learning.named(workflow, seen), seen, at)
+                lesson = replace(seen, sample=None, is_blank=None) if judging.is_passing(draft.log) else seen
+                draft.log, workflows[job.workflow], over = learning.with_job(draft.log, workflow, lesson, at)
                 mended |= over
                 job = replace(job, name=workflows[job.workflow].name)
             draft.statements.append(history.adding_job(environment.id, seen.key, job))
         draft.statements += (memos.workflow(key).saving(environment.id, each) for key, each in workflows.items())
         draft.statements.append(history.trimming_jobs(environment.id))
-    confirmed = _were_told(environment, mended)
-    for line in confirmed:
-        history.add_event(environment.id, Event(now(), "confirmed", line))
-    return confirmed
+        draft.statements += _noting_accelerators(environment, jobs)
+    return _noted(environment, _were_told(environment, mended), judging)
 
 
 def as_pasted(environment: Environment, classified: Classified) -> Failed:

@@ -1,11 +1,12 @@
 """The asynchronous allocator, which ComfyUI turns on, is refused by the card."""
 
+from torchkeeper.diagnose.offers import flags
 from torchkeeper.diagnose.offers.hook import drop_variables
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.diagnose.rules.symptoms import NO_GPU
 from torchkeeper.knowledge import fact_queries
-from torchkeeper.model import Facts, Finding
+from torchkeeper.model import Facts, Finding, Fix
 
 
 def _is_on_by_default(facts: Facts) -> bool:
@@ -13,6 +14,11 @@ def _is_on_by_default(facts: Facts) -> bool:
     if not facts.is_from_log or facts.app != "comfyui" or facts.fingerprint.zluda:
         return False
     return " : native" not in facts.log and "--disable-cuda-malloc" not in facts.launch.app_options
+
+
+def _without_allocator(facts: Facts) -> Fix:
+    add = ["--disable-cuda-malloc"] if facts.app == "comfyui" else []
+    return flags.set_flags(facts, add, ["--cuda-malloc"] if flags.is_given(facts, "--cuda-malloc") else [])
 
 
 def judge(facts: Facts) -> Judgement:
@@ -23,6 +29,8 @@ def judge(facts: Facts) -> Judgement:
         return PASS if facts.probe else UNKNOWN
     by_app = fact_queries.own_settings(facts).allocator_advice
     by_option = manual("Turn the allocator off", by_app or "Add --disable-cuda-malloc to ComfyUI's launch options.")
+    if by_app and facts.environment:
+        by_option = _without_allocator(facts)
     return Finding(
         "error",
         "Your card does not support the cudaMallocAsync memory allocator",

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.errors import flags
 from torchkeeper.diagnose.rules.errors.case import Case, distinct_fixes
-from torchkeeper.model import SLOW_JOBS, Finding, Fix
+from torchkeeper.diagnose.runs.symptoms import NOTICEABLE_S, WAITS
+from torchkeeper.knowledge.signatures import cures_of_slow_jobs
+from torchkeeper.model import SLOW_JOBS, Finding
 from torchkeeper.model.pasted import LoggedJob
 
 _SLOW_STEP = 10  # seconds
-_NOTICEABLE = 20  # seconds
 _SMALLER = manual(
     "Leave the card some room",
     "Close other programs that use it, or use a smaller or quantised model or a lower resolution.",
@@ -24,7 +25,7 @@ def _slowed(jobs: Sequence[LoggedJob]) -> tuple[float, float] | None:
             continue
         best = fastest.setdefault(job.steps, job)
         assert best.seconds
-        if set(job.models) <= set(best.models) and job.seconds > max(2 * best.seconds, best.seconds + _NOTICEABLE):
+        if set(job.models) <= set(best.models) and job.seconds > max(2 * best.seconds, best.seconds + NOTICEABLE_S):
             return best.seconds, job.seconds
         if job.seconds < best.seconds:
             fastest[job.steps] = job
@@ -34,39 +35,35 @@ def _slowed(jobs: Sequence[LoggedJob]) -> tuple[float, float] | None:
 def _waits(jobs: Sequence[LoggedJob]) -> LoggedJob | None:
     """A job after the first, if every one of those spends most of its time outside sampling."""
     later = [job for job in jobs[1:] if job.seconds]
-    waiting = [job for job in later if (job.seconds or 0) > max(3 * job.sampling_seconds, _NOTICEABLE)]
+    waiting = [job for job in later if (job.seconds or 0) > max(3 * job.sampling_seconds, NOTICEABLE_S)]
     return later[-1] if later and waiting == later else None
 
 
-def _note(title: str, evidence: str, *fixes: Fix | None) -> Finding:
+def _note(case: Case, title: str, evidence: str, symptom: str) -> Finding:
+    cures = (cure.split(" ", 1) for cure in cures_of_slow_jobs(symptom))
+    fixes = distinct_fixes(flags.add(case, flag) if verb == "add" else flags.drop(case, flag) for verb, flag in cures)
     effect = "The log does not show how large the jobs are. If they used to be faster, try one of these at a time."
-    return Finding("info", title, effect, (evidence,), distinct_fixes(fixes)[:4], rule=SLOW_JOBS)
+    return Finding("info", title, effect, (evidence,), (*fixes[:3], _SMALLER), rule=SLOW_JOBS)
 
 
 def judge(case: Case) -> Finding | None:
     if case.facts.app != "comfyui":
         return None
     jobs = case.pasted.jobs
-    dynamic = flags.add(case, "--disable-dynamic-vram")
-    pinned = flags.add(case, "--disable-pinned-memory")
     if times := _slowed(jobs):
         evidence = f"A job took {times[0]:.0f} s, and a later one with the same models and steps {times[1]:.0f} s."
-        smart = flags.add(case, "--disable-smart-memory")
-        return _note("The jobs get slower as they go on", evidence, dynamic, pinned, smart, _SMALLER)
+        return _note(case, "The jobs get slower as they go on", evidence, "worsening")
     if job := _waits(jobs):
         evidence = (
             f"A job after the first took {job.seconds:.0f} s, of which {job.sampling_seconds:.0f} s were sampling."
         )
         title = "Most of each job's time is not sampling, so the models may be loaded anew each time"
-        cache = flags.drop(case, "--cache-none") or flags.add(case, "--cache-classic")
-        return _note(title, evidence, cache, dynamic, pinned, _SMALLER)
+        return _note(case, title, evidence, WAITS)
     slowest = max(jobs, key=lambda job: job.step_seconds, default=LoggedJob())
     if slowest.step_seconds < _SLOW_STEP:
         return None
-    offload = flags.add(case, "--disable-async-offload")
-    room = flags.add(case, "--vram-headroom 1") or flags.add(case, "--reserve-vram 2")
     evidence = f"A step took {slowest.step_seconds:.0f} s."
     if slowest.is_partly_loaded:
         title = "The steps are slow, and the model does not fit into the card's memory"
-        return _note(title, evidence, offload, room, _SMALLER)
-    return _note("The steps are slow", evidence, flags.drop(case, "--fast"), dynamic, room, _SMALLER)
+        return _note(case, title, evidence, "offloads")
+    return _note(case, "The steps are slow", evidence, "steps")

@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.packages import install
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
-from torchkeeper.knowledge import fact_queries, releases
+from torchkeeper.knowledge import accelerators, fact_queries, releases
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.tables import dotted, numbers, table, variant_of
 from torchkeeper.model import ChangePackages, Facts, Finding, Fix, Severity, TorchBuild
@@ -82,9 +82,9 @@ def _variant_misfit(facts: Facts, name: str, torch: TorchBuild) -> str | None:
     return None
 
 
-def _misfit(facts: Facts, name: str) -> str | None:
+def misfit(facts: Facts, name: str | None) -> str | None:
     torch = facts.fingerprint.torch
-    if not (torch and torch.version and name in facts.fingerprint.packages):
+    if not (torch and torch.version and name and name in facts.fingerprint.packages):
         return None
     return (
         _stated_misfit(facts, name, torch) or _table_misfit(facts, name, torch) or _variant_misfit(facts, name, torch)
@@ -145,10 +145,13 @@ def judge(facts: Facts) -> Judgement:
     probe = facts.probe
     problems: dict[str, tuple[str, ...]] = {}
     for name in COMPANIONS:
+        if not facts.is_from_log and accelerators.is_needed_to_start(facts, name):
+            continue  # to remove it would stop the app; accelerator-broken sees to it
         failure = probe.failure(f"companion:{name}") if probe else None
-        misfit = _misfit(facts, name)
         sign = fact_queries.known_line(facts, "companion-mismatch", name) if facts.log else None
-        if found := nonempty(misfit, f"Trying {name} failed: {failure.message}" if failure else None, sign):
+        if found := nonempty(
+            misfit(facts, name), f"Trying {name} failed: {failure.message}" if failure else None, sign
+        ):
             problems[name] = found
     # Working in a real call outranks what the metadata says.
     broken = [name for name in problems if not (probe and f"companion:{name}" in probe.passed)]

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from statistics import median
 
+from torchkeeper.diagnose.offers import flags
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
 from torchkeeper.diagnose.rules.runs import troubles
 from torchkeeper.diagnose.rules.speed import slowdown
+from torchkeeper.diagnose.runs.symptoms import WAITS
 from torchkeeper.diagnose.runs.timings import seconds_of
+from torchkeeper.knowledge.signatures import cures_of_slow_jobs
 from torchkeeper.model import Facts, Finding, Regression, Series, Slowed, digest
 from torchkeeper.wording import job_time, listing
 
@@ -34,6 +37,14 @@ def _where_time_goes(before: Series, after: Series) -> Iterator[str]:
     always = set.intersection(*(set(sample.repeated) for sample in after.samples))
     if repeated := sorted(always - {name for sample in before.samples for name in sample.repeated}):
         yield f"These nodes now run again for every job: {listing(repeated, 4)}."
+
+
+def _symptom(before: Series, after: Series) -> str:
+    """Its row in the table of slow jobs."""
+    old, new = _sampling_s(before), _sampling_s(after)
+    if old is not None and new is not None and 2 * (new - old) > seconds_of(after) - seconds_of(before):
+        return "steps"
+    return WAITS
 
 
 def _times(slowed: Slowed) -> str:
@@ -74,13 +85,14 @@ def judge(facts: Facts) -> Judgement:
     advice = troubles.by_hand(regression)
     if _options(slowed):
         advice = manual("Start it with the earlier options", "They are in the app's launcher, or in its settings.")
+    trials = flags.trials(facts, cures_of_slow_jobs(_symptom(before, after)), "speed", key)
     is_measured_too = bool(facts.baseline and facts.baseline.slower)
     return Finding(
         "warning" if alarming else "info",
         _times(slowed) + _cause(slowed, regression),
         effect,
         evidence,
-        troubles.for_trouble(key, (*troubles.without_additions(regression), advice)),
+        troubles.for_trouble(key, (*troubles.without_additions(regression), *trials, advice)),
         digest(troubles.updates_of(found)),
         parts=tuple(key for key, _, _ in alarming),
         updates=troubles.updates_of(alarming),

@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from torchkeeper.diagnose.offers import flags
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.offers.switch import switch_off
 from torchkeeper.diagnose.rules.app import load_failures
+from torchkeeper.diagnose.runs import symptoms
+from torchkeeper.diagnose.runs.flag_trials import waiting_line
 from torchkeeper.diagnose.runs.suspects import is_addition, name_of
 from torchkeeper.model import Change, Facts, Fix, RealRuns, Regression, Trouble, digest
 from torchkeeper.wording import change_line, listing, local_time
@@ -78,9 +81,11 @@ def fixes_for_error(facts: Facts, key: str, regression: Regression) -> tuple[Fix
     part = regression.part
     if part is None or part.failure is None:
         return for_trouble(key, (*without_additions(regression), by_hand(regression)))
+    row = symptoms.rows().get(symptoms.of_error(part.failure.message) or "")
+    trials = flags.trials(facts, symptoms.cures_in(row) if row else (), "cure", key)
     if regression.changes and regression.changes[0].kind == "app" and not part.wanted:
         part = replace(part, failure=replace(part.failure, kind="app-name"))
-    return for_trouble(key, (*without_additions(regression), *load_failures.fixes(facts, [part])))
+    return for_trouble(key, (*without_additions(regression), *trials, *load_failures.fixes(facts, [part])))
 
 
 def awaited(runs: RealRuns) -> tuple[str, ...]:
@@ -98,4 +103,5 @@ def awaited(runs: RealRuns) -> tuple[str, ...]:
     ]
     if types := [failed.node_type for key, failed in runs.log.vanished.items() if key in pending]:
         lines.append(f"Only the next start can show whether {listing(types)} {'are' if types[1:] else 'is'} back.")
+    lines += [waiting_line(record) for record in runs.on_trial if record.trial.goal == "cure"]
     return tuple(dict.fromkeys(lines))

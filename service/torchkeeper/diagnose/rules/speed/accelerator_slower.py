@@ -1,31 +1,37 @@
-"""A compile back end runs a small network slower than plain torch."""
+"""An accelerator works, and is slower than plain torch."""
 
+from torchkeeper.diagnose.offers.accelerators import turn_off
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.rule import PASS, UNKNOWN, Judgement, Rule
-from torchkeeper.model import Facts, Finding
-from torchkeeper.wording import duration, listing, nonempty
+from torchkeeper.knowledge import accelerators
+from torchkeeper.knowledge.apps import profile_of
+from torchkeeper.model import AcceleratorRun, Facts, Finding
+from torchkeeper.wording import accelerator_line
 
 _SLOWER_RATIO = 1.2
 
 
+def _is_slower(run: AcceleratorRun) -> bool:
+    return bool(run.seconds and run.plain_seconds and run.seconds > run.plain_seconds * _SLOWER_RATIO)
+
+
 def judge(facts: Facts) -> Judgement:
-    times = facts.probe.accelerators if facts.probe else {}
-    if "eager" not in times or len(times) < 2 or (facts.measurement and facts.measurement.inconclusive):
+    if not facts.accelerators or (facts.measurement and facts.measurement.inconclusive):
         return UNKNOWN
-    slower = [name for name, seconds in times.items() if seconds > times["eager"] * _SLOWER_RATIO]
-    if not slower:
+    slower = (name for name in accelerators.in_use(facts) if _is_slower(facts.accelerators.get(name, AcceleratorRun())))
+    name = next(slower, None)
+    if name is None:
         return PASS
-    launch = facts.measurement.kernels.get("launch") if facts.measurement else None
+    label = accelerators.TABLE[name].label
+    trials = turn_off(facts, name, "speed") if profile_of(facts.app).runs else []
     return Finding(
         "info",
-        f"Compiling with {listing(slower)} makes a small network slower here",
-        "Compile nodes can cost time instead of saving it. Larger models may still gain: time yours both ways.",
-        nonempty(
-            *(f"{name}: {duration(seconds)} a run." for name, seconds in times.items()),
-            f"Starting one operation takes this CPU {duration(launch.median_s)}." if launch else None,
-        ),
-        (manual("Try without compiling", "Run your workflow with and without the compile node, and keep the faster."),),
-        basis=repr(slower),
+        f"{label} is slower than plain torch here",
+        "It works, and it can cost time instead of saving it. Only whole jobs can show that for sure.",
+        (accelerator_line(label, facts.accelerators[name]),),
+        tuple(trials) or (manual(f"Try without {label}", "Run your workflow both ways, and keep the faster."),),
+        basis=name,
+        is_reminder=any(fix.safety != "manual" for fix in trials),
     )
 
 

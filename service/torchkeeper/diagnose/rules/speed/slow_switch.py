@@ -1,5 +1,6 @@
 """The app is started with a switch that gives up speed. People set these on purpose, so it is only a note."""
 
+from torchkeeper.diagnose.offers.flags import set_flags
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules import gpu_use
 from torchkeeper.diagnose.rules.rule import PASS, Judgement, Rule
@@ -21,12 +22,14 @@ def judge(facts: Facts) -> Judgement:
     }
     if not found or gpu_use.is_declined(facts) or fact_queries.backend(facts) == "cpu":
         return PASS
+    has_jobs = facts.environment and profile_of(facts.app).runs
+    trials = [set_flags(facts, (), [option], "speed") for option in found if has_jobs and " " not in option]
     return Finding(
         "info",
         f"The app starts with {listing(list(found))}, which can cost speed",
         "Jobs may take longer than they need to. The speed test cannot see this, so time a job both ways.",
         tuple(f"{option} {switch.cost}." for option, switch in found.items()),
-        (manual("Change how the app starts", *(switch.advice for switch in found.values())),),
+        (*trials, manual("Change how the app starts", *(switch.advice for switch in found.values()))),
         basis=repr(sorted(found)),
     )
 
