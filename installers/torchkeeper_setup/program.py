@@ -64,7 +64,7 @@ class Runtime:
     def version(self) -> str:
         """Raises SetupError unless the command line, the service and the tray all import."""
         service = "torchkeeper.daemon.service, torchkeeper.daemon.child.main"
-        code = f"import torchkeeper.cli.main, {service}, torchkeeper_tray.menu; print(torchkeeper.__version__)"
+        code = f"import torchkeeper.cli.console, {service}, torchkeeper_tray.menu; print(torchkeeper.__version__)"
         return self.run("-c", code, failure=f"{NAME} does not run in {self.folder}").split()[-1]
 
     def starts_at_login(self) -> bool:

@@ -6,7 +6,7 @@ import click
 
 from tests.support import wheels
 from tests.support.running import cli
-from torchkeeper.cli.main import torchkeeper
+from torchkeeper.cli.commands import torchkeeper
 
 SAMPLE = Path(__file__).parents[1] / "workflows/explain/samples/comfyui_pascal.txt"
 
@@ -37,6 +37,8 @@ def test_every_command_works_in_a_new_python(make_venv, wheel_folder, index, ser
     assert "Done" in run("restore", venv, "--yes")
     assert "Done" in run("undo", venv, "--yes")
     assert "Done" in run("defaults", venv, "OMP_NUM_THREADS=1", "--yes")
+    assert "no launch flags" in run("flags", venv)
+    assert "Nothing here would be faster" in run("tune", venv)
     assert "is off" in run("guard", venv)
     assert run("jobs", venv, "--json").count('"jobs": []') == 1
     assert "has no nodes" in run("node", venv)

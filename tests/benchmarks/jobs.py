@@ -61,6 +61,7 @@ class Bench:
 def own_seconds(app, graph):
     job = app.queue(graph)
     said = app.result(job)
+    assert "execution_success" in said, app.log.read_text()[-3000:]
     return (said["execution_success"]["timestamp"] - said["execution_start"]["timestamp"]) / 1000
 
 

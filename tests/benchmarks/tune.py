@@ -25,6 +25,8 @@ JOBS = {"sdxl": ("sdxl", 1024, 20), "flux": ("flux", 1024, 6), "large": ("flux",
 
 def job_times(comfy, flags, runs):
     options = (*OPTIONS, "--front-end-root", str(comfy.folder.parent / "page"), *flags)
+    if "--disable-dynamic-vram" in (comfy.folder / "comfy/cli_args.py").read_text():
+        options += ("--disable-dynamic-vram",)  # with it, only a file can give a model its weights
     with OpenApp(comfy.venv, comfy.folder, *options) as app:
         times = {kind: [own_seconds(app, picture(*job)) for _ in range(runs + 1)][1:] for kind, job in JOBS.items()}
     print(" ".join(flags) or "as it is", times, flush=True)
@@ -45,7 +47,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--runs", type=int, default=4, help="of each job; with 0, only the predictions")
+    parser.add_argument("--only", choices=JOBS, help="time only this kind of job")
     arguments = parser.parse_args()
+    for kind in JOBS.keys() - {arguments.only} if arguments.only else ():
+        del JOBS[kind]
     runs, rows = arguments.runs, []
     with scratch() as folder:
         comfy = Clone(arguments.checkout, folder / "ComfyUI")
@@ -70,7 +75,11 @@ def main():
                 rows.append(("A CUDA 13 build", bool(tuning.gains(effects)), effects, plain, without))
     print("Time over the present: predicted / real")
     for label, is_offered, effects, after, before in rows:
-        pairs = (f"{e.kind} {e.ratio:.2f} / {after[e.kind] / (before or plain)[e.kind]:.2f}" for e in effects)
+        pairs = (
+            f"{e.kind} {e.ratio:.2f} / {after[e.kind] / (before or plain)[e.kind]:.2f}"
+            for e in effects
+            if e.kind in JOBS
+        )
         print(f"{label:28}{'offered' if is_offered else '':9}", *pairs, sep="   ")
 
 

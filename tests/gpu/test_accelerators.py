@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.environments import Venv, repack
-from tests.support.running import cli
+from tests.support.running import cli, write_settings
 from tests.support.small_app import OPTIONS
 from torchkeeper.observe.hardware.monitor import read_hardware
 
@@ -23,6 +23,7 @@ TRITON = "--enable-triton-backend"
 def card():
     if not any(card.capability for card in read_hardware().gpus):
         pytest.skip("needs an NVIDIA card")
+    write_settings(ignore_card_load=True)
 
 
 def with_app(venv, flag, headers=True):
@@ -31,12 +32,17 @@ def with_app(venv, flag, headers=True):
     (app / "main.py").write_text("import comfy.cli_args\n")
     (app / "comfy/cli_args.py").write_text(OPTIONS)
     (app / "run.sh").write_text(f"python main.py {flag}\n")
-    return venv.link_real("torch", "numpy", "sageattention", headers=headers)
+    venv.link_real("torch", "numpy", "sageattention", headers=headers)
+    subprocess.run(
+        [venv.python, "-c", "import sageattention, torch._inductor.runtime.hints"], check=True
+    )  # for bytecode
+    return venv
 
 
-def checked(venv, expect, *options):
-    ran = cli("check", venv, "--json", *options, expect=expect)
+def checked(venv, faults):
+    ran = cli("check", venv, "--json")
     print(*ran.entry["findings"], *ran.entry["notes"], sep="\n")
+    assert len({"accelerator-broken", "triton-headers", "companion-mismatch"} & set(ran.rules)) == faults
     return ran
 
 
@@ -49,17 +55,18 @@ def fixed(venv, rule, *options):
 def test_a_spoilt_cache_is_set_aside(make_venv, home, flag, label):
     venv = with_app(make_venv(), flag)
     assert any(note.startswith(f"{label} works") for note in checked(venv, 0).entry["notes"])
-    spoilt = list(home.glob(".triton/cache/*/cuda_utils*.so"))
-    for library in spoilt:
-        library.write_bytes(library.read_bytes()[:500])
+    spoilt = list(home.glob(".triton/cache/*/*.cubin"))
+    assert spoilt
+    for kernel in spoilt:
+        kernel.write_bytes(bytes(500))
     assert "cache of compiled code is stale" in checked(venv, 1).finding("accelerator-broken")["title"]
     assert any(note.startswith(f"{label} works") for note in fixed(venv, "accelerator-broken").entry["notes"])
-    assert [library.stat().st_size for library in spoilt] == [500]
+    assert {kernel.stat().st_size for kernel in spoilt} == {500}
 
 
 def test_triton_without_cudas_headers_is_quiet_while_unused_and_else_installed_again(make_venv, tmp_path):
     venv = with_app(make_venv(), "", headers=False)
-    assert checked(venv, 0).rules == []
+    assert "Triton" not in checked(venv, 0).out
     (venv.prefix.parent / "run.sh").write_text(f"python main.py {SAGE}\n")
     title = checked(venv, 1).finding("accelerator-broken")["title"]
     assert title == "SageAttention does not work: Triton lacks CUDA's header files"

@@ -7,8 +7,10 @@ import sys
 import pytest
 
 from torchkeeper.observe.probes import transcript
-from torchkeeper.observe.probes.runner import SCRIPT
+from torchkeeper.observe.probes.early import SCRIPT
 from torchkeeper.payload.torch_probe import blocks, kernels, stopwatch
+
+OWN_NEEDS = {"triton_kernel.py": {"triton"}}
 
 
 @pytest.mark.parametrize("path", sorted(SCRIPT.parent.glob("*.py")), ids=lambda path: path.name)
@@ -16,7 +18,7 @@ def test_it_is_python_3_8_and_imports_only_the_standard_library(path):
     nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"), feature_version=(3, 8))))
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
+    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names | OWN_NEEDS.get(path.name, set())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="importing torch takes long under Wine")

@@ -2,7 +2,7 @@
 
 import click
 
-from torchkeeper.cli.main import torchkeeper
+from torchkeeper.cli.commands import torchkeeper
 
 
 def described(name, command):

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from tests.support import forked_pip, no_real_cards
 from torchkeeper import secrets, workflows
-from torchkeeper.cli.main import torchkeeper
+from torchkeeper.cli.commands import torchkeeper
 from torchkeeper.knowledge import tables
 
 # Python reads these as it starts, so a fork cannot be given other values.

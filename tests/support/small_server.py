@@ -82,7 +82,7 @@ def execute(job_id, graph, extra):
             return
         try:
             seconds += TYPES[node["class_type"]][1](**node["inputs"])
-            CACHE[key] = None if (HERE / "no-cache").exists() else node
+            CACHE[key] = None if (HERE / "no-cache").exists() or "--cache-none" in sys.argv else node
         except KeyboardInterrupt:
             last = "execution_interrupted", {"node_id": key}
             break
@@ -98,8 +98,10 @@ def execute(job_id, graph, extra):
     began = {"timestamp": ended - seconds * 1000}
     messages = [("execution_start", began), ("execution_cached", {**began, "nodes": cached})]
     RUNNING[-1][2] = {key: {**node, "is_changed": [float("nan")]} for key, node in graph.items()}
+    shown = [{"filename": path.name, "subfolder": "", "type": "output"} for path in HERE.glob("output/*.png")]
     HISTORY[job_id] = {
         "prompt": RUNNING.pop(),
+        "outputs": {max(graph): {"images": shown}},
         "status": {"messages": [*messages, (last[0], {**last[1], "timestamp": ended})]},
     }
     say(f"Prompt executed in {seconds:.2f} seconds")
@@ -120,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         path, _, count = self.path.partition("?max_items=")
         job_id = path.removeprefix("/history/")
         answers = {
-            "/system_stats": lambda: {"system": {}, "devices": []},
+            "/system_stats": lambda: {"system": {"argv": sys.argv}, "devices": []},
             "/internal/logs/raw": lambda: {"entries": list(WRITES)},
             "/object_info": described,
             "/history": lambda: dict(list(HISTORY.items())[-int(count) :]),
@@ -149,6 +151,8 @@ class Handler(BaseHTTPRequestHandler):
 def serve():
     hold_a_library_of_torch()
     load_nodes()
+    if "--disable-pinned-memory" not in sys.argv:
+        say("Enabled pinned memory")
     if "--dont-print-server" not in sys.argv:
         say("Starting server")
     HTTPServer(("127.0.0.1", int(sys.argv[2])), Handler).serve_forever()

@@ -179,6 +179,10 @@ def matmul(left, right):
     return _spend("matmul", left)
 
 
+def cat(tensors, dimension=0):
+    return tensors[0]
+
+
 def _operation(kind, share=1):
     return lambda tensor, *others, **options: _spend(kind, tensor, share)
 
@@ -231,7 +235,8 @@ nn = SimpleNamespace(
         linear=_operation("matmul", 0.2),
         **dict.fromkeys(("group_norm", "layer_norm", "silu", "gelu", "dropout"), _operation("norm")),
         scaled_dot_product_attention=_operation("attention"),
-    )
+    ),
+    Identity=lambda: id,
 )
 cuda = SimpleNamespace(
     is_available=_is_available,

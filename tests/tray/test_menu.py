@@ -49,7 +49,7 @@ def test_an_environment_offers_only_what_can_be_done():
 
     assert commands(entry()) == [
         *("Check now", "Details", "Save a restore point"),
-        *("Update torch…", "Guard torch from other installs", "Stop watching"),
+        *("Make it faster…", "Update torch…", "Guard torch from other installs", "Stop watching"),
     ]
     assert commands(replace(entry(), torch=None)) == ["Check now", "Details", "Save a restore point", "Stop watching"]
     changed = entry(undo=Undo("7", "Swap cuDNN"), last_good="2.0.0")

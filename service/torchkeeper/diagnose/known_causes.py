@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchkeeper.diagnose.rules.errors import kinds
 from torchkeeper.diagnose.rules.errors.case import Cause
 from torchkeeper.model import Crash, Facts, Finding, Frame, Part, Raised
 from torchkeeper.wording import sentence
@@ -13,6 +12,8 @@ _BEYOND_PACKAGES = ("library-missing", "python-unfit", "torch-too-old", "out-of-
 
 
 def _cause(facts: Facts, part: Part, is_of_job: bool) -> Cause | None:
+    from torchkeeper.diagnose.rules.errors import kinds  # a healthy check does without it
+
     assert part.failure
     exception, _, message = part.failure.message.partition(": ")
     node = Frame("node", part.name, part.name) if part.kind == "node" else None

@@ -60,6 +60,7 @@ class Facts:
     code: tuple[CodeVersion, ...] = ()  # the app's and each node's, also of those that are off
     runs: RealRuns | None = None
     node_accelerators: tuple[str, ...] = ()  # those that nodes have asked for in recent jobs
+    unmet_flags: tuple[str, ...] = ()  # launch flags that need a module which is not there
     accelerators: dict[str, AcceleratorRun] = field(default_factory=dict)  # those that were tried
 
     @property

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ if sys.platform == "win32":
     _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
 
     @contextmanager
-    def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    def _tied(command: Sequence[str], may_linger: bool, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
         _kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # children inherit it
         job = ctypes.c_void_p(_kernel32.CreateJobObjectW(None, None))
         limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION; LimitFlags is at byte 16
@@ -45,7 +46,7 @@ else:
     _WATCHDOG = ("/bin/sh", "-c", 'read -r nothing; kill -s KILL -- "-$0"')
 
     @contextmanager
-    def _tied(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    def _tied(command: Sequence[str], may_linger: bool, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
         process = subprocess.Popen(command, start_new_session=True, **options)
         quiet = subprocess.DEVNULL
         try:
@@ -60,8 +61,9 @@ else:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):  # a process stuck in a driver cannot be killed
-                process.wait(10)
+            reaper = threading.Thread(target=process.wait, daemon=True)
+            reaper.start()
+            reaper.join(0 if may_linger else 10)  # a process stuck in a driver cannot be killed
 
     _DETACHED: dict[str, Any] = {"start_new_session": True}
 
@@ -73,9 +75,14 @@ def child(
     output: Output,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    may_linger: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Starts a process; it and all it started end with the block. Both its streams go to `output`."""
-    with _tied(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=env, cwd=cwd) as process:
+    """Starts a process; it and all it started end with the block. Both its streams go to `output`.
+
+    `may_linger` spares the wait for a driver to let go of it, except on Windows, where it holds its files until then.
+    """
+    streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
+    with _tied(command, may_linger, env=env, cwd=cwd, **streams) as process:
         yield process
 
 

@@ -30,6 +30,7 @@ _OWN = (
     "locks/*.lock",
     "logs/service.log*",
     "logs/tray.log*",
+    "probes/*.json",
     "reports/torchkeeper*.html",
     f"scratch/{paths.OWN_PREFIX}*",
     "service.json",

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 from tests.diagnose.rules.machines import machine
 from torchkeeper.model import (
+    AcceleratorRun,
     AppCheck,
     AppError,
     Change,
     Comparison,
     Failed,
+    Flags,
+    FlagTrial,
     Guard,
     Moment,
     Part,
@@ -21,7 +24,9 @@ from torchkeeper.model import (
     Shift,
     Slowed,
     Start,
+    Symptom,
     Timing,
+    TrialRecord,
     Unmet,
 )
 
@@ -33,11 +38,16 @@ OWN_CUDNN = ["nvidia/cudnn/lib/libcudnn.so.9", "nvidia/cudnn/lib/libcudnn_ops.so
 NCCL = {"nvidia-nccl-cu12": "2.29.3", "nvidia-nccl-cu13": "2.29.7"}
 SLOWER = (Shift("attention", 1e-3, 2.5e-3),)
 DLL_ERROR = 'OSError: [WinError 126] Module not found. Error loading "C:\\ai\\torch\\lib\\{}" or a dependency.'
+SAGE = {"sageattention": "1.0.6"}
 NO_SUPPORT = {"kernel:launch": "RuntimeError: CUDA error: operation not supported"}
 
 
 def with_probe(facts, **changes):
     return replace(facts, probe=replace(facts.probe, **changes))
+
+
+def with_sage(**run):
+    return replace(machine(packages=SAGE), accelerators={"sageattention": AcceleratorRun(**run)})
 
 
 def with_memory(facts, used):
@@ -71,7 +81,20 @@ def starting_in(seconds):
     return replace(with_parts(APP, Part("node", "Video", "loads")), runs=runs)
 
 
+def waiting_for_models(*addable):
+    log = RunLog(symptoms={"symptom:waits:id": Symptom("waits", "Flux", Moment(WHEN), False, 2)})
+    return replace(with_parts(APP), runs=RealRuns(log, addable_flags=addable))
+
+
+def with_kept_flag(**doubted):
+    trial = FlagTrial("id", WHEN, "speed", Flags(), Flags((("--cache-classic",),)))
+    log = RunLog(trials={"id": TrialRecord(trial, verdict="kept", reason="It took 4 s, and 9 s before.")})
+    return replace(with_parts(APP), runs=RealRuns(log, doubted=doubted))
+
+
 CASES = {
+    "flag-may-help": (waiting_for_models("--cache-classic"), waiting_for_models()),
+    "flag-in-doubt": (with_kept_flag(id=UPDATE.changes[0]), with_kept_flag()),
     "job-failed": open_and_pending("failed_jobs", FAILED),
     "nodes-vanished": open_and_pending("vanished", FAILED),
     "pasted-error": open_and_pending("pasted", FAILED),
@@ -172,9 +195,10 @@ CASES = {
         machine(packages={"torchvision": "0.26.0"}, requires={"torchvision": ("torch==2.11.0",)}, run=False),
     ),
     "triton-headers": (
+        machine(os="windows", packages={"triton-windows": "3.6.0", **SAGE}, python_headers=False),
         machine(os="windows", packages={"triton-windows": "3.6.0"}, python_headers=False),
-        machine(os="windows", python_headers=False),
     ),
+    "accelerator-broken": (with_sage(is_wrong=True), replace(with_sage(is_wrong=True), app="comfyui")),
     "allocator-unsupported": (
         machine(variables={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}, fails=NO_SUPPORT),
         machine(fails=NO_SUPPORT),
@@ -233,8 +257,8 @@ CASES = {
         machine(kernels={"launch": {"median_s": 30e-6}, "matmul-fp16": {"median_s": 20e-3}}),
     ),
     "accelerator-slower": (
-        with_probe(machine(), accelerators={"eager": 1e-3, "inductor": 2e-3}),
-        with_probe(machine(), accelerators={"eager": 1e-3, "inductor": 1.1e-3}),
+        with_sage(seconds=2e-3, plain_seconds=1e-3),
+        with_sage(seconds=1.1e-3, plain_seconds=1e-3),
     ),
     "fix-reverted": (
         replace(machine(torch="1.13.1+cu117"), reverted={"cudnn-outdated": 1}),

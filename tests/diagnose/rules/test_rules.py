@@ -168,7 +168,12 @@ def test_a_switch_that_costs_speed_is_a_note_with_steps(app, command, noted):
     findings = diagnose(machine(app=app, options=options)).findings
     expected = [f"The app starts with {noted}, which can cost speed"] if noted else []
     assert [item.title for item in findings] == expected
-    assert all((item.severity, [fix.safety for fix in item.fixes]) == ("info", ["manual"]) for item in findings)
+    for item in findings:
+        *trials, by_hand = item.fixes
+        assert (item.severity, by_hand.safety) == ("info", "manual")
+        assert [fix.action.remove for fix in trials] == [
+            (word,) for word in noted.split(" and ") if app == "comfyui" and " " not in word
+        ]
     assert "secret" not in repr(options)
 
 

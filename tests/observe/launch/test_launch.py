@@ -138,19 +138,22 @@ def test_a_quoted_value_comes_back_as_it_was(value):
 
 @pytest.mark.parametrize("option", ["--cpu", "--always-cpu", "--use-directml", "--use-zluda"])
 def test_an_option_that_picks_the_device_is_read_from_either_kind_of_script(tmp_path, option):
-    assert launched(tmp_path, {"webui-user.bat": f"set COMMANDLINE_ARGS=--api {option}"}).app_options == (option,)
-    assert shell(f"python launch.py --api {option}").app_options == (option,)
+    assert launched(tmp_path, {"webui-user.bat": f"set COMMANDLINE_ARGS=--api {option}"}).app_options == (
+        "--api",
+        option,
+    )
+    assert shell(f"python launch.py --api {option}").app_options == ("--api", option)
 
 
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
         ("--use-cpu all", ("--use-cpu",)),
-        ("--use-cpu interrogate ALL --api", ("--use-cpu",)),
+        ("--use-cpu interrogate ALL --api", ("--use-cpu", "--api")),
         ("--use-cpu=all", ("--use-cpu",)),
         ("--use-cpu interrogate --medvram", ("--medvram",)),
         ("--use-cpu=sd", ()),
-        ("--use-cpu esrgan --name all", ()),
+        ("--use-cpu esrgan --name all", ("--name",)),
     ],
 )
 def test_only_use_cpu_all_gives_up_the_card(tmp_path, arguments, expected):
@@ -260,7 +263,7 @@ def test_a_later_script_replaces_the_options_of_an_earlier_one(tmp_path):
         "webui-user.bat": "set COMMANDLINE_ARGS=--lowvram --gradio-auth me:secret\ncall webui.bat",
         "webui.settings.bat": "set COMMANDLINE_ARGS=%COMMANDLINE_ARGS:low=med%",
     }
-    assert launched(tmp_path, files) == Launch(app_options=("--medvram",))
+    assert launched(tmp_path, files) == Launch(app_options=("--medvram", "--gradio-auth"))
 
 
 @pytest.mark.parametrize(
@@ -359,5 +362,6 @@ def test_inherited_options_reach_the_launcher_and_their_password_goes_no_further
     start = launchers.of_caller()
     extended = launched(tmp_path / "one", {"webui-user.bat": "set COMMANDLINE_ARGS=%COMMANDLINE_ARGS% --cpu"}, start)
     untouched = launched(tmp_path / "other", {"webui-user.bat": "call webui.bat"}, start)
-    assert (extended.app_options, untouched.app_options) == (("--lowvram", "--cpu"), ("--lowvram",))
+    assert untouched.app_options == ("--lowvram", "--gradio-auth")
+    assert extended.app_options == (*untouched.app_options, "--cpu")
     assert "secret" not in f"{start} {codec.dumps(extended)} {codec.dumps(untouched)}"

@@ -50,7 +50,7 @@ def test_its_launch_options_are_those_of_this_app(matrix):
     ]
     other = {"LibraryPath": "Packages\\Other", "LaunchArgs": [{"Name": "--cpu", "Type": "Bool", "OptionValue": True}]}
     packages = [other, {"LibraryPath": "Packages\\ComfyUI", "LaunchArgs": options}]
-    assert matrix({"InstalledPackages": packages}).app_options == ("--lowvram", "--cuda-device=1")
+    assert matrix({"InstalledPackages": packages}).app_options == ("--lowvram", "--cuda-device=1", "--secret")
 
 
 def test_its_rocm_defaults_go_by_the_chip_over_the_systems_values_and_beneath_its_users(matrix):

@@ -15,7 +15,7 @@ from torchkeeper import codec
 from torchkeeper.model import Crash, NodeType
 from torchkeeper.observe.runs import console, errors, history, host_load
 from torchkeeper.observe.runs.graphs import Graph, GraphNode
-from torchkeeper.observe.runs.jobs import JobReader
+from torchkeeper.observe.runs.jobs import JobReader, Setting
 from torchkeeper.system import processes
 
 TYPES = {
@@ -65,7 +65,7 @@ def test_any_graph_can_be_read_and_stored(nodes, outcome, inputs):
     finished = history.Finished(
         history.Queued(0, "id", nodes, {}, ["a", "z"]), outcome, 1.8e9, 1.8e9, frozenset(), said
     )
-    reader = JobReader("comfyui", TYPES, Path("absent"))
+    reader = JobReader("comfyui", TYPES, Setting({"input": Path("absent")}), [])
     first, second = (reader.read(finished, "", 1.0) for _ in range(2))
     assert first.job == second.job and codec.dumps(second)
 

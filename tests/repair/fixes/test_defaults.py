@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from tests.support.environments import embedded_python
 from tests.support.running import cli
 from torchkeeper.knowledge.own_startup_files import HOOK_NAME
 from torchkeeper.model import Hook
+from torchkeeper.observe.environments.locate import locate
 from torchkeeper.repair.fixes import hook
 
 SHOW = "import os; print(ascii(os.environ.get({!r})))"
@@ -91,7 +93,7 @@ def test_defaults_and_fixes_reach_torch_under_an_embedded_python(tmp_path, wheel
     )
 )
 def test_any_value_stays_text_in_the_hook(values):
-    *comments, line = hook.render(Hook(values), []).encode("ascii").decode().splitlines()
+    *comments, line = hook.render(locate(sys.prefix), Hook(values), []).encode("ascii").decode().splitlines()
     assert all(comment.startswith("#") for comment in comments)
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(os, "environ", {})

@@ -138,10 +138,16 @@ def test_a_card_that_refuses_comfyuis_allocator_is_found_and_the_advice_works(ma
     (venv.prefix.parent / "cuda_malloc.py").write_text('value.replace("expandable_segments:True", "")\n')
     monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     result = api.check(venv)
-    assert [(item.rule, item.fixes[0].steps[0]) for item in result.alarms] == [
+    assert [(item.rule, item.fixes[1].steps[0]) for item in result.alarms] == [
         ("allocator-unsupported", "Add --disable-cuda-malloc to ComfyUI's launch options.")
     ]
     assert (result.unchecked, "PYTORCH_CUDA_ALLOC_CONF" in seen(venv).variables) == ((), False)
+    (venv.prefix.parent / "comfy/cli_args.py").write_text(
+        'parser.add_argument("--disable-cuda-malloc", action="count")'
+    )
+    with api.plan(venv, "allocator-unsupported") as plan:
+        assert api.apply(plan).check.result.alarms == ()
+    api.undo(venv)
     start_with(venv, "--disable-cuda-malloc")
     assert alarms(venv) == []
 

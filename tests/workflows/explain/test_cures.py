@@ -278,7 +278,7 @@ def test_advice_on_an_option_says_where_it_goes_and_when_to_take_it_out(log, pla
 def test_each_listed_option_is_advised_somewhere():
     root = Path(torchkeeper.__file__).parent
     files = [*root.glob("diagnose/rules/errors/*.py"), *root.glob("knowledge/signatures.*.toml")]
-    source = "".join(file.read_text(encoding="utf-8") for file in files if "flags.toml" not in file.name)
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
     assert set(re.findall(r'(?:"add |"drop |(?:add|drop)\(case, ")(--[^"]+)"', source)) == set(signatures.flags())
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support import small_server, updates
 from tests.support.jobs import KEY, PROMPT, OpenApp, new_seed, node, private_words_in
 from tests.support.running import wait_until
+from tests.support.small_app import OPTIONS
 from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.observe.environments import activity
@@ -53,15 +54,20 @@ class Studio:
     def __init__(self, app):
         self.app = app
         self.environment = app.venv.environment
-        self.confirmed = []
+        self.news = []
         app.write("main.py", "import nodes, server\nserver.serve()")
         app.write("server.py", Path(small_server.__file__).read_text(encoding="utf-8"))
         app.write("comfy/sampling.py", SAMPLING)
+        app.write("comfy/cli_args.py", OPTIONS)
         app.write("custom_nodes/Video/__init__.py", NODES)
         watch_list.watch([updates.as_installed(app).venv.environment])
 
     def __fspath__(self):
         return self.app.__fspath__()
+
+    @property
+    def confirmed(self):
+        return [event.summary for event in self.news if event.kind == "confirmed"]
 
     @staticmethod
     def picture(steps=20, text=PROMPT, last="Sample", **more):
@@ -86,7 +92,7 @@ class Studio:
         """In a thread, as the service's child does."""
         found = activity.app_processes(self.environment)
         process = next(each for each in found if activity.uses_torch(each, self.environment))
-        follower = following.Follower(self.environment, process, time.sleep, self.confirmed.extend)
+        follower = following.Follower(self.environment, process, time.sleep, self.news.extend)
         thread = threading.Thread(target=follower.follow, daemon=True)
         thread.start()
         return thread

@@ -110,7 +110,9 @@ class Observer:
         )
 
     def _current(self, card: Gpu) -> Gpu:
-        if card.vendor != "nvidia" and self._load_reader:
+        if card.vendor == "nvidia":
+            _wait_for_first_line(self._process, self._output, _ANSWER_TIMEOUT_S)
+        elif self._load_reader:
             _wait_for_first_line(*self._load_reader, _FIRST_LOAD_TIMEOUT_S)
         states = self._states(card, 0, float("inf"))
         if not states:

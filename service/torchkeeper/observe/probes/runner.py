@@ -9,22 +9,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from torchkeeper import codec, payload
+from torchkeeper import codec
 from torchkeeper.knowledge import peaks
 from torchkeeper.knowledge.apps.settings import OwnSettings
 from torchkeeper.knowledge.stack import COMPANIONS
 from torchkeeper.knowledge.variables import CACHE_VARIABLES, watched_names
 from torchkeeper.model import Arm, Backend, Environment, Failure, Launch
 from torchkeeper.observe.launch.launchers import child_variables
-from torchkeeper.observe.packages.stamp import package_folders
-from torchkeeper.observe.probes import transcript
+from torchkeeper.observe.packages.stamp import package_folders, stamp
+from torchkeeper.observe.probes import early, transcript
 from torchkeeper.observe.probes.transcript import Transcript
 from torchkeeper.system import children, own_files, paths
 from torchkeeper.wording import duration, one_line, size
 
-SCRIPT = Path(payload.__file__).parent / "torch_probe" / "torchkeeper_probe.py"
 AS_IT_IS = Arm("as it is")
 _NEED_A_CARD = ("xformers", "flash-attn", "sageattention", "bitsandbytes", "torch-tensorrt")
+_LAST_ANSWER = b'"end": true}\n'
 _ATTEMPTS = 3
 _STEPS_IN_ALL = 5  # a whole run may take as long as this many steps may
 _MOST_PRINTED_BYTES, _MOST_ANSWER_BYTES = 50 * 10**6, 4 * 10**6
@@ -106,7 +106,7 @@ def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: 
     answered = steps = 0
     while True:
         try:
-            return process.wait(0.02)
+            return process.wait(0.01)
         except subprocess.TimeoutExpired:
             request.on_tick()
         if output.stat().st_size > _MOST_ANSWER_BYTES or noise.stat().st_size > _MOST_PRINTED_BYTES:
@@ -114,6 +114,8 @@ def _wait(process: subprocess.Popen[bytes], output: Path, noise: Path, request: 
         if output.stat().st_size != answered:
             written = _answers(output)
             answered = len(written)
+            if written.endswith(_LAST_ANSWER):
+                return 0
             steps_now = written.count(b'"begin": "') + written.count(b'"done": "')
             if steps_now != steps:  # a warning is no progress
                 steps = steps_now
@@ -136,27 +138,18 @@ def last_words(lines: Sequence[str]) -> str:
 
 def run_probe(request: Request) -> Transcript:
     """Runs the probe, and again if it was ended from outside: a task manager's kill says nothing about torch."""
-    if request.head_start:
-        result, _ = _attempt(request)
+    start = _start_of(request)
+    waiting = start and early.take(start)
+    if waiting or request.head_start:  # a failure of these counts only if it comes again without the shortcut
+        result, _ = _transcript(_continued(request, waiting) if waiting else _started(request))
         if not result.failures:
             return result
         request = replace(request, head_start=False)
     for _ in range(_ATTEMPTS):
-        result, status = _attempt(request)
+        result, status = _transcript(_started(request))
         if not (result.running and status in children.ENDED_FROM_OUTSIDE):
             break
     return result
-
-
-def _working_folder() -> Path:
-    """The probe's working folder.
-
-    Always the same: with a new one, cuDNN compiles its attention afresh, which takes half a second a shape.
-    """
-    folder = paths.subfolder("scratch") / f"{paths.OWN_PREFIX}probe"
-    folder.mkdir(exist_ok=True)
-    os.utime(folder)  # the service clears out old scratch folders
-    return folder
 
 
 class Ended(NamedTuple):
@@ -165,36 +158,57 @@ class Ended(NamedTuple):
     printed: Sequence[str] = ()
 
 
+def _python(request: Request) -> list[str]:
+    return [str(request.environment.python), *request.launch.flags, *_bytecode_flags(request.environment)]
+
+
+def _ended(process: subprocess.Popen[bytes], folder: Path, request: Request) -> Ended:
+    status = _wait(process, folder / "answers", folder / "noise", request)
+    return Ended(status, _answers(folder / "answers"), _printed(folder / "noise"))
+
+
 def run_script(request: Request, script: Path, asked: str, folder: Path) -> Ended:
     """Runs a script in the watched Python. It gets `asked` in a file, and writes to "answers" in `folder`."""
-    environment = request.environment
-    output = folder / "answers"
-    noise = folder / "noise"
-    output.touch()
-    (folder / "request").write_text(asked, encoding="ascii")
-    flags = [*request.launch.flags, *_bytecode_flags(environment)]
-    home = _working_folder()
-    command = [str(environment.python), *flags, str(script), str(folder / "request")]
     try:
-        with (
-            noise.open("wb") as stream,
-            children.child(command, output=stream, env=_variables(request, folder), cwd=home) as process,
-        ):
-            status = _wait(process, output, noise, request)
+        with early.script_running(
+            [*_python(request), str(script)], _variables(request, folder), asked, folder
+        ) as process:
+            return _ended(process, folder, request)
     except OSError as error:
-        return Ended(Failure("start", "no-start", f"{environment.python}: {error.strerror}."))
-    return Ended(status, _answers(output), _printed(noise))
+        return Ended(Failure("start", "no-start", f"{request.environment.python}: {error.strerror}."))
 
 
-def _attempt(request: Request) -> tuple[Transcript, int | None]:
+def _started(request: Request) -> Ended:
     folder = paths.new_scratch()
     if request.has_empty_caches:  # as an arm, which also outranks the hook
         empty = {name: str(folder / name[:2]) for name in CACHE_VARIABLES}
         request = replace(request, arm=Arm("with empty caches", empty))
     try:
-        status, answers, printed = run_script(request, SCRIPT, _request_text(request, folder / "answers"), folder)
+        return run_script(request, early.SCRIPT, _request_text(request, folder / "answers"), folder)
     finally:
         own_files.remove_tree(folder)
+
+
+def _start_of(request: Request) -> early.Start | None:
+    """For the probe that a check begins with. It is remembered for the next check."""
+    if request.only or request.arm != AS_IT_IS or request.own_miopen_files:
+        return None
+    environment, asked = request.environment, json.loads(_request_text(request, Path()))
+    variables = early.differences(_variables(request, Path()))
+    before_torch = {name: asked[name] for name in ("arm", "own_settings", "watched")}
+    start = early.Start(str(environment.prefix), stamp(environment), _python(request), variables, before_torch)
+    early.remember(environment.id, start)
+    return start
+
+
+def _continued(request: Request, waiting: early.Running) -> Ended:
+    with waiting.stack:
+        own_files.write_atomically(waiting.folder / "rest", _request_text(request, waiting.folder / "answers"))
+        return _ended(waiting.process, waiting.folder, request)
+
+
+def _transcript(ended: Ended) -> tuple[Transcript, int | None]:
+    status, answers, printed = ended
     result = transcript.read(answers, printed)
     if isinstance(status, Failure):
         if result.running:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import os
+import sys
 import sysconfig
 from functools import partial
 from typing import Any, Callable, NamedTuple
@@ -72,6 +73,12 @@ def _difference(got: Any, expected: Any) -> float:
     return float((got.float() - expected.float()).abs().mean()) / float(expected.float().abs().mean())
 
 
+def _note_kernel(kernels: set[str], event: str, details: tuple[Any, ...]) -> None:
+    """Collects the compiled kernels that are read from a cache."""
+    if event == "open" and str(details[0]).endswith((".cubin", ".hsaco")):
+        kernels.add(str(details[0]))
+
+
 class Proofs:
     """`suite` is a kernels.Kernels."""
 
@@ -135,11 +142,13 @@ class Proofs:
         return [self.attention(name, sdxl, self.suite.half), self.attention(name, flux, self.suite.brain)]
 
     def prove(self, name: str, seconds: Callable[[Run], float], loaded: Callable[[str], list[str]]) -> dict[str, Any]:
+        kernels: set[str] = set()
+        sys.addaudithook(partial(_note_kernel, kernels))
         cases = self.cases(name)
         errors = [case.error() for case in cases]
         if not all(error <= case.limit for error, case in zip(errors, cases)):
             return {"is_wrong": True, "error": max(errors) if math.isfinite(sum(errors)) else None}
         timed = [(seconds(case.run), seconds(case.plain)) for case in cases if case.run is not case.plain]
         own_s, plain_s = min(timed, key=lambda pair: pair[0] / pair[1], default=(None, None))
-        files = [os.path.join(sysconfig.get_paths()["include"], "Python.h"), *loaded(_HELPERS)]
+        files = [os.path.join(sysconfig.get_paths()["include"], "Python.h"), *loaded(_HELPERS), *sorted(kernels)]
         return {"error": max(errors), "seconds": own_s, "plain_seconds": plain_s, "files": files}

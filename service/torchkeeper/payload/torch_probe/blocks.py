@@ -156,6 +156,7 @@ class Blocks:
         for count in (tokens, *other_sources):
             query, source = (self.random((1, n, heads, size), dtype).transpose(1, 2) for n in (tokens, count))
             self.functional.scaled_dot_product_attention(query, source, source)
+        self.elementwise(dtype)  # cuBLAS sets itself up for each thread
 
     def elementwise(self, *dtypes: Any) -> None:
         """One call of each small operation in the transformer blocks."""
@@ -173,7 +174,6 @@ class Spec(NamedTuple):
     attends: Callable[[Blocks, int, Any, Any], None] | None = None  # its attention alone, in the same shapes
     loads: str | None = None  # the rest is as in kernels.Spec
     warm_up_s: float = 0.003
-    is_long: bool = True
 
 
 SPECS = (

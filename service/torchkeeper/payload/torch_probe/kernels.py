@@ -144,7 +144,6 @@ class Spec(NamedTuple):
     loads: str | None = None  # kernels that name the same part of cuBLAS or cuDNN load it in one thread
     runs_if: Callable[[Kernels], bool] = lambda k: True
     warm_up_s: float = 0.003
-    is_long: bool = False  # it takes milliseconds, so fewer samples will do
 
 
 UNET = "block-unet"
@@ -185,7 +184,6 @@ SPECS = (
         used_by=(UNET, DIT),
         turn=15,
         runs_if=lambda k: k.needs_full_size,
-        is_long=True,
     ),
     Spec(
         "conv2d-unet",

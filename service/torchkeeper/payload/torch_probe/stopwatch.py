@@ -7,8 +7,7 @@ import sys
 import time
 from typing import Any, Callable
 
-SAMPLES = 15
-FEW_SAMPLES = 9  # for work that takes milliseconds: about the fewest that can give p < 0.001
+SAMPLES = 9  # about the fewest that can give p < 0.001
 SAMPLE_S = 0.002  # each sample is a batch of calls this long
 # Long enough that the cost of waiting for the card drops out. Some 30 ms of matrix maths take an H200 to its power
 # limit, and a timing that crosses that moment is uneven.

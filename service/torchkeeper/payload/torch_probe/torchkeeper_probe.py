@@ -15,6 +15,7 @@ import os
 import re
 import statistics
 import sys
+import threading
 import time
 import traceback
 import warnings
@@ -25,7 +26,7 @@ FORMAT = 1
 MEMORY_LIMIT_BYTES = 480 * 2**20
 TASK_MEMORY_BYTES = 4 * 2**30  # for work of a real job's size
 MOST_WARNINGS = 50
-REST_S = 0.006  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
+REST_S = 0.004  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
 GPU_LIBRARIES = r"(lib)?(cudnn|cublas|nvjitlink|miopen|rocblas|hipblas|amdhip|cudart)"
 HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -79,6 +80,7 @@ class Probe:
         self.has_bf16 = False
         self.described: dict[str, Any] = {}
         self.head_start: Any = None
+        self.reader = threading.Thread(target=self.read_rest, daemon=True)
         self.warned: set[str] = set()
 
     def say(self, **record: Any) -> None:
@@ -118,11 +120,20 @@ class Probe:
         variables = {name: os.environ[name] for name in self.request["watched"] if name in os.environ}
         return {"variables": variables, "pid": os.getpid(), "python_version": "{}.{}".format(*sys.version_info)}
 
+    def read_rest(self) -> None:
+        """A probe that was started early gets the rest of its request while it imports torch."""
+        if rest := self.request.get("rest"):
+            while not os.path.exists(rest):
+                time.sleep(0.02)
+            with open(rest, encoding="ascii") as stream:
+                self.request.update(json.load(stream))
+        if self.request.get("head_start"):
+            self.head_start = sibling("head_start").HeadStart(self.cards.load_driver)
+
     def import_torch(self) -> dict[str, Any]:
         if self.request["arm"]["preload"]:
             sibling("preload").preload(self.request["arm"]["preload"])
-        if self.request.get("head_start"):
-            self.head_start = sibling("head_start").HeadStart(self.cards.load_driver)
+        self.reader.start()
         torch = self.torch = importlib.import_module("torch")
         torch.set_grad_enabled(False)
         flags = torch._C._cuda_getArchFlags() if hasattr(torch._C, "_cuda_getArchFlags") else None
@@ -207,7 +218,7 @@ class Probe:
         work = build()
         inputs_bytes = self.card.max_memory_allocated()
         watch, data = self.prepare(work, self.specs[name].warm_up_s)
-        for _ in range(self.stopwatch.FEW_SAMPLES if self.specs[name].is_long else self.stopwatch.SAMPLES):
+        for _ in range(self.stopwatch.SAMPLES):
             watch.sample()
         memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
         return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
@@ -293,7 +304,7 @@ class Probe:
             self.step(f"kernel:{name}", lambda: get_ready(name, build()))  # noqa: B023
         self.say(begin="kernel:all")
         for _ in range(self.stopwatch.SAMPLES):
-            self.host.watch(REST_S)
+            self.host.watch(2 * REST_S)
             for _, watch, _ in ready.values():
                 watch.sample()
         for name, (work, watch, data) in ready.items():
@@ -342,6 +353,8 @@ class Probe:
         warnings.showwarning = self.warn
         self.step("start", self.start)
         is_loaded = self.step("import", self.import_torch)
+        if is_loaded:
+            self.reader.join()
         if is_loaded and request.get("only"):
             self.run_only(request["only"])
         elif is_loaded:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 Run = Callable[[], Any]
@@ -17,9 +16,10 @@ _FLUX_TOKENS = {
     "flux": 4608,
     "large": 16896,
 }  # at 1024 pixels; and at 2048, which is about as many as a short video has
-_TURNS = 9
+_TURNS = {"sdxl": 25, "flux": 9, "large": 9}  # on a fast card SDXL waits for the CPU, which is less even
 _SAMPLE_S = 0.03
-_LAYER_CALLS = 0  # of modules that do nothing, for each layer: the app's own Python, which a fast card waits for
+# Of a module that does nothing, for each layer. They take as long as ComfyUI's own Python, which a fast card waits for.
+_LAYER_CALLS = 360
 
 
 class Steps:
@@ -28,13 +28,13 @@ class Steps:
     def __init__(self, blocks: Any, suite: Any, accelerators: Any, setting: dict[str, Any]) -> None:
         self.blocks, self.suite, self.accelerators, self.setting = blocks, suite, accelerators, setting
         self.torch, self.functional = suite.torch, suite.torch.nn.functional
-        # torch keeps its choice of convolutions for the thread that made it.
-        self.thread = ThreadPoolExecutor(1, initializer=suite.torch.set_grad_enabled, initargs=(False,))
         self.kitchen: Any = None
 
     def switch(self) -> None:
         backends = self.torch.backends
         backends.cudnn.benchmark = self.setting["cudnn_search"]
+        # torch would use one side's convolutions for both. It keeps them apart by this, which does nothing in fp16.
+        backends.cudnn.allow_tf32 = not self.setting["cudnn_search"]
         if hasattr(getattr(backends.cuda, "matmul", None), "allow_fp16_accumulation"):
             backends.cuda.matmul.allow_fp16_accumulation = self.setting["fp16_accumulation"]
         if self.setting["kitchen"]:
@@ -96,15 +96,12 @@ class Steps:
         return run
 
     def seconds(self, run: Run, calls: int) -> float:
-        def timed() -> float:
-            self.switch()
-            started = time.perf_counter()
-            for _ in range(calls):
-                run()
-            self.torch.cuda.synchronize()
-            return (time.perf_counter() - started) / calls
-
-        return self.thread.submit(timed).result()
+        self.switch()
+        started = time.perf_counter()
+        for _ in range(calls):
+            run()
+        self.torch.cuda.synchronize()
+        return (time.perf_counter() - started) / calls
 
     def build(self, kind: str) -> Run:
         run = self.flux(_FLUX_TOKENS[kind]) if kind in _FLUX_TOKENS else self.sdxl()
@@ -118,7 +115,7 @@ def compare(kind: str, present: Steps, other: Steps) -> dict[str, Any]:
     sides = [(steps, steps.build(kind)) for steps in (present, other)]
     calls = max(round(_SAMPLE_S / present.seconds(sides[0][1], 1)), 1)
     times: list[list[float]] = [[], []]
-    for turn in range(_TURNS):
+    for turn in range(_TURNS[kind]):
         for side in (1, 0) if turn % 2 else (0, 1):
             steps, run = sides[side]
             times[side].append(steps.seconds(run, calls))

@@ -43,7 +43,7 @@ def words_of(text: str, options: dict[str, Option]) -> Words:
     if value is None:
         return (name,)
     if secrets.hide(f"{name} {value}") != f"{name} {value}":
-        raise BadInput(f"{name} seems to hold a secret, which torchkeeper does not store. Set it in the launcher.")
+        raise BadInput(f"That seems to hold a secret, which torchkeeper does not store. Use the launcher for {name}.")
     settings = options[name].settings if name in options else None
     takes_several = settings is not None and settings.get("nargs") not in (None, "?")
     return (name, *value.split()) if takes_several else (name, value)

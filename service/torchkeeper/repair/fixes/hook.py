@@ -16,7 +16,7 @@ from torchkeeper.model import WITHDRAWN, Arm, EditHook, Environment, Facts, Flag
 from torchkeeper.observe.apps import app_parts
 from torchkeeper.observe.environments import layout
 from torchkeeper.observe.packages.own_libraries import own_library_folders
-from torchkeeper.observe.probes.runner import SCRIPT
+from torchkeeper.observe.probes.early import SCRIPT
 from torchkeeper.payload import launch_flags
 from torchkeeper.repair.fixes.base import FixKind, Staging
 from torchkeeper.repair.prepared import Prepared

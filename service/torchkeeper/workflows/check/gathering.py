@@ -1,9 +1,11 @@
 """Step 1 of a check: reads the files and the hardware, runs torch, times it, and tries what the app imports."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 from torchkeeper import secrets
 from torchkeeper.diagnose.speed import rating
+from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.knowledge.stack import BUILT_ON_TORCH
 from torchkeeper.model import (
     AppCheck,
@@ -23,6 +25,7 @@ from torchkeeper.observe.environments import layout
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.observe.packages.fingerprinting import read_fingerprint
 from torchkeeper.observe.packages.stamp import stamp
+from torchkeeper.observe.probes import early
 from torchkeeper.repair.restore_points import saved_points
 from torchkeeper.repair.transaction import journal
 from torchkeeper.store import history
@@ -64,6 +67,16 @@ def present_code(environment: Environment, launch: Launch) -> tuple[CodeVersion,
     return versions.versions(environment, launch, states_of(environment).latest_code or ())
 
 
+def _unmet_flags(job: Job) -> tuple[str, ...]:
+    asking = {use.on for use in profile_of(job.environment.app).accelerators.values()}
+    given = [option for option in job.launch.app_options if option in asking]
+    if not given:
+        return ()
+    from torchkeeper.observe.launch import app_flags  # most checks do without it
+
+    return tuple(option for option in given if app_flags.lack(job.environment, option, job.launch))
+
+
 def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
     environment = job.environment
     had_torch = was_checked or bool(saved_points.saved_points(environment))
@@ -87,6 +100,7 @@ def _gather_torch(job: Job, depth: Depth, was_checked: bool) -> Facts:
             no_point=NO_POINT.load(environment.id) or None,
             app_traits=app_parts.traits(environment),
             code=present_code(environment, job.launch),
+            unmet_flags=_unmet_flags(job),
             node_accelerators=accelerators.asked_for_by_nodes(environment),
         )
         if depth == "quick" or fingerprint.torch is None:
@@ -115,7 +129,8 @@ def _with_earlier_run(job: Job, facts: Facts) -> Facts:
 
 def gather(job: Job, depth: Depth, was_checked: bool, with_app: bool = False) -> Facts:
     """`with_app` adds the app check to a quick one. That leaves the card alone, so it can run beside the app."""
-    facts = _gather_torch(job, depth, was_checked)
+    with nullcontext() if depth == "quick" else early.starting(job.environment.prefix):
+        facts = _gather_torch(job, depth, was_checked)
     if depth == "quick" and with_app:
         facts = _with_earlier_run(job, facts)
     if failure := facts.probe and facts.probe.failure("start"):

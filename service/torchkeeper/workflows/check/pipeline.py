@@ -15,7 +15,6 @@ from torchkeeper.workflows.check.gathering import gather, is_current
 from torchkeeper.workflows.check.origins import with_origins
 from torchkeeper.workflows.check.recording import record
 from torchkeeper.workflows.check.summary import result_of
-from torchkeeper.workflows.check.ways_back import reverted_fixes, ways_back
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.locking import exclusive, wait_for_installer
 from torchkeeper.workflows.runs.evidence import with_real_runs
@@ -31,8 +30,10 @@ def examine(job: Job, depth: Depth = "full", with_app: bool = False) -> Check:
     depth = "full" if facts.timed_at else depth
     judged = engine.judge(facts)
     context = OfferContext()
-    # Looking through points and backups takes a moment.
+    # Looking through points and backups takes a moment, and so does importing the code for it.
     if any(item.is_alarm or item.parts for item in judged.findings):
+        from torchkeeper.workflows.check.ways_back import reverted_fixes, ways_back
+
         facts = replace(facts, reverted=reverted_fixes(job.environment, judged.findings))
         context = ways_back(job, facts, judged.findings, may_run)
     if context.updates and facts.app_check:  # a trial has shown which of the updates did it

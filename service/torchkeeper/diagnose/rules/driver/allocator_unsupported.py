@@ -29,14 +29,13 @@ def judge(facts: Facts) -> Judgement:
         return PASS if facts.probe else UNKNOWN
     by_app = fact_queries.own_settings(facts).allocator_advice
     by_option = manual("Turn the allocator off", by_app or "Add --disable-cuda-malloc to ComfyUI's launch options.")
-    if by_app and facts.environment:
-        by_option = _without_allocator(facts)
+    by_flag = (_without_allocator(facts),) if by_app and facts.environment else ()
     return Finding(
         "error",
         "Your card does not support the cudaMallocAsync memory allocator",
         'Generating fails with "operation not supported".',
         (line,),
-        (drop_variables(chosen) if chosen and not by_app else by_option,),
+        (*by_flag, drop_variables(chosen) if chosen and not by_app else by_option),
         covers=NO_GPU,
     )
 

@@ -92,12 +92,13 @@ def _finding(facts: Facts, name: str, why: str) -> Finding | None:
     label, package = accelerators.TABLE[name].label, accelerators.package_of(facts, name)
     used, off = f"It counts because {why}.", offers.turn_off(facts, name)
     does_not_load = bool(facts.probe and facts.probe.failure(f"companion:{package}"))
-    if accelerators.is_needed_to_start(facts, name) and (package is None or does_not_load):
+    is_missing = accelerators.flag_for(facts, name) in facts.unmet_flags
+    if accelerators.is_needed_to_start(facts, name) and (is_missing or does_not_load):
         failure = facts.probe.failure(f"companion:{package}") if facts.probe else None
         no_triton = offers.matching_triton(facts) if failure and _NO_TRITON.search(failure.message) else []
         return Finding(
             "error",
-            f"The app is told to use {label}, which {'does not load' if package else 'is missing'}",
+            f"The app is told to use {label}, which {'is missing' if is_missing else 'does not load'}",
             "The app does not start.",
             nonempty(f"Trying {label} failed: {failure.message}" if failure else None, used),
             (*no_triton, *off, *_again(facts, name)),
