@@ -108,7 +108,11 @@ def test_a_fault_is_named_and_the_rest_goes_on_and_one_click_turns_it_off(instal
     [
         ("main.c:5:10: fatal error: Python.h: No such file or directory", "triton-headers", "Install Python's headers"),
         ("Failed to find C compiler. Please specify via CC", "accelerator-broken", "Install a C compiler"),
-        ("fatal error: cuda.h: No such file", "accelerator-broken", "Install the Triton made for this torch"),
+        (
+            "cuda.h: No such file or directory (Command '['/usr/bin/gcc'",
+            "accelerator-broken",
+            "Install the Triton made for this torch",
+        ),
     ],
 )
 def test_a_compile_that_fails_gets_its_cure_before_the_offer_to_do_without(install, error, rule, first_fix):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import wheels
+from tests.support.layouts import touch
 from tests.support.running import cli
 from torchkeeper import api
 
@@ -25,6 +26,12 @@ def counted(make_venv, wheel_folder, tmp_path):
     return venv, imports
 
 
+def set_in_launcher(venv):
+    touch(venv.prefix.parent, "kohya_gui.py")
+    (venv.prefix.parent / "gui.sh").write_text("export OMP_NUM_THREADS=3\npython kohya_gui.py\n")
+    (venv.prefix.parent / "gui.bat").write_text("set OMP_NUM_THREADS=3\npython kohya_gui.py\n")
+
+
 @pytest.mark.wine
 def test_a_repeat_check_takes_over_the_probe_that_it_started_early(counted):
     venv, imports = counted
@@ -34,10 +41,11 @@ def test_a_repeat_check_takes_over_the_probe_that_it_started_early(counted):
 
 def test_it_starts_another_if_the_variables_or_torch_have_changed(counted, wheel_folder):
     venv, imports = counted
-    cli("check", venv, expect=0, OMP_NUM_THREADS="3")
+    set_in_launcher(venv)
+    cli("check", venv, expect=0)
     assert "late3" in imports()
     venv.replace(wheels.torch(wheel_folder, "2.14.1+cpu", on_import="raise ImportError('broken')"))
-    assert cli("check", venv, "--json", expect=1, OMP_NUM_THREADS="3").rules == ["torch-broken"]
+    assert cli("check", venv, "--json", expect=1).rules == ["torch-broken"]
 
 
 def test_a_failure_of_the_early_probe_counts_only_if_it_comes_again(make_venv, wheel_folder):
@@ -52,5 +60,6 @@ def test_nothing_to_fix_runs_no_torch_until_something_changes(counted):
     assert "Nothing to fix" in cli("fix", venv, expect=0).out
     cli("fix", venv, "slowdown", expect=0)
     assert imports() == []
-    cli("fix", venv, expect=0, OMP_NUM_THREADS="3")
+    set_in_launcher(venv)
+    cli("fix", venv, expect=0)
     assert "late3" in imports()

@@ -28,7 +28,7 @@ def _unmasked(words: Sequence[str], flags: Flags, options: dict[str, Option]) ->
     return [word for word in words if launch_flags.name_of(word, options) not in flags.masked]
 
 
-def lack(environment: Environment, name: str, launch: Launch = Launch()) -> str | None:
+def lack(environment: Environment, name: str, launch: Launch) -> str | None:
     """If the flag needs a module that is not there. People also copy such a module in, with no record of it."""
     module = signatures.flags()[name].module if name in signatures.flags() else ""
     if not module:
@@ -44,7 +44,7 @@ def objections(environment: Environment, own: Sequence[str], flags: Flags) -> di
     others = _unmasked(own, flags, options)
     found = {}
     for flag in flags.added:
-        found[flag] = launch_flags.objection(flag, others, options) or lack(environment, flag[0])
+        found[flag] = launch_flags.objection(flag, others, options) or lack(environment, flag[0], Launch())
         if found[flag] is None:
             others.append(flag[0])
     return found

@@ -13,9 +13,7 @@ from torchkeeper.model import AcceleratorRun, Facts, Finding, Fix
 from torchkeeper.wording import nonempty
 
 # Sources: Triton's runtime/build.py, triton-windows' README, and the loaders' own messages.
-_NO_COMPILER = re.compile(
-    r"(?i)Failed to find C compiler|InvalidCxxCompiler|No such file.{0,200}(gcc|cc|cl|g\+\+)(\.exe)?'"
-)
+_NO_COMPILER = re.compile(r"(?i)Failed to find C compiler|InvalidCxxCompiler|Errno 2.{0,200}(cc|cl|g\+\+)(\.exe)?'")
 _NO_CUDA_HEADER = re.compile(r"cuda\.h'?(: No such file| not found)")
 _NO_TRITON = re.compile(r"No module named 'triton|working triton installation|TritonMissing")
 _LONG_PATH = re.compile(r"WinError 206")
