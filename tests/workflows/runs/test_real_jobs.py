@@ -53,9 +53,9 @@ class Studio:
         return history.latest_result(self.environment.id)
 
     @contextlib.contextmanager
-    def open(self):
+    def open(self, *options):
         self.settle()
-        with OpenApp(self.comfy.venv, self.comfy.folder, "--cpu", *OPTIONS) as app:
+        with OpenApp(self.comfy.venv, self.comfy.folder, "--cpu", *OPTIONS, *options) as app:
             yield app.followed()
             if app.ask("/history?max_items=1"):
                 app.all_read()
@@ -225,3 +225,39 @@ def test_two_hundred_healthy_jobs_over_harmless_updates_raise_no_alarm(studio):
     jobs = cli("jobs", studio.comfy.venv, "--json").json["jobs"]
     assert len(jobs) == 200 and {job["outcome"] for job in jobs} == {"ok", "error", "interrupted"}
     assert [finding.title for result in history.results(studio.environment.id) for finding in result.alarms] == []
+
+
+def test_a_flag_trial_that_helps_is_kept_and_one_that_harms_is_withdrawn_with_no_further_click(studio):
+    def jobs(app, count):
+        return [round(app.run(picture("small-sdxl", 128, 2)), 2) for _ in range(count)]
+
+    def started_with(app):
+        return app.ask("/system_stats")["system"]["argv"]
+
+    (studio.comfy.folder / "run.sh").write_text("venv/bin/python main.py --cpu --cache-none\n")
+    studio.begin()
+    with studio.open("--cache-none") as app:
+        print(jobs(app, 7))
+    (note,) = (finding for finding in studio.settle().findings if finding.rule == "flag-may-help")
+    assert note.fixes[0].summary == "Try starting without --cache-none"
+    print(cli("fix", studio.comfy.venv, note.rule, "--yes", expect=0).out)
+    with studio.open("--cache-none") as app:
+        assert "--cache-none" not in started_with(app)
+        print(jobs(app, 9))
+        assert "goes on starting without --cache-none" in studio.notice("healthy").body
+
+    cli("undo", studio.comfy.venv, "--yes", expect=0)
+    (studio.comfy.folder / "run.sh").write_text("venv/bin/python main.py --cpu\n")
+    with studio.open() as app:
+        print(jobs(app, 7))
+    studio.settle()
+    studio.service.take_notices()
+    print(cli("flags", studio.comfy.venv, "--add=--cache-none", "--trial", "--yes", expect=0).out)
+    with studio.open() as app:
+        assert "torchkeeper added --cache-none" in app.log.read_text(encoding="utf-8")
+        print(jobs(app, 7))
+        assert "no longer starts with --cache-none" in studio.notice("failed").body
+    with studio.open() as app:
+        assert "--cache-none" not in started_with(app)
+    assert not studio.settle().alarms
+    print(cli("flags", studio.comfy.venv).out)
