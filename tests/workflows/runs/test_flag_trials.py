@@ -85,6 +85,17 @@ def test_models_that_load_for_every_job_lead_to_a_trial_without_the_users_own_fl
     studio.fix("flag-may-help")
     assert studio.run(*like_jobs(studio, steps=4), options=["--cache-none"]).findings == ()
     assert verdicts(studio)[0][0] == "kept" and "took 4.8 s that way, and 8.9 s before" in verdicts(studio)[0][1]
+    assert api.flags(studio).trials == (verdicts(studio)[0][1],)
+    api.undo(studio)
+    assert api.flags(studio).trials == ()
+
+
+def test_a_symptom_that_came_with_a_trial_goes_with_it(studio):
+    studio.run(*like_jobs(studio, steps=4))
+    with api.plan_flags(studio, ["--cache-none"], trial=True) as plan:
+        api.apply(plan)
+    assert studio.run(*like_jobs(studio, steps=4)).findings == ()
+    assert verdicts(studio)[0][0] == "withdrawn"
 
 
 @pytest.mark.parametrize("is_cure", [True, False])

@@ -6,7 +6,7 @@ from statistics import median
 from torchkeeper.diagnose.runs import learning
 from torchkeeper.diagnose.runs.timings import FEWEST_AFTER, FEWEST_BEFORE, SLOWER_COMPUTER
 from torchkeeper.knowledge import flags
-from torchkeeper.model import FlagTrial, Moment, Pairing, SeenJob, Series, TrialRecord, Workflow, digest
+from torchkeeper.model import FlagTrial, Moment, Pairing, RunLog, SeenJob, Series, TrialRecord, Workflow, digest
 from torchkeeper.wording import counted, job_time
 
 _WORTHWHILE = 0.95
@@ -134,6 +134,12 @@ def with_job(record: TrialRecord, workflow: Workflow, seen: SeenJob, moment: Mom
     return _ended(
         record, True, " ".join([f"Your {workflow.name} workflow worked {record.worked} times.", *times]), moment
     )
+
+
+def lesson_of(seen: SeenJob, log: RunLog) -> SeenJob:
+    """What may be learnt from a job whose flags may not last. A new symptom may be their own doing."""
+    symptom = seen.symptom if learning.symptom_id(seen) in log.symptoms else None
+    return replace(seen, sample=None, is_blank=None, symptom=symptom)
 
 
 def with_failed_start(record: TrialRecord, message: str, moment: Moment) -> TrialRecord:

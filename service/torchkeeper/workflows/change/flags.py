@@ -23,7 +23,8 @@ def flag_list(job: Job) -> FlagList:
     hook, own = read_hook(job.environment), app_flags.users_own(job.launch)
     log = memos.RUN_LOG.load(job.environment.id) or RunLog()
     objections = app_flags.objections(job.environment, own, hook.flags)
-    trials = [flag_trials.verdict_line(record) for record in log.trials.values() if record.verdict][-3:]
+    holding = [each for each in log.trials.values() if each.verdict and flags.holds(hook.flags, *each.lasting)]
+    trials = [flag_trials.verdict_line(record) for record in holding[-3:]]
     return FlagList(
         added=tuple(map(flags.text, hook.flags.added)),
         masked=hook.flags.masked,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from torchkeeper.diagnose.runs import learning, starts, timings
-from torchkeeper.diagnose.runs.flag_trials import verdict_line
+from torchkeeper.diagnose.runs.flag_trials import lesson_of, verdict_line
 from torchkeeper.diagnose.runs.suspects import changes_between, name_of
 from torchkeeper.knowledge.apps import profile_of
 from torchkeeper.model import (
@@ -192,7 +192,7 @@ def add_jobs(environment: Environment, start: Start, jobs: Sequence[SeenJob]) ->
                 )
                 at = replace(moment, at=job.ended_at, versions=None if _is_hit_by(updates, seen) else moment.versions)
                 draft.log = judging.with_job(draft.log, learning.named(workflow, seen), seen, at)
-                lesson = replace(seen, sample=None, is_blank=None) if judging.is_passing(draft.log) else seen
+                lesson = lesson_of(seen, draft.log) if judging.is_passing(draft.log) else seen
                 draft.log, workflows[job.workflow], over = learning.with_job(draft.log, workflow, lesson, at)
                 mended |= over
                 job = replace(job, name=workflows[job.workflow].name)
