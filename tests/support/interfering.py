@@ -4,6 +4,7 @@ from torchkeeper import api
 from torchkeeper.progress import Progress
 from torchkeeper.repair.restore_points import choosing, restoring
 from torchkeeper.repair.transaction import executor, journal
+from torchkeeper.system import paths
 
 
 class AfterTheSwap(Progress):
@@ -21,6 +22,8 @@ class AfterTheSwap(Progress):
             action()
         if text == "swapping the files":
             self._has_swapped = True
+            for note in paths.home().glob("probes/*.json"):  # or torch would be imported before that moment
+                note.unlink()
 
 
 def restore(venv, meanwhile=None):

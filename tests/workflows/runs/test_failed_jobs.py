@@ -101,7 +101,8 @@ def test_mistakes_cancels_and_new_workflows_after_an_update_are_no_alarm(studio)
     studio.update_app(studio.sampling + "# harmless")
     studio.app.venv.replace(studio.app.wheel("gguf==0.18", "gguf", ""))
     mistakes = [{"text": PROMPT + " {"}, {"steps": 900}, {"steps": 0}, {"steps": "many"}, {"last": "Quantise"}]
-    assert studio.run(*(studio.picture(**each) for each in mistakes for _ in range(2))).findings == ()
+    (note,) = studio.run(*(studio.picture(**each) for each in mistakes for _ in range(2))).findings
+    assert (note.rule, note.is_alarm) == ("flag-may-help", False) and "run out of memory" in note.title
     errors = [job.error for job in api.jobs(studio).jobs]
     assert errors.count(None) == 3 and errors[1] == "ValueError: Cannot parse [...] for the account [...]"
 

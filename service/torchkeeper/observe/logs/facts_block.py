@@ -12,7 +12,7 @@ from torchkeeper import codec
 from torchkeeper.diagnose.runs.timings import slow_nodes
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge.app_options import SLOW_SWITCHES
-from torchkeeper.model import AppCheck, Facts, Flags, Moment, RealRuns, Start
+from torchkeeper.model import AppCheck, Facts, Flags, Moment, RealRuns, Start, TrialRecord
 from torchkeeper.observe.logs.packages import matters
 
 _KEY = "torchkeeper_facts"
@@ -35,6 +35,14 @@ def _only_faults(check: AppCheck, slow: Collection[str]) -> AppCheck:
     return replace(check, parts=parts, changes=changes, changed_at=times)
 
 
+def _without_values(record: TrialRecord) -> TrialRecord:
+    trial = record.trial
+    before, after = (
+        replace(side, added=tuple(flag[:1] for flag in side.added)) for side in (trial.before, trial.after)
+    )
+    return replace(record, trial=replace(trial, before=before, after=after))
+
+
 def _only_troubles(runs: RealRuns) -> RealRuns:
     """Without the list of the user's nodes, and of the versions that they had."""
     start = runs.log.start
@@ -45,7 +53,11 @@ def _only_troubles(runs: RealRuns) -> RealRuns:
             Moment(start.moment.at), seconds={part: start.seconds[part] for part in slow}, seconds_before=earlier
         )
     regressions = {key: replace(each, before=None) for key, each in runs.regressions.items()}
-    return RealRuns(replace(runs.log, start=start, trials={}, symptoms={}), regressions)
+    trials = {key: _without_values(runs.log.trials[key]) for key in runs.doubted}
+    log = replace(runs.log, start=start, trials=trials)
+    return RealRuns(
+        log, regressions, addable_flags=runs.addable_flags, tried_flags=runs.tried_flags, doubted=runs.doubted
+    )
 
 
 def _needed(facts: Facts) -> Facts:
