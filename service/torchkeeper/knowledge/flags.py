@@ -39,10 +39,14 @@ def leaving(before: Flags, after: Flags) -> list[Words]:
     return [flag for flag in arriving(after, before) if flag[0] not in replaced]
 
 
-def phrase(before: Flags, after: Flags) -> str:
+def with_and_without(given: Sequence[str], not_given: Sequence[str]) -> str:
     """Such as "with --fast and without --lowvram"."""
-    sides = (("with", arriving(before, after)), ("without", leaving(before, after)))
-    return " and ".join(f"{word} {listing(list(map(text, flags)), 6)}" for word, flags in sides if flags)
+    sides = (("with", given), ("without", not_given))
+    return " and ".join(f"{word} {listing(names, 6)}" for word, names in sides if names)
+
+
+def phrase(before: Flags, after: Flags) -> str:
+    return with_and_without(list(map(text, arriving(before, after))), list(map(text, leaving(before, after))))
 
 
 def names_in(trial: FlagTrial) -> set[str]:

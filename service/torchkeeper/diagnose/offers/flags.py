@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from torchkeeper.knowledge import signatures
+from torchkeeper.knowledge.flags import with_and_without
 from torchkeeper.model import Facts, Fix, Goal, SetFlags
 from torchkeeper.wording import listing
 
@@ -15,8 +16,7 @@ def is_given(facts: Facts, name: str) -> bool:
 
 def summary_of(add: Sequence[str], remove: Sequence[str], is_trial: bool) -> str:
     replaced = {text.split()[0] for text in add if text.strip()}
-    sides = (("with", add), ("without", [name for name in remove if name not in replaced]))
-    phrase = " and ".join(f"{word} {listing(names, 6)}" for word, names in sides if names)
+    phrase = with_and_without(add, [name for name in remove if name not in replaced])
     return f"Try starting {phrase}" if is_trial else f"Start {phrase}"
 
 

@@ -36,7 +36,11 @@ def of_error(line: str, traceback: str = "") -> str | None:
     return _first(line, f"{traceback}\n{line}", only_lines=False)
 
 
+def is_mostly_waiting(seconds: float, sampling_s: float) -> bool:
+    return seconds > max(3 * sampling_s, NOTICEABLE_S)
+
+
 def of_finished(log: str, sample: Sample, has_no_cache: bool) -> str | None:
     """Some nodes ask to be run again for every job, so that alone is no symptom."""
-    is_waiting = sample.sampling_s is not None and sample.seconds > max(3 * sample.sampling_s, NOTICEABLE_S)
+    is_waiting = sample.sampling_s is not None and is_mostly_waiting(sample.seconds, sample.sampling_s)
     return _first(log, log, only_lines=True) or (WAITS if sample.repeated and (is_waiting or has_no_cache) else None)

@@ -79,8 +79,9 @@ def _remembered(place: str | Path) -> Start | None:
     for note in paths.home_location().glob("probes/*.json"):
         with suppress(OSError, ValueError, TypeError):
             version, *fields = json.loads(note.read_bytes())
-            if version == _FORMAT and folder in (prefix := Path(Start(*fields).prefix), prefix.parent):
-                return Start(*fields)
+            start = Start(*fields)
+            if version == _FORMAT and folder in (Path(start.prefix), Path(start.prefix).parent):
+                return start
     return None
 
 

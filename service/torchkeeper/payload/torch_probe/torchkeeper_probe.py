@@ -13,7 +13,6 @@ import importlib.util
 import json
 import os
 import re
-import statistics
 import sys
 import threading
 import time
@@ -26,7 +25,6 @@ FORMAT = 1
 MEMORY_LIMIT_BYTES = 480 * 2**20
 TASK_MEMORY_BYTES = 4 * 2**30  # for work of a real job's size
 MOST_WARNINGS = 50
-REST_S = 0.004  # between kernels, so that a run with no slow first calls does not meet the power limit sooner
 GPU_LIBRARIES = r"(lib)?(cudnn|cublas|nvjitlink|miopen|rocblas|hipblas|amdhip|cudart)"
 HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -71,8 +69,7 @@ class Probe:
         self.stopwatch = sibling("stopwatch")
         self.cards = sibling("card")
         self.blocks = sibling("blocks")
-        self.host = self.stopwatch.HostWatch()
-        self.specs = {spec.name: spec for spec in (*self.kernels.SPECS, *self.blocks.SPECS)}
+        self.timing = sibling("timing")
         self.torch: Any = None
         self.card: Any = None  # torch.cuda, which also serves ROCm, or torch.xpu
         self.device = "cpu"
@@ -194,86 +191,6 @@ class Probe:
         enabled = [getattr(backends.cuda, f"{kind}_sdp_enabled")() for kind in fused]
         return {"cudnn_enabled": bool(backends.cudnn.enabled), "attention_enabled": any(enabled) if fused else None}
 
-    def prepare(self, work: Any, warm_up_s: float) -> tuple[Any, dict[str, Any]]:
-        watch = self.stopwatch.Stopwatch(work.run, self.card.synchronize if self.card else None)
-        output, first_call_s = watch.first_call()
-        data = {"first_call_s": first_call_s, "flops": work.flops, "moved_bytes": work.moved_bytes}
-        data.update(self.stopwatch.accuracy(work, output))
-        del output
-        watch.warm_up(warm_up_s)
-        return watch, data
-
-    def summary(self, work: Any, watch: Any) -> dict[str, Any]:
-        # A block is many calls, and takes the card's time until handing them out takes nearly all of it.
-        waits = watch.host_share > (0.6 if work.flops or work.moved_bytes else 0.85)
-        bound = "host" if work.on_host or waits else "device"
-        median_s = statistics.median(watch.samples)
-        host_s = float(f"{median_s * watch.host_share:.3g}")
-        return {"samples": watch.samples, "median_s": median_s, "bound": bound, "host_s": host_s}
-
-    def time_on_card(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
-        self.host.watch(REST_S)
-        self.card.empty_cache()
-        self.card.reset_peak_memory_stats()
-        work = build()
-        inputs_bytes = self.card.max_memory_allocated()
-        watch, data = self.prepare(work, self.specs[name].warm_up_s)
-        for _ in range(self.stopwatch.SAMPLES):
-            watch.sample()
-        memory = {"peak_bytes": self.card.max_memory_allocated(), "reserved": self.card.max_memory_reserved()}
-        return {**data, **self.summary(work, watch), **memory, "working_bytes": memory["peak_bytes"] - inputs_bytes}
-
-    def time_within_limit(self, name: str, build: Callable[[], Any]) -> dict[str, Any]:
-        """Times a kernel, with twice the memory if it runs out.
-
-        A slow fallback is often a hungry one too, and must be timed rather than missed.
-
-        A block gets the higher limit at once. It takes no more when healthy, and would be slowed by nearly fitting.
-        """
-        try:
-            if not name.startswith("block"):
-                return self.time_on_card(name, build)
-        except RuntimeError as error:
-            if not self.kernels.is_out_of_memory(error):
-                raise
-        self.limit_memory(self.card, 2 * MEMORY_LIMIT_BYTES)
-        try:
-            return self.time_on_card(name, build)
-        finally:
-            self.limit_memory(self.card, MEMORY_LIMIT_BYTES)
-
-    def rehearse(self, blocks: Any, size: tuple[int, Any, Any], full_size: dict[str, Callable[[], Any]]) -> None:
-        """Runs each piece of work once at a small size, which loads its libraries."""
-        small = self.kernels.Kernels(self.torch, self.device, 4, self.has_bf16).for_card()
-        small.update(blocks.for_card(4, *size[1:]))
-
-        def once(name: str) -> None:
-            work = small[name]()
-            self.stopwatch.accuracy(work, work.run())
-
-        def attend(name: str) -> None:
-            full_size[name]().run()
-
-        attention = {spec.name: partial(attend, spec.name) for spec in self.kernels.SPECS if spec.is_attention}
-        loaders = {"elementwise": [partial(blocks.elementwise, *size[1:])]}
-        for name in small:
-            if self.specs[name].loads:
-                loaders.setdefault(self.specs[name].loads, []).append(partial(once, name))
-        self.say(begin="kernel:all")
-        self.head_start.rehearse(list(loaders.values()), {**attention, **blocks.attention_calls(*size)})
-
-    def benchmark_card(self, suite: Any, blocks: Any) -> None:
-        torch, half = self.torch, suite.apps_half
-        size = (self.cards.true_shrink(self.described), half, torch.bfloat16 if self.has_bf16 else half)
-        # Smaller matrices read low against a card's rating. The tiniest chips have no rating, and would take seconds.
-        suite.needs_full_size = self.shrink > 1 and (self.described["units"] or 32) >= 5
-        builders = {**suite.for_card(), **blocks.for_card(*size)}
-        if self.head_start:
-            self.rehearse(blocks, size, builders)
-        for name, build in builders.items():
-            timing = partial(self.time_within_limit, name, build)
-            self.step(f"kernel:{name}", partial(self.head_start.run, name, timing) if self.head_start else timing)
-
     def new_suite(self) -> Any:
         suite = self.kernels.Kernels(self.torch, self.device, self.shrink, self.has_bf16)
         pattern = self.request.get("slow_at_fp16")
@@ -281,44 +198,13 @@ class Probe:
             suite.apps_half = suite.single
         return suite
 
-    def benchmark(self) -> None:
-        suite = self.new_suite()
-        blocks = self.blocks.Blocks(self.kernels, suite)
-        self.say(size=f"v{self.kernels.VERSION}/{self.shrink}")
-        self.torch.set_num_threads(1)  # keeps out of other programs' way
-        if self.card:
-            self.benchmark_card(suite, blocks)
-        else:
-            self.benchmark_cpu(suite, blocks)
-        self.host.watch(REST_S)
-        self.say(stalled_share=self.host.stalled_share)
-
-    def benchmark_cpu(self, suite: Any, blocks: Any) -> None:
-        # Taking turns spreads a noisy moment over all kernels.
-        ready = {}
-
-        def get_ready(name: str, work: Any) -> None:
-            ready[name] = (work, *self.prepare(work, 0.004))
-
-        for name, build in {**suite.for_cpu(), **blocks.for_cpu()}.items():
-            self.step(f"kernel:{name}", lambda: get_ready(name, build()))  # noqa: B023
-        self.say(begin="kernel:all")
-        for _ in range(self.stopwatch.SAMPLES):
-            self.host.watch(2 * REST_S)
-            for _, watch, _ in ready.values():
-                watch.sample()
-        for name, (work, watch, data) in ready.items():
-            self.say(done=f"kernel:{name}", data={**data, **self.summary(work, watch)})
-
-    def seconds_of(self, run: Callable[[], Any]) -> float:
-        watch, _ = self.prepare(self.kernels.Work(run), 0.05)
-        for _ in range(self.stopwatch.SAMPLES):
-            watch.sample()
-        return float(statistics.median(watch.samples))
+    def timer(self) -> Any:
+        return self.timing.Timer(self, MEMORY_LIMIT_BYTES)
 
     def prove_accelerator(self, suite: Any, task: dict[str, Any]) -> None:
         proofs = sibling("accelerators").Proofs(suite, task["first_attention"], sibling)
-        self.step(f"accelerator:{task['name']}", partial(proofs.prove, task["name"], self.seconds_of, loaded_libraries))
+        prove = partial(proofs.prove, task["name"], self.timer().seconds_of, loaded_libraries)
+        self.step(f"accelerator:{task['name']}", prove)
 
     def compare_settings(self, suite: Any, task: dict[str, Any]) -> None:
         tuning, accelerators = sibling("tuning"), sibling("accelerators")
@@ -364,7 +250,7 @@ class Probe:
                 self.step("cudnn", self.cudnn)
             opened = not request["use_card"] or self.step("device", self.open_device)
             if opened and request["benchmark"]:
-                self.benchmark()
+                self.timer().benchmark()
             self.step("libraries", lambda: {"libraries": loaded_libraries(GPU_LIBRARIES)})
             if opened:
                 gc.freeze()  # or the first collection would go through all of torch

@@ -68,15 +68,17 @@ def prove(job: Job, facts: Facts, bench: Bench, names: list[str], afresh: bool =
     """Only a pass is remembered: a failure can be mended from outside the environment."""
     found = {} if afresh else {name: run for name, run in still_proven(job, facts).items() if name in names}
     pending = [name for name in names if name not in found]
+    key = digest(*setup_key(job, facts))
     for name in pending:
         job.progress.say(f"trying {accelerators.TABLE[name].label}")
         proof = _prove(facts, bench, name)
         if proof is None:
             continue
-        run, paths = found[name], _ = proof
+        run, paths = proof[0], tuple(proof[1])
+        found[name] = run
         known = {other: each for other, each in (ACCELERATORS.load(job.environment.id) or {}).items() if other != name}
         if run.works:
-            known[name] = ProvenAccelerator(digest(*setup_key(job, facts)), run, tuple(paths), _state_of(tuple(paths)))
+            known[name] = ProvenAccelerator(key, run, paths, _state_of(paths))
         ACCELERATORS.save(job.environment.id, known)
         may_be_triton = accelerators.TABLE[name].compiles and run.failure and not run.is_cache_to_blame
         if may_be_triton and "triton" not in (*names, *pending) and accelerators.is_available(facts, "triton"):

@@ -52,7 +52,8 @@ def _with_torch_run(job: Job, facts: Facts, observer: monitor.Observer, is_deep:
         measurement = Measurement(bench.card.name if bench.card else "the card", True, "", inconclusive=spared)
     facts = speed.compare(job, replace(facts, probe=probe, measurement=measurement), bench)
     facts = speed.try_alternatives(job, facts, bench) if is_deep else speed.explain_slowness(job, facts, bench)
-    if names := [] if spared else accelerators.to_prove(facts, everything=is_deep):
+    names = accelerators.to_prove(facts, everything=is_deep)
+    if names and not spared:
         facts = replace(facts, accelerators=accelerators.prove(job, facts, bench, names, afresh=is_deep))
     if facts.measurement is None:
         return facts

@@ -75,8 +75,9 @@ def _gaps(facts: Facts) -> list[str]:
     short = [step.rpartition(":")[2] for step in probe.short_of_memory if not step.startswith(spoken_for)]
     gaps = [f"Not tried, because memory ran out: {listing(short, 6)}."] if short else []
     was_card_tried = facts.measurement is not None and bool(facts.measurement.key)
-    if untried := [accelerators.TABLE[name].label for name in to_prove(facts) if name not in facts.accelerators]:
-        gaps += [f"Not tried yet: {listing(untried, 6)}."] if was_card_tried else []
+    untried = [accelerators.TABLE[name].label for name in to_prove(facts) if name not in facts.accelerators]
+    if untried and was_card_tried:
+        gaps.append(f"Not tried yet: {listing(untried, 6)}.")
     others = (item for item in probe.failures if item not in fact_queries.core_failures(facts))
     silent = (item for item in others if item.kind == "flood" or item.step in ("libraries", "attention-backends"))
     return gaps + [

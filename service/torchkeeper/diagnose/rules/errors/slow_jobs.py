@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchkeeper.diagnose.offers.manual import manual
 from torchkeeper.diagnose.rules.errors import flags
 from torchkeeper.diagnose.rules.errors.case import Case, distinct_fixes
-from torchkeeper.diagnose.runs.symptoms import NOTICEABLE_S, WAITS
+from torchkeeper.diagnose.runs.symptoms import NOTICEABLE_S, WAITS, is_mostly_waiting
 from torchkeeper.knowledge.signatures import cures_of_slow_jobs
 from torchkeeper.model import SLOW_JOBS, Finding
 from torchkeeper.model.pasted import LoggedJob
@@ -35,7 +35,7 @@ def _slowed(jobs: Sequence[LoggedJob]) -> tuple[float, float] | None:
 def _waits(jobs: Sequence[LoggedJob]) -> LoggedJob | None:
     """A job after the first, if every one of those spends most of its time outside sampling."""
     later = [job for job in jobs[1:] if job.seconds]
-    waiting = [job for job in later if (job.seconds or 0) > max(3 * job.sampling_seconds, NOTICEABLE_S)]
+    waiting = [job for job in later if is_mostly_waiting(job.seconds or 0, job.sampling_seconds)]
     return later[-1] if later and waiting == later else None
 
 

@@ -89,10 +89,9 @@ def _what_it_did(label: str, run: AcceleratorRun) -> str:
 def _finding(facts: Facts, name: str, why: str) -> Finding | None:
     label, package = accelerators.TABLE[name].label, accelerators.package_of(facts, name)
     used, off = f"It counts because {why}.", offers.turn_off(facts, name)
-    does_not_load = bool(facts.probe and facts.probe.failure(f"companion:{package}"))
+    failure = facts.probe.failure(f"companion:{package}") if facts.probe else None  # to load it
     is_missing = accelerators.flag_for(facts, name) in facts.unmet_flags
-    if accelerators.is_needed_to_start(facts, name) and (is_missing or does_not_load):
-        failure = facts.probe.failure(f"companion:{package}") if facts.probe else None
+    if accelerators.is_needed_to_start(facts, name) and (is_missing or failure):
         no_triton = offers.matching_triton(facts) if failure and _NO_TRITON.search(failure.message) else []
         return Finding(
             "error",
@@ -103,7 +102,7 @@ def _finding(facts: Facts, name: str, why: str) -> Finding | None:
             basis=repr((name, facts.fingerprint.packages.get(package or ""))),
         )
     run = facts.accelerators.get(name)
-    if run is None or run.works or does_not_load or triton_headers.is_cause_of(run):
+    if run is None or run.works or failure or triton_headers.is_cause_of(run):
         return None  # the last two have rules of their own
     cause = _cause(facts, name, run)
     fixes = (*cause.fixes, *off) if cause.is_mending_first else (*off, *cause.fixes)
