@@ -152,7 +152,7 @@ def _news(change: Change) -> str:
         case Upgrade():
             return "torch is updated"
         case Tune():
-            return "the faster setting is on"
+            return "the new setting is on"
         case SwitchNode(_, on):
             return "switched on" if on else "switched off"
     return "fixed"

@@ -11,7 +11,7 @@ from torchkeeper.system import processes
 from torchkeeper.workflows import schedule
 from torchkeeper.workflows.runs import following
 
-_NEWS = {"confirmed": "confirmed", "kept": "the trial passed", "withdrawn": "the trial is withdrawn"}
+_NEWS = {"confirmed": "confirmed", "kept": "the trial is kept", "withdrawn": "the trial is withdrawn"}
 
 
 def follow(order: orders.FollowApp, link: Link) -> None:

@@ -20,7 +20,7 @@ from torchkeeper.wording import accelerator_line, now, one_line
 
 _FLAG = re.compile(r"(--[A-Za-z][\w-]{0,60})(?:[ =]\s*([^\x00-\x1f\x7f]{1,1000}))?")
 _ON_TRIAL = {
-    "speed": "This is a trial: it stays if your next jobs are faster, with no error and no blank picture.",
+    "speed": "This is a trial: it is withdrawn if your next jobs prove no faster, fail or give blank pictures.",
     "cure": "This is a trial: it stays if your next jobs work, with no blank picture.",
     "doubt": "This is a trial: it is taken back if your next jobs fail, are slower or give blank pictures.",
 }
