@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import no_real_cards, running, updates, wheels
+from tests.support import browser, no_real_cards, running, updates, wheels
 from tests.support.environments import Venv
 from tests.support.forking import ForkServer
 from tests.support.in_process import InProcess
@@ -18,6 +18,8 @@ from tests.support.small_app import SmallApp
 from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.observe.hardware.monitor import read_hardware
+from torchkeeper.protocol import window
+from torchkeeper.system import files, paths
 
 TESTS = Path(__file__).parent
 # Everything is slow under Wine, and most code is the same there. Without --large it runs only these folders and files,
@@ -31,7 +33,7 @@ DIFFERENT_ON_WINDOWS = (
     "system",
     "tray",
 )
-MOSTLY_WAITING = ("daemon", "desktop")
+MOSTLY_WAITING = ("daemon", "desktop", "window")
 MOSTLY_WORKING = ("api", "installers", "payload", "promises", "repair", "workflows")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,6 +44,7 @@ def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests that download gigabytes or take minutes")
     parser.addoption("--forge", metavar="CHECKOUT", help="also break clones of this real Forge Neo")
     parser.addoption("--comfyui", metavar="CHECKOUT", help="also break clones of this real ComfyUI")
+    parser.addoption("--screenshots", metavar="FOLDER", help="save each screen of the window there, light and dark")
     parser.addoption("--histories", metavar="FOLDER", help="with --comfyui, also update it from these git repositories")
 
 
@@ -216,10 +219,22 @@ def index(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def tab(service, request):
+    """A tab in a real browser. Call `tab.open()` once the service is started. No page may log an error."""
+    if not browser.CHROMIUM:
+        pytest.skip("needs chromium")
+    with browser.new_tab(request.config.getoption("--screenshots")) as tab:
+        yield tab
+        assert not tab.complaints
+    assert not files.read_text(paths.log_folder() / "window.log")
+
+
+@pytest.fixture
 def service():
     """Not started yet: call `service.start()` once the machine and the index are set up."""
     service = Service()
     yield service
+    window.close()
     service.stop()
     if service.process:
         assert "Traceback" not in service.log(), service.log()

@@ -39,8 +39,11 @@ none of your apps until you ask it to.$\r$\n$\r$\nAn upgrade keeps your history 
 !insertmacro MUI_PAGE_WELCOME
 !insertmacro MUI_PAGE_INSTFILES
 !define MUI_FINISHPAGE_TITLE "torchkeeper is installed"
-!define MUI_FINISHPAGE_TEXT "Look for its icon near the clock, or behind the ^ there. Click it to choose which \
-PyTorch installs to watch.$\r$\n$\r$\nIt is in the Start menu too, and the torchkeeper command works in new terminals."
+!define MUI_FINISHPAGE_TEXT "Its window opens in your web browser. Choose there which of your apps to watch.\
+$\r$\n$\r$\nLater, open it from the Start menu, or click its icon near the clock."
+!define MUI_FINISHPAGE_RUN
+!define MUI_FINISHPAGE_RUN_TEXT "Open torchkeeper"
+!define MUI_FINISHPAGE_RUN_FUNCTION OpenWindow
 !define MUI_FINISHPAGE_LINK "Licences of the bundled software"
 !define MUI_FINISHPAGE_LINK_LOCATION "$INSTDIR\THIRD-PARTY-NOTICES.txt"
 !insertmacro MUI_PAGE_FINISH
@@ -105,6 +108,10 @@ Section
         !insertmacro Fail
     ${EndIf}
 SectionEnd
+
+Function OpenWindow
+    Exec '"$INSTDIR\runtime\pythonw.exe" -I -m torchkeeper open'
+FunctionEnd
 
 Function un.onInit
     !insertmacro PassOn "/PURGE" "--purge"

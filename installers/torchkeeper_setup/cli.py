@@ -47,7 +47,7 @@ def _run(options: argparse.Namespace) -> None:
         uninstall(program, purge=options.purge if is_answered else None)
         return
     stage = partial(staging.from_clone, options.clone) if options.clone else staging.from_bundle
-    choices = Choices(options.autostart, not options.no_start, not options.no_modify_path, scan=bool(options.clone))
+    choices = Choices(options.autostart, not options.no_start, not options.no_modify_path, bool(options.clone))
     install(Program(options.folder or host.program_folder()), stage, choices)
 
 

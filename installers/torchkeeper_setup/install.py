@@ -1,5 +1,6 @@
 """Installing and upgrading: stage a runtime, try it, swap it in, and swap back if its service does not start."""
 
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .host import host, processes
-from .program import NAME, Program, Runtime, SetupError
+from .program import NAME, WINDOWS, Program, Runtime, SetupError
 from .stopping import stop_everything
 
 
@@ -17,7 +18,7 @@ class Choices:
     autostart: bool | None  # None: on for a first install, unchanged by an upgrade
     start: bool
     modify_path: bool
-    scan: bool
+    is_from_terminal: bool  # setup.exe has its own last page
 
 
 def _move(source: Runtime, target: Runtime) -> None:
@@ -98,12 +99,18 @@ def _set_autostart(runtime: Runtime, wanted: bool | None) -> None:
         print(runtime.torchkeeper("autostart", "on"))
 
 
-def _start(runtime: Runtime, scan: bool) -> None:
+def _start(runtime: Runtime) -> None:
     _, *remarks = runtime.torchkeeper("start").splitlines()  # the service is up already; this adds the tray
     print("torchkeeper is running.", *remarks, sep="\n")
-    if scan:
-        print()
-        subprocess.run([runtime.python, "-I", "-m", NAME, "scan"], stdin=subprocess.DEVNULL)
+
+
+def _welcome(runtime: Runtime, is_upgrade: bool) -> None:
+    print()
+    subprocess.run([runtime.python, "-I", "-m", NAME, "scan"], stdin=subprocess.DEVNULL)
+    if not is_upgrade and (WINDOWS or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        print("\nOpening torchkeeper in your web browser. From now on, it is in your desktop's menu too.")
+        quiet = subprocess.DEVNULL  # the browser would inherit a pipe, and hold it open
+        subprocess.run([runtime.python, "-I", "-m", NAME, "open"], stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def install(program: Program, stage: Callable[[Runtime], None], choices: Choices) -> None:
@@ -124,4 +131,6 @@ def install(program: Program, stage: Callable[[Runtime], None], choices: Choices
         autostart = True
     _set_autostart(program.runtime, autostart)
     if choices.start:
-        _start(program.runtime, choices.scan)
+        _start(program.runtime)
+        if choices.is_from_terminal:
+            _welcome(program.runtime, is_upgrade)

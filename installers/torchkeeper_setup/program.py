@@ -20,7 +20,7 @@ class SetupError(Exception):
 @dataclass(frozen=True)
 class Process:
     pid: int
-    is_background: bool  # the service or the tray, rather than a command
+    is_background: bool  # the service, the tray or the window, rather than a command
 
 
 def run(command: Sequence[str | Path], failure: str) -> str:
@@ -62,9 +62,10 @@ class Runtime:
         return self.run("-m", NAME, *arguments, failure=f"`{NAME} {' '.join(arguments)}` failed")
 
     def version(self) -> str:
-        """Raises SetupError unless the command line, the service and the tray all import."""
+        """Raises SetupError unless the command line, the service, the tray and the window all import."""
         service = "torchkeeper.daemon.service, torchkeeper.daemon.child.main"
-        code = f"import torchkeeper.cli.console, {service}, torchkeeper_tray.menu; print(torchkeeper.__version__)"
+        clients = "torchkeeper.cli.console, torchkeeper_tray.menu, torchkeeper_window.main"
+        code = f"import {service}, {clients}; print(torchkeeper.__version__)"
         return self.run("-c", code, failure=f"{NAME} does not run in {self.folder}").split()[-1]
 
     def starts_at_login(self) -> bool:

@@ -1,4 +1,4 @@
-"""Ending the service and the tray, so that their files can be moved."""
+"""Ending the service, the tray and the window, so that their files can be moved."""
 
 import os
 import signal

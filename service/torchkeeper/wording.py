@@ -9,6 +9,7 @@ from torchkeeper.model import (
     SLOW_JOBS,
     AcceleratorRun,
     AppError,
+    AppJob,
     Change,
     CodeVersion,
     Flags,
@@ -195,6 +196,18 @@ def rated_speed(result: Result | None) -> str | None:
         return None
     has_slowed = any("slowdown" in (finding.rule, *finding.covers) for finding in result.alarms)
     return None if has_slowed and measurement.rating.verdict != "slow" else measurement.rating.reason
+
+
+def speed_notes(result: Result | None) -> tuple[str, ...]:
+    """What goes above the charts of the speed test."""
+    skipped = result.measurement.skipped if result and result.measurement else {}
+    unknown = (f"{sentence(kernel_label(name))}: unknown, because {reason}." for name, reason in skipped.items())
+    return nonempty(rated_speed(result), *unknown)
+
+
+def workflow_name(job: AppJob) -> str:
+    """With the start of its hash, as several workflows may have one name."""
+    return f"{one_line(job.name or '', 30)} ({job.workflow[:4]})" if job.workflow else "unknown workflow"
 
 
 def titled(name: str, title: str) -> str:

@@ -15,7 +15,7 @@ from tests.support.running import command, wait_until
 from torchkeeper.api import watch_list
 from torchkeeper.protocol import client
 from torchkeeper.protocol.changes import Restore
-from torchkeeper.protocol.requests import ApplyChange, Cancel, CheckNow, Ping, Preview, PreviewUpgrade, Queued, Running
+from torchkeeper.protocol.requests import ApplyChange, Cancel, CheckNow, Ping, PreviewUpgrade, Queued, Running
 from torchkeeper.system import locks
 
 
@@ -71,7 +71,8 @@ def test_a_download_holds_up_nothing_but_speed_tests_and_stands_still_for_one(se
     wheels.torch(index.folder / "cpu", "2.14.1+cpu")
     has_begun, may_go_on = threading.Event(), threading.Event()
     watching(service, downloading, other)
-    offer = client.ask(PreviewUpgrade(downloading.environment.id), Preview, 90).offer
+    client.send(PreviewUpgrade(downloading.environment.id))
+    offer = service.next_notice().offer
     index.on_download = lambda name: (has_begun.set(), may_go_on.wait(300))
     upgrade = take(downloading.environment.id, offer)
     assert has_begun.wait(90)

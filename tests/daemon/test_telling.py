@@ -6,10 +6,10 @@ from tests.daemon.steps import take
 from tests.support import wheels
 from tests.support.interfering import interrupt_restore
 from tests.support.running import cli, idle_python, wait_until
-from torchkeeper.api import watch_list
+from torchkeeper.api import overview, watch_list
 from torchkeeper.protocol import client
-from torchkeeper.protocol.changes import Restore, UndoChange
-from torchkeeper.protocol.requests import ApplyChange, Cancel, Pause, Preview, PreviewRestore
+from torchkeeper.protocol.changes import UndoChange
+from torchkeeper.protocol.requests import ApplyChange, Cancel, Pause, PreviewRestore
 from torchkeeper.system import paths
 
 
@@ -25,12 +25,13 @@ def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service,
     client.send(Pause())
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch>=2.14"]))
     (updated.site / "torch/mine.py").write_text("mine")
-    offer = client.ask(PreviewRestore(watched), Preview, 90).offer
+    client.send(PreviewRestore(watched, overview.last_good(updated.environment).id))
+    offer = service.next_notice().offer
     assert offer.steps[-1].endswith("by hand: mine.py")
     assert offer.steps[0] == "nodes asks for torch>=2.14, and may stop working"
     updated.install(wheels.wheel(wheel_folder, "more-nodes", "1.0", requires=["torch>=2.14"]))
     for confirmed_plan in (None, offer.confirmed_plan):
-        client.send(ApplyChange(watched, Restore(), confirmed_plan))
+        client.send(ApplyChange(watched, offer.change, confirmed_plan))
         question = service.next_notice()
         assert ("more-nodes asks" in question.body, updated.torch_version()) == (True, "2.14.1+cpu")
     take(watched, question.offer)
@@ -58,7 +59,9 @@ def test_cancel_ends_only_the_task_that_it_names(service, make_venv, wheel_folde
         wait_until(lambda: all(entry.waiting_task for entry in client.view().watched), "both fixes to be queued")
         client.send(Cancel("one that has ended"))
         client.send(Cancel(client.view().watched[0].waiting_task))
-        wait_until(lambda: [entry.fix_waits for entry in client.view().watched] == [False, True], "one to be dropped")
+        wait_until(
+            lambda: [bool(entry.waiting_task) for entry in client.view().watched] == [False, True], "one to be dropped"
+        )
     wait_until(lambda: not client.view().watched[1].problems, "the other fix")
     assert [(venv.site / "torch-1.0.dist-info").exists() for venv in venvs] == [True, False]
 

@@ -300,7 +300,7 @@ def test_the_first_healthy_verdict_is_told_once(service, machine, make_venv, whe
     watching(service, venv)
     said = "This RTX 4090 runs at 99% of its rated speed."
     assert service.next_notice().body.startswith(said)
-    assert client.view().watched[0].speed == said
+    assert said in client.view().watched[0].verdict.advice
     (venv.site / "new.pth").touch()
     service.wait_for_checks(venv, 2)
     assert service.take_notices() == []
@@ -325,7 +325,7 @@ def test_a_fix_waits_for_the_app_if_asked_to(service, cpu_venv):
         take(problem.environment, problem.offer)
         assert service.next_notice().kind == "in-use"
         take(problem.environment, problem.offer, wait=True)
-        wait_until(lambda: client.view().watched[0].fix_waits, "the fix to be queued")
+        wait_until(lambda: client.view().watched[0].waiting_task, "the fix to be queued")
     assert service.next_notice().kind == "fixed"
 
 

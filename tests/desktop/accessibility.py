@@ -1,6 +1,7 @@
 """What is really on screen, read as a screen reader does: from GTK's widgets, over AT-SPI."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from dbus_fast import Message, MessageType
 from dbus_fast.aio import MessageBus
@@ -20,20 +21,25 @@ class Accessibility:
     def __init__(self, address):
         self._loop = asyncio.new_event_loop()
         self._highlighted = None
-        self._loop.run_until_complete(self._connect(address))
+        self._run(self._connect(address))
+
+    def _run(self, work):
+        """On another thread, as Playwright keeps a loop running on this one."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._loop.run_until_complete, work).result()
 
     def close(self):
         self._bus.disconnect()
-        self._loop.run_until_complete(asyncio.sleep(0))
+        self._run(asyncio.sleep(0))
         self._loop.close()
 
     def widgets(self, program):
         """All that is showing in the programs whose name starts that way."""
-        return self._loop.run_until_complete(self._of_program(program))
+        return self._run(self._of_program(program))
 
     def highlighted_menu(self):
         """The rows of the menu that was last pointed at. A panel's menus are in no window's tree."""
-        return self._loop.run_until_complete(self._menu())
+        return self._run(self._menu())
 
     async def _connect(self, address):
         self._bus = await MessageBus(address).connect()

@@ -1,8 +1,6 @@
 """These tests drive desktops from Linux, the Windows one included."""
 
-import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -37,18 +35,17 @@ def desktop(bare_desktop):
 
 
 @pytest.fixture
-def opened(tmp_path, monkeypatch):
-    """What xdg-open was last given."""
-    script, record = tmp_path / "bin/xdg-open", tmp_path / "opened"
-    script.parent.mkdir()
+def opened(tmp_path, monkeypatch, tab):
+    """Waits until the tray has started a browser, and returns a real tab that was given the same."""
+    script, record = tmp_path / "browser", tmp_path / "opened"
     script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
     script.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("BROWSER", str(script))
 
     def take():
-        wait_until(record.exists, "something to be opened")
-        path = Path(record.read_text(encoding="utf-8"))
+        wait_until(record.exists, "a browser to be started")
+        tab.open(record.read_text(encoding="utf-8"))
         record.unlink()
-        return path
+        return tab
 
     return take

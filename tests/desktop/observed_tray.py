@@ -1,7 +1,7 @@
 """Run by a Windows Python: sets up the environments of test_windows.py, then runs the real tray.
 
 A thread keeps writing what the tray has on screen to a file, because Wine lets only a menu's own process read it.
-It also answers file dialogs. A click that reaches the tray leaves a file too.
+A click that reaches the tray leaves a file too.
 """
 
 import contextlib
@@ -13,20 +13,21 @@ import sys
 import threading
 import time
 from ctypes import wintypes
+from functools import partial
 from pathlib import Path
+from urllib.request import url2pathname
 
-import pyperclip
 import pystray
 
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli
 from torchkeeper.protocol import client
+from torchkeeper.protocol.window import close as close_window
 from torchkeeper_tray.main import main
 
 user32 = ctypes.WinDLL("user32")
 MENU_CLASS, GET_MENU, BY_POSITION = "#32768", 0x01E1, 0x400
-DIALOG_CLASS, COMMAND, OPEN_BUTTON = "#32770", 0x0111, 1
 
 
 def windows(enumerate_them, *parent):
@@ -66,23 +67,13 @@ def read(window):
     ]
 
 
-def answer_dialog(answer):
-    for dialog in windows(user32.EnumWindows):
-        fields = [part for part in windows(user32.EnumChildWindows, dialog) if class_of(part) == "Edit"]
-        if class_of(dialog) == DIALOG_CLASS and fields:
-            user32.SetWindowTextW(fields[0], answer.read_text(encoding="utf-8"))
-            user32.SendMessageW(dialog, COMMAND, OPEN_BUTTON, 0)
-            answer.unlink()
-
-
 def observe(folder):
     while not (folder / "end").exists():
-        if (folder / "answer.txt").exists():
-            answer_dialog(folder / "answer.txt")
         with contextlib.suppress(OSError):
             (folder / "seen.part").write_text(json.dumps([read(window) for window in windows(user32.EnumWindows)]))
             os.replace(folder / "seen.part", folder / "seen.json")
         time.sleep(0.1)
+    close_window()
     client.stop()
     os._exit(1)
 
@@ -97,6 +88,12 @@ def note_clicks(folder):
     pystray.MenuItem.__call__ = note_and_act
 
 
+def hand_over(folder, address):
+    """Wine has no browser, so the test's own is given the page."""
+    shutil.copy(url2pathname(address.removeprefix("file:")), folder / "opened.part")
+    os.replace(folder / "opened.part", folder / "opened.html")
+
+
 def set_up(folder):
     """One environment whose cuDNN is too old for its torch, and a healthy one that is not watched yet."""
     wheels.cudnn(folder / "index", "9.20.0.48", cuda=13)
@@ -109,9 +106,9 @@ if __name__ == "__main__":
     scratch = Path(sys.argv.pop())
     sys.stdout = sys.stderr = (scratch / "tray.output").open("w", buffering=1, encoding="utf-8")  # pythonw has none
     set_up(scratch)
-    pyperclip.copy("ModuleNotFoundError: No module named 'cv2'")
-    os.startfile = lambda page: shutil.copy(page, scratch / "opened.html")  # Wine has no browser
+    os.startfile = partial(hand_over, scratch)
     note_clicks(scratch)
     threading.Thread(target=observe, args=(scratch,), daemon=True).start()
     main()
+    close_window()
     (scratch / "exited").touch()

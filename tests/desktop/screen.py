@@ -93,27 +93,24 @@ class MenuUser:
 
     _rows = ()
 
-    def reach(self, *path):
-        """Opens the menu until it has these rows, each in the submenu of the one before, and points at the last."""
-        eventually(lambda: self._try_to_reach(path), lambda: f"{path} in {[row.text for row in self._rows]}")
+    def reach(self, start):
+        """Opens the menu until it has a row that starts so, and points at that."""
+        eventually(lambda: self._try_to_reach(start), lambda: f"{start!r} in {[row.text for row in self._rows]}")
         return [row.text.strip() for row in self._rows if row.text]
 
-    def choose(self, *path):
-        self.reach(*path)
+    def choose(self, start):
+        self.reach(start)
         self.xdotool("click", 1)
 
-    def menu_with(self, *path):
-        labels = self.reach(*path)
+    def menu_with(self, start):
+        labels = self.reach(start)
         self.close_menu()
         return labels
 
-    def _try_to_reach(self, path):
+    def _try_to_reach(self, start):
         self._rows = self.open_menu()
-        for depth, start in enumerate(path, 1):
-            row = next((row for row in self._rows if row.text.strip().startswith(start)), None)
-            if row is None:
-                return False
-            if depth < len(path):
-                self._rows = self.open_submenu(row, self._rows)
+        row = next((row for row in self._rows if row.text.strip().startswith(start)), None)
+        if row is None:
+            return False
         self.point_at(row)
         return row in self.read_menu()  # not if the menu has changed meanwhile

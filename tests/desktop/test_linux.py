@@ -4,21 +4,22 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.desktop.screen import missing
+from tests.desktop.xfce import ICON
 from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import cli, command, wait_until, write_settings
 from torchkeeper.protocol import client, transport
-from torchkeeper.system import autostart, paths, volumes
+from torchkeeper.system import volumes
 
 MARKUP_NAME = "<img src=x onerror=alert(1)> & my_env"
 # The search for installs also looks at running Pythons, and must not find those of other tests.
 ALONE = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
-needs_zenity = pytest.mark.skipif(missing("zenity"), reason="needs zenity")
 
 
 @pytest.fixture
@@ -48,38 +49,33 @@ def test_first_run_watches_all_with_one_click_and_quit_stops_everything(desktop,
     desktop.wait_for_text("Found 3 PyTorch installs")
     assert not client.view().watched
     desktop.press("Watch them all")
-    assert {"ComfyUI", "forge", "kohya"} <= set(desktop.menu_with("All is well in 3 environments"))
+    desktop.menu_with("All is well in 3 environments")
 
     desktop.choose("Quit")
     assert (tray.wait(60), service.wait(60)) == (0, 0)
 
 
-def test_choosing_among_the_installs_answers_the_notification(desktop, home, wheel_folder):
+def test_choosing_among_the_installs_in_the_window_answers_the_notification(desktop, home, wheel_folder, opened):
     for name in ("ComfyUI", "forge"):
         Venv(home / name / "venv").install(wheels.torch(wheel_folder))
     start_first_run(desktop)
     desktop.wait_for_text("Found 2 PyTorch installs")
-    # Each first check adds a row to its submenu, and GTK scrolls an open menu that grows, so the click would miss.
-    wait_until(lambda: all(entry.checked_at for entry in client.view().found), "the first checks")
-    wait_until(lambda: not client.view().activity, "an idle service")
-    desktop.choose("Choose", "ComfyUI", "Watch")
+    desktop.menu_with("Open torchkeeper")
+    desktop.click(ICON)
+    opened().click("Watch ComfyUI")
     desktop.wait_until_gone("Found 2 PyTorch installs")
     assert [entry.name for entry in client.view().found] == ["forge"]
 
 
-@needs_zenity
-def test_first_run_with_nothing_found_leads_to_the_folder_picker(desktop, tmp_path, wheel_folder):
-    Venv(tmp_path / "studio/venv").install(wheels.torch(wheel_folder))
+def test_first_run_with_nothing_found_leads_to_adding_a_folder(desktop, opened):
     start_first_run(desktop)
     desktop.wait_for_text("found no PyTorch install")
     desktop.press("Add a folder…")
-    desktop.type_folder(tmp_path / "studio")
-    desktop.wait_for_text("Watching studio")
-    assert [entry.name for entry in client.view().watched] == ["studio"]
+    opened().sees("Watch this folder")
 
 
-def test_a_package_change_is_fixed_from_its_notification_and_undone_from_the_menu(
-    service, desktop, rtx_4090, make_venv, wheel_folder
+def test_a_package_change_is_fixed_from_its_notification_and_undone_in_the_window(
+    service, desktop, rtx_4090, make_venv, wheel_folder, opened
 ):
     torch, old_cudnn = wheels.old_cuda_torch(wheel_folder)
     venv = make_venv("webui/venv", torch, wheels.cudnn(wheel_folder, "8.9.7.29"))
@@ -97,14 +93,17 @@ def test_a_package_change_is_fixed_from_its_notification_and_undone_from_the_men
     assert "faster" in desktop.wait_for_text("webui: fixed")
     assert venv.cudnn_version() == "8.9.7"
 
-    desktop.choose("webui", "Undo")
-    assert "Now: cuDNN 8.5" in desktop.wait_for_text("webui: undone")
+    desktop.choose("Open torchkeeper")
+    tab = opened()
+    tab.click("Details", "Undo")
+    tab.sees("was taken back", "cuDNN 8.5")
     assert venv.snapshot() == before
     desktop.wait_until_gone("webui: fixed")  # its Undo button has nothing left to do
+    assert "undone" not in desktop.texts()
 
 
 def test_a_fix_from_the_menu_shows_progress_can_be_cancelled_and_is_undone_from_its_notification(
-    service, desktop, rtx_4090, index, make_venv, wheel_folder, opened
+    service, desktop, rtx_4090, index, make_venv, wheel_folder, opened, tab
 ):
     venv = make_venv(f"{MARKUP_NAME}/venv", *wheels.old_cuda_torch(wheel_folder))
     may_download = threading.Event()
@@ -114,7 +113,9 @@ def test_a_fix_from_the_menu_shows_progress_can_be_cancelled_and_is_undone_from_
     desktop.start_tray()
     assert "720 MB" in desktop.wait_for_text(MARKUP_NAME)
     desktop.press("Details")
-    assert "&lt;img src=x onerror=alert(1)&gt; &amp; my_env" in opened().read_text(encoding="utf-8")
+    opened().sees(MARKUP_NAME, "cuDNN 8.5")
+    tab.page.goto("about:blank")  # or the window would tell the rest
+    time.sleep(3)
     desktop.menu_with(MARKUP_NAME.replace("_", ""))  # the panel draws the underscore, but does not speak it
 
     desktop.choose("Fix: ")
@@ -128,31 +129,12 @@ def test_a_fix_from_the_menu_shows_progress_can_be_cancelled_and_is_undone_from_
     desktop.wait_for_text("done.")
     assert venv.cudnn_version() == "8.7.0"
     desktop.press("Undo")
-    desktop.wait_for_text("was taken back")
+    desktop.wait_for_text("Now: cuDNN 8.5")
     assert venv.cudnn_version() == "8.5.0"
 
 
-def test_with_no_program_for_dialogs_going_back_asks_in_a_notification(
-    service, desktop, cpu_venv, wheel_folder, monkeypatch
-):
-    cli("watch", cpu_venv, expect=0)
-    service.start().wait_for_checks(cpu_venv, 1)
-    cpu_venv.reinstall(wheels.torch(wheel_folder, "2.14.0+cpu", on_import="raise OSError('broken')"))
-    with monkeypatch.context() as patch:
-        patch.setenv("PATH", str(wheel_folder))
-        desktop.start_tray()
-    desktop.menu_with("1 problem found")
-    desktop.choose("studio (", "Go back to last good")
-    desktop.wait_for_text("Replace torch 2.14.0+cpu with 2.13.0+cpu")
-    assert client.view().watched[0].torch == "2.14.0+cpu"
-    desktop.press("Go back")
-    desktop.wait_for_text("studio: fixed")
-    assert cpu_venv.run("import torch; print(torch.__version__)") == "2.13.0+cpu"
-
-
-@needs_zenity
 def test_a_shared_cause_is_one_notification_and_a_manual_fix_shows_its_steps(
-    service, desktop, machine, make_venv, wheel_folder
+    service, desktop, machine, make_venv, wheel_folder, opened
 ):
     machine.nvidia(nvml_error=18)
     torch = wheels.torch(wheel_folder, "2.13.0+cu130", "9.20.0", bundled=True)
@@ -162,31 +144,16 @@ def test_a_shared_cause_is_one_notification_and_a_manual_fix_shows_its_steps(
     said = desktop.wait_for_text("2 installs")
     assert MARKUP_NAME in said and said.count("half updated") == 1  # this time in the body, which takes markup
     desktop.choose("Show the steps")
-    desktop.wait_for_text("install the NVIDIA driver again", "zenity")
+    opened().sees("install the NVIDIA driver again")
 
 
-def test_the_other_rows_of_the_menu(service, desktop, rtx_4090, old_cudnn_venv, opened, tmp_path):
-    systemctl = tmp_path / "bin/systemctl"
-    systemctl.write_text("#!/bin/sh\nexit 1\n")
-    systemctl.chmod(0o755)
-    cli("watch", old_cudnn_venv, expect=0)
+def test_the_other_rows_of_the_menu(service, desktop, opened):
     service.start()
     desktop.start_tray()
-    desktop.choose("webui (", "Dismiss", "cuDNN 8.5")
-    desktop.wait_until_gone("cuDNN 8.5")
-    desktop.menu_with("All is well")
-    desktop.choose("webui", "Check now")
-    desktop.wait_for_text("webui: all is well")
     desktop.choose("Pause")
     desktop.menu_with("Paused")
-    desktop.choose("Start at login")
-    wait_until(autostart.is_enabled, "the autostart entry")
-    desktop.choose("Settings")
-    assert opened() == paths.settings_file()
-    desktop.choose("Logs")
-    assert opened() == paths.log_folder()
-    desktop.choose("webui", "Stop watching")
-    wait_until(lambda: not client.view().watched, "the watch to end")
+    desktop.choose("Explain an error")
+    opened().sees("Paste all that your app printed")
 
 
 def test_the_tray_outlasts_a_late_desktop_a_restarted_panel_and_a_killed_service(

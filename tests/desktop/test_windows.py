@@ -36,26 +36,19 @@ class WineDesktop(Screen, MenuUser):
             return []
         return [[Widget(**part) for part in window] for window in seen if window]
 
-    def pick(self, path):
-        """Has the tray's own process answer its file dialog, because Wine loses typed keys on a busy machine."""
-        answer = self.folder.parent / "answer.txt"
-        answer.with_suffix(".part").write_text(on_windows(path), encoding="utf-8")
-        answer.with_suffix(".part").replace(answer)
-        eventually(lambda: not answer.exists(), lambda: f"a file dialog in {self.windows()}")
-
-    def choose(self, *path):
+    def choose(self, start):
         """Clicks until the tray has had the click: on a busy machine, Wine can close the menu just before it."""
         clicked = self.folder.parent / "clicked"
         clicked.unlink(missing_ok=True)
 
         def click():
-            MenuUser.choose(self, *path)
+            MenuUser.choose(self, start)
             deadline = time.monotonic() + 10
             while not clicked.exists() and time.monotonic() < deadline:
                 time.sleep(0.1)
             return clicked.exists()
 
-        eventually(click, lambda: f"a click on {path} to arrive")
+        eventually(click, lambda: f"a click on {start} to arrive")
 
     def _menus(self):
         """The newest first."""
@@ -72,11 +65,6 @@ class WineDesktop(Screen, MenuUser):
         self.close_menu()
         self.click(ICON, button=3)
         return self._menu_when_there_are(1)
-
-    def open_submenu(self, row, rows):
-        count = len(self._menus())
-        self.click(row)
-        return self._menu_when_there_are(count + 1)
 
     def read_menu(self):
         return [row for menu in self._menus() for row in menu]
@@ -110,7 +98,7 @@ def windows(tmp_path, index):
 
 
 @pytest.mark.long
-def test_fix_undo_add_a_folder_explain_and_quit_from_the_menu(windows, tmp_path):
+def test_a_fix_from_the_menu_is_undone_in_the_window_that_a_left_click_opens(windows, tmp_path, tab):
     library = tmp_path / NAME / "venv/Lib/site-packages/torch/lib/cudnn64_9.dll"
     before, shown_name = library.read_bytes(), "R&&D my_env very_long_😀"  # Windows draws && as &
 
@@ -120,24 +108,27 @@ def test_fix_undo_add_a_folder_explain_and_quit_from_the_menu(windows, tmp_path)
     windows.menu_with("All is well")
     assert library.read_bytes() != before
 
-    windows.choose(shown_name, "Undo")
+    door = tmp_path / "opened.html"
+
+    def click_the_icon():
+        windows.click(ICON)
+        time.sleep(5)
+        return door.exists()
+
+    eventually(click_the_icon, lambda: "a browser to be started")
+    tab.open(door.as_uri()).click("Details", "Undo")
+    tab.sees("was taken back")
     windows.menu_with("1 problem found")
     assert library.read_bytes() == before
 
-    windows.choose("Add a folder")
-    windows.pick(tmp_path / "studio")
-    windows.menu_with("studio")
-
-    def opened_page_says(words):
-        page = tmp_path / "opened.html"
-        eventually(lambda: page.exists() and words in page.read_text(encoding="utf-8", errors="replace"), lambda: words)
-
-    windows.choose("Explain an error", "From the clipboard")
-    opened_page_says("opencv-python is not installed")
-    (tmp_path / "log.txt").write_text("torch.OutOfMemoryError: CUDA out of memory.")
-    windows.choose("Explain an error", "From a file")
-    windows.pick(tmp_path / "log.txt")
-    opened_page_says("The card has run out of memory")
+    tab.click("Installs", "Add a folder")
+    tab.page.get_by_label("Paste the path").fill(f'"{on_windows(tmp_path / "studio")}"')
+    tab.click("Watch this folder")
+    tab.sees("Now watching studio")
+    tab.click("Explain an error")
+    tab.page.get_by_label("Paste all").fill("ModuleNotFoundError: No module named 'cv2'")
+    tab.click(tab.exactly("Explain"))
+    tab.sees("opencv-python is not installed")
 
     windows.choose("Quit")
     eventually((tmp_path / "exited").exists, lambda: "the tray to exit")

@@ -88,21 +88,21 @@ class Xfce(Screen, MenuUser):
         variables.pop("WAYLAND_DISPLAY", None)
         return self.start(python, "-m", "torchkeeper_tray", variables=variables)
 
-    def texts(self, program="xfce4-notifyd"):
-        return "\n".join(widget.text for widget in self._accessibility.widgets(program) if widget.text)
+    def texts(self):
+        return "\n".join(widget.text for widget in self._accessibility.widgets("xfce4-notifyd") if widget.text)
 
-    def wait_for_text(self, text, program="xfce4-notifyd"):
-        eventually(lambda: text in self.texts(program), lambda: f"{text!r} in {self.texts(program)!r}")
-        return self.texts(program)
+    def wait_for_text(self, text):
+        eventually(lambda: text in self.texts(), lambda: f"{text!r} in {self.texts()!r}")
+        return self.texts()
 
-    def wait_until_gone(self, text, program="xfce4-notifyd"):
-        eventually(lambda: text not in self.texts(program), lambda: f"{text!r} to go")
+    def wait_until_gone(self, text):
+        eventually(lambda: text not in self.texts(), lambda: f"{text!r} to go")
 
-    def press(self, label, program="xfce4-notifyd"):
+    def press(self, label):
         """Clicks a button once it has stopped moving: notifications shift as others come and go."""
 
         def find():
-            buttons = [each for each in self._accessibility.widgets(program) if each.role == "push button"]
+            buttons = [each for each in self._accessibility.widgets("xfce4-notifyd") if each.role == "push button"]
             return next((each for each in buttons if each.text == label), None)
 
         def under_pointer():
@@ -110,40 +110,21 @@ class Xfce(Screen, MenuUser):
                 self.point_at(button)
             return button and button == find()
 
-        eventually(under_pointer, lambda: f"the button {label!r} in {self.texts(program)!r}")
+        eventually(under_pointer, lambda: f"the button {label!r} in {self.texts()!r}")
         self.xdotool("click", 1)
-
-    def type_folder(self, folder, title="Choose the folder"):
-        self.wait_for_text(title, "zenity")
-        self.xdotool("search", "--sync", "--onlyvisible", "--name", title, "windowactivate", "--sync")
-        self.xdotool("type", "--delay", 20, folder)
-
-        def confirm():
-            self.xdotool("key", "Return", "sleep", 0.3)
-            return not self.texts("zenity")
-
-        eventually(confirm, lambda: "the folder picker to close")
 
     def open_menu(self):
         self.close_menu()
-        self.click(ICON)
-        return self._rows_after("Down", unlike=[])
+        self.click(ICON, button=3)
+        for _ in range(10):
+            time.sleep(0.2)
+            self.xdotool("key", "Down")  # it highlights a row, which is how its menu can be found
+            if rows := self.read_menu():
+                return rows
+        return []
 
     def close_menu(self):
         self.click(Widget("empty panel", "", 1090, 16))
 
-    def open_submenu(self, row, rows):
-        self.point_at(row)
-        return self._rows_after("Right", unlike=rows)
-
     def read_menu(self):
         return self._accessibility.highlighted_menu()
-
-    def _rows_after(self, key, unlike):
-        """The key highlights a row, which is how its menu can be found."""
-        for _ in range(10):
-            time.sleep(0.2)
-            self.xdotool("key", key)
-            if (rows := self.read_menu()) and rows != unlike:
-                return rows
-        return []

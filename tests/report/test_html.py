@@ -30,7 +30,7 @@ from torchkeeper.model import (
     SwapCudnn,
     TorchBuild,
 )
-from torchkeeper.report import html, html_chart
+from torchkeeper.report import charts, html, timeline
 
 MARKUP_NAME = "<img src=x onerror=alert(1)> & my_env"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -134,7 +134,7 @@ def test_the_app_and_each_node_have_a_row_with_the_failing_ones_first():
     table = html.render([shown]).partition("What loads")[2].partition("</table>")[0]
     assert re.findall(r"([^<>\n]+)</td><td>(.*?)</td>", table) == [
         ("ComfyUI", "Will start"),
-        ("&lt;img src=x onerror=alert(1)&gt; &amp; my_env", "Does not load: No module &lt;b&gt;cv2"),
+        ("&lt;img src=x onerror=alert(1)&gt; &amp; my_env", "Does not load. No module &lt;b&gt;cv2"),
         ("GGUF", "Loads"),
         ("2 built-in parts", "Load"),
     ]
@@ -156,23 +156,27 @@ def test_a_part_that_was_not_fully_tried_is_not_said_to_load():
     ]
 
 
+def series_of(shown):
+    return charts.of_speed_test(shown.history, timeline.changes(shown.history, shown.events))
+
+
 def test_only_timings_with_one_key_share_a_line():
-    current, earlier = html_chart.series(details(checked(1), checked(2, key="3060"), checked(3)))
-    assert (current.device, len(current.charts[0].points)) == ("RTX 4090", 2)
-    assert (earlier.device, len(earlier.charts[0].points)) == ("RTX 3060", 1)
+    current, earlier = series_of(details(checked(1), checked(2, key="3060"), checked(3)))
+    assert (current.device, len(current.charts[0].dots)) == ("RTX 4090", 2)
+    assert (earlier.device, len(earlier.charts[0].dots)) == ("RTX 3060", 1)
 
 
 def test_an_inconclusive_timing_is_marked_and_neither_joins_the_line_nor_sets_the_scale():
-    chart = html_chart.series(troubled())[0].charts[0]
-    assert [point.inconclusive for point in chart.points] == [False, True, False]
+    chart = series_of(troubled())[0].charts[0]
+    assert [point.inconclusive for point in chart.dots] == [False, True, False]
     assert len(chart.line.split()) == 2
     assert chart.ticks[-1][1] == "4.0 ms"
-    assert all(html_chart.TOP <= point.y <= html_chart.BOTTOM for point in chart.points)
+    assert all(chart.TOP <= point.y <= chart.BOTTOM for point in chart.dots)
 
 
 def test_a_change_or_fix_is_marked_before_the_first_check_that_shows_it():
-    chart = html_chart.series(troubled())[0].charts[0]
-    (first, second, third), (fix, change) = chart.points, chart.marks
+    chart = series_of(troubled())[0].charts[0]
+    (first, second, third), (fix, change) = chart.dots, chart.marks
     assert (fix.kind, change.kind) == ("fix", "change")
     assert first.x < fix.x < second.x < change.x < third.x
 
@@ -181,7 +185,7 @@ def test_an_install_that_the_guard_stopped_is_listed_and_marks_no_chart():
     plain = troubled()
     stop = Event(plain.history[-1].checked_at, "stopped", "An install with pip, to keep torch 2.9.0", ())
     guarded = replace(plain, events=(*plain.events, stop))
-    assert html_chart.series(guarded) == html_chart.series(plain)
+    assert series_of(guarded) == series_of(plain)
     assert "Stopped by the guard: An install with pip" in html.render([guarded])
 
 

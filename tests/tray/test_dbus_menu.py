@@ -23,7 +23,7 @@ class Panel:
 
     def show(self, shown):
         self.bus.emit.reset_mock()
-        self._menu.show(menu.face(shown, False).menu)
+        self._menu.show(menu.face(shown).menu)
         [rows] = self._methods["GetGroupProperties"].answer([], ["label"])
         return {fields["label"].value.strip(): number for number, fields in rows if fields}
 
@@ -32,7 +32,7 @@ class Panel:
 
 
 def test_an_underscore_is_not_taken_for_a_shortcut_key():
-    assert "my__env" in Panel().show(view(entry("my_env")))
+    assert "my__env: ill" in Panel().show(view(entry("my_env", problem(title="ill"))))
 
 
 def test_a_click_on_a_row_that_has_just_gone_does_not_reach_the_row_in_its_place():

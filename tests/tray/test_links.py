@@ -12,10 +12,10 @@ import pytest
 from torchkeeper.protocol.changes import OfferedFix
 from torchkeeper.protocol.requests import ApplyChange
 from torchkeeper.system import registry
-from torchkeeper_tray.actions import ShowReport
+from torchkeeper_tray.actions import OpenWindow
 from torchkeeper_tray.messages import UNTIL_ANSWERED, Message
 
-FIX, DETAILS = ApplyChange("a1", OfferedFix("f1")), ShowReport("C:\\app")
+FIX, DETAILS = ApplyChange("a1", OfferedFix("f1")), OpenWindow("install/a1/")
 OFFER = Message("R&D <b>", "a\x1b\ud800", "problem", (("Fix", FIX), ("Details", DETAILS)), UNTIL_ANSWERED, DETAILS)
 
 

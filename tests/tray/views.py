@@ -11,7 +11,7 @@ def problem(offer=SWAP, severity="warning", title="cuDNN 8.5 is too old for this
 
 
 def entry(name="ComfyUI", *problems, **fields):
-    return Entry(name, name, f"/apps/{name}", "2.0.1+cu118", "2026-03-01T12:00:00+00:00", problems, **fields)
+    return Entry(name, name, f"/apps/{name}", checked_at="2026-03-01T12:00:00+00:00", problems=problems, **fields)
 
 
 def view(*watched, **fields):

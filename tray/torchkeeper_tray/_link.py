@@ -25,7 +25,7 @@ def follow(arguments: Sequence[str]) -> bool:
     if found is None:
         return False
     if sys.platform == "win32":
-        ctypes.windll.user32.AllowSetForegroundWindow(-1)  # or the tray's question would open behind other windows
+        ctypes.windll.user32.AllowSetForegroundWindow(-1)  # or the browser would open behind other windows
     with suppress(TorchkeeperError, OSError):
         return bool(transport.request_to(LISTENER, "click", 10, {"link": found[1]})["known"])
     return False

@@ -1,58 +1,32 @@
 """What a menu item or a notification's button does. Plain values, so that menus can be compared.
 
-A Request goes to the service as it is.
+A Request goes to the service as it is. All that needs reading or confirming opens the window.
 """
 
 from dataclasses import dataclass
 from typing import Literal
 
-from torchkeeper.protocol.messages import Offer
-from torchkeeper.protocol.requests import Request
+from torchkeeper.protocol.changes import OfferedFix
+from torchkeeper.protocol.messages import Entry, Offer
+from torchkeeper.protocol.requests import ApplyChange, Request
+from torchkeeper.protocol.window import place_of
 
 
 @dataclass(frozen=True)
-class Confirm:
-    """Sends the request if the user agrees."""
-
-    title: str
-    text: str
-    button: str
-    request: Request
+class OpenWindow:
+    place: str = ""
 
 
-@dataclass(frozen=True)
-class GoBack:
-    """Asks the service what going back would do, and then the user."""
-
-    environment: str
-    name: str
-    point: str | None = None  # all its packages and code; with none, the last good torch
+Action = Request | OpenWindow | Literal["logs", "quit"]
 
 
-@dataclass(frozen=True)
-class UpdateTorch:
-    """Has the service look for a newer torch, and then asks the user."""
-
-    environment: str
-    name: str
+def details(entry: Entry | None) -> OpenWindow:
+    return OpenWindow(place_of(entry.id) if entry else "")
 
 
-@dataclass(frozen=True)
-class ShowSteps:
-    title: str
-    offer: Offer
-    prefix: str
-
-
-@dataclass(frozen=True)
-class ShowReport:
-    prefix: str | None = None  # None for all environments
-
-
-@dataclass(frozen=True)
-class StartAtLogin:
-    enabled: bool
-
-
-_Plain = Literal["add-folder", "explain-clipboard", "explain-file", "settings", "logs", "quit"]
-Action = Request | Confirm | GoBack | UpdateTorch | ShowSteps | ShowReport | StartAtLogin | _Plain
+def take(entry: Entry, offer: Offer) -> Action:
+    if offer.confirmed_plan or not isinstance(offer.change, OfferedFix):  # a question, which waits on that page
+        return details(entry)
+    if offer.safety == "safe":
+        return ApplyChange(entry.id, offer.change)
+    return OpenWindow(place_of(entry.id, f"fix/{offer.change.id}"))

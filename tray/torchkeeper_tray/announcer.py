@@ -54,7 +54,7 @@ class Announcer:
 
     async def _show_progress(self, view: View | None) -> None:
         activity = view.activity if view else None
-        if activity and activity.kind != "fix":
+        if activity and (activity.kind != "fix" or activity.is_seen):
             activity = None
         if activity and self._fixing and activity.task == self._fixing.task:
             return

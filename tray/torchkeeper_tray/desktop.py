@@ -30,19 +30,6 @@ class Desktop(Protocol):
 
     async def withdraw(self, handle: str) -> None: ...
 
-    async def confirm(self, title: str, text: str, button: str) -> bool: ...
-
-    async def inform(self, title: str, text: str) -> None: ...
-
-    async def pick_folder(self, title: str) -> Path | None:
-        """None if the user cancels."""
-
-    async def pick_file(self, title: str) -> Path | None:
-        """None if the user cancels."""
-
-    async def ask_for_text(self, title: str) -> str | None:
-        """A box to paste into, for a desktop whose clipboard cannot be read."""
-
     async def open(self, path: Path) -> None: ...
 
     async def ended(self) -> None:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 from torchkeeper import wording
-from torchkeeper.protocol.changes import SetGuard, SwitchNode, Tune, UndoChange, Update, Upgrade
+from torchkeeper.protocol.changes import OfferedFix, Restore, SetGuard, UndoChange
 from torchkeeper.protocol.messages import Activity, Entry, Notice, Offer, State, View
 from torchkeeper.protocol.requests import Accept, ApplyChange, Cancel
-from torchkeeper_tray import offers
-from torchkeeper_tray.actions import Action, Confirm, ShowReport, UpdateTorch
+from torchkeeper.protocol.window import place_of
+from torchkeeper_tray import actions
+from torchkeeper_tray.actions import Action, OpenWindow
+from torchkeeper_tray.menu import short_name
 
 # How many seconds a notification stays.
 UNTIL_ANSWERED = 0
@@ -37,58 +39,56 @@ def _alarm_icon(entry: Entry | None) -> State:
     return "problem" if entry and any(problem.severity == "error" for problem in entry.problems) else "attention"
 
 
-def for_notice(notice: Notice, view: View) -> Message:
-    entry = _entry(view, notice.environment)
-    message = _by_kind(notice, view)
-    if not (notice.offers_guard and entry) or entry.is_guarded:
-        return message
-    buttons = (*message.buttons, ("Guard torch", offers.set_guard(entry, True)))
-    seconds = UNTIL_ANSWERED if message.seconds == UNTIL_ANSWERED else LONG_ENOUGH_TO_READ
-    return replace(message, buttons=buttons, seconds=seconds)
+def _verb(offer: Offer) -> str:
+    return {"safe": offer.verb, "ask": f"{offer.verb}…", "manual": "Show the steps"}[offer.safety]
 
 
-def _by_kind(notice: Notice, view: View) -> Message:
-    entry = _entry(view, notice.environment)
+def _proposal(notice: Notice, view: View, entry: Entry | None) -> Button | None:
+    """The one action that a notification offers. The window has the others."""
     offer = notice.offer
-    report = ShowReport(entry.prefix if entry else None)
-    details: Button = ("Details", report)
-    plain = Message(*_fitted(notice), "healthy", on_click=report if entry else None)
-    urgent = replace(plain, icon="attention", seconds=UNTIL_ANSWERED)
     if notice.kind == "found" and view.found:
         # By id: an install that turns up later has not been agreed to.
         accept = Accept(tuple(found.id for found in view.found))
-        label = "Watch them all" if len(view.found) > 1 else "Watch it"
-        question = Confirm(plain.title, plain.body, label, accept)
-        return replace(plain, buttons=((label, accept),), on_click=question, seconds=UNTIL_ANSWERED)
+        return "Watch them all" if len(view.found) > 1 else "Watch it", accept
     if notice.kind == "none-found":
-        return replace(plain, buttons=(("Add a folder…", "add-folder"),), on_click="add-folder", seconds=UNTIL_ANSWERED)
-    fixes = tuple(
-        (offers.verb(each), offers.take(entry, each)) for each in (offer, notice.other_offer) if entry and each
-    )
-    if notice.kind == "preview":
-        return replace(urgent, icon="attention" if notice.other_offer else "healthy", buttons=fixes)
+        return "Add a folder…", OpenWindow("add")
+    if entry is None:
+        return None
+    if notice.kind == "in-use" and offer:
+        label = "Fix when it closes" if isinstance(offer.change, OfferedFix | Restore) else "Go ahead when it closes"
+        return label, ApplyChange(entry.id, offer.change, offer.confirmed_plan, wait=True)
+    if offer:
+        return _verb(offer), actions.take(entry, offer)
+    if notice.undo:
+        return "Undo", ApplyChange(entry.id, UndoChange(notice.undo.id))
+    if notice.kind == "stopped":
+        return "Update torch…", OpenWindow(place_of(entry.id, "tools"))
+    if notice.offers_guard and not entry.is_guarded:
+        return "Guard torch", ApplyChange(entry.id, SetGuard(True))
+    return None
+
+
+def for_notice(notice: Notice, view: View) -> Message:
+    entry = _entry(view, notice.environment)
+    details = actions.details(entry)
+    plain = Message(*_fitted(notice), "healthy", on_click=details)
+    proposal = _proposal(notice, view, entry)
+    buttons = (*([proposal] if proposal else []), ("Details", details))
     if notice.kind == "problem":
-        return replace(urgent, icon=_alarm_icon(entry), buttons=(*fixes, details), on_click=report)
-    if notice.kind == "in-use" and offer and notice.environment:
-        label = (
-            "Go ahead when it closes"
-            if isinstance(offer.change, SetGuard | SwitchNode | Tune | Update | Upgrade)
-            else "Fix when it closes"
-        )
-        return replace(urgent, buttons=((label, offers.agree_to(notice.environment, offer, wait=True)),))
-    if notice.kind == "stopped" and entry:
-        update: Button = ("Update torch…", UpdateTorch(entry.id, offers.short_name(entry)))
-        return replace(urgent, buttons=(update, ("Turn the guard off", offers.set_guard(entry, False))))
-    if notice.kind == "fixed" and notice.undo and notice.environment:
-        undo = ApplyChange(notice.environment, UndoChange(notice.undo.id))
-        return replace(plain, buttons=(("Undo", undo), details), seconds=LONG_ENOUGH_TO_READ)
+        return replace(plain, icon=_alarm_icon(entry), buttons=buttons, seconds=UNTIL_ANSWERED)
+    if notice.kind == "preview":
+        icon: State = "attention" if notice.other_offer else "healthy"
+        return replace(plain, icon=icon, buttons=buttons, seconds=UNTIL_ANSWERED)
     if notice.kind == "undone" and entry and entry.problems:
         worst = min(entry.problems, key=lambda problem: problem.severity != "error")
         body = f"{plain.body}\nNow: {worst.title}."
-        return replace(plain, icon=_alarm_icon(entry), body=body, buttons=(details,), seconds=LONG_ENOUGH_TO_READ)
+        return replace(plain, icon=_alarm_icon(entry), body=body, buttons=buttons, seconds=LONG_ENOUGH_TO_READ)
     if notice.kind in ("failed", "in-use", "stopped"):
-        return replace(urgent, seconds=LONG_ENOUGH_TO_READ)
-    return plain
+        plain = replace(plain, icon="attention", seconds=LONG_ENOUGH_TO_READ)
+    if proposal is None:
+        return plain
+    is_news = notice.kind in ("fixed", "healthy")
+    return replace(plain, buttons=buttons, seconds=LONG_ENOUGH_TO_READ if is_news else UNTIL_ANSWERED)
 
 
 def _fitted(notice: Notice) -> tuple[str, str]:
@@ -104,7 +104,7 @@ def for_fix_in_progress(activity: Activity, view: View) -> Message:
     if activity.doing:
         title = f"{activity.doing}…"
     elif entry:
-        title = f"Fixing {offers.short_name(entry)}…"
+        title = f"Fixing {short_name(entry)}…"
     else:
         title = "Fixing…"
     body = "The change is tested, and kept only if it works."
@@ -114,7 +114,7 @@ def for_fix_in_progress(activity: Activity, view: View) -> Message:
 
 
 def _is_still_offered(offer: Offer, entry: Entry) -> bool:
-    if offer.confirmed_plan:  # a question about a plan, which no menu has
+    if offer.confirmed_plan:  # a question about a plan, which no problem has
         return False
     for problem in (*entry.problems, *entry.notes):
         if any(each and each.change == offer.change for each in (problem.offer, *problem.other_offers)):

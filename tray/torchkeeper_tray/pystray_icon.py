@@ -83,5 +83,6 @@ class PystrayIcon:
 
         if not item.label:
             return pystray.Menu.SEPARATOR
-        target = pystray.Menu(*self._items(item.children)) if item.children else on_click
-        return pystray.MenuItem(self._escape(item.label), target, checked=lambda _: item.checked, enabled=item.enabled)
+        return pystray.MenuItem(
+            self._escape(item.label), on_click, checked=lambda _: item.checked, enabled=item.enabled
+        )

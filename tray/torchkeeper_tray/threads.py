@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Like asyncio.to_thread, but an open dialog or a waiting request does not keep the tray from exiting."""
+    """Like asyncio.to_thread, but a waiting request does not keep the tray from exiting."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 

@@ -11,7 +11,6 @@ from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import client
 from torchkeeper.protocol.messages import View
 from torchkeeper.protocol.requests import Stop
-from torchkeeper.system import autostart
 from torchkeeper_tray import connection, menu
 from torchkeeper_tray.actions import Action
 from torchkeeper_tray.announcer import Announcer
@@ -40,7 +39,7 @@ class Tray:
         """Raises Unavailable where there is no desktop."""
         self._desktop = await connect(self._on_click, lambda: self._announcer.retry())
         self._announcer = Announcer(self._desktop)
-        self._performer = Performer(self._desktop, self._redraw)
+        self._performer = Performer(self._desktop)
         self._redraw()
         self._spawn(self._announcer.run())
         endings = (connection.follow(self._on_view, self._on_loss), self._quit.wait(), self._desktop.ended())
@@ -86,7 +85,7 @@ class Tray:
 
     def _redraw(self) -> None:
         view = self._view
-        face = menu.face(view, autostart.is_enabled()) if view else menu.without_service(failed=self._losses > 1)
+        face = menu.face(view) if view else menu.without_service(failed=self._losses > 1)
         if face != self._face:
             self._face = face
             self._desktop.icon.show(face)

@@ -55,8 +55,8 @@ def _write(path: Path, text: str, mode: int) -> None:
 
 def _menu_text(program: Program) -> str:
     # Quoted as a word, then escaped as a value. Through sh, because GLib finds no program with % in its path.
-    word = re.sub(r'(["`$\\])', r"\\\1", str(_commands_folder() / "torchkeeper-tray")).replace("%", "%%")
-    command, icon = (text.replace("\\", "\\\\") for text in (f'sh "{word}"', str(program.runtime.icon)))
+    word = re.sub(r'(["`$\\])', r"\\\1", str(_commands_folder() / NAME)).replace("%", "%%")
+    command, icon = (text.replace("\\", "\\\\") for text in (f'sh "{word}" open', str(program.runtime.icon)))
     return (
         f"[Desktop Entry]\nType=Application\nName={NAME}\nComment={SUMMARY}\nExec={command}\nIcon={icon}\n"
         "Terminal=false\nStartupNotify=false\nCategories=System;Monitor;\nKeywords=PyTorch;CUDA;ROCm;ComfyUI;\n"

@@ -17,7 +17,8 @@ def running_from(runtime: Runtime) -> list[Process]:
         with suppress(OSError):
             words = [os.fsdecode(word) for word in (folder / "cmdline").read_bytes().split(b"\0")]
             if Path(words[0]).parent == runtime.python.parent and int(folder.name) != os.getpid():
-                is_background = "torchkeeper_tray" in words or words[-3:-1] == ["torchkeeper", "service"]
+                is_client = "torchkeeper_tray" in words or "torchkeeper_window" in words
+                is_background = is_client or words[-3:-1] == ["torchkeeper", "service"]
                 found.append(Process(int(folder.name), is_background))
     return found
 

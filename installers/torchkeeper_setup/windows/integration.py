@@ -122,7 +122,7 @@ def register(program: Program, version: str) -> str:
     _write_apps_entry(program, version)
     _write_command(program)
     windowless = runtime.python.with_name("pythonw.exe")
-    shell.write_shortcut(_shortcut(), windowless, "-I -m torchkeeper_tray", runtime.icon, SUMMARY)
+    shell.write_shortcut(_shortcut(), windowless, "-I -m torchkeeper open", runtime.icon, SUMMARY)
     register_scheme(windowless)
     return "Settings > Apps > torchkeeper"
 

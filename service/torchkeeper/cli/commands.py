@@ -17,7 +17,7 @@ _SECTIONS = {
     "protecting": ("Prevent", ("update", "guard", "upgrade")),
     "serving": (
         "Watch",
-        ("scan", "watch", "unwatch", "start", "stop", "pause", "resume", "autostart", "service", "purge"),
+        ("open", "scan", "watch", "unwatch", "start", "stop", "pause", "resume", "autostart", "service", "purge"),
     ),
 }
 
@@ -39,8 +39,8 @@ class Commands(click.Group):
             return service_child
         for module, (_, names) in _SECTIONS.items():
             if cmd_name in names:
-                command: click.Command = getattr(importlib.import_module(f"torchkeeper.cli.{module}"), cmd_name)
-                return command
+                members = vars(importlib.import_module(f"torchkeeper.cli.{module}")).values()
+                return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -56,7 +56,7 @@ def torchkeeper() -> None:
     """Watches your PyTorch installs, says what broke or got slower, and fixes it.
 
     ENV is an app's folder, a venv, a Python interpreter, or the name of a watched environment.
-    New here? Start with: torchkeeper scan
+    New here? Start with: torchkeeper open
     """
     from torchkeeper.workflows import guarding
 

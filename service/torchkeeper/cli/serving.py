@@ -1,18 +1,17 @@
 """Commands for the service, and for what it watches."""
 
-import os
-import sys
+import contextlib
 from pathlib import Path
 
 import click
 
 from torchkeeper.cli import console
-from torchkeeper.errors import BadInput
-from torchkeeper.protocol import client
+from torchkeeper.errors import BadInput, TorchkeeperError
+from torchkeeper.protocol import client, window
 from torchkeeper.report import public
 from torchkeeper.report.terminal import command, plain
 from torchkeeper.store import watchlist
-from torchkeeper.system import children, paths
+from torchkeeper.system import paths
 from torchkeeper.wording import counted, hook_lines
 
 
@@ -100,10 +99,23 @@ def start(no_tray: bool) -> None:
     console.say("torchkeeper is running." if client.start() else "torchkeeper was running already.")
     if no_tray:
         return
-    if sys.platform == "win32" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
-        children.start_detached([paths.own_python(windowless=True), "-m", "torchkeeper_tray"], paths.home())
-    else:
+    client.start_tray()
+    if not client.has_desktop():
         console.say(f"There is no desktop here, so no tray icon. To see results: {command('status')}")
+
+
+@click.command("open")
+@click.option("--no-browser", is_flag=True, help="Print the window's link. It lets one browser in.")
+def open_window(no_browser: bool) -> None:
+    """Open torchkeeper's window in your web browser."""
+    window.start()
+    with contextlib.suppress(TorchkeeperError):  # the window says so, and offers to try again
+        if client.start() and not no_browser:
+            client.start_tray()
+    if no_browser:
+        console.say(window.link())
+    elif not window.show():
+        console.say(f"No web browser was found. Paste this into one on this computer:\n{window.link()}")
 
 
 @click.command()
@@ -160,6 +172,7 @@ def purge(yes: bool) -> int:
             console.say(plain(f"  {line}"))
     if not (yes or console.ask("Go ahead?")):
         return 1
+    window.close()
     client.stop()
     problems, spared = purging.purge(environments)
     for note in spared:

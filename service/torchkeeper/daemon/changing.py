@@ -5,19 +5,30 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from torchkeeper.daemon import notices, offers, orders
+from torchkeeper.daemon import offers, orders
 from torchkeeper.daemon.status_board import StatusBoard, Wait
 from torchkeeper.daemon.supervisor import ChildFailed, Supervisor
 from torchkeeper.daemon.worker import Later, Task, TaskKey, Worker
 from torchkeeper.errors import BadInput, TorchkeeperError
 from torchkeeper.model import Environment, Fix
 from torchkeeper.observe.environments import locate
-from torchkeeper.protocol.changes import OfferedFix, Restore, SetGuard, SwitchNode, Tune, UndoChange, Update, Upgrade
+from torchkeeper.protocol.changes import (
+    EditFlags,
+    OfferedFix,
+    Restore,
+    SetGuard,
+    SwitchNode,
+    Tune,
+    UndoChange,
+    Update,
+    Upgrade,
+)
 from torchkeeper.protocol.messages import Activity, Notice, Offer
-from torchkeeper.protocol.requests import ApplyChange, SavePoint
+from torchkeeper.protocol.requests import ApplyChange, PreviewRestore, PreviewUpgrade, SavePoint
 from torchkeeper.system import paths
 from torchkeeper.workflows import locking
 
+_Order = orders.MakeChange | orders.KeepPoint | orders.OutlineRestore | orders.FindUpgrade
 log = logging.getLogger(__name__)
 
 
@@ -49,6 +60,8 @@ def _doing(request: ApplyChange) -> str | None:
             return "Trying the updates" if request.is_preview else "Updating"
         case Tune():
             return "Measuring what would be faster" if request.is_preview else "Setting it up"
+        case EditFlags():
+            return "Setting the launch flags"
         case SetGuard(on):
             return "Turning the guard on" if on else "Turning the guard off"
         case Upgrade():
@@ -76,6 +89,10 @@ def _offer_again(request: ApplyChange, shown: tuple[str, Fix] | None) -> Offer |
             offer = Offer(request.change, "Update", "ask")
         case Tune():
             offer = Offer(request.change, "Make it faster", "ask")
+        case EditFlags():
+            offer = Offer(request.change, "Set the launch flags", "safe")
+        case UndoChange():
+            offer = Offer(request.change, "Undo", "safe")
         case SwitchNode(name, on):
             offer = Offer(request.change, f"Switch {name} {'on' if on else 'off'}", "safe")
         case Restore():
@@ -114,6 +131,19 @@ class Changer:
         run = partial(self._run, environment, self._keep, "not saved")
         return Task(TaskKey(SavePoint(environment.id), by_user=True), run)
 
+    def preview_task(self, environment: Environment, request: PreviewRestore | PreviewUpgrade) -> Task:
+        run = partial(self._run, environment, partial(self._preview, request), "not changed")
+        return Task(TaskKey(request, by_user=True), run)
+
+    def _preview(self, request: PreviewRestore | PreviewUpgrade, task: Task, environment: Environment) -> Notice:
+        order: _Order = orders.FindUpgrade(environment)
+        doing = "Looking for a newer torch"
+        if isinstance(request, PreviewRestore):
+            order = orders.OutlineRestore(environment, request.point)
+            doing = "Working out what going back would change"
+        activity = Activity("fix", "", environment.id, task=task.id, doing=doing, is_preview=True)
+        return self._in_child(task, order, activity)
+
     def _change(
         self, request: ApplyChange, shown: tuple[str, Fix] | None, task: Task, environment: Environment
     ) -> Notice:
@@ -139,9 +169,10 @@ class Changer:
 
     def _keep(self, task: Task, environment: Environment) -> Notice:
         """Linking changes no file, so the app may stay open."""
-        return self._in_child(task, orders.KeepPoint(environment), Activity("check", "", environment.id, task=task.id))
+        activity = Activity("check", "", environment.id, task=task.id, doing="Saving a restore point")
+        return self._in_child(task, orders.KeepPoint(environment), activity)
 
-    def _in_child(self, task: Task, order: orders.MakeChange | orders.KeepPoint, activity: Activity) -> Notice:
+    def _in_child(self, task: Task, order: _Order, activity: Activity) -> Notice:
         supervisor = ClickSupervisor(self._board, task, order.environment, activity)
         supervisor.say("starting", None)
         with self._worker.precedence(order.environment.id):
@@ -164,7 +195,7 @@ class Changer:
         self._board.end_change_wait(task.id)
         try:
             self._board.update(environment)
-            notices.post(replace(notice, task=task.id))
+            self._board.finish(environment.id, replace(notice, task=task.id))
         finally:
             self._board.set_activity(task.id, None)
             self._board.announce()

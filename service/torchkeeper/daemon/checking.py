@@ -244,7 +244,7 @@ class Checker:
             else:
                 notice = notices.about_health(environment, result)
         self._board.update(environment)
-        notices.post(replace(notice, task=task.id))
+        self._board.finish(environment.id, replace(notice, task=task.id))
 
     def _attempt(self, task: Task, environment: Environment) -> None:
         locking.recover(environment)

@@ -14,6 +14,7 @@ from torchkeeper.daemon.checking import Checker
 from torchkeeper.daemon.debouncer import Debouncer
 from torchkeeper.daemon.file_watcher import FileWatcher
 from torchkeeper.daemon.followers import Followers
+from torchkeeper.daemon.reader import Reader
 from torchkeeper.daemon.status_board import StatusBoard
 from torchkeeper.daemon.supervisor import Supervisor
 from torchkeeper.daemon.worker import Task, TaskKey, Worker
@@ -43,6 +44,7 @@ class Coordinator:
         self.checker = Checker(self.board, self.worker, lambda: self.settings, self.debouncer.is_pending)
         self.checker.on_new_hardware = self.rescan
         self.followers = Followers(self._on_run_news)
+        self.reader = Reader()
         self._refreshing = threading.Lock()
         self._announcing = threading.Lock()
         self._own_files: object = None
@@ -70,6 +72,7 @@ class Coordinator:
         self.followers.want({})
         self.worker.stop()
         self.watcher.close()
+        self.reader.end()
 
     def _read_hardware(self) -> None:
         self._driver = monitor.driver_signature()

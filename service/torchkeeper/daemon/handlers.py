@@ -1,6 +1,7 @@
 """Answers the clients' requests."""
 
 import os
+import threading
 from collections.abc import Callable
 
 import msgspec
@@ -12,11 +13,12 @@ from torchkeeper.daemon.coordinator import Coordinator
 from torchkeeper.daemon.supervisor import Supervisor
 from torchkeeper.daemon.worker import Task
 from torchkeeper.errors import BadInput, Refused
-from torchkeeper.model import Environment
-from torchkeeper.observe.environments import locate
+from torchkeeper.model import Environment, digest
 from torchkeeper.protocol import requests
-from torchkeeper.protocol.requests import Added, Preview, Queued, Reply, Request, Running, Viewed
+from torchkeeper.protocol.requests import Added, Looked, Queued, Reply, Request, Running, Viewed
 from torchkeeper.protocol.transport import Message
+from torchkeeper.store import database
+from torchkeeper.system import files
 from torchkeeper.workflows import watching
 
 
@@ -28,6 +30,10 @@ class _Impatient(Supervisor):
             raise Refused("It is being checked or fixed. Try again in a moment.")
 
 
+def _new_ticket() -> str:
+    return os.urandom(6).hex()
+
+
 class Handlers:
     def __init__(self, coordinator: Coordinator, stop: Callable[[], None]) -> None:
         self._coordinator = coordinator
@@ -35,13 +41,26 @@ class Handlers:
         self._worker = coordinator.worker
         self._changer = Changer(coordinator.board, coordinator.worker)
         self._stop = stop
+        self._ticket = _new_ticket()
+        self._queueing = threading.Lock()
 
     def __call__(self, message: Message) -> Message:
         try:
             request = msgspec.convert(message, Request)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise BadInput(f"The request is not valid: {str(error)[:200]}.") from None
+        if isinstance(request, requests.ForReader):
+            return self._from_reader(request)
         reply: Message = codec.to_plain(self._answer(request) or {})
+        return reply
+
+    def _from_reader(self, request: requests.ForReader) -> Message:
+        reply = self._coordinator.reader.forward(request)
+        if isinstance(request, requests.SaveSettings):
+            self._coordinator.refresh()
+        if isinstance(request, requests.Explain):
+            for key in reply["watched"]:  # a check offers the fixes for what the text has shown
+                self._queue(requests.CheckNow(key))
         return reply
 
     def _answer(self, request: Request) -> Reply | None:
@@ -57,20 +76,16 @@ class Handlers:
                 return Viewed(self._board.view(after))
             case requests.MarkShown(ids):
                 notices.forget(ids)
-            case requests.CheckNow(key):
-                return self._queue(self._coordinator.checker.task(self._watched(key), by_user=True))
-            case requests.ApplyChange(key):
-                return self._queue(self._changer.change_task(self._watched(key), request))
-            case requests.SavePoint(key):
-                return self._queue(self._changer.keep_task(self._watched(key)))
+            case requests.Look(in_sight):
+                return self._look(in_sight)
+            case requests.Once(work, ticket):
+                return self._queue(work, ticket)
+            case requests.CloseOutcome(key):
+                self._board.close_outcome(key)
             case requests.Scan():
-                return self._queue(self._coordinator.scan_task(by_user=True))
+                return Queued(self._worker.add(self._coordinator.scan_task(by_user=True)))
             case requests.Cancel(task_id):
                 self._cancel(task_id)
-            case requests.PreviewRestore(key, point):
-                return self._preview(orders.OutlineRestore(locate.present(self._watched(key)), point))
-            case requests.PreviewUpgrade(key):
-                return self._preview(orders.FindUpgrade(locate.present(self._watched(key))))
             case requests.Dismiss(key, rule):
                 self._dismiss(self._watched(key), rule)
             case requests.Accept(keys):
@@ -85,6 +100,8 @@ class Handlers:
             case requests.Pause() | requests.Resume():
                 watching.set_paused(isinstance(request, requests.Pause))
                 self._coordinator.refresh()
+            case _ if isinstance(request, requests.Work):
+                return self._queue(request)
         return None
 
     def _watched(self, key: str) -> Environment:
@@ -93,8 +110,34 @@ class Handlers:
             raise BadInput("That environment is not being watched.")
         return environment
 
-    def _queue(self, task: Task) -> Queued:
-        return Queued(self._worker.add(task))
+    def _look(self, in_sight: str | None) -> Looked:
+        self._coordinator.reader.want()
+        self._board.note_look(in_sight)
+        with self._queueing:
+            tasks = {task.key.environment: task.id for task in self._worker.users_tasks() if task.key.environment}
+            view = self._board.view(None)
+            history = files.signature(database.path())  # jobs arrive there unannounced
+            return Looked(view, tasks, self._ticket, digest(view.revision, tasks, self._ticket, history))
+
+    def _task(self, work: requests.Work) -> Task:
+        environment = self._watched(work.environment)
+        match work:
+            case requests.CheckNow():
+                return self._coordinator.checker.task(environment, by_user=True)
+            case requests.ApplyChange():
+                return self._changer.change_task(environment, work)
+            case requests.SavePoint():
+                return self._changer.keep_task(environment)
+        return self._changer.preview_task(environment, work)
+
+    def _queue(self, work: requests.Work, ticket: str | None = None) -> Queued:
+        with self._queueing:
+            if ticket not in (None, self._ticket):
+                raise Refused("That click came from a page that was out of date, so it was not carried out.")
+            task = self._task(work)
+            self._ticket = _new_ticket()
+            self._board.close_outcome(work.environment)
+            return Queued(self._worker.add(task))
 
     def _cancel(self, task_id: str | None) -> None:
         def is_meant(task: Task) -> bool:
@@ -102,10 +145,6 @@ class Handlers:
 
         for task in self._worker.cancel(is_meant):
             self._board.end_change_wait(task.id)
-
-    def _preview(self, order: orders.OutlineRestore | orders.FindUpgrade) -> Preview:
-        with self._worker.precedence(order.environment.id):
-            return _Impatient(self._board.set_backups).ask(order, Preview)
 
     def _dismiss(self, environment: Environment, rule: str) -> None:
         with self._worker.precedence(environment.id):

@@ -68,11 +68,10 @@ def about_problem(environment: Environment, findings: Sequence[Finding]) -> Noti
         lead = "What to do" if offer.safety == "manual" else "Fix"
         parts.append(f"{lead}: {offer.summary}{to_download(offer.download_bytes)}.")
     if len(findings) > 1:
-        parts.append(f"The menu has {counted(len(findings) - 1, 'more problem')}.")
+        parts.append(f"And {counted(len(findings) - 1, 'more problem')}.")
     about = tuple((environment.id, item.rule) for item in findings)
     title = titled(environment.name, finding.title)
-    other = offers.switch_beside_going_back(finding)
-    return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about, other_offer=other)
+    return Notice("problem", title, "\n".join(parts), environment.id, offer, about=about)
 
 
 def offering_guard(notice: Notice, result: Result | None) -> Notice:
@@ -95,7 +94,7 @@ def about_stop(environment: Environment, stop: Event) -> Notice:
 def about_health(environment: Environment, result: Result) -> Notice:
     torch = f"torch {result.torch.version}" if result.torch else "torch"
     if result.has_old_failure:
-        state = " ".join(["That is not new. The menu has the details.", *result.unchecked])
+        state = " ".join(["That is not new.", *result.unchecked])
     elif result.unchecked:
         state = " ".join(["No problem was found.", *result.unchecked])
     elif result.measurement:
@@ -118,9 +117,7 @@ def about_health(environment: Environment, result: Result) -> Notice:
 
 def about_found(environments: Sequence[Environment]) -> Notice:
     if not environments:
-        hint = (
-            'If you use ComfyUI, Forge or the like, choose "Add a folder" in the torchkeeper menu and pick its folder.'
-        )
+        hint = "If you use ComfyUI, Forge or the like, add its folder."
         return Notice("none-found", "torchkeeper found no PyTorch install", hint)
     names = listing([environment.name for environment in environments])
     if len(environments) == 1:
@@ -192,7 +189,7 @@ def _about_one_cause(group: Sequence[_News]) -> Notice:
         return offering_guard(about_problem(first.environment, first.problems), first.result)
     cause = first.problems[0]
     names = listing([news.environment.name for news in group])
-    body = f"{cause.effect}\nThis affects {names}. The torchkeeper menu has a fix for each."
+    body = f"{cause.effect}\nThis affects {names}. Each has its own fix."
     about = tuple((news.environment.id, finding.rule) for news in group for finding in news.problems)
     return Notice("problem", f"{len(group)} installs: {cause.title}", body, about=about)
 

@@ -33,23 +33,16 @@ def of_fix(change: Change, fix: Fix) -> Offer:
     return Offer(change, fix.summary, fix.safety, fix.steps, fix.download_bytes, verb=_verb(fix))
 
 
-def _all_of(finding: Finding) -> tuple[Offer, ...]:
+def all_of(finding: Finding) -> tuple[Offer, ...]:
     return tuple(of_fix(_change_for(finding, fix), fix) for fix in finding.fixes)
 
 
 def first_of(finding: Finding) -> Offer | None:
-    return next(iter(_all_of(finding)), None)
-
-
-def switch_beside_going_back(finding: Finding) -> Offer | None:
-    if not (finding.fixes and isinstance(finding.fixes[0].action, TakeBack)):
-        return None
-    switches = (fix for fix in finding.fixes if isinstance(fix.action, SwitchNodes))
-    return next((of_fix(_change_for(finding, fix), fix) for fix in switches), None)
+    return next(iter(all_of(finding)), None)
 
 
 def as_problem(finding: Finding) -> Problem:
-    others = _all_of(finding)[1:]
+    others = all_of(finding)[1:]
     return Problem(finding.rule, finding.severity, finding.title, finding.effect, first_of(finding), others)
 
 
@@ -60,6 +53,4 @@ def by_change(findings: Iterable[Finding]) -> dict[Change, tuple[Finding, Fix]]:
 def standing(environment_id: str) -> dict[Change, tuple[Finding, Fix]]:
     """The fixes that the latest check offers."""
     result = history.latest_result(environment_id)
-    if result is None:
-        return {}
-    return by_change(item for item in result.findings if item.is_alarm or item.parts or item.is_reminder)
+    return by_change(finding for finding in result.findings if not finding.dismissed) if result else {}

@@ -9,11 +9,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from torchkeeper.model import Depth, Environment, Fix, Result
-from torchkeeper.protocol.messages import NodeSwitch, Point, Undo
+from torchkeeper.protocol.messages import Undo
 from torchkeeper.protocol.requests import ApplyChange
 
 GO_ON = b"go on\n"
 STOP = b"stop\n"
+READER = "reader"  # the name under which ServePages listens
 
 
 class _Tagged(Struct, frozen=True, tag=True):
@@ -44,14 +45,14 @@ class KeepPoint(_Tagged, frozen=True):
 
 
 class OutlineRestore(_Tagged, frozen=True):
-    """Gives a Preview."""
+    """Gives a Notice."""
 
     environment: Environment
-    point: str | None
+    point: str
 
 
 class FindUpgrade(_Tagged, frozen=True):
-    """Gives a Preview."""
+    """Gives a Notice."""
 
     environment: Environment
 
@@ -76,8 +77,13 @@ class FollowApp(_Tagged, frozen=True):
     pid: int | None
 
 
+class ServePages(_Tagged, frozen=True):
+    """Lasts until it is stopped."""
+
+
 Order = (
     FollowApp
+    | ServePages
     | RunCheck
     | MakeChange
     | KeepPoint
@@ -101,15 +107,11 @@ class Discovered(Struct, frozen=True):
 
 
 class Backups(_Tagged, frozen=True):
-    """An environment's ways back, and its nodes. The child reports them after any work that may have changed them."""
+    """What can be undone in an environment. The child reports it after any work that may have changed that."""
 
     environment: str
     undo: Undo | None = None
-    last_good: str | None = None
-    points: tuple[Point, ...] = ()
     unreadable: tuple[str, ...] = ()
-    nodes: tuple[NodeSwitch, ...] = ()
-    has_clones: bool = False
 
 
 class Say(_Tagged, frozen=True):

@@ -1,22 +1,26 @@
-"""What the tray shows: each environment's problems, and what the service is doing. A change wakes waiting clients."""
+"""What clients show: each environment's problems, and what the service is doing. A change wakes those that wait."""
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from torchkeeper import codec, secrets
 from torchkeeper.daemon import notices, offers, orders
 from torchkeeper.daemon.supervisor import Supervisor
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.model import Environment, Result
+from torchkeeper.model.shown import Banner
 from torchkeeper.observe.installs import guard_state
 from torchkeeper.protocol.messages import Activity, Entry, Notice, State, View
+from torchkeeper.report import verdicts
 from torchkeeper.store import history
 from torchkeeper.store.watchlist import LOST, Watchlist
-from torchkeeper.wording import app_line, rated_speed
 
 _LONGEST_WAIT_S = 3600  # frees the thread of a client that has gone away
+_IN_SIGHT_S = 3  # a window that is in sight looks every second
 _GONE = "Its folder is gone, or its drive is not connected."
 log = logging.getLogger(__name__)
 
@@ -33,6 +37,19 @@ class _Fault(NamedTuple):
     checked_at: str | None  # of the check before it
 
 
+def _titles(entry: Entry) -> list[str]:
+    return [problem.title for problem in entry.problems]
+
+
+def _main_among(activities: Iterable[Activity]) -> Activity | None:
+    """A change before a check, and what the user asked for before the rest. Among equals, the newest."""
+
+    def rank(activity: Activity) -> tuple[bool, bool]:
+        return activity.kind in ("fix", "undo"), activity.task is not None
+
+    return max(reversed(list(activities)), key=rank, default=None)
+
+
 def _entry(environment: Environment, result: Result | None) -> Entry:
     """What the latest check says. The backups, waits and faults are added for each view."""
     is_guarded = guard_state.state(environment).works
@@ -42,13 +59,12 @@ def _entry(environment: Environment, result: Result | None) -> Entry:
             entry,
             torch=result.torch.version if result.torch else None,
             checked_at=result.checked_at,
-            speed=rated_speed(result),
-            app=app_line(result),
+            verdict=verdicts.of_check(result),
             is_app_untested=not result.tested["app"],
             noun=result.app.noun if result.app else entry.noun,
         )
     if not environment.site_packages.is_dir():
-        return replace(entry, waiting=_GONE)
+        return replace(entry, waiting=_GONE, verdict=Banner("unknown", "It cannot be checked", _GONE))
     if result is None:
         return entry
     return replace(
@@ -90,6 +106,8 @@ class StatusBoard:
         self._check_waits: dict[str, str] = {}
         self._change_waits: dict[str, Wait] = {}
         self._faults: dict[str, _Fault] = {}
+        self._outcomes: dict[str, Notice] = {}
+        self._looked_at: dict[str, float] = {}
         self._activities: dict[str, Activity] = {}  # by the task's id, oldest first
         self._reading_backups = threading.Lock()
 
@@ -130,6 +148,8 @@ class StatusBoard:
         """Returns whether its backups may have changed too: after a check, or when its folder is back."""
         old = self._entries.get(environment.id)
         new = self._entries[environment.id] = _entry(environment, history.latest_result(environment.id))
+        if old and _titles(old) != _titles(new):
+            self._outcomes.pop(environment.id, None)
         if new.checked_at is None or new.waiting:
             self._backups.pop(environment.id, None)
             return False
@@ -191,12 +211,31 @@ class StatusBoard:
 
     def set_activity(self, task: str, activity: Activity | None) -> None:
         with self._changed:
-            before = self._main_activity()
+            before = self._activities.get(task)
             if activity:
-                self._activities[task] = activity
+                self._activities[task] = replace(activity, is_seen=self._is_in_sight(activity.environment))
             else:
                 self._activities.pop(task, None)
-            if self._main_activity() != before:
+            if self._activities.get(task) != before:
+                self.announce()
+
+    def note_look(self, key: str | None) -> None:
+        if key and key in self._entries:
+            self._looked_at[key] = time.monotonic()
+
+    def _is_in_sight(self, key: str | None) -> bool:
+        return key in self._looked_at and time.monotonic() - self._looked_at[key] < _IN_SIGHT_S
+
+    def finish(self, key: str, notice: Notice) -> None:
+        """Tells how something that the user asked for has ended."""
+        with self._changed:
+            self._outcomes[key] = codec.from_plain(Notice, secrets.hide_within(notice))
+        if not self._is_in_sight(key):
+            notices.post(notice)
+
+    def close_outcome(self, key: str) -> None:
+        with self._changed:
+            if self._outcomes.pop(key, None):
                 self.announce()
 
     def set_stopping(self) -> None:
@@ -204,27 +243,22 @@ class StatusBoard:
             self._stopping = True
             self.announce()
 
-    def _main_activity(self) -> Activity | None:
-        """A change before a check, and what the user asked for before the rest. Among equals, the newest."""
-
-        def rank(activity: Activity) -> tuple[bool, bool]:
-            return activity.kind in ("fix", "undo"), activity.task is not None
-
-        return max(reversed(self._activities.values()), key=rank, default=None)
-
     def _whole_entry(self, key: str) -> Entry:
         entry = self._entries[key]
+        own = (activity for activity in self._activities.values() if activity.environment == key)
+        entry = replace(entry, activity=_main_among(own), outcome=self._outcomes.get(key))
         if backups := self._backups.get(key):
-            unchecked = (*entry.unchecked, *backups.unreadable)
-            entry = replace(entry, undo=backups.undo, last_good=backups.last_good, points=backups.points)
-            entry = replace(entry, nodes=backups.nodes, has_clones=backups.has_clones, unchecked=unchecked)
+            entry = replace(entry, undo=backups.undo, unchecked=(*entry.unchecked, *backups.unreadable))
+            if backups.unreadable and entry.verdict.tone == "healthy":
+                headline = "No problem found, but not everything was checked"
+                entry = replace(entry, verdict=Banner("unknown", headline, " ".join(backups.unreadable)))
         if wait := self._change_waits.get(key):
-            entry = replace(entry, waiting=wait.reason, fix_waits=True, waiting_task=wait.task)
+            entry = replace(entry, waiting=wait.reason, waiting_task=wait.task)
         elif reason := self._check_waits.get(key):
             entry = replace(entry, waiting=reason)
         fault = self._faults.get(key)
         if fault and fault.checked_at == entry.checked_at:
-            entry = replace(entry, fault=fault.reason)
+            entry = replace(entry, fault=fault.reason, verdict=Banner("warning", "It cannot be checked", fault.reason))
         return entry
 
     def _state(self, watched: tuple[Entry, ...]) -> State:
@@ -257,7 +291,7 @@ class StatusBoard:
                 stopping=self._stopping,
                 watched=watched,
                 found=_told_apart([self._whole_entry(key) for key in self.listed.found]),
-                activity=self._main_activity(),
+                activity=_main_among(self._activities.values()),
                 notices=tuple(filter(self._is_ready, notices.pending())),
                 fault=LOST if self.listed.lost else None,
             )

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torchkeeper.errors import Cancelled
-from torchkeeper.protocol.requests import ApplyChange, CheckNow, SavePoint, Scan
+from torchkeeper.protocol.requests import Scan, Work
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Later(Exception):
 class TaskKey(NamedTuple):
     """Two tasks with the same key do the same."""
 
-    request: CheckNow | ApplyChange | SavePoint | Scan
+    request: Work | Scan
     by_user: bool
 
     @property
@@ -76,6 +76,11 @@ class Worker:
             self._waiting[task.key] = task
             self._changed.notify_all()
             return task.id
+
+    def users_tasks(self) -> list[Task]:
+        """Those that are not done yet, the running ones last."""
+        with self._changed:
+            return [task for task in (*self._waiting.values(), *self._running) if task.key.by_user]
 
     def set_paused(self, paused: bool) -> None:
         with self._changed:

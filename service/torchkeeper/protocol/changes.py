@@ -44,12 +44,22 @@ class Update(_Change, frozen=True, tag="update"):
 class Tune(_Change, frozen=True, tag="tune"):
     """The fastest setting. With no confirmed plan it only measures, and its notice says what it has found."""
 
+    choice: str | None = None  # the id of a Choice from the last measurement, in place of a new one's best
+
+
+class EditFlags(_Change, frozen=True, tag="flags"):
+    """Adding or ignoring launch flags. Only those that the app itself declares are taken."""
+
+    add: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+    is_trial: bool = False
+
 
 class SwitchNode(_Change, frozen=True, tag="node"):
-    """Switching the NodeSwitch with this name."""
+    """Switching the node with this name."""
 
     name: str
     on: bool
 
 
-Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | Update | Tune | SwitchNode
+Change = OfferedFix | Restore | UndoChange | SetGuard | Upgrade | Update | Tune | EditFlags | SwitchNode

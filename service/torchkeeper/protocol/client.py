@@ -1,6 +1,8 @@
 """Reaching, starting and stopping the service. Light enough for the tray to import."""
 
 import contextlib
+import os
+import sys
 import time
 from typing import TypeVar
 
@@ -10,10 +12,10 @@ from torchkeeper import codec
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import transport
 from torchkeeper.protocol.messages import View
-from torchkeeper.protocol.requests import GetView, Ping, Refresh, Reply, Request, Running, Stop, Viewed
+from torchkeeper.protocol.requests import GetView, Ping, Refresh, Request, Running, Stop, Viewed
 from torchkeeper.system import children, paths
 
-R = TypeVar("R", bound=Reply)
+R = TypeVar("R")
 _PATIENCE_S = 60
 
 
@@ -66,17 +68,42 @@ def start() -> bool:
     return True
 
 
-def stop() -> bool:
-    """Stops the service. Returns once the service has ended; False if none was running."""
+def has_desktop() -> bool:
+    return sys.platform == "win32" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def start_tray() -> None:
+    if has_desktop():
+        children.start_detached([paths.own_python(windowless=True), "-m", "torchkeeper_tray"], paths.home())
+
+
+def end_if_stuck() -> None:
+    """Ends a service that has stopped answering. Its children then take back what they have half done."""
     try:
-        process = psutil.Process(ask(Stop(), Running).pid)
-        deadline = time.monotonic() + _PATIENCE_S
+        send(Ping(), timeout=5)
+    except transport.ServiceDown:
+        pass
+    except transport.ServiceSlow:
+        with contextlib.suppress(psutil.Error):
+            pid = transport.contact_of("service")["pid"]
+            psutil.Process(pid).kill()
+            wait_for_end(pid)
+
+
+def wait_for_end(pid: int) -> None:
+    deadline = time.monotonic() + _PATIENCE_S
+    with contextlib.suppress(psutil.Error):  # gone already
+        process = psutil.Process(pid)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             if time.monotonic() > deadline:
                 raise TorchkeeperError("The service is finishing a fix, and stops when that is done.")
             time.sleep(0.05)
+
+
+def stop() -> bool:
+    """Stops the service. Returns once the service has ended; False if none was running."""
+    try:
+        wait_for_end(ask(Stop(), Running).pid)
     except transport.ServiceDown:
         return False
-    except psutil.Error:
-        pass  # gone already
     return True

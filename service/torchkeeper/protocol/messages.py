@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchkeeper.model import Safety, Severity
+from torchkeeper.model.shown import Banner
 from torchkeeper.protocol.changes import Change
 
 State = Literal["healthy", "checking", "attention", "problem", "paused"]
@@ -34,51 +35,9 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Point:
-    id: str
-    saved_at: str
-    differences: str  # what going back to it would change
-    by_user: bool = False
-
-
-@dataclass(frozen=True)
-class NodeSwitch:
-    name: str
-    label: str  # its version or commit
-    is_on: bool
-
-
-@dataclass(frozen=True)
 class Undo:
     id: str
     summary: str
-
-
-@dataclass(frozen=True)
-class Entry:
-    id: str
-    name: str
-    prefix: str
-    torch: str | None = None
-    checked_at: str | None = None
-    problems: tuple[Problem, ...] = ()  # worst first
-    waiting: str | None = None  # why its check or fix is held up, as a short sentence
-    fix_waits: bool = False  # a fix is queued until the app exits, and Cancel would drop it
-    undo: Undo | None = None
-    last_good: str | None = None  # the torch version that a Restore brings back, if that would change anything
-    speed: str | None = None  # how the card compares with its rated speed, as a sentence
-    waiting_task: str | None = None  # the queued fix, for Cancel
-    unchecked: tuple[str, ...] = ()  # a sentence for each thing that the last check could not tell
-    fault: str | None = None  # why it cannot be checked at all
-    app: str | None = None  # whether the app starts and its nodes load, as a sentence
-    is_app_untested: bool = False
-    notes: tuple[Problem, ...] = ()  # such as of nodes that never loaded
-    has_old_failure: bool = False  # one of them is
-    points: tuple[Point, ...] = ()  # newest first, without the one that is installed
-    is_guarded: bool = False
-    nodes: tuple[NodeSwitch, ...] = ()
-    noun: str = "node"  # what its app calls them
-    has_clones: bool = False  # so there is somewhere to look for an update
 
 
 @dataclass(frozen=True)
@@ -90,6 +49,7 @@ class Activity:
     task: str | None = None  # for Cancel
     doing: str | None = None  # for a fix that mends nothing: "Updating torch"
     is_preview: bool = False  # it ends in a question, and changes nothing
+    is_seen: bool = False  # a window shows it
 
 
 @dataclass(frozen=True)
@@ -99,7 +59,7 @@ class Notice:
     found: offer Accept. problem: offer `offer`, if there is one (a notice about several environments has none).
     fixed: offer `undo`. in-use: the app is running; offer to send the same change again, with `wait`.
     stopped: the guard stopped an install; offer an upgrade, and to turn the guard off.
-    preview: what an update or a faster setting would do; offer `offer` and `other_offer`, where there is one.
+    preview: what a change would do, as a question; offer `offer` and `other_offer`, where there is one.
     """
 
     kind: Literal[
@@ -114,7 +74,30 @@ class Notice:
     about: tuple[tuple[str, str], ...] = ()  # the environments and rules that it tells of; no rule: all is well
     offers_guard: bool = False  # torch was replaced unasked: offer the guard too
     task: str | None = None  # whose outcome this is
-    other_offer: Offer | None = None  # switching the node off, beside going back or holding back
+    other_offer: Offer | None = None  # an update without the nodes that hold it back
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    name: str
+    prefix: str
+    verdict: Banner = Banner("unknown", "Not checked yet")
+    torch: str | None = None
+    checked_at: str | None = None
+    problems: tuple[Problem, ...] = ()  # worst first
+    waiting: str | None = None  # why its check or fix is held up, as a short sentence
+    waiting_task: str | None = None  # a fix that is queued until the app exits, for Cancel
+    undo: Undo | None = None
+    unchecked: tuple[str, ...] = ()  # a sentence for each thing that the last check could not tell
+    fault: str | None = None  # why it cannot be checked at all
+    is_app_untested: bool = False
+    notes: tuple[Problem, ...] = ()  # such as of nodes that never loaded
+    has_old_failure: bool = False  # one of them is
+    is_guarded: bool = False
+    noun: str = "node"  # what its app calls them
+    activity: Activity | None = None
+    outcome: Notice | None = None  # of what the user last asked for, until it is closed or out of date
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ that carries the same id. `ping`, `stop` and `refresh` keep their form for good:
 service of another version.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from torchkeeper.protocol.changes import Change, Tune, Update
-from torchkeeper.protocol.messages import Offer, View
+from torchkeeper.protocol.messages import View
 
 
 class _Request(Struct, frozen=True, tag_field="op"):
@@ -31,6 +33,15 @@ class GetView(_Request, frozen=True, tag="view"):
     """Replies with Viewed. With `after`, it waits until the revision differs from that."""
 
     after: int | None = None
+
+
+class Look(_Request, frozen=True, tag="look"):
+    """Replies with Looked. A window sends it every few seconds, which keeps its pages quick to read.
+
+    While it is in sight and shows an environment, what the user asks for there ends in no notification.
+    """
+
+    in_sight: str | None = None  # the environment
 
 
 class MarkShown(_Request, frozen=True, tag="shown"):
@@ -63,14 +74,14 @@ class ApplyChange(_Request, frozen=True, tag="apply"):
 
 
 class PreviewRestore(_Request, frozen=True, tag="preview-restore"):
-    """Replies with a Preview of all that the Restore with this point would do."""
+    """Replies with Queued. Its notice offers the Restore with this point, and says all that it would do."""
 
     environment: str
-    point: str | None = None
+    point: str
 
 
 class PreviewUpgrade(_Request, frozen=True, tag="preview-upgrade"):
-    """Goes online. Replies with a Preview of the newest torch that fits, and of what it would cost."""
+    """Replies with Queued. It goes online, and its notice offers the newest torch that fits."""
 
     environment: str
 
@@ -78,6 +89,20 @@ class PreviewUpgrade(_Request, frozen=True, tag="preview-upgrade"):
 class SavePoint(_Request, frozen=True, tag="keep"):
     """Replies with Queued."""
 
+    environment: str
+
+
+Work = CheckNow | ApplyChange | PreviewRestore | PreviewUpgrade | SavePoint
+
+
+class Once(_Request, frozen=True, tag="once"):
+    """Asks for work, unless any has been asked for since the ticket was given out. So no page can repeat a change."""
+
+    work: Work
+    ticket: str
+
+
+class CloseOutcome(_Request, frozen=True, tag="close-outcome"):
     environment: str
 
 
@@ -122,17 +147,51 @@ class Resume(_Request, frozen=True, tag="resume"):
     pass
 
 
+class ReadPage(_Request, frozen=True, tag="page"):
+    """Replies with the class of that name in `pages`, as do the next few."""
+
+    environment: str
+    page: Literal["overview", "timeline", "speed", "nodes", "tools"]
+
+
+class Explain(_Request, frozen=True, tag="explain"):
+    """It also has the environments checked that the text is about."""
+
+    file: str  # its name in our scratch folder, as a log is too long for a request
+
+
+class ReadBugReport(_Request, frozen=True, tag="bug-report"):
+    environment: str | None = None  # None for all
+
+
+class ReadFolder(_Request, frozen=True, tag="folder"):
+    path: str | None = None  # None for the home folder
+
+
+class ReadSettings(_Request, frozen=True, tag="settings"):
+    pass
+
+
+class SaveSettings(_Request, frozen=True, tag="save-settings"):
+    texts: dict[str, str]  # of those that are to change
+
+
+class StartAtLogin(_Request, frozen=True, tag="autostart"):
+    on: bool
+
+
+ForReader = ReadPage | Explain | ReadBugReport | ReadFolder | ReadSettings | SaveSettings | StartAtLogin
 Request = (
     Ping
     | Stop
     | Refresh
     | GetView
+    | Look
     | MarkShown
-    | CheckNow
-    | ApplyChange
-    | PreviewRestore
-    | PreviewUpgrade
-    | SavePoint
+    | Work
+    | Once
+    | CloseOutcome
+    | ForReader
     | Cancel
     | Dismiss
     | Accept
@@ -156,13 +215,15 @@ class Queued(Struct, frozen=True):
     task: str
 
 
-class Preview(Struct, frozen=True):
-    offer: Offer | None = None
-    why_none: str = ""
+class Looked(Struct, frozen=True):
+    view: View
+    tasks: dict[str, str]  # for each environment, what the user has asked for that is not done yet
+    ticket: str  # for Once
+    stamp: str  # it changes when any page may have
 
 
 class Added(Struct, frozen=True):
     names: tuple[str, ...]
 
 
-Reply = Running | Viewed | Queued | Preview | Added
+Reply = Running | Viewed | Queued | Looked | Added

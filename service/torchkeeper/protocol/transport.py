@@ -149,9 +149,14 @@ def request(op: str, timeout: float | None = 10.0, **arguments: Any) -> Message:
     return request_to("service", op, timeout, arguments)
 
 
+def contact_of(name: str) -> Message:
+    contact: Message = json.loads((paths.home() / f"{name}.json").read_bytes())
+    return contact
+
+
 def request_to(name: str, op: str, timeout: float | None, arguments: Message) -> Message:
     try:
-        contact = json.loads((paths.home() / f"{name}.json").read_bytes())
+        contact = contact_of(name)
         message = {"version": VERSION, "token": contact["token"], "op": op, **arguments}
         raw = json.dumps(message).encode()
         if len(raw) >= MAX_REQUEST_BYTES:  # the service would hang up, which looks as if it were not running

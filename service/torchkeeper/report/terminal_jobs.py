@@ -7,7 +7,7 @@ import click
 
 from torchkeeper.model import AppJob, Environment, JobList
 from torchkeeper.report.terminal import command, paragraphs, plain
-from torchkeeper.wording import counted, job_time, listing, local_time, one_line
+from torchkeeper.wording import counted, job_time, listing, local_time, one_line, workflow_name
 
 _MOST_WORKFLOWS = 10
 _MOST_JOBS = 15
@@ -15,8 +15,7 @@ _OUTCOMES = {"ok": ("done", "green"), "error": ("failed", "red"), "interrupted":
 
 
 def _name(job: AppJob) -> str:
-    """With the start of its hash, as several workflows may have one name."""
-    return plain(f"{one_line(job.name or '', 30)} ({job.workflow[:4]})") if job.workflow else "unknown workflow"
+    return plain(workflow_name(job))
 
 
 def _workflow(jobs: Sequence[AppJob]) -> str:

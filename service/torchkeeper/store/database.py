@@ -4,6 +4,7 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from torchkeeper import codec, secrets
@@ -13,6 +14,10 @@ from torchkeeper.system import locks, own_files, paths
 
 FORMAT = len(migrations.STEPS)
 Statement = tuple[str, Sequence[object]]
+
+
+def path() -> Path:
+    return paths.home() / "history.sqlite"
 
 
 def encoded(value: object) -> str:
@@ -29,13 +34,12 @@ def _transaction(connection: sqlite3.Connection, statements: Sequence[Statement]
 
 
 def _attempt(statements: Sequence[Statement]) -> list[Any]:
-    path = paths.home() / "history.sqlite"
-    with closing(sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")) as connection:
+    with closing(sqlite3.connect(path(), timeout=60, isolation_level="IMMEDIATE")) as connection:
         found = migrations.format_of(connection)
         if found > FORMAT:
-            raise BadInput(f"{path} was written by a newer torchkeeper. Update torchkeeper.")
+            raise BadInput(f"{path()} was written by a newer torchkeeper. Update torchkeeper.")
         if found < FORMAT:
-            migrations.migrate(connection, path)
+            migrations.migrate(connection, path())
         try:
             return _transaction(connection, statements)
         except sqlite3.OperationalError as error:
@@ -63,7 +67,7 @@ def run(*statements: Statement) -> list[Any]:
     with locks.hold("database"):
         if (rows := _rows_unless_corrupt(statements)) is not None:  # another process may have replaced it meanwhile
             return rows
-        kept = own_files.set_aside(paths.home() / "history.sqlite")
+        kept = own_files.set_aside(path())
         (paths.home() / "history.sqlite-journal").unlink(missing_ok=True)
         logging.getLogger(__name__).warning("The history was unreadable; it is kept as %s", kept)
         return _attempt(statements)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from torchkeeper import codec
-from torchkeeper.model import AppJob, Check, Environment, Event, Facts, Result
+from torchkeeper.model import AppJob, Check, Environment, Event, Facts, JobOutcome, Result
 from torchkeeper.store.database import Statement, encoded, run
 
 T = TypeVar("T")
@@ -132,6 +132,7 @@ def trimming_jobs(environment: str) -> Statement:
     return sql, (environment, _JOBS_KEPT)
 
 
-def jobs(environment: str) -> list[AppJob]:
-    found = _readable(AppJob, run(("SELECT job FROM jobs WHERE environment = ? ORDER BY id", (environment,))))
-    return sorted(found, key=lambda job: job.ended_at)
+def jobs(environment: str, outcome: JobOutcome | None = None) -> list[AppJob]:
+    pattern = f'%"outcome":"{outcome}"%' if outcome else "%"
+    rows = run(("SELECT job FROM jobs WHERE environment = ? AND job LIKE ? ORDER BY id", (environment, pattern)))
+    return sorted(_readable(AppJob, rows), key=lambda job: job.ended_at)

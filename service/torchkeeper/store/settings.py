@@ -1,40 +1,57 @@
 """The settings file. A mistake in it names its line, and the last good settings stay in force."""
 
 import contextlib
+import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from torchkeeper import secrets
+from torchkeeper.errors import BadInput
 from torchkeeper.knowledge.tables import tomllib
 from torchkeeper.system import files, own_files, paths
 
 FORMAT = 1
 
 
-def _setting(default: Any, comment: str, least: float = 0) -> Any:
-    return field(default=default, metadata={"comment": comment, "least": least})
+def _setting(default: Any, comment: str, least: float = 0, unit: str = "", is_common: bool = False) -> Any:
+    return field(default=default, metadata={"comment": comment, "least": least, "unit": unit, "is_common": is_common})
 
 
 @dataclass(frozen=True)
 class Settings:
-    notify_healthy: bool = _setting(True, "Show a short note when all is well after a new torch or a first timing.")
-    scan: bool = _setting(True, "Look for new PyTorch installs at the first start and then daily.")
-    recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001)
-    benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.")
-    restore_points: bool = _setting(True, "Save a restore point after each healthy check.")
-    restore_limit_gb: float = _setting(12, "The most disk space that each environment's automatic points may hold.")
-    history_checks: int = _setting(200, "How many checks to keep for each environment.", 2)
-    probe_timeout_s: float = _setting(180, "Call it a hang when one step of a check takes longer than this.", 1)
-    installer_timeout_s: float = _setting(
-        90, "Call an install interrupted when it is idle and unfinished this long.", 1
+    notify_healthy: bool = _setting(
+        True, "Show a short note when all is well after a new torch or a first timing.", is_common=True
     )
-    rescan_minutes: float = _setting(10, "How often to compare files, in case a change went unnoticed.", 0.01)
+    scan: bool = _setting(True, "Look for new PyTorch installs at the first start and then daily.", is_common=True)
+    recheck_days: float = _setting(7, "Check again after this many days, even if nothing changed.", 0.0001, "days")
+    benchmark_on_battery: bool = _setting(False, "Run the speed test on battery power too.", is_common=True)
+    restore_points: bool = _setting(True, "Save a restore point after each healthy check.", is_common=True)
+    restore_limit_gb: float = _setting(
+        12, "The most disk space that each environment's automatic points may hold.", unit="GB", is_common=True
+    )
+    history_checks: int = _setting(200, "How many checks to keep for each environment.", 2, "checks")
+    probe_timeout_s: float = _setting(
+        180, "Call it a hang when one step of a check takes longer than this.", 1, "seconds"
+    )
+    installer_timeout_s: float = _setting(
+        90, "Call an install interrupted when it is idle and unfinished this long.", 1, "seconds"
+    )
+    rescan_minutes: float = _setting(
+        10, "How often to compare files, in case a change went unnoticed.", 0.01, "minutes"
+    )
     torch_index: str = _setting("", "A mirror of PyTorch's package index: the address above cu128, rocm6.4 and so on.")
-    app_idle_s: float = _setting(120, "Run the speed test beside an open app once it has been idle this long.", 1)
+    app_idle_s: float = _setting(
+        120, "Run the speed test beside an open app once it has been idle this long.", 1, "seconds"
+    )
     ignore_card_load: bool = _setting(False, "Time a card that looks busy. For a driver that always says so.")
-    installs_over_s: float = _setting(5, "Check the app once no package or node has changed for this long.")
-    read_runs: bool = _setting(True, "Learn from your own ComfyUI starts and jobs, by reading its server and its logs.")
+    installs_over_s: float = _setting(
+        5, "Check the app once no package or node has changed for this long.", unit="seconds"
+    )
+    read_runs: bool = _setting(
+        True, "Learn from your own ComfyUI starts and jobs, by reading its server and its logs.", is_common=True
+    )
     amd_index: str = _setting("", "A mirror of AMD's package index, for AMD's own builds of torch.")
 
 
@@ -101,3 +118,34 @@ def load() -> tuple[Settings, str | None]:
         with contextlib.suppress(OSError):
             own_files.write_atomically(last_good, copy)
     return settings, None
+
+
+def _value_of(name: str, text: str) -> Any:
+    """Raises BadInput if the setting cannot take it."""
+    setting = next((setting for setting in fields(Settings) if setting.name == name), None)
+    if setting is None:
+        raise BadInput(f"There is no setting called {name[:40]}.")
+    value: Any = text.strip()
+    if setting.type is not str:
+        with contextlib.suppress(ValueError):
+            value = json.loads(value)
+    if secrets.HIDDEN in text:
+        raise BadInput(f"Nothing was saved. Type the whole address, with its password in place of {secrets.HIDDEN}.")
+    if objection := _objection(name, value):
+        raise BadInput(f'Nothing was saved. "{setting.metadata["comment"]}" It{objection.removeprefix(name)}.')
+    return value
+
+
+def save(texts: Mapping[str, str]) -> None:
+    """Changes these settings, given as a form has them. The file keeps its comments, and all else."""
+    import tomlkit  # the service does without it
+
+    values = {name: _value_of(name, text) for name, text in texts.items()}
+    path = paths.settings_file()
+    present, mistake = load()
+    if mistake:
+        own_files.set_aside(path)
+        values = {name: value for name, value in vars(present).items() if value != getattr(Settings, name)} | values
+    document = tomlkit.parse(template() if mistake else files.read_text(path))
+    document.update(values)
+    own_files.write_atomically(path, tomlkit.dumps(document))

@@ -30,7 +30,11 @@ _OWN = (
     "locks/*.lock",
     "logs/service.log*",
     "logs/tray.log*",
+    "logs/window.log*",
+    f"{paths.OWN_PREFIX}open-*.html",
     "probes/*.json",
+    "reader.json",
+    "reader.sock",
     "reports/torchkeeper*.html",
     f"scratch/{paths.OWN_PREFIX}*",
     "service.json",
@@ -38,7 +42,10 @@ _OWN = (
     "service.sock",
     "settings.last-good",
     "settings.toml",
+    "settings.toml.corrupt-*",
     "tray.json",
+    "window.json",
+    "window.sock",
 )
 
 

@@ -6,7 +6,20 @@ from dataclasses import replace
 from torchkeeper.diagnose.offers.restore import whole_point
 from torchkeeper.diagnose.rules.install import backup_unreadable
 from torchkeeper.errors import TorchkeeperError
-from torchkeeper.model import CodeVersion, Details, Environment, Facts, Hook, Plan, RestorePoint, Result, Unused
+from torchkeeper.model import (
+    Change,
+    Check,
+    CodeVersion,
+    Details,
+    Environment,
+    Event,
+    Facts,
+    Hook,
+    Plan,
+    RestorePoint,
+    Result,
+    Unused,
+)
 from torchkeeper.observe.apps.whole_app import app_stamp
 from torchkeeper.observe.environments import activity
 from torchkeeper.observe.installs import guard_state, naming, notes
@@ -108,8 +121,7 @@ def _all_points(environment: Environment) -> tuple[RestorePoint, ...]:
 
 def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
     """The points whose packages or code are not what is there now, newest first."""
-    points = _with_differences(environment, saved_points.saved_points(environment))
-    return tuple(point for point in points if point.differences)
+    return tuple(point for point in points(environment) if point.differences)
 
 
 def going_back(environment: Environment, to: str | None = None) -> Plan:
@@ -135,17 +147,33 @@ def defaults(environment: Environment) -> Hook:
     return read_hook(environment)
 
 
+def points(environment: Environment) -> list[RestorePoint]:
+    """Newest first, and without their sizes, which take long to add up."""
+    return _with_differences(environment, saved_points.saved_points(environment))
+
+
+def events(environment: Environment) -> tuple[Event, ...]:
+    """With the installs that the guard has stopped. Oldest first."""
+    stops = (naming.stop_event(note, environment) for note in notes.of(environment) if note.wanted)
+    return tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at))
+
+
+def since_last_good(environment: Environment, latest: Check | None) -> tuple[Change, ...]:
+    """Nothing while the latest check raises no alarm."""
+    if not (latest and latest.result.alarms):
+        return ()
+    states = states_of(environment)
+    return changes_since(states.last_good, states.last_good_code, latest.facts)
+
+
 def details(environment: Environment) -> Details:
     check, undo = history.latest_check(environment.id), undoable(environment)
-    states = states_of(environment)
-    is_unwell = check is not None and bool(check.result.alarms)
-    stops = (naming.stop_event(note, environment) for note in notes.of(environment) if note.wanted)
     return Details(
         environment,
         check,
         tuple(history.results(environment.id)),
-        tuple(sorted((*history.events(environment.id), *stops), key=lambda event: event.at)),
-        changes_since(states.last_good, states.last_good_code, check.facts) if check and is_unwell else (),
+        events(environment),
+        since_last_good(environment, check),
         _all_points(environment),
         undo[1] if undo else None,
         untracked.all_set_aside(environment),

@@ -12,7 +12,7 @@ from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.errors import Refused
 from torchkeeper.protocol import client
-from torchkeeper.protocol.requests import ApplyChange, Preview, PreviewUpgrade
+from torchkeeper.protocol.requests import ApplyChange, PreviewUpgrade
 
 CUDNN = {"2.7.1": "9.5.1.17", "2.10.0": "9.10.2.21", "2.13.0": "9.20.0.48", "2.14.1": "9.24.0.1", "2.99.0": "9.26.0.1"}
 LIBRARY = "flash.pyd" if wheels.WINDOWS else "flash.so"
@@ -188,7 +188,8 @@ def test_the_service_asks_again_if_the_offer_has_changed(cpu_venv, index, servic
     watch_list.watch([cpu_venv.environment])
     service.start().wait_for_checks(cpu_venv, 1)
     key = cpu_venv.environment.id
-    offer = client.ask(PreviewUpgrade(key), Preview, timeout=90).offer
+    client.send(PreviewUpgrade(key))
+    offer = service.next_notice().offer
     publish(index)
     client.send(ApplyChange(key, offer.change))
     asked = service.next_notice()

@@ -12,9 +12,6 @@ from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.errors import Refused
 from torchkeeper.knowledge import accelerators
-from torchkeeper.protocol import client
-from torchkeeper.protocol.changes import Tune
-from torchkeeper.protocol.requests import ApplyChange
 
 FLAG = "--use-sage-attention"
 SAGE = """
@@ -208,14 +205,18 @@ def test_tune_leaves_a_busy_card_alone(install, machine):
         api.tune(venv)
 
 
-def test_make_it_faster_measures_first_and_changes_only_what_was_shown(install, service):
+def test_make_it_faster_measures_first_and_changes_only_what_was_shown(install, service, tab):
     venv = install(options="")
     watch_list.watch([venv.environment])
     api.check(venv)
     service.start()
-    client.send(ApplyChange(venv.environment.id, Tune()))
-    preview = service.next_notice()
-    assert preview.title.endswith("it can be faster") and "less time" in preview.body
+    tab.open().click("Details", "Update and tune", "Measure")
+    tab.sees("It can be faster", "less time")
+    tab.unfold("The last measurement")
+    tab.inspect("tune")
+    tab.click("Not now")
     assert api.flags(venv).added == ()
-    client.send(ApplyChange(venv.environment.id, preview.offer.change, preview.offer.confirmed_plan))
-    assert service.next_notice().undo and api.flags(venv).added == (FLAG,)
+    tab.unfold("The last measurement")
+    tab.click("Try it… SageAttention", tab.exactly("Try it"))
+    tab.sees("Undo", "is added by torchkeeper")
+    assert api.flags(venv).added == (FLAG,)

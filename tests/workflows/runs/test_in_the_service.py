@@ -24,7 +24,8 @@ def test_a_failed_job_is_notified_mended_by_a_click_and_confirmed(studio, servic
         app.followed().run(studio.picture())
         problem = next_notice(service, "problem")
         assert problem.title == "ComfyUI: Your cats workflow fails in Video since ComfyUI 0.3.64 -> 0.33.0"
-        assert (problem.offer.verb, problem.other_offer.verb) == ("Go back", "Switch it off")
+        assert problem.offer.verb == "Go back"
+        assert "Switch it off" in [offer.verb for offer in client.view().watched[0].problems[0].other_offers]
         asked = requests.read_text().splitlines()
         assert (asked.count("GET /object_info"), sum(not line.startswith("GET") for line in asked)) == (1, 1)
         take(studio.environment.id, problem.offer, wait=True)

@@ -110,7 +110,6 @@ def test_a_pack_whose_patch_no_longer_fits_is_mended_by_clicks_and_confirmed(stu
         problem = studio.notice("problem")
         print(cli("check", studio.comfy.venv, "--quick").out, cli("jobs", studio.comfy.venv).out)
     assert "Your Flux workflow fails in Comfy-WaveSpeed since ComfyUI 0.3.64 -> 0.33.0" in problem.title
-    assert problem.other_offer.summary == "Switch Comfy-WaveSpeed off"
     studio.click(problem.offer)
     assert "Only a job can show" in studio.notice("fixed").body
     with studio.open() as app:

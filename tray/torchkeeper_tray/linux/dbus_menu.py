@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from dbus_fast import Variant
@@ -16,17 +15,9 @@ PATH = "/Menu"
 ROOT = 0
 
 
-@dataclass(frozen=True)
-class _Row:
-    item: Item
-    children: tuple[int, ...]
-
-
 def _properties(item: Item, names: Sequence[str] = ()) -> dict[str, Variant]:
     found = {"label": Variant("s", item.label.replace("_", "__")), "enabled": Variant("b", item.enabled)}
-    if item.children:
-        found["children-display"] = Variant("s", "submenu")
-    elif not item.label:
+    if not item.label:
         found = {"type": Variant("s", "separator")}
     if item.checked is not None:
         found |= {"toggle-type": Variant("s", "checkmark"), "toggle-state": Variant("i", int(item.checked))}
@@ -38,7 +29,7 @@ class DbusMenu:
         self._bus = bus
         self._perform = perform
         self._revision = 1
-        self._rows = {ROOT: _Row(Item(), ())}
+        self._rows: dict[int, Item] = {}  # by id, in their order
         self._ids: dict[Hashable, int] = {}
         self._unused_ids = itertools.count(ROOT + 1)
         self._served = Served(
@@ -53,7 +44,7 @@ class DbusMenu:
             methods={
                 "GetLayout": Method("iias", "u(ia{sv}av)", lambda *asked: [self._revision, self._layout(*asked)]),
                 "GetGroupProperties": Method("aias", "a(ia{sv})", self._group_properties),
-                "GetProperty": Method("is", "v", lambda row, name: [_properties(self._rows[row].item)[name]]),
+                "GetProperty": Method("is", "v", lambda row, name: [_properties(self._rows[row])[name]]),
                 "Event": Method("isvu", "", self._event),
                 "EventGroup": Method("a(isvu)", "ai", self._event_group),
                 "AboutToShow": Method("i", "b", lambda _: [False]),
@@ -64,50 +55,46 @@ class DbusMenu:
         bus.serve(self._served)
 
     def show(self, items: tuple[Item, ...]) -> None:
+        """An id keeps its action for ever, so a click on a menu that has just changed does that or nothing."""
         old_rows = self._rows
         old_ids = self._ids
         self._rows = {}
         self._ids = {}
-        self._add(ROOT, Item(children=items), old_ids)
-        kept = [(number, old_rows[number], row) for number, row in self._rows.items() if number in old_rows]
-        relabelled = [[number, _properties(new.item)] for number, old, new in kept if old.item.label != new.item.label]
+        seen: Counter[Hashable] = Counter()
+        for item in items:
+            likeness = (item.action, item.key or item.label)
+            seen[likeness] += 1
+            identity = (likeness, seen[likeness])
+            number = self._ids[identity] = old_ids.get(identity) or next(self._unused_ids)
+            self._rows[number] = item
+        relabelled = [
+            [number, _properties(item)]
+            for number, item in self._rows.items()
+            if old_rows.get(number, item).label != item.label
+        ]
         if relabelled:
             self._bus.emit(self._served, "ItemsPropertiesUpdated", relabelled, [])
-        if any(old.children != new.children for _, old, new in kept):
+        if list(old_rows) != list(self._rows):
             self._revision += 1
             self._bus.emit(self._served, "LayoutUpdated", self._revision, ROOT)
 
-    def _add(self, number: int, item: Item, old_ids: dict[Hashable, int]) -> None:
-        """An id keeps its action for ever, so a click on a menu that has just changed does that or nothing."""
-        seen: Counter[Hashable] = Counter()
-        children = []
-        for child in item.children:
-            likeness = (number, child.action, child.key or child.label)
-            seen[likeness] += 1
-            identity = (likeness, seen[likeness])
-            self._ids[identity] = old_ids.get(identity) or next(self._unused_ids)
-            children.append(self._ids[identity])
-            self._add(children[-1], child, old_ids)
-        self._rows[number] = _Row(item, tuple(children))
-
     def _layout(self, number: int, depth: int, names: Sequence[str]) -> list[Any]:
-        row = self._rows[number]
-        below = []
-        if depth != 0:  # -1 asks for all levels
-            below = [Variant("(ia{sv}av)", self._layout(child, depth - 1, names)) for child in row.children]
-        return [number, _properties(row.item, names), below]
+        if number != ROOT:
+            return [number, _properties(self._rows[number], names), []]
+        below = [Variant("(ia{sv}av)", self._layout(row, 0, names)) for row in self._rows] if depth else []
+        return [ROOT, {"children-display": Variant("s", "submenu")}, below]
 
     def _group_properties(self, numbers: Sequence[int], names: Sequence[str]) -> list[Any]:
         known = [number for number in numbers or self._rows if number in self._rows]
-        return [[[number, _properties(self._rows[number].item, names)] for number in known]]
+        return [[[number, _properties(self._rows[number], names)] for number in known]]
 
     def _event(self, number: int, event: str, *_: Any) -> list[Any]:
-        row = self._rows.get(number)
-        if event == "clicked" and row and row.item.action:
-            self._perform(row.item.action)
+        item = self._rows.get(number)
+        if event == "clicked" and item and item.action:
+            self._perform(item.action)
         return []
 
     def _event_group(self, events: Sequence[Sequence[Any]]) -> list[Any]:
         for event in events:
             self._event(*event)
-        return [[number for number, *_ in events if number not in self._rows]]
+        return [[number for number, *_ in events if number not in (ROOT, *self._rows)]]

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from torchkeeper.system import children, paths
 from torchkeeper_tray.desktop import Desktop, Icon, Perform, Unavailable
-from torchkeeper_tray.linux import dialogs
 from torchkeeper_tray.linux.app_indicator import AppIndicatorIcon
 from torchkeeper_tray.linux.bus import Bus, Remote
 from torchkeeper_tray.linux.status_notifier import WATCHER, StatusNotifierIcon
@@ -45,21 +44,6 @@ class LinuxDesktop:
 
     async def withdraw(self, handle: str) -> None:
         await self._notifier.withdraw(handle)
-
-    async def confirm(self, title: str, text: str, button: str) -> bool:
-        return await dialogs.confirm(title, text, button)
-
-    async def inform(self, title: str, text: str) -> None:
-        await dialogs.inform(title, text)
-
-    async def pick_folder(self, title: str) -> Path | None:
-        return await dialogs.pick_folder(self._bus, title)
-
-    async def pick_file(self, title: str) -> Path | None:
-        return await dialogs.pick_file(self._bus, title)
-
-    async def ask_for_text(self, title: str) -> str | None:
-        return await dialogs.ask_for_text(title)
 
     async def open(self, path: Path) -> None:
         try:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from torchkeeper.protocol.messages import State
 from torchkeeper_tray import icons, menu
+from torchkeeper_tray.actions import OpenWindow
 from torchkeeper_tray.desktop import Perform, Unavailable
 from torchkeeper_tray.linux import dbus_menu
 from torchkeeper_tray.linux.bus import Bus, Method, Remote, Served
@@ -32,10 +33,18 @@ class StatusNotifierIcon:
         self._bus = bus
         self._face = menu.without_service(failed=False)
         self._menu = dbus_menu.DbusMenu(bus, perform)
-        # Activate is left out: panels answer its absence by opening the menu on a left click.
-        ignored = {"SecondaryActivate": Method("ii", "", lambda *_: []), "Scroll": Method("is", "", lambda *_: [])}
+
+        def on_left_click(*position: int) -> list[Any]:
+            perform(OpenWindow())
+            return []
+
+        methods = {
+            "Activate": Method("ii", "", on_left_click),
+            "SecondaryActivate": Method("ii", "", lambda *_: []),
+            "Scroll": Method("is", "", lambda *_: []),
+        }
         signals = {"NewIcon": "", "NewToolTip": ""}
-        self._served = Served("/StatusNotifierItem", "org.kde.StatusNotifierItem", self._properties, ignored, signals)
+        self._served = Served("/StatusNotifierItem", "org.kde.StatusNotifierItem", self._properties, methods, signals)
         bus.serve(self._served)
 
     async def appear(self) -> None:
@@ -75,6 +84,6 @@ class StatusNotifierIcon:
             "IconName": Variant("s", ""),
             "IconPixmap": Variant("a(iiay)", _pixmaps(self._face.state)),
             "ToolTip": Variant("(sa(iiay)ss)", ["", [], self._face.tooltip, ""]),
-            "ItemIsMenu": Variant("b", True),
+            "ItemIsMenu": Variant("b", False),
             "Menu": Variant("o", dbus_menu.PATH),
         }

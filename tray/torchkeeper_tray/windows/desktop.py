@@ -10,12 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchkeeper.system import children, paths
 from torchkeeper_tray.desktop import Desktop, Perform, Unavailable
 from torchkeeper_tray.messages import Message
 from torchkeeper_tray.notifier import Notifier
 from torchkeeper_tray.threads import in_thread
-from torchkeeper_tray.windows import buttons, dialogs
+from torchkeeper_tray.windows import buttons
 from torchkeeper_tray.windows.icon import WindowsIcon
 
 if TYPE_CHECKING:
@@ -46,27 +45,9 @@ class WindowsDesktop:
         if self._toasts and handle != BALLOON:  # a balloon goes by itself
             await self._toasts.withdraw(handle)
 
-    async def confirm(self, title: str, text: str, button: str) -> bool:
-        return await in_thread(lambda: dialogs.confirm(title, text))
-
-    async def inform(self, title: str, text: str) -> None:
-        await in_thread(lambda: dialogs.inform(title, text))
-
-    async def pick_folder(self, title: str) -> Path | None:
-        return await in_thread(lambda: dialogs.pick_folder(title))
-
-    async def pick_file(self, title: str) -> Path | None:
-        return await in_thread(lambda: dialogs.pick_file(title))
-
-    async def ask_for_text(self, title: str) -> str | None:
-        raise Unavailable("Windows has no such box")
-
     async def open(self, path: Path) -> None:
         try:
-            if path.suffix == ".toml":  # a fresh Windows knows no program for it
-                children.start_detached(["notepad.exe", str(path)], paths.home())
-            else:
-                await in_thread(lambda: os.startfile(path))
+            await in_thread(lambda: os.startfile(path))
         except OSError as error:
             raise Unavailable(str(error)) from error
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from torchkeeper_tray.actions import OpenWindow
 from torchkeeper_tray.pystray_icon import PystrayIcon
 
 LEFT_BUTTON_UP = 0x202
@@ -27,13 +28,17 @@ class WindowsIcon(PystrayIcon):
     def _icon_class(self) -> Any:
         import pystray
 
-        class MenuOnAnyClick(pystray.Icon):  # type: ignore[misc]
-            def _on_notify(self, wparam: int, lparam: int) -> None:
-                if lparam in (LEFT_BUTTON_UP, RIGHT_BUTTON_UP, BALLOON_CLICKED):
-                    self.update_menu()
-                    super()._on_notify(wparam, RIGHT_BUTTON_UP)
+        perform = self._perform
 
-        return MenuOnAnyClick
+        class WindowOrMenu(pystray.Icon):  # type: ignore[misc]
+            def _on_notify(self, wparam: int, lparam: int) -> None:
+                if lparam in (LEFT_BUTTON_UP, BALLOON_CLICKED):
+                    perform(OpenWindow())
+                elif lparam == RIGHT_BUTTON_UP:
+                    self.update_menu()
+                    super()._on_notify(wparam, lparam)
+
+        return WindowOrMenu
 
     def _escape(self, label: str) -> str:
         return label.replace("&", "&&")

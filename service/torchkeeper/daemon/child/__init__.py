@@ -1,1 +1,1 @@
-"""The short-lived process that does the heavy work of the service. The service never imports this package."""
+"""The processes that do the heavy work of the service. The service never imports this package."""

@@ -10,6 +10,7 @@ from torchkeeper.errors import HeldBack
 from torchkeeper.model import Environment, Fix, Plan, digest
 from torchkeeper.protocol.changes import (
     Change,
+    EditFlags,
     OfferedFix,
     Restore,
     SetGuard,
@@ -20,7 +21,6 @@ from torchkeeper.protocol.changes import (
     Upgrade,
 )
 from torchkeeper.protocol.messages import Notice, Offer, Undo
-from torchkeeper.protocol.requests import Preview
 from torchkeeper.store import history, memos
 from torchkeeper.wording import app_line, listing
 from torchkeeper.workflows import status
@@ -45,18 +45,21 @@ def _offer_of_plan(change: Change, plan: Plan) -> Offer:
 
 
 def _offer_of_upgrade(fix: Fix) -> Offer:
-    return offers.of_fix(Upgrade(digest(fix.summary, fix.steps)), fix)
+    return replace(offers.of_fix(Upgrade(digest(fix.summary, fix.steps)), fix), verb="Update")
 
 
-def preview_restore(environment: Environment, point: str | None) -> Preview:
-    return Preview(_offer_of_plan(Restore(point), status.going_back(environment, point)))
+def preview_restore(environment: Environment, point: str) -> Notice:
+    offer = replace(_offer_of_plan(Restore(point), status.going_back(environment, point)), verb="Go back")
+    return Notice("preview", f"{environment.name}: go back?", f"{offer.summary}?", environment.id, offer)
 
 
-def preview_upgrade(job: Job) -> Preview:
+def preview_upgrade(job: Job) -> Notice:
+    environment = job.environment
     try:
-        return Preview(_offer_of_upgrade(api.upgrade_offer(job)))
+        offer = _offer_of_upgrade(api.upgrade_offer(job))
     except api.AlreadySo as already:
-        return Preview(why_none=str(already))
+        return Notice("healthy", f"{environment.name}: no newer torch", str(already), environment.id)
+    return Notice("preview", f"{environment.name}: there is a newer torch", f"{offer.summary}?", environment.id, offer)
 
 
 def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.PlannedChange]:
@@ -83,10 +86,12 @@ def _plan(job: Job, order: orders.MakeChange) -> AbstractContextManager[api.Plan
             return api.plan_switch(job, name, on)
         case Update(switch_off):
             return api.plan_update(job, (), switch_off, api.PlanOptions(dry_run=order.request.is_preview))
-        case Tune():
-            if order.request.is_preview:
+        case Tune(choice):
+            if order.request.is_preview and choice is None:
                 api.tune(job)  # a click measures afresh
-            return api.plan_tune(job, None, api.PlanOptions(dry_run=order.request.is_preview))
+            return api.plan_tune(job, choice, api.PlanOptions(dry_run=order.request.is_preview))
+        case EditFlags(add, remove, is_trial):
+            return api.plan_flags(job, add, remove, is_trial)
         case Upgrade():
             return api.plan_upgrade(job, None, api.PlanOptions(confirm_download=require_shown_upgrade))
 
@@ -131,10 +136,11 @@ def _about_update(environment: Environment, change: Update, planned: api.Planned
     return Notice("preview", title, "\n".join(lines), environment.id, offer, other_offer=other)
 
 
-def _about_tuning(environment: Environment, planned: api.PlannedChange) -> Notice:
-    offer = replace(_offer_of_plan(Tune(), planned.plan), verb="Try it")
+def _about_tuning(environment: Environment, change: Tune, planned: api.PlannedChange) -> Notice:
+    offer = replace(_offer_of_plan(change, planned.plan), verb="Try it")
     past = memos.TUNING.load(environment.id)
-    lines = [f"{planned.summary}?", *_shortened(past.tuning.offers[0].notes if past else ())]
+    notes = (each.notes for each in (past.tuning.offers if past else ()) if change.choice in (None, each.id))
+    lines = [f"{planned.summary}?", *_shortened(next(notes, ()))]
     return Notice("preview", f"{environment.name}: it can be faster", "\n".join(lines), environment.id, offer)
 
 
@@ -153,6 +159,10 @@ def _news(change: Change) -> str:
             return "torch is updated"
         case Tune():
             return "the new setting is on"
+        case EditFlags():
+            return "the launch flags are set"
+        case Restore():
+            return "gone back"
         case SwitchNode(_, on):
             return "switched on" if on else "switched off"
     return "fixed"
@@ -187,7 +197,7 @@ def make(job: Job, order: orders.MakeChange) -> Notice:
                 if isinstance(change, Update):
                     return _about_update(environment, change, planned)
                 if isinstance(change, Tune):
-                    return _about_tuning(environment, planned)
+                    return _about_tuning(environment, change, planned)
                 return question(environment, _offer_of_plan(_present_change(order), planned.plan), planned.cautions)
             before = history.latest_result(environment.id)
             notice = _about_outcome(environment, change, api.apply(planned))

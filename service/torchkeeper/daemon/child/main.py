@@ -9,15 +9,14 @@ from torchkeeper.daemon.child.link import Link, LogForwarder
 from torchkeeper.errors import Cancelled, InUse, RecoveryNeeded, RecoveryWaits, TorchkeeperError
 from torchkeeper.model import Check, Environment, Launch
 from torchkeeper.observe.hardware import monitor
-from torchkeeper.protocol.messages import NodeSwitch, Notice, Point, Undo
+from torchkeeper.protocol.messages import Notice, Undo
 from torchkeeper.store import history, settings
-from torchkeeper.wording import code_label, listing, saved_lines
+from torchkeeper.wording import saved_lines
 from torchkeeper.workflows import status, watching
 from torchkeeper.workflows.check import pipeline
 from torchkeeper.workflows.job import Job
 from torchkeeper.workflows.launch_settings import app_launch, with_hooks_flags
 
-_MOST_POINTS = 12
 _FAILURES: dict[type[Exception], orders.FailureKind] = {  # the first that fits
     Cancelled: "cancelled",
     api.NoTorch: "no-torch",
@@ -62,23 +61,12 @@ def _keep(environment: Environment, link: Link) -> Notice:
 
 
 def _backups(environment: Environment) -> orders.Backups:
-    points = tuple(
-        Point(point.id, point.saved_at, listing(point.differences, 2), point.by_user)
-        for point in status.other_points(environment)[:_MOST_POINTS]
-    )
     undoable = status.undoable(environment)
-    last_good = status.last_good(environment)
     result = history.latest_result(environment.id)
     return orders.Backups(
         environment.id,
         undo=Undo(undoable[0].id, undoable[1]) if undoable else None,
-        last_good=last_good.torch if last_good else None,
-        points=points,
         unreadable=status.unreadable(environment, result) if result else (),
-        nodes=tuple(
-            NodeSwitch(each.name, code_label(each), each.is_on) for each in status.last_seen_nodes(environment)
-        ),
-        has_clones=status.has_clones(environment),
     )
 
 
@@ -101,6 +89,11 @@ def _carry_out(order: orders.Order, link: Link) -> object:
             return orders.Discovered(len(found.environments), tuple(new))
         case orders.FollowApp():
             following.follow(order, link)
+            return None
+        case orders.ServePages():
+            from torchkeeper.daemon.child import reading  # no other work needs the reports
+
+            reading.serve(link)
             return None
         case orders.ReadBackups():
             return None

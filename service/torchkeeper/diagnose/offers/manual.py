@@ -15,5 +15,5 @@ def ask_for_help() -> Fix:
     return manual(
         "Repair it with the app's own tools",
         *run_apps_installer().steps,
-        "If the problem stays, ask in the app's forum, and paste what `torchkeeper report --markdown` prints.",
+        "If the problem stays, ask in the app's forum, and paste torchkeeper's bug report there.",
     )

@@ -112,8 +112,8 @@ def installer(environment: Environment, running: Sequence[Process] | None = None
 
 
 def is_ours(process: Process) -> bool:
-    """Whether it is a command, the service or its child, the tray, or a probe."""
-    programs = ("torchkeeper", "torchkeeper-tray", "torchkeeper_tray")
+    """Whether it is a command, the service or its child, the tray, the window, or a probe."""
+    programs = ("torchkeeper", "torchkeeper-tray", "torchkeeper_tray", "torchkeeper_window")
     return is_probe(process) or any(_stem(word) in programs for word in process.command[:4])
 
 

@@ -28,7 +28,7 @@ from torchkeeper.repair.wheels.sources import Folder, Index, NoSolution, Source
 from torchkeeper.system import files
 from torchkeeper.wording import listing, part_names
 
-NEEDS_OTHER_TORCH = "An update never replaces torch: `torchkeeper upgrade` does that."
+NEEDS_OTHER_TORCH = 'An update never replaces torch: "Update torch", or `torchkeeper upgrade`, does that.'
 
 
 class Wish(NamedTuple):

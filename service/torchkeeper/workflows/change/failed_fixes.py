@@ -22,7 +22,7 @@ def known(environment: Environment, stamp: str | None) -> tuple[FailedFix, ...]:
 def record(environment: Environment, facts: Facts, finding: Finding, fix: Fix, reason: str) -> Fix:
     """Remembers that a fix failed.
 
-    Also rewrites the latest result, which the tray takes its offers from. Returns the fix that comes next.
+    Also rewrites the latest result, which the offers are taken from. Returns the fix that comes next.
     """
     failed = FailedFix(finding.rule, finding.basis, fix.action, reason)
     earlier = [item for item in known(environment, facts.fingerprint.stamp) if replace(item, reason=reason) != failed]

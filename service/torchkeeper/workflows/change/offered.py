@@ -66,7 +66,7 @@ def _same_as(shown: Fix, fixes: Sequence[Fix]) -> Fix:
         has_new_cautions = fix.safety == "ask" and set(shown.steps) < set(fix.steps)
         if fix.safety == shown.safety or has_new_cautions:
             return replace(fix, steps=shown.steps)  # what the user did not see is a surprise in the plan
-    raise Refused("Things have changed since that fix was offered. The menu has the present one.")
+    raise Refused("Things have changed since that fix was offered. Check again, to see the present one.")
 
 
 def _chosen(finding: Finding, choice: int | Fix | None, options: PlanOptions) -> Fix:

@@ -12,7 +12,7 @@ def _not_covered(environment: Environment, settings: Settings, unread: str | Non
     if app.runs is None:
         return (
             f"{app.name or 'This program'} leaves no record of its jobs that torchkeeper can read, so jobs that fail or"
-            " get slower go unnoticed. Give an error to `torchkeeper explain`, which looks at what changed here."
+            " get slower go unnoticed. Have torchkeeper explain an error, and it looks at what changed here."
         )
     if not settings.read_runs:
         return "Jobs are not read, because read_runs is off in the settings."

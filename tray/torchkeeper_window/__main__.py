@@ -1,0 +1,3 @@
+from torchkeeper_window.main import main
+
+main()
