@@ -230,6 +230,23 @@ def tab(service, request):
 
 
 @pytest.fixture
+def opened(tmp_path, monkeypatch, tab):
+    """Waits until torchkeeper has started a browser, and returns a real tab that was given the same."""
+    script, record = tmp_path / "browser", tmp_path / "opened"
+    script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("BROWSER", str(script))
+
+    def take():
+        running.wait_until(record.exists, "a browser to be started")
+        tab.open(Path(record.read_text(encoding="utf-8")).as_uri())
+        record.unlink()
+        return tab
+
+    return take
+
+
+@pytest.fixture
 def service():
     """Not started yet: call `service.start()` once the machine and the index are set up."""
     service = Service()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,12 +22,22 @@ def loads(kind: type[T], text: str) -> T:
     return from_plain(kind, json.loads(text))
 
 
+def loads_all(kind: type[T], texts: Iterable[str]) -> list[T]:
+    """Several times as fast as `loads` for each. Raises ValueError also for a path that is not valid UTF-8."""
+    decoder = msgspec.json.Decoder(kind, dec_hook=_path)
+    return list(map(decoder.decode, texts))
+
+
+def _path(path_type: type, text: str) -> Any:
+    return path_type(text)
+
+
 def from_plain(kind: type[T], data: Any) -> T:
     """Builds a `kind` from JSON values.
 
     Unknown keys are ignored and missing ones take their defaults. Raises ValueError for any other misfit.
     """
     try:
-        return msgspec.convert(data, kind, dec_hook=lambda path_type, text: path_type(text))
+        return msgspec.convert(data, kind, dec_hook=_path)
     except msgspec.ValidationError as error:
         raise ValueError(f"not a valid {kind.__name__}: {error}") from error

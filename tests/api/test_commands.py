@@ -22,6 +22,7 @@ def test_every_command_works_in_a_new_python(make_venv, wheel_folder, index, ser
 
     assert "is running" in run("start", "--no-tray")
     assert "running already" in run("service", expect=1)
+    assert run("open", "--no-browser").startswith("http://127.0.0.1:")
     assert "paused" in run("pause")
     assert "go on" in run("resume")
     assert "has stopped" in run("stop")

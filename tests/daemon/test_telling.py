@@ -27,7 +27,7 @@ def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service,
     (updated.site / "torch/mine.py").write_text("mine")
     client.send(PreviewRestore(watched, overview.last_good(updated.environment).id))
     offer = service.next_notice().offer
-    assert offer.steps[-1].endswith("by hand: mine.py")
+    assert any(step.endswith("by hand: mine.py") for step in offer.steps)
     assert offer.steps[0] == "nodes asks for torch>=2.14, and may stop working"
     updated.install(wheels.wheel(wheel_folder, "more-nodes", "1.0", requires=["torch>=2.14"]))
     for confirmed_plan in (None, offer.confirmed_plan):

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from tests.support.running import wait_until
 from torchkeeper.system import paths
 
 collect_ignore_glob = ["*"] if sys.platform == "win32" else []
@@ -32,20 +31,3 @@ def desktop(bare_desktop):
     bare_desktop.start_panel()
     bare_desktop.start_notifications()
     return bare_desktop
-
-
-@pytest.fixture
-def opened(tmp_path, monkeypatch, tab):
-    """Waits until the tray has started a browser, and returns a real tab that was given the same."""
-    script, record = tmp_path / "browser", tmp_path / "opened"
-    script.write_text(f'#!/bin/sh\nprintf %s "$1" > {record}.part && mv {record}.part {record}\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("BROWSER", str(script))
-
-    def take():
-        wait_until(record.exists, "a browser to be started")
-        tab.open(record.read_text(encoding="utf-8"))
-        record.unlink()
-        return tab
-
-    return take

@@ -15,7 +15,6 @@ import time
 from ctypes import wintypes
 from functools import partial
 from pathlib import Path
-from urllib.request import url2pathname
 
 import pystray
 
@@ -88,9 +87,9 @@ def note_clicks(folder):
     pystray.MenuItem.__call__ = note_and_act
 
 
-def hand_over(folder, address):
+def hand_over(folder, page):
     """Wine has no browser, so the test's own is given the page."""
-    shutil.copy(url2pathname(address.removeprefix("file:")), folder / "opened.part")
+    shutil.copy(page, folder / "opened.part")
     os.replace(folder / "opened.part", folder / "opened.html")
 
 

@@ -55,7 +55,7 @@ def test_first_run_watches_all_with_one_click_and_quit_stops_everything(desktop,
     assert (tray.wait(60), service.wait(60)) == (0, 0)
 
 
-def test_choosing_among_the_installs_in_the_window_answers_the_notification(desktop, home, wheel_folder, opened):
+def test_choosing_among_the_installs_in_the_window_answers_the_notification(opened, desktop, home, wheel_folder):
     for name in ("ComfyUI", "forge"):
         Venv(home / name / "venv").install(wheels.torch(wheel_folder))
     start_first_run(desktop)
@@ -67,7 +67,7 @@ def test_choosing_among_the_installs_in_the_window_answers_the_notification(desk
     assert [entry.name for entry in client.view().found] == ["forge"]
 
 
-def test_first_run_with_nothing_found_leads_to_adding_a_folder(desktop, opened):
+def test_first_run_with_nothing_found_leads_to_adding_a_folder(opened, desktop):
     start_first_run(desktop)
     desktop.wait_for_text("found no PyTorch install")
     desktop.press("Add a folder…")

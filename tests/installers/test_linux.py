@@ -106,7 +106,7 @@ def test_install_upgrade_and_uninstall(account, clone, offline_pip, home, tmp_pa
     assert str(account.program / "runtime/bin/python") in autostart.unit_file().read_text()
     _, *lines = (home / ".local/share/applications/torchkeeper.desktop").read_text().splitlines()
     entry = dict(line.split("=", 1) for line in lines)
-    assert run("sh", "-c", f"{entry['Exec']} --help").startswith("Usage: torchkeeper-tray")
+    assert run("sh", "-c", f"{entry['Exec']} --help").startswith("Usage: torchkeeper open")
     assert run("head", "-c4", entry["Icon"]).endswith("PNG")
 
     account.torchkeeper("check", app)
@@ -191,10 +191,13 @@ def desktop(account, tmp_path, monkeypatch):
 
 
 @pytest.mark.large
-def test_the_tray_comes_and_goes_with_the_install(account, desktop, clone, offline_pip, monkeypatch):
+def test_the_tray_and_the_window_come_and_go_with_the_install(
+    account, desktop, clone, offline_pip, monkeypatch, opened
+):
     account.move_to(account.home / "it's 100% $mine")
     monkeypatch.setenv("HOME", str(account.home))
     account.install(clone)
+    opened().sees("Welcome")
     desktop.menu_with("Quit")
 
     at_work = [account.home / ".local/bin/torchkeeper", "explain", "-"]
@@ -206,6 +209,7 @@ def test_the_tray_comes_and_goes_with_the_install(account, desktop, clone, offli
     account.torchkeeper("stop")
     wait_until(lambda: not account.processes(), "the tray to end")
     subprocess.run(["gio", "launch", account.home / ".local/share/applications/torchkeeper.desktop"], check=True)
+    opened().sees("Welcome")
     desktop.menu_with("Quit")
 
     run(account.program / "uninstall.sh", "--keep-data")

@@ -6,9 +6,11 @@ import sys
 import venv
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.installers.clones import need, run
+from torchkeeper.protocol import transport
 
 pytestmark = pytest.mark.xdist_group("wheelhouse")  # each worker would download its own
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
@@ -62,13 +64,13 @@ def files_under(folder):
     ],
 )
 def test_it_works_outside_the_checkout_and_brings_no_torch(
-    install, source, clone, offline_pip, cpu_venv, tmp_path, monkeypatch
+    install, source, clone, offline_pip, cpu_venv, tmp_path, monkeypatch, tab
 ):
     monkeypatch.chdir(tmp_path)
     prefix, commands = install(source(clone, tmp_path / "source"), tmp_path / "installed", monkeypatch)
 
     site = next(prefix.rglob("site-packages"))
-    for package in (Path("service/torchkeeper"), Path("tray/torchkeeper_tray")):
+    for package in (Path("service/torchkeeper"), Path("tray/torchkeeper_tray"), Path("tray/torchkeeper_window")):
         assert files_under(site / package.name) == files_under(clone / package)
     assert not [path.name for path in site.glob("torch*") if not path.name.startswith("torchkeeper")]
 
@@ -78,3 +80,8 @@ def test_it_works_outside_the_checkout_and_brings_no_torch(
     run(torchkeeper, "report", cpu_venv, "--html", "page.html")
     assert "2.13.0+cpu" in Path("page.html").read_text(encoding="utf-8")
     run(commands / "torchkeeper-tray", "--help")
+    run(torchkeeper, "watch", cpu_venv)
+    tab.open(run(torchkeeper, "open", "--no-browser").strip()).click("Details", "Speed")
+    tab.sees("The speed test on")
+    tab.inspect("from-the-wheel")
+    assert str(prefix) in psutil.Process(transport.contact_of("window")["pid"]).cmdline()[0]

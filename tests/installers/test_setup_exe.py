@@ -117,7 +117,21 @@ def assert_self_contained(wine):
         assert words in notices
 
 
-def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index, tmp_path):
+def open_from_the_start_menu(wine, tab):
+    """Wine hands a page to the desktop's xdg-open, where Windows would start a browser."""
+    opener, given = wine.drive / "bin/xdg-open", wine.drive / "given"
+    opener.parent.mkdir()
+    opener.write_text(f'#!/bin/sh\nprintf %s "$1" > {given}.part && mv {given}.part {given}\n')
+    opener.chmod(0o755)
+    wine.variables["PATH"] = f"{opener.parent}:{wine.variables['PATH']}"
+    wine.call("start", next(wine.drive.glob("users/*/AppData/**/Start Menu/Programs/torchkeeper.lnk")))
+    wait_until(given.exists, "a browser to be started")
+    (door,) = wine.data.glob("torchkeeper-open-*.html")
+    assert given.read_text().endswith(door.name)
+    return tab.open(door.as_uri())
+
+
+def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index, tmp_path, tab):
     setup = wine.drive / "setup.exe"
     shutil.copy(setup_exe, setup)
     assert wine.call(setup, "/S") == 0
@@ -143,7 +157,9 @@ def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index
     torchkeeper(wine, "fix", app, "companion-mismatch", "--yes")
     assert any(request.endswith(".whl") for request in index.requests)  # fetched by the bundled pip
     wine.run(python, "-B", "-c", "import torchvision.ops")
-    torchkeeper(wine, "undo", app, "--yes")
+    open_from_the_start_menu(wine, tab).click("Details", "Undo")
+    tab.sees("was taken back")
+    tab.inspect("from-setup-exe")
     assert snapshot(site / "torchvision") == broken
 
     torchkeeper(wine, "autostart", "off")

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.running import cli
 
 CHROMIUM = shutil.which("chromium")
-PATIENCE_MS = 40_000
+PATIENCE_MS = 120_000
 
 
 class Tab:

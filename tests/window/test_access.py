@@ -6,7 +6,6 @@ import re
 import sys
 import threading
 import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import psutil
@@ -91,8 +90,7 @@ def test_the_browsers_command_line_holds_no_secret(service, home, tmp_path, has_
     browser.chmod(0o755)
     service.start()
     assert cli("open", expect=0, new_python=True, BROWSER=browser, DISPLAY=":0").text == ""
-    given = (tmp_path / "given").read_text().strip()
-    door = Path(urllib.request.url2pathname(given.removeprefix("file://")))
+    door = Path((tmp_path / "given").read_text().strip())
     assert (door.parent, door.stat().st_mode & 0o077) == (home if has_snaps else paths.home(), 0)
     link = re.search(r'href="(.*?)"', door.read_text())[1]
     process = psutil.Process(transport.contact_of(window.NAME)["pid"])

@@ -40,7 +40,7 @@ def serve(stopping: threading.Event) -> None:
             case "link":
                 return {"address": gate.link(request["place"])}
             case "door":
-                return {"address": gate.door(request["place"]).as_uri()}
+                return {"address": str(gate.door(request["place"]))}
             case "stop":
                 stopping.set()
         return {"pid": os.getpid()}

@@ -85,9 +85,10 @@ def end_if_stuck() -> None:
         pass
     except transport.ServiceSlow:
         with contextlib.suppress(psutil.Error):
-            pid = transport.contact_of("service")["pid"]
-            psutil.Process(pid).kill()
-            wait_for_end(pid)
+            process = psutil.Process(transport.contact_of("service")["pid"])
+            if process.cmdline()[-1:] == ["service"]:  # from a container, its number would be another's here
+                process.kill()
+                wait_for_end(process.pid)
 
 
 def wait_for_end(pid: int) -> None:

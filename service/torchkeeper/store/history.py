@@ -1,5 +1,6 @@
 """Checks, fixes, jobs, and the table behind the typed values of `memos`."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -13,7 +14,9 @@ _JOBS_KEPT = 10_000
 _FACTS = "facts"
 
 
-def _readable(kind: type[T], rows: Iterable[tuple[str]]) -> list[T]:
+def _readable(kind: type[T], rows: Sequence[tuple[str]]) -> list[T]:
+    with contextlib.suppress(ValueError):
+        return codec.loads_all(kind, (text for (text,) in rows))
     values = []
     for (text,) in rows:
         try:

@@ -99,9 +99,14 @@ def last_good(environment: Environment) -> RestorePoint | None:
     return next((saved.point for saved in choosing.earlier_stacks(environment)), None)
 
 
-def _with_differences(environment: Environment, points: Sequence[SavedPoint]) -> list[RestorePoint]:
-    present = held_packages.installed(environment) if points else {}
-    code = present_code(environment, app_launch(environment)) if points else ()
+def _with_differences(
+    environment: Environment, points: Sequence[SavedPoint], code: Sequence[CodeVersion] | None = None
+) -> list[RestorePoint]:
+    if not points:
+        return []
+    present = held_packages.installed(environment)
+    if code is None:
+        code = present_code(environment, app_launch(environment))
     return [
         replace(saved.point, differences=choosing.differences(environment, saved, present, code)) for saved in points
     ]
@@ -121,7 +126,8 @@ def _all_points(environment: Environment) -> tuple[RestorePoint, ...]:
 
 def other_points(environment: Environment) -> tuple[RestorePoint, ...]:
     """The points whose packages or code are not what is there now, newest first."""
-    return tuple(point for point in points(environment) if point.differences)
+    points = _with_differences(environment, saved_points.saved_points(environment))
+    return tuple(point for point in points if point.differences)
 
 
 def going_back(environment: Environment, to: str | None = None) -> Plan:
@@ -147,9 +153,9 @@ def defaults(environment: Environment) -> Hook:
     return read_hook(environment)
 
 
-def points(environment: Environment) -> list[RestorePoint]:
-    """Newest first, and without their sizes, which take long to add up."""
-    return _with_differences(environment, saved_points.saved_points(environment))
+def last_seen_points(environment: Environment) -> list[RestorePoint]:
+    """Quick to read: held against the code that the last check saw, and without their sizes."""
+    return _with_differences(environment, saved_points.saved_points(environment), states_of(environment).latest_code)
 
 
 def events(environment: Environment) -> tuple[Event, ...]:

@@ -1,4 +1,7 @@
-"""Answers what the window's pages ask, for as long as a window is open. Each page reads only what it shows."""
+"""Answers what the window's pages ask, for as long as a window is open.
+
+Each page reads only what it shows. What comes from the history was redacted on its way in.
+"""
 
 import time
 from dataclasses import fields
@@ -11,7 +14,7 @@ from torchkeeper.daemon import offers, orders
 from torchkeeper.daemon.child.link import Link
 from torchkeeper.errors import BadInput
 from torchkeeper.knowledge.apps import profile_of
-from torchkeeper.model import Environment
+from torchkeeper.model import Environment, FlagList
 from torchkeeper.model.shown import Banner
 from torchkeeper.observe.installs import guard_state
 from torchkeeper.observe.launch import app_flags
@@ -48,7 +51,7 @@ def _timeline(environment: Environment) -> pages.Timeline:
             *timeline.changes(results, status.events(environment)),
             *timeline.problems(results),
             *timeline.failed_jobs(history.jobs(environment.id, "error")),
-            *map(timeline.saved, status.points(environment)),
+            *map(timeline.saved, status.last_seen_points(environment)),
         ]
     )
     return pages.Timeline(tuple(reversed(moments)), untracked.all_set_aside(environment))
@@ -88,7 +91,7 @@ def _tools(environment: Environment) -> pages.Tools:
     return pages.Tools(
         status.has_clones(environment),
         past.tuning if past else None,
-        flag_list(job),
+        codec.from_plain(FlagList, secrets.hide_within(flag_list(job))),
         tuple(sorted(app_flags.declared(environment))),
         profile_of(environment.app).runs is not None,
         guard_state.state(environment),
@@ -156,7 +159,7 @@ _PAGES = {"overview": _overview, "timeline": _timeline, "speed": _speed, "nodes"
 def _reply(request: requests.ForReader) -> object:
     match request:
         case requests.ReadPage(key, page):
-            return secrets.hide_within(_PAGES[page](_watched(key)))
+            return _PAGES[page](_watched(key))
         case requests.Explain(name):
             return secrets.hide_within(_explanation(name))
         case requests.ReadBugReport(key):
