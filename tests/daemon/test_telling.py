@@ -6,10 +6,10 @@ from tests.daemon.steps import take
 from tests.support import wheels
 from tests.support.interfering import interrupt_restore
 from tests.support.running import cli, idle_python, wait_until
-from torchkeeper.api import overview, watch_list
+from torchkeeper.api import watch_list
 from torchkeeper.protocol import client
-from torchkeeper.protocol.changes import UndoChange
-from torchkeeper.protocol.requests import ApplyChange, Cancel, Pause, PreviewRestore
+from torchkeeper.protocol.changes import Restore, UndoChange
+from torchkeeper.protocol.requests import ApplyChange, Cancel, Pause
 from torchkeeper.system import paths
 
 
@@ -25,7 +25,7 @@ def test_going_back_names_its_cost_first_and_asks_again_if_that_changes(service,
     client.send(Pause())
     updated.install(wheels.wheel(wheel_folder, "nodes", "1.0", requires=["torch>=2.14"]))
     (updated.site / "torch/mine.py").write_text("mine")
-    client.send(PreviewRestore(watched, overview.last_good(updated.environment).id))
+    client.send(ApplyChange(watched, Restore()))
     offer = service.next_notice().offer
     assert any(step.endswith("by hand: mine.py") for step in offer.steps)
     assert offer.steps[0] == "nodes asks for torch>=2.14, and may stop working"
