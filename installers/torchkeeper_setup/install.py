@@ -106,11 +106,12 @@ def _start(runtime: Runtime) -> None:
 
 def _welcome(runtime: Runtime, is_upgrade: bool) -> None:
     print()
-    subprocess.run([runtime.python, "-I", "-m", NAME, "scan"], stdin=subprocess.DEVNULL)
-    if not is_upgrade and (WINDOWS or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        print("\nOpening torchkeeper in your web browser. From now on, it is in your desktop's menu too.")
-        quiet = subprocess.DEVNULL  # the browser would inherit a pipe, and hold it open
-        subprocess.run([runtime.python, "-I", "-m", NAME, "open"], stdin=quiet, stdout=quiet, stderr=quiet)
+    if is_upgrade or not (WINDOWS or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        subprocess.run([runtime.python, "-I", "-m", NAME, "scan"], stdin=subprocess.DEVNULL)
+        return
+    print("Opening torchkeeper in your web browser. If none appears, run: torchkeeper open")
+    quiet = subprocess.DEVNULL  # the browser would inherit a pipe, and hold it open
+    subprocess.run([runtime.python, "-I", "-m", NAME, "open"], stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def install(program: Program, stage: Callable[[Runtime], None], choices: Choices) -> None:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from torchkeeper.errors import BadInput
 from torchkeeper.store import settings
 from torchkeeper.store.settings import Settings
 from torchkeeper.system import paths
@@ -53,3 +54,37 @@ def test_any_text_gives_settings_or_a_line_number(text):
         assert isinstance(settings.parse(text), Settings)
     except ValueError as error:
         assert re.match(r"line \d+: ", str(error))
+
+
+def test_saving_keeps_the_files_comments_and_other_values():
+    paths.settings_file().write_text("# mine\nscan = false  # for now\nrecheck_days = 3\n", encoding="utf-16")
+    settings.save({"recheck_days": " 1.5 ", "torch_index": 'https://é.invalid/"x"', "read_runs": "false"})
+    wanted = settings.Settings(scan=False, recheck_days=1.5, torch_index='https://é.invalid/"x"', read_runs=False)
+    assert settings.load() == (wanted, None)
+    assert "# for now" in paths.settings_file().read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"history_checks": "2.5"},
+        {"recheck_days": "NaN"},
+        {"scan": "1"},
+        {"format": "2"},
+        {"amd_index": "a://REDACTED@b"},
+    ],
+)
+def test_a_value_that_cannot_be_saves_nothing(texts):
+    before = paths.settings_file().read_bytes()
+    with pytest.raises(BadInput):
+        settings.save({"read_runs": "false", **texts})
+    assert paths.settings_file().read_bytes() == before
+
+
+def test_saving_over_a_mistake_keeps_that_file_and_the_last_good_values():
+    settings.load()
+    paths.settings_file().write_text("scan = maybe")
+    settings.save({"recheck_days": "2"})
+    saved, mistake = settings.load()
+    assert (saved.scan, saved.recheck_days, mistake) == (False, 2, None)
+    assert [path.read_text() for path in paths.home().glob("settings.toml.corrupt-*")] == ["scan = maybe"]

@@ -79,7 +79,7 @@ def test_a_node_is_searched_and_switched_by_keyboard_and_no_reload_or_second_tab
     tab.inspect("nodes")
     second = tab.another()
     second.page.route("**/pulse*", lambda route: None)  # so that it stays as it was
-    tab.page.get_by_label("Search 3 nodes").fill("qua")
+    tab.page.get_by_label("Search the nodes").fill("qua")
     assert "Video" not in tab.text
     tab.page.keyboard.press("Tab")
     with tab.page.expect_navigation():
@@ -137,6 +137,11 @@ def test_a_fix_that_fails_says_why_and_its_finding_can_be_dismissed(old_cudnn, i
     tab.unfold("Details")
     tab.click("Dismiss")
     tab.sees("apart from what you dismissed")
+    wheels.cudnn(index.folder, "8.7.0.84")
+    tab.unfold("note")
+    tab.click("Fix… Try again", tab.exactly("Fix"))
+    tab.sees("Undo")
+    assert old_cudnn.cudnn_version() == "8.7.0"
 
 
 def test_a_download_shows_its_progress_and_is_cancelled(old_cudnn, index, service, tab):

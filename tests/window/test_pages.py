@@ -56,6 +56,17 @@ def test_every_tab_of_an_install_that_was_never_checked(cpu_venv, service, tab):
     tab.sees("The check is finished", "All is well")
 
 
+def test_an_install_whose_drive_is_gone_is_not_said_to_be_well(healthy_app, service, tab):
+    healthy_app.folder.rename(healthy_app.folder.with_name("elsewhere"))
+    service.start()
+    tab.open().sees("its drive is not connected")
+    for name in ("Details", "Timeline", "Speed", "Nodes", "Update and tune", "Check now"):
+        tab.click(name)
+        tab.sees("It cannot be checked")
+    tab.click("Turn the guard on")
+    tab.sees("Not changed")
+
+
 def test_jobs_are_charted_with_the_updates_and_new_ones_arrive_without_losing_the_place(healthy_app, service, tab):
     environment = healthy_app.venv.environment
     busy_history.fill(environment, checks=12, jobs=400)

@@ -198,7 +198,7 @@ class Checker:
             and schedule.is_app_due(environment)
             and history.latest_result(environment.id)
         ):
-            raise Later("Waiting for the installs to finish.", left_s)
+            raise Later("A check starts in a moment.", left_s)
 
     def _automatic(self, task: Task, environment: Environment) -> None:
         if self._is_changing(environment.id):  # the debouncer will call again

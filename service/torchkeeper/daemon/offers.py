@@ -53,4 +53,4 @@ def by_change(findings: Iterable[Finding]) -> dict[Change, tuple[Finding, Fix]]:
 def standing(environment_id: str) -> dict[Change, tuple[Finding, Fix]]:
     """The fixes that the latest check offers."""
     result = history.latest_result(environment_id)
-    return by_change(finding for finding in result.findings if not finding.dismissed) if result else {}
+    return by_change(result.findings) if result else {}

@@ -69,7 +69,7 @@ def of_workflows(jobs: Sequence[AppJob], moments: Iterable[Moment]) -> list[Char
 
 def _batches(jobs: Sequence[AppJob], moments: Iterable[Moment]) -> list[Sequence[AppJob]]:
     """The jobs that share a dot. None reaches across an update, which would blur the step."""
-    size = math.ceil(len(jobs) / MOST_DOTS)
+    size = math.ceil(len(jobs) / (MOST_DOTS * 3 // 4))  # each update costs one more dot
     updates = {
         bisect_left(jobs, datetime.fromisoformat(moment.at), key=lambda job: datetime.fromisoformat(job.ended_at))
         for moment in moments
