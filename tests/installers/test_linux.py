@@ -208,6 +208,7 @@ def test_the_tray_and_the_window_come_and_go_with_the_install(
 
     account.torchkeeper("stop")
     wait_until(lambda: not account.processes(), "the tray to end")
+    account.torchkeeper("start", "--no-tray")
     subprocess.run(["gio", "launch", account.home / ".local/share/applications/torchkeeper.desktop"], check=True)
     opened().sees("Welcome")
     desktop.menu_with("Quit")

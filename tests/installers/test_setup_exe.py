@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.large, pytest.mark.timeout(1800)]
 # Longer than the strings of NSIS and of setx.
 LONG_PATH = r"%USERPROFILE%\tools;" + ";".join(rf"C:\a folder\é{number}" for number in range(200))
 PART_OF_WINDOWS = r"api-ms-win-.*|(advapi|crypt|gdi|kernel|ole|oleaut|shell|user|ws2_)32|bcrypt|iphlpapi|pdh|powrprof"
-PART_OF_WINDOWS += "|psapi|rpcrt4|version|winmm"
+PART_OF_WINDOWS += "|bcryptprimitives|ntdll|psapi|rpcrt4|version|winmm"
 # Wine has no toasts, so this stands where the tray would, and opens its own toast's link.
 CLICK = """
 import os, queue, re

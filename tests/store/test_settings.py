@@ -88,3 +88,12 @@ def test_saving_over_a_mistake_keeps_that_file_and_the_last_good_values():
     saved, mistake = settings.load()
     assert (saved.scan, saved.recheck_days, mistake) == (False, 2, None)
     assert [path.read_text() for path in paths.home().glob("settings.toml.corrupt-*")] == ["scan = maybe"]
+
+
+def test_saving_over_a_mistake_never_writes_a_blanked_password():
+    paths.settings_file().write_text('torch_index = "https://me:hunter2@mirror.invalid"')
+    settings.load()
+    paths.settings_file().write_text("scan = maybe")
+    with pytest.raises(BadInput, match="address again"):
+        settings.save({"recheck_days": "2"})
+    assert paths.settings_file().read_text() == "scan = maybe"

@@ -16,7 +16,7 @@ from tests.support.running import cli, wait_until
 from torchkeeper import codec
 from torchkeeper.protocol import client, transport, window
 from torchkeeper.protocol.requests import Pause, Stop
-from torchkeeper.system import paths
+from torchkeeper.system import locks, paths
 from torchkeeper_window import access, main
 
 
@@ -89,7 +89,8 @@ def test_the_browsers_command_line_holds_no_secret(service, home, tmp_path, has_
     browser.write_text(f'#!/bin/sh\necho "$1" > "{tmp_path}/given"\n')
     browser.chmod(0o755)
     service.start()
-    assert cli("open", expect=0, new_python=True, BROWSER=browser, DISPLAY=":0").text == ""
+    with locks.hold("tray"):  # as if one were running
+        assert cli("open", expect=0, new_python=True, BROWSER=browser, DISPLAY=":0").text == ""
     door = Path((tmp_path / "given").read_text().strip())
     assert (door.parent, door.stat().st_mode & 0o077) == (home if has_snaps else paths.home(), 0)
     link = re.search(r'href="(.*?)"', door.read_text())[1]

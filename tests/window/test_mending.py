@@ -5,12 +5,13 @@ import threading
 import pytest
 
 from tests.support import updates, wheels
-from tests.support.running import idle_python
+from tests.support.running import idle_python, wait_until
 from tests.support.small_app import OPTIONS
 from tests.support.updates import NEXT_APP, needs_git
 from torchkeeper import api
 from torchkeeper.api import watch_list
 from torchkeeper.protocol import client
+from torchkeeper.protocol.requests import Look, Looked
 from torchkeeper.store import history
 
 
@@ -65,6 +66,8 @@ def test_going_back_to_a_point_says_what_differs_and_can_be_declined(healthy_app
     tab.click("Go back to here")
     tab.sees("Nothing changes until you agree")
     tab.inspect("go-back")
+    tab.click("Check now")
+    tab.sees("Nothing changes until you agree")  # a check leaves the question standing
     tab.click("Not now")
     assert "Nothing changes until" not in tab.text and healthy_app.version("gguf") == "0.10"
     tab.click("Go back to here")
@@ -86,16 +89,16 @@ def test_a_node_is_searched_and_switched_by_keyboard_and_no_reload_or_second_tab
         tab.page.keyboard.press("Space")
     tab.page.reload()
     tab.sees("Switched off")
-    assert tab.control("Quant").get_attribute("aria-checked") == "false"
+    assert tab.control(tab.exactly("Quant")).get_attribute("aria-checked") == "false"
     assert "Switched off" in tab.page.get_by_role("status").text_content()
     tab.click("Undo")
     tab.sees("was taken back")
 
-    second.click("Quant")
+    second.click(tab.exactly("Quant"))
     second.sees("out of date")
     tab.page.reload()
     assert fixes_in(healthy_app) == ["fixed", "undone"]
-    assert tab.control("Quant").get_attribute("aria-checked") == "true"
+    assert tab.control(tab.exactly("Quant")).get_attribute("aria-checked") == "true"
 
 
 def test_a_change_waits_for_an_open_app_and_can_be_cancelled_meanwhile(healthy_app, service, tab):
@@ -114,6 +117,17 @@ def test_a_change_waits_for_an_open_app_and_can_be_cancelled_meanwhile(healthy_a
         app.communicate(b"\n")
     tab.sees("Switched off")
     assert fixes_in(healthy_app) == ["fixed"]
+
+
+def test_to_stop_watching_drops_a_change_that_waits(healthy_app, service, tab):
+    open_install(service, tab, "Nodes")
+    with idle_python(healthy_app.venv.python, first="import torch"):
+        tab.click("Video", "Go ahead when it closes", "Update and tune")
+        assert client.ask(Look(), Looked).tasks
+        tab.unfold("Stop watching")
+        tab.click("Stop watching")
+        wait_until(lambda: not client.ask(Look(), Looked).tasks, "the change to be dropped", 30)
+    assert fixes_in(healthy_app) == []
 
 
 @pytest.fixture
@@ -152,7 +166,10 @@ def test_a_download_shows_its_progress_and_is_cancelled(old_cudnn, index, servic
     service.start()
     tab.open().click("Fix…", tab.exactly("Fix"))
     tab.sees("Fixing…")
+    cancel = tab.control("Cancel").element_handle()
     assert has_begun.wait(90)
+    tab.sees("Downloading")
+    assert cancel.evaluate("button => button.isConnected")  # or a click during a redraw would be lost
     tab.inspect("progress")
     assert tab.control("Check now").is_disabled()
     tab.click("Cancel")

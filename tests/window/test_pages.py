@@ -65,6 +65,8 @@ def test_an_install_whose_drive_is_gone_is_not_said_to_be_well(healthy_app, serv
         tab.sees("It cannot be checked")
     tab.click("Turn the guard on")
     tab.sees("Not changed")
+    tab.click("Explain an error", "Copy a bug report")
+    assert "all is well" not in tab.page.get_by_label("Paste this").input_value()
 
 
 def test_jobs_are_charted_with_the_updates_and_new_ones_arrive_without_losing_the_place(healthy_app, service, tab):
@@ -155,13 +157,13 @@ def test_settings_pause_and_start_at_login(service, tab, monkeypatch):
     tab.inspect("settings")
     assert "hunter2" not in tab.page.content()
     tab.page.get_by_label("Save a restore point after").uncheck()
-    tab.page.get_by_label("The most disk space").fill("2.5")
+    tab.page.get_by_label("The most disk space").fill(".5")
     write_settings(torch_index="https://me:hunter2@mirror.invalid/whl", recheck_days=3)
     tab.page.wait_for_selector("[name=was-recheck_days][value='3']", state="attached")
     tab.click("Save")
     tab.sees("The settings are saved")
     saved = settings.load()[0]
-    assert (saved.restore_points, saved.restore_limit_gb, saved.recheck_days) == (False, 2.5, 3)
+    assert (saved.restore_points, saved.restore_limit_gb, saved.recheck_days) == (False, 0.5, 3)
     assert "hunter2" in saved.torch_index
     tab.click("Pause", "Start at login")
     assert client.view().paused and autostart.is_enabled()

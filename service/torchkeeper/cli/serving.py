@@ -110,8 +110,9 @@ def open_window(no_browser: bool) -> None:
     """Open torchkeeper's window in your web browser."""
     window.start()
     with contextlib.suppress(TorchkeeperError):  # the window says so, and offers to try again
-        if client.start() and not no_browser:
-            client.start_tray()
+        client.start()
+    if not (no_browser or client.has_tray()):
+        client.start_tray()
     if no_browser:
         console.say(window.link())
     elif not window.show():

@@ -25,7 +25,7 @@ from torchkeeper.observe.environments import activity, locate, scan
 from torchkeeper.observe.hardware import monitor
 from torchkeeper.observe.launch import launchers
 from torchkeeper.protocol.messages import Activity, Notice
-from torchkeeper.protocol.requests import CheckNow, Scan
+from torchkeeper.protocol.requests import Scan
 from torchkeeper.store import settings, watchlist
 from torchkeeper.system import files, paths, processes
 from torchkeeper.wording import age
@@ -103,8 +103,8 @@ class Coordinator:
             dropped = before.watched.keys() - listed.watched.keys()
             for key in dropped:
                 self.watcher.forget(key)
-            needless = {TaskKey(CheckNow(key), by_user=False) for key in dropped}
-            self.worker.cancel(lambda task: task.key in needless)
+            for task in self.worker.cancel(lambda task: task.key.environment in dropped):
+                self.board.end_change_wait(task.id)
             for key in (listed.watched.keys() - before.watched.keys()) | (listed.found.keys() - before.found.keys()):
                 self.debouncer.touch(key)
 

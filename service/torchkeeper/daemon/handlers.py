@@ -91,6 +91,8 @@ class Handlers:
             case requests.Accept(keys):
                 self._watch([found for key, found in self._board.listed.found.items() if key in keys])
             case requests.AddFolder(path):
+                if not os.path.isabs(os.path.expanduser(path)):
+                    raise BadInput("Give the whole path of the folder, from its drive or from /.")
                 environments = watching.in_folder(path)
                 self._watch(environments)
                 return Added(tuple(environment.name for environment in environments))
@@ -136,7 +138,8 @@ class Handlers:
                 raise Refused("That click came from a page that was out of date, so it was not carried out.")
             task = self._task(work)
             self._ticket = _new_ticket()
-            self._board.close_outcome(work.environment)
+            if not isinstance(work, requests.CheckNow):
+                self._board.close_outcome(work.environment)
             return Queued(self._worker.add(task))
 
     def _cancel(self, task_id: str | None) -> None:

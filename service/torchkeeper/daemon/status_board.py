@@ -37,6 +37,10 @@ class _Fault(NamedTuple):
     checked_at: str | None  # of the check before it
 
 
+def _is_of_a_check(notice: Notice) -> bool:
+    return bool(notice.about)
+
+
 def _titles(entry: Entry) -> list[str]:
     return [problem.title for problem in entry.problems]
 
@@ -148,8 +152,9 @@ class StatusBoard:
         """Returns whether its backups may have changed too: after a check, or when its folder is back."""
         old = self._entries.get(environment.id)
         new = self._entries[environment.id] = _entry(environment, history.latest_result(environment.id))
-        if old and _titles(old) != _titles(new):
-            self._outcomes.pop(environment.id, None)
+        outcome = self._outcomes.get(environment.id)
+        if old and outcome and (old != new if _is_of_a_check(outcome) else _titles(old) != _titles(new)):
+            del self._outcomes[environment.id]
         if new.checked_at is None or new.waiting:
             self._backups.pop(environment.id, None)
             return False
@@ -229,7 +234,9 @@ class StatusBoard:
     def finish(self, key: str, notice: Notice) -> None:
         """Tells how something that the user asked for has ended."""
         with self._changed:
-            self._outcomes[key] = codec.from_plain(Notice, secrets.hide_within(notice))
+            earlier = self._outcomes.get(key)
+            if not (_is_of_a_check(notice) and earlier and earlier.kind == "preview"):  # that may have taken minutes
+                self._outcomes[key] = codec.from_plain(Notice, secrets.hide_within(notice))
         if not self._is_in_sight(key):
             notices.post(notice)
 

@@ -13,7 +13,7 @@ from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import transport
 from torchkeeper.protocol.messages import View
 from torchkeeper.protocol.requests import GetView, Ping, Refresh, Request, Running, Stop, Viewed
-from torchkeeper.system import children, paths
+from torchkeeper.system import children, locks, paths
 
 R = TypeVar("R")
 _PATIENCE_S = 60
@@ -70,6 +70,11 @@ def start() -> bool:
 
 def has_desktop() -> bool:
     return sys.platform == "win32" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def has_tray() -> bool:
+    with locks.attempt(locks.path_of("tray")) as is_free:
+        return not is_free
 
 
 def start_tray() -> None:

@@ -1,7 +1,6 @@
 """The settings file. A mistake in it names its line, and the last good settings stay in force."""
 
 import contextlib
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -126,11 +125,11 @@ def _value_of(name: str, text: str) -> Any:
     if setting is None:
         raise BadInput(f"There is no setting called {name[:40]}.")
     value: Any = text.strip()
-    if setting.type is not str:
+    if setting.type is bool:
+        value = {"true": True, "false": False}.get(value)
+    elif setting.type is not str:
         with contextlib.suppress(ValueError):
-            value = json.loads(value)
-    if secrets.HIDDEN in text:
-        raise BadInput(f"Nothing was saved. Type the whole address, with its password in place of {secrets.HIDDEN}.")
+            value = int(value) if value.isdigit() else float(value)
     if objection := _objection(name, value):
         raise BadInput(f'Nothing was saved. "{setting.metadata["comment"]}" It{objection.removeprefix(name)}.')
     return value
@@ -144,8 +143,11 @@ def save(texts: Mapping[str, str]) -> None:
     path = paths.settings_file()
     present, mistake = load()
     if mistake:
-        own_files.set_aside(path)
         values = {name: value for name, value in vars(present).items() if value != getattr(Settings, name)} | values
+    if any(secrets.HIDDEN in str(value) for value in values.values()):
+        raise BadInput(f"Nothing was saved. Type the mirror's address again, with its password for {secrets.HIDDEN}.")
+    if mistake:
+        own_files.set_aside(path)
     document = tomlkit.parse(template() if mistake else files.read_text(path))
     document.update(values)
     own_files.write_atomically(path, tomlkit.dumps(document))

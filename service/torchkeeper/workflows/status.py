@@ -176,7 +176,7 @@ def details(environment: Environment) -> Details:
     check, undo = history.latest_check(environment.id), undoable(environment)
     return Details(
         environment,
-        check,
+        replace(check, result=as_of_now(environment, check.result)) if check else None,
         tuple(history.results(environment.id)),
         events(environment),
         since_last_good(environment, check),

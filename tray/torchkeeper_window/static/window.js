@@ -3,7 +3,7 @@
 
 const main = document.getElementById("main");
 const byId = (id) => document.getElementById(id);
-const drawn = new WeakMap(); // each part of main, and the HTML that the server sent for it
+let served = main.cloneNode(true); // as the server last sent it
 const typed = new Map(); // by id: what the user has entered or unfolded
 let stamp = document.body.dataset.stamp;
 let timer;
@@ -25,15 +25,26 @@ function search() {
   byId("no-match").hidden = rows.some((row) => !row.hidden);
 }
 
-const likeness = (control) => control.id || control.getAttribute("aria-label") || control.textContent;
+// Replaces no more than has changed, so that a click on Cancel is not lost while the progress beside it moves.
+// A control is never edited: it must not turn into another under the user's finger.
+function patch(live, old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (!old.cloneNode().isEqualNode(fresh.cloneNode()) || old.matches("a, button, textarea")) {
+    live.replaceWith(fresh.cloneNode(true));
+  } else if ([live, old].some((each) => each.childNodes.length !== fresh.childNodes.length)) {
+    live.replaceChildren(...fresh.cloneNode(true).childNodes);
+  } else {
+    [...live.childNodes].forEach((child, place) => patch(child, old.childNodes[place], fresh.childNodes[place]));
+  }
+}
+
+const likeness = (control) => control.id || control.value || `${control.href} ${control.textContent}`;
 
 function show(page) {
   const focused = main.contains(document.activeElement) && document.activeElement;
-  const old = [...main.children];
-  const fresh = [...page.getElementById("main").children];
-  for (const part of fresh) drawn.set(part, part.outerHTML);
-  if (old.length !== fresh.length) main.replaceChildren(...fresh);
-  else old.forEach((part, place) => drawn.get(part) !== drawn.get(fresh[place]) && part.replaceWith(fresh[place]));
+  const fresh = page.getElementById("main");
+  patch(main, served, fresh);
+  served = fresh;
   for (const [id, [property, value]] of typed) {
     if (byId(id) && byId(id)[property] !== value) byId(id)[property] = value;
   }
@@ -105,6 +116,5 @@ document.addEventListener("drop", (event) => {
   byId("explain").requestSubmit();
 });
 
-for (const part of main.children) drawn.set(part, part.outerHTML);
 setTimeout(sayNews, 300); // screen readers pass over what is there from the start
 pulseIn(300);

@@ -26,6 +26,7 @@ from torchkeeper.wording import app_line, listing
 from torchkeeper.workflows import status
 from torchkeeper.workflows.job import Job
 
+_VERBS = {Restore: "Go back", UndoChange: "Undo", Update: "Update", Tune: "Try it"}
 _MOST_CAUTIONS = 3  # in a notice; its offer has them all
 
 
@@ -41,7 +42,8 @@ def _checksum(plan: Plan) -> str:
 
 
 def _offer_of_plan(change: Change, plan: Plan) -> Offer:
-    return Offer(change, plan.summary, "ask", (*plan.cautions, *plan.details), confirmed_plan=_checksum(plan))
+    steps, verb = (*plan.cautions, *plan.details), _VERBS.get(type(change), "Go ahead")
+    return Offer(change, plan.summary, "ask", steps, confirmed_plan=_checksum(plan), verb=verb)
 
 
 def _offer_of_upgrade(fix: Fix) -> Offer:
@@ -49,7 +51,7 @@ def _offer_of_upgrade(fix: Fix) -> Offer:
 
 
 def preview_restore(environment: Environment, point: str) -> Notice:
-    offer = replace(_offer_of_plan(Restore(point), status.going_back(environment, point)), verb="Go back")
+    offer = _offer_of_plan(Restore(point), status.going_back(environment, point))
     return Notice("preview", f"{environment.name}: go back?", f"{offer.summary}?", environment.id, offer)
 
 
@@ -130,14 +132,14 @@ def _despite(change: Update, in_the_way: tuple[str, ...]) -> Offer | None:
 
 
 def _about_update(environment: Environment, change: Update, planned: api.PlannedChange) -> Notice:
-    offer = replace(_offer_of_plan(change, planned.plan), verb="Update")
+    offer = _offer_of_plan(change, planned.plan)
     lines = [f"{planned.summary}?", *(_shortened(planned.cautions) or ["In a trial, all that loads now still did."])]
     title, other = f"{environment.name}: an update is ready", _despite(change, planned.in_the_way)
     return Notice("preview", title, "\n".join(lines), environment.id, offer, other_offer=other)
 
 
 def _about_tuning(environment: Environment, change: Tune, planned: api.PlannedChange) -> Notice:
-    offer = replace(_offer_of_plan(change, planned.plan), verb="Try it")
+    offer = _offer_of_plan(change, planned.plan)
     past = memos.TUNING.load(environment.id)
     notes = (each.notes for each in (past.tuning.offers if past else ()) if change.choice in (None, each.id))
     lines = [f"{planned.summary}?", *_shortened(next(notes, ()))]
