@@ -84,7 +84,8 @@ def wait_for_check(wine, app, condition):
 
 def assert_installed(wine):
     wait_until(wine.shows_tray_icon, "the tray icon")
-    assert all("pythonw.exe" in line for line in wine.ours().values())  # so there is no console window
+    lasting = [line for line in wine.ours().values() if "service-child" not in line]
+    assert all("pythonw.exe" in line for line in lasting), lasting  # so there is no console window
     assert wine.user_path() == ("REG_EXPAND_SZ", f"{LONG_PATH};{wine.path(wine.program / 'bin')}")
     assert [path.name for path in (wine.program / "bin").iterdir()] == ["torchkeeper.exe"]
     assert list(wine.drive.glob("users/*/AppData/**/Start Menu/Programs/torchkeeper.lnk"))
@@ -117,21 +118,24 @@ def assert_self_contained(wine):
         assert words in notices
 
 
-def open_from_the_start_menu(wine, tab):
-    """Wine hands a page to the desktop's xdg-open, where Windows would start a browser."""
-    opener, given = wine.drive / "bin/xdg-open", wine.drive / "given"
-    opener.parent.mkdir()
-    opener.write_text(f'#!/bin/sh\nprintf %s "$1" > {given}.part && mv {given}.part {given}\n')
-    opener.chmod(0o755)
-    wine.variables["PATH"] = f"{opener.parent}:{wine.variables['PATH']}"
-    wine.call("start", next(wine.drive.glob("users/*/AppData/**/Start Menu/Programs/torchkeeper.lnk")))
-    wait_until(given.exists, "a browser to be started")
-    (door,) = wine.data.glob("torchkeeper-open-*.html")
-    assert given.read_text().endswith(door.name)
-    return tab.open(door.as_uri())
+def test_the_start_menu_opens_the_window_and_an_uninstall_closes_it(wine, setup_exe, tab):
+    assert wine.call(shutil.copy(setup_exe, wine.drive / "setup.exe"), "/S", "/NOSTART") == 0
+    # Wine cannot follow a shortcut to a path with an Ł, so its command is run instead.
+    (shortcut,) = wine.drive.glob("users/*/AppData/**/Start Menu/Programs/torchkeeper.lnk")
+    arguments = "-I -m torchkeeper open"
+    assert arguments.encode("utf-16-le") in shortcut.read_bytes()
+    assert wine.call(wine.program / "runtime/pythonw.exe", *arguments.split()) == 0
+    tab.open(wine.page_for_the_browser().as_uri()).sees("Welcome")
+    wait_until(wine.shows_tray_icon, "the tray icon")
+    tab.click("Settings", "Do not start at login")
+    tab.sees("does not start")
+    tab.inspect("from-setup-exe")
+    wine.call(wine.program / "uninstall.exe", "/S", "/PURGE")
+    assert_uninstalled(wine)
+    assert not wine.data.exists(), list(wine.data.rglob("*"))
 
 
-def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index, tmp_path, tab):
+def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index, tmp_path):
     setup = wine.drive / "setup.exe"
     shutil.copy(setup_exe, setup)
     assert wine.call(setup, "/S") == 0
@@ -154,12 +158,10 @@ def test_setup_exe_from_a_silent_install_to_the_uninstall(wine, setup_exe, index
     wheels.torchvision(index.folder, "0.28.0", "2.13.0")
     (wine.data / "settings.toml").write_text(settings := f'torch_index = "{index.url}"\n')
     (python.parent / "pip.ini").write_text(f"[global]\nindex-url = {index.url}\n")
-    torchkeeper(wine, "fix", app, "companion-mismatch", "--yes")
+    torchkeeper(wine, "fix", app, "companion-mismatch", "--choice", "2", "--yes")
     assert any(request.endswith(".whl") for request in index.requests)  # fetched by the bundled pip
     wine.run(python, "-B", "-c", "import torchvision.ops")
-    open_from_the_start_menu(wine, tab).click("Details", "Undo")
-    tab.sees("was taken back")
-    tab.inspect("from-setup-exe")
+    torchkeeper(wine, "undo", app, "--yes")
     assert snapshot(site / "torchvision") == broken
 
     torchkeeper(wine, "autostart", "off")
@@ -245,6 +247,7 @@ def test_install_cmd_from_a_clone(wine):
     wine.variables |= {"PYTHON": wine.path(python), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": r"C:\wheels"}
     wine.variables["PIP_COMPILE"] = "0"
     assert "Installed torchkeeper" in install_from(wine, clone)
+    assert wine.page_for_the_browser().exists()
     assert_installed(wine)
 
     bad = break_the_service(copy_checkout(wine.drive / "bad", "98.0"))

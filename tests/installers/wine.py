@@ -9,6 +9,7 @@ from PIL import Image, ImageColor
 
 from tests.desktop.screen import Screen
 from tests.installers.clones import REAL_VARIABLES, run
+from tests.support.running import wait_until
 from torchkeeper_tray.icons import COLOURS
 
 USER = "Zoë & Łukasz"
@@ -34,10 +35,25 @@ class Wine:
         self.call("winecfg", "-v", "win10")
         self.call("reg", "add", r"HKCU\Software\Wine\Explorer", "/v", "Desktop", "/d", "shell")
         self.call("reg", "add", r"HKCU\Software\Wine\Explorer\Desktops", "/v", "shell", "/d", SIZE)
+        self._stand_in_for_the_browser()
         self._server("-w")
         (self.drive.parent / "dosdevices/z:").unlink()  # so that a scan sees nothing of this machine
         self.start("cmd", "/k", stdin=subprocess.PIPE)  # keeps the desktop open
         self.call("cmd", "/c", "exit")
+
+    def _stand_in_for_the_browser(self):
+        """Wine hands a web page to the desktop's xdg-open."""
+        self.call("reg", "add", r"HKCR\.html", "/ve", "/d", "htmlfile", "/f")
+        opener, given = self.drive / "bin/xdg-open", self.drive / "given"
+        opener.parent.mkdir()
+        opener.write_text(f'#!/bin/sh\nprintf %s "$1" > {given}.part && mv {given}.part {given}\n')
+        opener.chmod(0o755)
+        self.variables["PATH"] = f"{opener.parent}:{self.variables['PATH']}"
+
+    def page_for_the_browser(self):
+        given = self.drive / "given"
+        wait_until(given.exists, "a browser to be started")
+        return self.data / re.split(r"[\\/]", given.read_text(errors="replace"))[-1]
 
     def close(self):
         self._server("-k")
