@@ -20,6 +20,7 @@ from tests.support import wheels
 from tests.support.environments import Venv
 from tests.support.running import Service, cli, wait_until, write_settings
 from torchkeeper.protocol import client
+from torchkeeper.protocol.requests import CheckNow
 
 ENVIRONMENTS = 30
 
@@ -39,7 +40,10 @@ def measure(desktop, python, seconds, late_panel):
     if late_panel:
         time.sleep(5)
         desktop.start_panel()
-    desktop.choose(f"{ENVIRONMENTS} environments", "app00 to", "app00", "Check now")  # idle after use, not from new
+    desktop.choose("Pause")  # idle after use, not from new
+    desktop.menu_with("Paused")
+    desktop.choose("Pause")
+    client.send(CheckNow(client.view().watched[0].id))
     desktop.wait_for_text("app00: all is well")
     desktop.wait_until_gone("app00: all is well")
     time.sleep(2)

@@ -307,6 +307,21 @@ def test_the_first_healthy_verdict_is_told_once(service, machine, make_venv, whe
 
 
 @linux_only
+def test_a_change_that_is_gone_before_it_could_be_timed_does_not_leave_torch_unchecked(
+    service, machine, make_venv, wheel_folder
+):
+    machine.nvidia()
+    venv = make_venv("a/venv", wheels.torch(wheel_folder, "2.11.0+cu130", "9.19.0.56", bundled=True))
+    watching(service, venv)
+    machine.set(utilization=90)
+    (venv.site / "new.pth").touch()
+    assert service.wait_for_checks(venv, 2)[-1].depth == "quick"
+    (venv.site / "new.pth").unlink()
+    machine.set(utilization=0)
+    wait_until(lambda: client.view().watched[0].verdict.tone == "healthy", "torch to be run again")
+
+
+@linux_only
 def test_a_busy_card_delays_the_speed_test_but_not_the_news(service, machine, old_cudnn_venv, index):
     machine.nvidia(utilization=90)
     watching(service, old_cudnn_venv)

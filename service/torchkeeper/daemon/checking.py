@@ -218,6 +218,7 @@ class Checker:
             if is_watched and not delay:
                 self._time(task, environment)
             elif latest is None or latest.trigger != trigger or self.is_app_due(environment):
+                schedule.keep_due(environment, trigger)
                 self._check_unasked(task, environment, "quick")
         except NoTorch:
             self._without_torch[environment.id] = trigger

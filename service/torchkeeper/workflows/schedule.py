@@ -38,6 +38,13 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
     return age(last.at) > wait
 
 
+def keep_due(environment: Environment, trigger: str) -> None:
+    """For a check without torch that is about to replace the last run's result. Going back will not bring that back."""
+    last = LAST_RUN.load(environment.id)
+    if last and last.trigger != trigger:
+        LAST_RUN.save(environment.id, replace(last, trigger=""))
+
+
 def is_app_due(environment: Environment, of_user: LaunchDraft | None = None) -> bool:
     """Whether a package, a requirements file, a node or the app's code has changed since the last app check."""
     return LAST_APP_CHECK.load(environment.id) != app_stamp(environment, app_launch(environment, of_user))
