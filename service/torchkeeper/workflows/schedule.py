@@ -39,10 +39,10 @@ def is_due(environment: Environment, trigger: str, settings: Settings) -> bool:
 
 
 def keep_due(environment: Environment, trigger: str) -> None:
-    """For a check without torch that is about to replace the last run's result. Going back will not bring that back."""
+    """Before a check that does not run torch. Even if the change then goes away, a run has to follow that result."""
     last = LAST_RUN.load(environment.id)
     if last and last.trigger != trigger:
-        LAST_RUN.save(environment.id, replace(last, trigger=""))
+        LAST_RUN.forget(environment.id)
 
 
 def is_app_due(environment: Environment, of_user: LaunchDraft | None = None) -> bool:
