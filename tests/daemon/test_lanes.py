@@ -16,7 +16,7 @@ from torchkeeper.api import watch_list
 from torchkeeper.protocol import client
 from torchkeeper.protocol.changes import Restore
 from torchkeeper.protocol.requests import ApplyChange, Cancel, CheckNow, Ping, PreviewUpgrade, Queued, Running
-from torchkeeper.system import locks
+from torchkeeper.system import locks, paths
 
 
 class Hang:
@@ -31,6 +31,8 @@ class Hang:
 
     def arm(self):
         self._noted.unlink(missing_ok=True)
+        for note in paths.home().glob("probes/*.json"):  # an early probe would take the hang, and then be discarded
+            note.unlink()
         self._armed.touch()
 
     def probe(self):
