@@ -52,6 +52,7 @@ def test_every_tab_of_an_install_that_was_never_checked(cpu_venv, service, tab):
         tab.click(name)
         tab.sees(text)
         tab.inspect(f"empty-{name.split()[0].lower()}")
+    assert "installed with git" not in tab.text  # only a check can tell
     tab.click("Check now")
     tab.sees("The check is finished", "All is well")
 
