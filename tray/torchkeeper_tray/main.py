@@ -5,14 +5,12 @@ import logging
 import signal
 import sys
 from contextlib import suppress
-from logging.handlers import RotatingFileHandler
 
 from filelock import FileLock, Timeout
 
 from torchkeeper.errors import TorchkeeperError
 from torchkeeper.protocol import client
-from torchkeeper.secrets import LogFormatter
-from torchkeeper.system import locks, paths
+from torchkeeper.system import locks, logs
 from torchkeeper_tray.desktop import Unavailable
 from torchkeeper_tray.tray import Tray
 
@@ -30,9 +28,7 @@ async def _run_until_signalled() -> None:
 
 def _run() -> None:
     with FileLock(locks.path_of("tray"), timeout=HANDOVER_S):
-        log_file = RotatingFileHandler(paths.log_folder() / "tray.log", "a", 500_000, 1, "utf-8", errors="replace")
-        log_file.setFormatter(LogFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-        logging.basicConfig(handlers=[log_file])
+        logs.start("tray")
         try:
             asyncio.run(_run_until_signalled())
         except Unavailable as reason:

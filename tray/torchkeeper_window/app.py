@@ -82,6 +82,7 @@ def make_app(gate: Gate) -> Flask:
     }
     app.jinja_env.globals.update(wording=wording, requests=requests, changes=changes, version=__version__)
     app.jinja_env.filters.update(as_value=_as_value, lead=_lead_of)
+    app.jinja_env.tests["undo"] = lambda change: isinstance(change, changes.UndoChange)
     gate.protect(app)
     app.register_blueprint(views.routes, url_prefix=gate.root)
     app.register_blueprint(forms.routes, url_prefix=gate.root)

@@ -5,24 +5,15 @@ import os
 import signal
 import threading
 import time
-from logging.handlers import RotatingFileHandler
 
 from waitress.server import BaseWSGIServer, create_server
 
 from torchkeeper.protocol import transport, window
-from torchkeeper.secrets import LogFormatter
-from torchkeeper.system import locks, paths
+from torchkeeper.system import locks, logs
 from torchkeeper_window.access import Gate
 from torchkeeper_window.app import MOST_UPLOAD_BYTES, make_app
 
 IDLE_S = 150  # a tab in the background asks only once a minute
-
-
-def _start_logging() -> None:
-    log_file = RotatingFileHandler(paths.log_folder() / "window.log", "a", 500_000, 1, "utf-8", errors="replace")
-    log_file.setFormatter(LogFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(handlers=[log_file])
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 
 def serve(stopping: threading.Event) -> None:
@@ -60,7 +51,8 @@ def main() -> None:
     with locks.attempt(locks.path_of(window.NAME)) as is_only_one:
         if not is_only_one:
             return
-        _start_logging()
+        logs.start(window.NAME)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         stopping = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         try:

@@ -41,8 +41,10 @@ def _is_of_a_check(notice: Notice) -> bool:
     return bool(notice.about)
 
 
-def _titles(entry: Entry) -> list[str]:
-    return [problem.title for problem in entry.problems]
+def _is_outdated(outcome: Notice, old: Entry, new: Entry) -> bool:
+    if _is_of_a_check(outcome):
+        return old != new
+    return [problem.title for problem in old.problems] != [problem.title for problem in new.problems]
 
 
 def _main_among(activities: Iterable[Activity]) -> Activity | None:
@@ -153,7 +155,7 @@ class StatusBoard:
         old = self._entries.get(environment.id)
         new = self._entries[environment.id] = _entry(environment, history.latest_result(environment.id))
         outcome = self._outcomes.get(environment.id)
-        if old and outcome and (old != new if _is_of_a_check(outcome) else _titles(old) != _titles(new)):
+        if old and outcome and _is_outdated(outcome, old, new):
             del self._outcomes[environment.id]
         if new.checked_at is None or new.waiting:
             self._backups.pop(environment.id, None)

@@ -130,7 +130,8 @@ def test_requirements_that_cannot_be_met_hold_back_only_their_own_node(app):
     said = update(app)
     assert "Held back: Old 1 -> 2. No numpy suits both: Keeps asks for numpy>=2, and Old asks for numpy<2" in said
     assert "Held back: Source 1 -> 2. There is no ready-made unbuilt==1" in said
-    assert "ComfyUI 0.3.64 -> 9. It asks for torch>=99. An update never replaces torch" in said
+    way_out = 'An update never replaces torch: "Update torch", or `torchkeeper upgrade`'
+    assert f"ComfyUI 0.3.64 -> 9. It asks for torch>=99. {way_out}" in said
     assert "Git now asks for x from an address and torch==1.0, which is left out" in said and "hunter22" not in said
     assert [name for name, node in nodes.items() if node.head() != node.first] == ["Git"]
 
